@@ -1,0 +1,1 @@
+//! The lead of a pleach run: settings, plan, scheduler, merge queue and journal.

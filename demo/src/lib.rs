@@ -1,0 +1,1 @@
+//! A scripted model server, and the compiler that pleach's demo builds.

@@ -1,0 +1,1 @@
+//! The only code in pleach that runs git or links git2.

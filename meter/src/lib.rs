@@ -1,0 +1,1 @@
+//! The gateway between pleach's agents and model providers: keys, caps, prices and back-off.

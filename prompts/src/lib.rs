@@ -1,0 +1,1 @@
+//! Every word that pleach says to a model.

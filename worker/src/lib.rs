@@ -1,0 +1,1 @@
+//! All that happens inside one pleach worktree: agents, tools and commands.
