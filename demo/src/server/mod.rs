@@ -1,0 +1,124 @@
+//! A model provider on loopback whose model is a function.
+
+mod answer;
+mod cache;
+mod http;
+mod prompt;
+mod provider;
+mod reply;
+mod request;
+mod seal;
+mod usage;
+mod wire;
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use tokio::sync::oneshot;
+
+use provider::Provider;
+pub use reply::Reply;
+pub use request::{Request, ToolCall, Turn, Wire};
+pub use usage::Usage;
+
+/// What the server demands of its clients.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Requests without this key get a 401.
+    pub key: Option<String>,
+    /// Prompts of more tokens than this get the wire's overflow error.
+    pub context_window: Option<u64>,
+}
+
+/// A call for an answer, whether it got one or not. Calls to count tokens are not kept.
+#[derive(Clone, Debug)]
+pub struct Exchange {
+    pub request: Request,
+    pub status: u16,
+    /// What the call was billed, whatever the client was told.
+    pub usage: Usage,
+}
+
+/// Speaks Messages, Responses and Chat Completions until it is dropped.
+///
+/// Around the script it behaves as a provider does: it counts tokens (four bytes each), caches
+/// prompts, holds replies to the output limit and refuses malformed conversations.
+pub struct Server {
+    address: SocketAddr,
+    provider: Arc<Provider>,
+    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+impl Server {
+    /// Starts a server on a free port. Each call of `script` has its own thread, and may block.
+    pub fn start(script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> io::Result<Self> {
+        Self::start_with(Options::default(), script)
+    }
+
+    /// Like [`Server::start`], with demands on the client.
+    pub fn start_with(
+        options: Options,
+        script: impl Fn(&Request) -> Reply + Send + Sync + 'static,
+    ) -> io::Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        listener.set_nonblocking(true)?;
+        let address = listener.local_addr()?;
+        let provider = Arc::new(Provider::new(options, script));
+
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let listener = {
+            let _context = runtime.enter();
+            tokio::net::TcpListener::from_std(listener)?
+        };
+        runtime.spawn(http::serve(listener, Arc::clone(&provider)));
+        let (stop, stopped) = oneshot::channel();
+        let thread = thread::Builder::new().name("scripted-model".into()).spawn(move || {
+            let _ = runtime.block_on(stopped);
+            // Closes every socket without waiting for scripts that are still blocked.
+            runtime.shutdown_background();
+        })?;
+        Ok(Self { address, provider, running: Some((stop, thread)) })
+    }
+
+    /// The base URL, without `/v1`.
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// Every call so far. One is listed as soon as its script returns, before its response is sent.
+    pub fn exchanges(&self) -> Vec<Exchange> {
+        self.provider.books().exchanges.clone()
+    }
+
+    /// All that the server has billed.
+    pub fn usage(&self) -> Usage {
+        self.billed(|_| true)
+    }
+
+    /// What it has billed for one task's conversations.
+    pub fn usage_of(&self, task: &str) -> Usage {
+        self.billed(|request| request.task() == Some(task))
+    }
+
+    /// Why it refused requests as a provider would have: a bad key, an overflow, a malformed
+    /// conversation. Errors that the script asked for are not among them.
+    pub fn refusals(&self) -> Vec<String> {
+        self.provider.books().refusals.clone()
+    }
+
+    fn billed(&self, counts: impl Fn(&Request) -> bool) -> Usage {
+        let books = self.provider.books();
+        books.exchanges.iter().filter(|call| counts(&call.request)).map(|call| call.usage).sum()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.running.take() {
+            drop(stop);
+            let _ = thread.join();
+        }
+    }
+}
