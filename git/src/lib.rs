@@ -1,1 +1,91 @@
 //! The only code in pleach that runs git or links git2.
+//!
+//! The git program does every checkout, staging and merge, because libgit2 skips filters and merge
+//! drivers. git2 saves a process on plain reads and objects, and the program stands in for it in
+//! repositories that it cannot open (reftable, SHA-256, partial clones).
+
+mod command;
+mod landing;
+mod merge;
+mod objects;
+mod repo;
+mod view;
+mod worktree;
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub use landing::Landing;
+pub use merge::Merge;
+pub use objects::{Change, ChangeKind};
+pub use repo::{MINIMUM_VERSION, Repo};
+pub use worktree::{Ignored, Worktree};
+
+/// The id of a git object, in hex.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Oid(String);
+
+impl Oid {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The abbreviation shown to people.
+    pub fn short(&self) -> &str {
+        &self.0[..8]
+    }
+}
+
+/// Ids arrive from workers and end up in git's arguments, so nothing but hex gets in.
+impl TryFrom<String> for Oid {
+    type Error = Error;
+
+    fn try_from(hex: String) -> Result<Oid> {
+        if matches!(hex.len(), 40 | 64) && hex.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            Ok(Oid(hex))
+        } else {
+            Err(Error::NotAnId(hex))
+        }
+    }
+}
+
+impl From<git2::Oid> for Oid {
+    fn from(oid: git2::Oid) -> Oid {
+        Oid(oid.to_string())
+    }
+}
+
+impl fmt::Display for Oid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("git could not be started: {0}")]
+    Missing(#[source] std::io::Error),
+    #[error("git {0} is too old")]
+    TooOld(String),
+    #[error("{0}")]
+    NotARepository(String),
+    #[error("`git {command}` failed: {stderr}")]
+    Failed { command: String, stderr: String },
+    #[error("`git {0}` did not answer in time")]
+    TimedOut(String),
+    #[error("`{0}` is not an object id")]
+    NotAnId(String),
+    #[error("{}: {source}", path.display())]
+    Io { path: PathBuf, source: std::io::Error },
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Names the file in an I/O error.
+fn at(path: impl Into<PathBuf>) -> impl FnOnce(std::io::Error) -> Error {
+    let path = path.into();
+    move |source| Error::Io { path, source }
+}

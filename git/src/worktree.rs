@@ -1,0 +1,184 @@
+//! A linked worktree that pleach fills, snapshots and reuses.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::command::{Git, fields, text};
+use crate::{Oid, Repo, Result, at};
+
+/// The user's own checkout may be sparse or split; a slot is always whole and plain.
+const SETTINGS: [&str; 6] = [
+    "core.sparseCheckout=false",
+    "core.splitIndex=false",
+    "core.ignoreStat=false",
+    "core.untrackedCache=false",
+    "core.safecrlf=false",
+    "index.sparse=false",
+];
+
+/// What becomes of ignored files when another commit is checked out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ignored {
+    Keep,
+    Remove,
+}
+
+pub struct Worktree {
+    pub(crate) dir: PathBuf,
+    /// Named on every call, since the worktree's own `.git` is in an agent's reach.
+    pub(crate) git_dir: PathBuf,
+}
+
+impl Worktree {
+    /// Registers `dir` as the repository's linked worktree `name`, or mends that registration.
+    ///
+    /// The files are those of gitrepository-layout(5). `git worktree add` would write the same, but
+    /// it picks the name itself, refuses a folder that has files, and fails when two run at once.
+    pub fn open(repo: &Repo, name: &str, dir: &Path, commit: &Oid) -> Result<Worktree> {
+        let git_dir = repo.common_dir().join("worktrees").join(name);
+        let worktree = Worktree { dir: dir.to_owned(), git_dir };
+        fs::create_dir_all(dir).map_err(at(dir))?;
+        let back_link = line("", &dir.join(".git"));
+        if fs::read(worktree.git_dir.join("gitdir")).ok().as_ref() != Some(&back_link) {
+            // Other git processes list this folder at any moment, so it appears whole.
+            let draft = repo.common_dir().join(format!("{name}.draft"));
+            write(&draft.join("commondir"), b"../..\n")?;
+            write(&draft.join("gitdir"), &back_link)?;
+            if repo.common_dir().join("reftable").is_dir() {
+                write(&draft.join("HEAD"), b"ref: refs/heads/.invalid\n")?;
+                write(&draft.join("reftable/tables.list"), b"")?;
+                write(&draft.join("refs/heads"), b"this repository uses the reftable format\n")?;
+            } else {
+                write(&draft.join("HEAD"), format!("{commit}\n").as_bytes())?;
+            }
+            remove(&worktree.git_dir)?;
+            fs::create_dir_all(repo.common_dir().join("worktrees"))
+                .map_err(at(&worktree.git_dir))?;
+            fs::rename(&draft, &worktree.git_dir).map_err(at(&worktree.git_dir))?;
+        }
+        worktree.point_at(&worktree.git_dir)?;
+        Ok(worktree)
+    }
+
+    /// Takes a worktree's registration away. Its files are the caller's to remove.
+    pub fn forget(repo: &Repo, name: &str) -> Result<()> {
+        remove(&repo.common_dir().join("worktrees").join(name))
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// Makes the files those of `commit`. Untracked ones go, but for the gitignore patterns `kept`.
+    pub fn reset(&self, commit: &Oid, ignored: Ignored, kept: &[String]) -> Result<()> {
+        self.clear_dead_lock()?;
+        self.git().args(["read-tree", "--reset", "-u", commit.as_str()]).run()?;
+        let clean =
+            self.git().args(["clean", if ignored == Ignored::Keep { "-ffdq" } else { "-ffdqx" }]);
+        clean.args(kept.iter().flat_map(|pattern| ["-e", pattern])).run()?;
+        if self.git_dir.join("reftable").is_dir() {
+            return self.git().args(["update-ref", "--no-deref", "HEAD", commit.as_str()]).run();
+        }
+        let (draft, head) = (self.git_dir.join("HEAD.draft"), self.git_dir.join("HEAD"));
+        write(&draft, format!("{commit}\n").as_bytes())?;
+        fs::rename(draft, &head).map_err(at(head))
+    }
+
+    /// Stores the files as they are now, and returns their tree.
+    ///
+    /// New files that match the gitignore patterns `left_out` are not stored, and `forced` is
+    /// stored even if it is ignored.
+    pub fn snapshot(&self, left_out: &[String], forced: Option<&str>) -> Result<Oid> {
+        self.clear_dead_lock()?;
+        let mut paths = self.list(&["--modified"], &[])?;
+        for path in fields(&self.list(&["--others", "--exclude-standard"], left_out)?) {
+            match path.strip_suffix(b"/") {
+                Some(nested) => self.list_nested_repository(nested, left_out, &mut paths)?,
+                None => paths.extend([path, b"\0"].concat()),
+            }
+        }
+        if let Some(path) = forced.filter(|path| self.dir.join(path).is_file()) {
+            paths.extend([path.as_bytes(), b"\0"].concat());
+        }
+        if !paths.is_empty() {
+            let stage = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"];
+            self.git().args(stage).input(paths).run()?;
+        }
+        self.git().arg("write-tree").oid()
+    }
+
+    /// Every file that git does not track, ignored or not. A whole folder is named once.
+    pub fn untracked(&self) -> Result<Vec<String>> {
+        Ok(fields(&self.list(&["--others", "--directory", "--no-empty-directory"], &[])?)
+            .map(text)
+            .collect())
+    }
+
+    fn list(&self, kinds: &[&str], left_out: &[String]) -> Result<Vec<u8>> {
+        let excludes = left_out.iter().flat_map(|pattern| ["-x", pattern]);
+        self.git().args(["ls-files", "-z"]).args(kinds).args(excludes).bytes()
+    }
+
+    /// Scaffolding tools run `git init`. Git would store a bare pointer to such a folder, and
+    /// the work in it would be lost, so its files are listed as any others.
+    fn list_nested_repository(
+        &self,
+        folder: &[u8],
+        left_out: &[String],
+        paths: &mut Vec<u8>,
+    ) -> Result<()> {
+        let dir = self.dir.join(std::ffi::OsStr::from_bytes(folder));
+        let excludes = left_out.iter().flat_map(|pattern| ["-x", pattern]);
+        let list = self.git_for(&dir).env("GIT_INDEX_FILE", self.git_dir.join("no-index"));
+        let list = list.args(["ls-files", "-z", "--others", "--exclude-standard"]).args(excludes);
+        for path in fields(&list.bytes()?) {
+            let path = [folder, b"/", path].concat();
+            match path.strip_suffix(b"/") {
+                Some(nested) => self.list_nested_repository(nested, left_out, paths)?,
+                None => paths.extend(path.into_iter().chain([0])),
+            }
+        }
+        Ok(())
+    }
+
+    /// Only the holder of the slot uses this index, so a lock on it is a killed process's.
+    fn clear_dead_lock(&self) -> Result<()> {
+        remove(&self.git_dir.join("index.lock"))
+    }
+
+    pub(crate) fn point_at(&self, git_dir: &Path) -> Result<()> {
+        let pointer = self.dir.join(".git");
+        remove(&pointer)?;
+        write(&pointer, &line("gitdir: ", git_dir))
+    }
+
+    fn git(&self) -> Git {
+        self.git_for(&self.dir)
+    }
+
+    fn git_for(&self, dir: &Path) -> Git {
+        let git = Git::within(dir).env("GIT_DIR", &self.git_dir).env("GIT_WORK_TREE", dir);
+        SETTINGS.into_iter().fold(git, Git::setting)
+    }
+}
+
+pub(crate) fn line(prefix: &str, path: &Path) -> Vec<u8> {
+    [prefix.as_bytes(), path.as_os_str().as_bytes(), b"\n"].concat()
+}
+
+pub(crate) fn write(path: &Path, content: &[u8]) -> Result<()> {
+    path.parent()
+        .map_or(Ok(()), fs::create_dir_all)
+        .and_then(|()| fs::write(path, content))
+        .map_err(at(path))
+}
+
+/// Removes whatever is at `path`, without following a link.
+pub(crate) fn remove(path: &Path) -> Result<()> {
+    match path.symlink_metadata() {
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path).map_err(at(path)),
+        Ok(_) => fs::remove_file(path).map_err(at(path)),
+        Err(_) => Ok(()),
+    }
+}
