@@ -22,8 +22,15 @@ const PREDEFINED_TOOLS: [&str; 6] =
 const REASONING_FIELDS: [&str; 4] =
     ["encrypted_content", "extra_content", "reasoning_details", "signature"];
 /// Fields that never reach the model.
-const UNSEEN_FIELDS: [&str; 6] =
-    ["metadata", "prompt_cache_key", "stream", "stream_options", "temperature", "user"];
+const UNSEEN_FIELDS: [&str; 7] = [
+    "client_metadata",
+    "metadata",
+    "prompt_cache_key",
+    "stream",
+    "stream_options",
+    "temperature",
+    "user",
+];
 /// Fields that decide how the same messages become tokens.
 const RENDERING_FIELDS: [&str; 5] =
     ["chat_template_kwargs", "context_management", "reasoning", "thinking", "truncation"];

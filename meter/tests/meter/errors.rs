@@ -1,0 +1,247 @@
+//! Provider errors: which are retried, which halt, and which go to the client.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use futures_util::future::join_all;
+use pleach_meter::*;
+use serde_json::{Value, json};
+use tokio::io::AsyncReadExt;
+use tokio::net::{TcpListener, TcpSocket};
+
+use crate::rig::*;
+use crate::wires::*;
+
+fn now_ms() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).expect("a time after 1970").as_millis() as u64
+}
+
+/// A port of our own on which nobody listens yet.
+fn closed_port() -> (TcpSocket, String) {
+    let socket = TcpSocket::new_v4().expect("a socket");
+    socket.set_reuseaddr(true).expect("an option");
+    socket.bind(([127, 0, 0, 1], 0).into()).expect("a free port");
+    let address = socket.local_addr().expect("an address").to_string();
+    (socket, address)
+}
+
+#[tokio::test]
+async fn passing_errors_are_retried_at_no_charge() {
+    let errors: [fn() -> Reply; 6] = [
+        || reply(429, &[("retry-after-ms", "10")], "slow down"),
+        || reply(529, &[("retry-after", "0")], "overloaded"),
+        || reply(502, &[("retry-after", "1e99")], "<html>"),
+        || reply(400, &[("x-should-retry", "true")], ""),
+        || json_reply(200, &json!({"error": {"code": 429, "message": "busy"}})),
+        || {
+            sse(": wait\n\n".to_owned()
+                + &event(json!({"type": "error", "error": {"type": "overloaded_error"}})))
+        },
+    ];
+    let cases = WIRES.into_iter().flat_map(|wire| errors.map(|error| (wire, error)));
+    join_all(cases.map(async |(wire, error)| {
+        let script = move |seen: &Seen| {
+            if seen.number == 0 { error() } else { answer(wire, seen, tokens(10, 5)) }
+        };
+        let rig = Rig::new(wire, script).await;
+        assert_eq!(
+            rig.call("a", &limited(wire, 99)).await,
+            (200, events(wire, tokens(10, 5)).concat())
+        );
+        assert_eq!(
+            (rig.settled()[0], rig.total().tokens, rig.waits().len()),
+            (Spend::default(), tokens(10, 5), 1)
+        );
+    }))
+    .await;
+}
+
+#[tokio::test]
+async fn a_known_reset_is_waited_for_by_every_account_with_nothing_reserved() {
+    const HOUR_MS: u64 = 3_600_000;
+    let errors: [fn() -> Reply; 4] = [
+        || reply(429, &[("retry-after", "18000")], ""),
+        || {
+            let reset = SystemTime::now() + std::time::Duration::from_millis(5 * HOUR_MS);
+            reply(429, &[("retry-after", &httpdate::fmt_http_date(reset))], "")
+        },
+        || {
+            json_reply(
+                429,
+                &json!({"error": {"type": "usage_limit_reached", "resets_in_seconds": 18_000}}),
+            )
+        },
+        || {
+            reply(
+                429,
+                &[("x-ratelimit-reset", &(now_ms() + 5 * HOUR_MS).to_string())],
+                "free-models-per-day",
+            )
+        },
+    ];
+    for error in errors {
+        let rig = Rig::new(Wire::Chat, move |_| error()).await;
+        let _first = rig.start("a", &limited(Wire::Chat, 99));
+        rig.until(|rig| !rig.settled().is_empty()).await;
+        let second = rig.start("b", &limited(Wire::Chat, 99));
+        tokio::task::yield_now().await;
+        assert!((4 * HOUR_MS..6 * HOUR_MS).contains(&(rig.waits()[0] - now_ms())));
+        assert_eq!(
+            (rig.reserved().len(), rig.total(), second.is_finished()),
+            (1, Spend::default(), false)
+        );
+    }
+}
+
+#[tokio::test]
+async fn lasting_errors_halt_once_and_never_show_the_key() {
+    let error = |error: Value| json!({"type": "error", "error": error});
+    let saying = |message: &str| error(json!({"message": message}));
+    for (status, body, halt) in [
+        (401, saying(&format!("Incorrect API key provided:\n{KEY}")), Halt::BadKey),
+        (400, json!([saying("API key not valid")]), Halt::BadKey),
+        (402, error(json!({"type": "billing_error"})), Halt::NoCredit),
+        (400, saying("Your credit balance is too low"), Halt::NoCredit),
+        (400, saying("You have reached your specified API usage limits"), Halt::NoCredit),
+        (
+            429,
+            error(
+                json!({"message": "", "details": {"error_code": "enforced_spend_limit_reached"}}),
+            ),
+            Halt::NoCredit,
+        ),
+        (
+            429,
+            error(json!({"message": "You exceeded your quota", "type": "insufficient_quota"})),
+            Halt::NoCredit,
+        ),
+        (200, error(json!({"code": 402, "message": KEY})), Halt::NoCredit),
+        (429, saying("5-hour usage limit reached"), Halt::Quota),
+        (404, error(json!({"type": "not_found_error", "message": "model: m"})), Halt::UnknownModel),
+        (400, saying("m is not a valid model ID"), Halt::UnknownModel),
+        (404, json!({"detail": "Not Found"}), Halt::Unreachable),
+    ] {
+        for wire in WIRES {
+            let body = body.clone();
+            let rig = Rig::new(wire, move |_| json_reply(status, &body)).await;
+            let request = limited(wire, 99);
+            let (first, second) = tokio::join!(rig.call("a", &request), rig.call("b", &request));
+            let sent = rig.sent().len();
+            assert_eq!((first.0, &second, &rig.call("c", &request).await), (402, &first, &first));
+            assert_eq!(
+                (rig.halts(), rig.sent().len(), rig.total()),
+                (vec![halt], sent, Spend::default())
+            );
+            let told = format!("{first:?} {:?}", rig.facts.borrow());
+            assert!(!told.contains(KEY) && !told.contains("\\n"), "{told}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_error_in_the_middle_of_a_stream_is_passed_on_and_can_halt() {
+    let text = events(Wire::Chat, tokens(10, 5))[0].clone()
+        + &event(json!({"error": {"code": 402, "message": KEY}}));
+    let scrubbed = text.replace(KEY, "[key]");
+    let rig = Rig::new(Wire::Chat, move |_| sse(text.clone())).await;
+    assert_eq!(rig.call("a", &limited(Wire::Chat, 99)).await, (200, scrubbed));
+    assert_eq!((rig.halts(), rig.settled()), (vec![Halt::NoCredit], rig.reserved()));
+}
+
+#[tokio::test]
+async fn errors_of_the_request_pass_unchanged_at_no_charge() {
+    for (status, header, body) in [
+        (
+            400,
+            "x-none",
+            r#"{"error": {"type": "exceed_context_size_error", "message": "too long for this model"}}"#,
+        ),
+        (403, "x-none", r#"{"error": {"message": "Your input was flagged"}}"#),
+        (413, "x-none", "too large"),
+        (500, "x-should-retry", "broken"),
+    ] {
+        let rig = Rig::new(Wire::Chat, move |_| reply(status, &[(header, "false")], body)).await;
+        assert_eq!(rig.call("a", &limited(Wire::Chat, 99)).await, (status, body.into()));
+        assert_eq!((rig.settled(), rig.halts()), (vec![Spend::default()], vec![]));
+    }
+}
+
+#[tokio::test]
+async fn a_redirect_is_not_followed() {
+    let rig = Rig::new(Wire::Chat, |_| reply(307, &[("location", "/elsewhere")], "")).await;
+    assert_eq!(rig.call("a", &limited(Wire::Chat, 99)).await.0, 402);
+    assert_eq!((rig.sent().len(), rig.halts()), (1, vec![Halt::Unreachable]));
+}
+
+#[tokio::test]
+async fn a_provider_that_never_answered_halts_after_three_tries() {
+    let (_socket, address) = closed_port();
+    let rig = Rig::at(Wire::Chat, &address);
+    let (status, body) = rig.call("a", &limited(Wire::Chat, 99)).await;
+    assert!(status == 402 && body.contains(&address), "{body}");
+    assert_eq!((rig.halts(), rig.settled()), (vec![Halt::Unreachable], vec![Spend::default(); 3]));
+}
+
+#[tokio::test]
+async fn a_provider_that_answered_before_is_waited_for() {
+    let wire = Wire::Chat;
+    let (socket, address) = closed_port();
+    let rig = Rig::at(wire, &address);
+    let listener = socket.listen(1).unwrap();
+    let answer_once = async move {
+        let (mut connection, _) = listener.accept().await.unwrap();
+        connection.read_u8().await.unwrap();
+        connection
+            .try_write(b"HTTP/1.1 400 No\r\nconnection: close\r\ncontent-length: 0\r\n\r\n")
+            .unwrap();
+        connection
+    };
+    let request = limited(wire, 99);
+    let (_connection, _) = tokio::join!(answer_once, rig.call("a", &request));
+
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind(address.parse().unwrap()).unwrap();
+    let call = rig.start("a", &request);
+    rig.until(|rig| rig.settled().len() == 4).await;
+    rig.serve(socket.listen(1).unwrap(), move |seen| answer(wire, seen, tokens(10, 5)));
+    assert_eq!(read(call.await.unwrap()).await.0, 200);
+    assert_eq!(rig.total().tokens, tokens(10, 5));
+}
+
+#[tokio::test]
+async fn patience_runs_out() {
+    join_all([(503, Halt::Unreachable), (429, Halt::Quota)].map(async |(status, halt)| {
+        let rig = Rig::new(Wire::Chat, move |_| reply(status, &[], ""))
+            .await
+            .with_setting("retry_seconds", json!(1));
+        assert_eq!(rig.call("a", &limited(Wire::Chat, 99)).await.0, 402);
+        assert_eq!((rig.halts(), rig.sent().len(), rig.total()), (vec![halt], 3, Spend::default()));
+    }))
+    .await;
+}
+
+#[tokio::test]
+async fn a_request_that_alone_breaks_the_server_gets_its_error() {
+    let wire = Wire::Chat;
+    let rig = Rig::new(wire, move |seen| match seen.limit() {
+        13 => reply(500, &[("retry-after", "0")], "can't parse"),
+        _ => answer(wire, seen, tokens(10, 5)),
+    })
+    .await;
+    let (bad, good) = (limited(wire, 13), limited(wire, 99));
+    let (bad, good) = tokio::join!(rig.call("a", &bad), rig.call("b", &good));
+    assert_eq!((bad, good.0, rig.halts()), ((500, "can't parse".into()), 200, vec![]));
+}
+
+#[tokio::test]
+async fn a_call_whose_answer_is_lost_is_charged_in_full_and_tried_thrice() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let rig = Rig::at(Wire::Chat, &listener.local_addr().unwrap().to_string());
+    tokio::spawn(async move {
+        while let Ok((mut connection, _)) = listener.accept().await {
+            _ = connection.read_u8().await;
+        }
+    });
+    assert_eq!(rig.call("a", &limited(Wire::Chat, 99)).await.0, 402);
+    assert_eq!((rig.settled().len(), rig.settled()), (3, rig.reserved()));
+}
