@@ -1,0 +1,62 @@
+//! The start and the end of an output of any size, in bounded memory.
+
+use std::collections::VecDeque;
+
+use pleach_prompts::agent::Note;
+
+pub struct Capture {
+    half: usize,
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    omitted: u64,
+}
+
+impl Capture {
+    pub fn new(limit: usize) -> Capture {
+        Capture { half: limit / 2, head: Vec::new(), tail: VecDeque::new(), omitted: 0 }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        let (head, rest) = bytes.split_at(bytes.len().min(self.half - self.head.len()));
+        self.head.extend(head);
+        // Make room first, so that the tail never grows past its half.
+        let (skipped, rest) = rest.split_at(rest.len().saturating_sub(self.half));
+        let displaced = (self.tail.len() + rest.len()).saturating_sub(self.half);
+        self.tail.drain(..displaced);
+        self.tail.extend(rest);
+        self.omitted += (skipped.len() + displaced) as u64;
+    }
+
+    pub fn is_cut(&self) -> bool {
+        self.omitted > 0
+    }
+
+    pub fn into_text(self) -> String {
+        let mut bytes = self.head;
+        if self.omitted > 0 {
+            bytes.extend(format!("\n{}\n", Note::Omitted { bytes: self.omitted }).bytes());
+        }
+        bytes.extend(self.tail);
+        String::from_utf8(bytes)
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_same_ends_are_kept_however_the_output_arrives() {
+        for (output, kept) in [
+            ("0123456789abcdefghij", "0123\n[... 12 bytes left out ...]\nghij"),
+            ("012é567", "012é567"),
+        ] {
+            for size in 1..=output.len() {
+                let mut capture = Capture::new(8);
+                output.as_bytes().chunks(size).for_each(|chunk| capture.push(chunk));
+                assert_eq!(capture.into_text(), kept);
+            }
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! A command as plain data, before anything is started.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+const DEFAULT_OUTPUT_LIMIT: usize = 16 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Command {
+    pub(super) program: OsString,
+    pub(super) args: Vec<OsString>,
+    pub(super) dir: PathBuf,
+    pub(super) env: Vec<(OsString, OsString)>,
+    pub(super) stdin: Option<Vec<u8>>,
+    pub(super) output_limit: usize,
+    needs_network: bool,
+}
+
+impl Command {
+    pub fn new(program: impl Into<OsString>) -> Command {
+        Command {
+            program: program.into(),
+            args: Vec::new(),
+            dir: PathBuf::new(),
+            env: Vec::new(),
+            stdin: None,
+            output_limit: DEFAULT_OUTPUT_LIMIT,
+            needs_network: false,
+        }
+    }
+
+    pub fn sh(script: impl Into<OsString>) -> Command {
+        Command::new("sh").arg("-c").arg(script)
+    }
+
+    pub fn arg(mut self, arg: impl Into<OsString>) -> Command {
+        self.args.push(arg.into());
+        self
+    }
+
+    /// The working folder, relative to the tree.
+    pub fn dir(mut self, dir: impl Into<PathBuf>) -> Command {
+        self.dir = dir.into();
+        self
+    }
+
+    /// Sets a variable, even one that the runner would withhold if it were inherited.
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Command {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Input, which the command is free to ignore. The default is `/dev/null`.
+    pub fn stdin(mut self, bytes: impl Into<Vec<u8>>) -> Command {
+        self.stdin = Some(bytes.into());
+        self
+    }
+
+    /// How many bytes of output are kept, half from the start and half from the end.
+    pub fn output_limit(mut self, bytes: usize) -> Command {
+        self.output_limit = bytes;
+        self
+    }
+
+    /// Says that the command fetches things, as set-up does.
+    pub fn network(mut self) -> Command {
+        self.needs_network = true;
+        self
+    }
+
+    pub fn needs_network(&self) -> bool {
+        self.needs_network
+    }
+}

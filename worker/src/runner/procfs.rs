@@ -1,0 +1,54 @@
+//! Finding a family in Linux's `/proc`, which also shows those who left their process group.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+
+use rustix::process::{Pid, getpgrp, getpid};
+
+use super::family::{Family, Marks, Target};
+
+/// Those of the family who still run, or `None` without `/proc`.
+///
+/// A group whose leader bears the marks joins the family, as its members may have cleared theirs.
+pub fn living(family: &mut Family) -> Option<Vec<Target>> {
+    let (mut groups, mut loners) = (Vec::new(), Vec::new());
+    let (myself, my_group) = (getpid(), getpgrp());
+    for entry in fs::read_dir("/proc").ok()?.flatten() {
+        let pid = entry.file_name().to_str().and_then(parse_pid);
+        let Some(pid) = pid.filter(|&pid| pid != myself) else { continue };
+        let Some(group) = group_if_running(pid) else { continue };
+        if !family.groups.contains(&group) && bears(pid, &family.marks) {
+            if pid == group && group != my_group {
+                family.groups.push(group);
+            } else {
+                loners.push(Target::Process(pid));
+            }
+        }
+        if family.groups.contains(&group) && !groups.contains(&group) {
+            groups.push(group);
+        }
+    }
+    Some(groups.into_iter().map(Target::Group).chain(loners).collect())
+}
+
+/// Zombies don't count: in a container without an init process they stay for ever.
+fn group_if_running(pid: Pid) -> Option<Pid> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The fields follow the program's name, which is in brackets and may hold any byte.
+    let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+    let mut fields = fields.split_whitespace();
+    let (state, group) = (fields.next()?, fields.nth(1)?);
+    parse_pid(group).filter(|_| !matches!(state, "Z" | "X"))
+}
+
+fn bears(pid: Pid, marks: &Marks) -> bool {
+    let environ = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+    marks.variables().all(|(name, value)| {
+        let mark = [name.as_bytes(), b"=", value.as_bytes()].concat();
+        environ.split(|&byte| byte == 0).any(|variable| variable == mark)
+    })
+}
+
+fn parse_pid(text: &str) -> Option<Pid> {
+    text.parse().ok().filter(|&number| number > 0).and_then(Pid::from_raw)
+}
