@@ -1,0 +1,217 @@
+//! The tools on real files and real shells.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use serde_json::json;
+
+use super::*;
+use crate::agents::rig::{HELD, Lead, Slot, rig};
+
+struct Bench<'a> {
+    tools: Toolbox<'a>,
+    lead: Lead,
+}
+
+impl Bench<'_> {
+    fn new(slot: &Slot, lead: Lead) -> Bench<'_> {
+        Bench { tools: Toolbox::new(&slot.runner, &slot.link, Some(2000)).unwrap(), lead }
+    }
+
+    async fn call(&mut self, name: &str, arguments: Value) -> Result<String, String> {
+        let call =
+            ToolCall { id: "id".into(), name: name.into(), arguments: arguments.to_string() };
+        let answer = self.lead.serve(self.tools.run(&call)).await;
+        if answer.is_error() { Err(answer.text) } else { Ok(answer.text) }
+    }
+
+    async fn bash(&mut self, command: &str) -> Result<String, String> {
+        self.call("bash", json!({"command": command})).await
+    }
+}
+
+#[test]
+fn only_slips_with_one_meaning_are_mended() {
+    let specs: Vec<Spec> = serde_json::from_str(&Tools.to_string()).unwrap();
+    let parse = |name: &str, arguments: &str| {
+        let call = ToolCall { id: "id".into(), name: name.into(), arguments: arguments.into() };
+        arguments::parse::<Call>(&call, &specs)
+    };
+    for slip in [
+        r#"{"path": "a", "offset": "5", "limit": null}"#,
+        r#"{"path": "a", "offset": 5.0}"#,
+        r#""{\"path\": \"a\", \"offset\": 5}""#,
+    ] {
+        assert_eq!(
+            parse("read", slip),
+            Ok(Call::Read { path: "a".into(), offset: Some(5), limit: None })
+        );
+    }
+    for slip in [r#"{"paths": "[ab].rs"}"#, r#"{"paths": "[\"[ab].rs\"]"}"#] {
+        assert_eq!(parse("claim", slip), Ok(Call::Claim { paths: vec!["[ab].rs".into()] }));
+    }
+    for (name, arguments, error) in [
+        ("cat", "{}", "no tool `cat`. The tools are: bash, read, write, edit, claim."),
+        ("read", "", "`path` is missing"),
+        ("read", "[]", "one JSON object"),
+        ("read", "{path: 1}", "not valid JSON"),
+        ("read", r#"{"path": "a", "limit": -1}"#, "`limit` must be a whole number"),
+        ("write", r#"{"path": "a", "content": {}}"#, "`content` must be a string."),
+        ("write", r#"{"append": true}"#, "no argument `append`. It takes: path, content."),
+        ("write", r#""{\"path\": \"a""#, "cut off"),
+    ] {
+        let said = parse(name, arguments).unwrap_err().to_string();
+        assert!(said.contains(error), "{said}");
+    }
+}
+
+#[tokio::test]
+async fn edit_changes_only_the_matched_bytes() {
+    let (slot, lead) = rig([]);
+    let mut bench = Bench::new(&slot, lead);
+    let cases: [(&[u8], &str, &str, &[u8]); 7] = [
+        (b"a\nb", "b", "c\nd", b"a\nc\nd"),
+        (b"a\r\nb\r\nc\r\n", "a\nb\n", "x\ny\nz\n", b"x\r\ny\r\nz\r\nc\r\n"),
+        (b"a\r\nb\nc\r\nd\n", "a\nb\nc\nd", "a\nB\nc\nd", b"a\r\nB\nc\r\nd\n"),
+        (b"a\r\nb\r\n", "a\r\n", "", b"b\r\n"),
+        (b"\xef\xbb\xbfa", "a", "é", b"\xef\xbb\xbf\xc3\xa9"),
+        (b"caf\xe9 \x81 a", "café", "thé", b"th\xe9 \x81 a"),
+        (b"\xff\xfea\0\r\0\n\0", "a", "a\nb", b"\xff\xfea\0\r\0\n\0b\0\r\0\n\0"),
+    ];
+    for (before, old, new, after) in cases {
+        fs::write(slot.path("f"), before).unwrap();
+        fs::set_permissions(slot.path("f"), fs::Permissions::from_mode(0o755)).unwrap();
+        bench.call("edit", json!({"path": "f", "old": old, "new": new})).await.unwrap();
+        assert_eq!(fs::read(slot.path("f")).unwrap(), after, "{old:?}");
+        assert_eq!(fs::metadata(slot.path("f")).unwrap().permissions().mode() & 0o777, 0o755);
+    }
+}
+
+#[tokio::test]
+async fn a_refused_edit_says_why_and_changes_nothing() {
+    let (slot, lead) = rig([]);
+    let mut bench = Bench::new(&slot, lead);
+    let content = b"aaa\nif x:\n\treturn 1\n\xe9\nif x:\n";
+    fs::write(slot.path("f"), content).unwrap();
+    for (old, new, error) in [
+        ("if x:", "", "lines 2, 5"),
+        ("aa", "b", "more than once"),
+        ("if x:\n    return 1", "", "line 2:\n\nif x:\n\treturn 1"),
+        ("absent", "", "Read the file again"),
+        ("", "b", "is empty"),
+        ("aaa", "aaa", "the same"),
+        ("aaa", "→", "encoding"),
+    ] {
+        let said =
+            bench.call("edit", json!({"path": "f", "old": old, "new": new})).await.unwrap_err();
+        assert!(said.contains(error), "{said}");
+    }
+    assert_eq!(fs::read(slot.path("f")).unwrap(), content);
+}
+
+#[tokio::test]
+async fn read_comes_in_parts_and_takes_only_text_files() {
+    let (slot, lead) = rig([]);
+    let mut bench = Bench::new(&slot, lead);
+    let make = r"seq 1000 >long; printf 'a\0' >binary; mkfifo fifo; : >empty; seq -s é 1000 >wide";
+    bench.bash(make).await.unwrap();
+    for (arguments, ending) in [
+        (json!({"path": "long"}), "527\n[Lines 1 to 527 of 1000. For more, set `offset` to 528.]"),
+        (
+            json!({"path": "long", "offset": 1000, "limit": 5}),
+            "1000\n[Lines 1000 to 1000 of 1000.]",
+        ),
+        (json!({"path": "wide"}), "Use bash to see the rest of it.]"),
+        (json!({"path": "empty"}), "[The file is empty.]"),
+    ] {
+        let said = bench.call("read", arguments).await.unwrap();
+        assert!(said.ends_with(ending), "{said}");
+    }
+    for (path, error) in [
+        ("binary", "not a text"),
+        ("fifo", "not a regular"),
+        ("", "not a regular"),
+        ("x", "no file x"),
+    ] {
+        let said = bench.call("read", json!({"path": path})).await.unwrap_err();
+        assert!(said.contains(error), "{said}");
+    }
+    assert!(bench.call("read", json!({"path": "long", "offset": u64::MAX})).await.is_err());
+    assert!(bench.call("write", json!({"path": "fifo", "content": ""})).await.is_err());
+}
+
+#[tokio::test]
+async fn file_tools_stay_in_the_tree_and_out_of_git() {
+    let (slot, lead) = rig([]);
+    let mut bench = Bench::new(&slot, lead);
+    let outside = slot.home.path().join("outside");
+    fs::write(&outside, "kept").unwrap();
+    fs::write(slot.path(".git"), "kept").unwrap();
+    let links = [("..", "up"), ("../outside", "out"), ("../new", "dangling"), (".git", "alias")];
+    links.iter().for_each(|(target, link)| symlink(target, slot.path(link)).unwrap());
+
+    let paths =
+        ["../outside", "up/outside", "up/new", "out", "dangling", ".git", "alias", "a/.GIT/b"];
+    for path in paths.into_iter().chain([outside.to_str().unwrap(), "$TMPDIR/../outside", "~/a"]) {
+        assert!(bench.call("read", json!({"path": path})).await.is_err(), "{path}");
+        assert!(
+            bench.call("write", json!({"path": path, "content": "lost"})).await.is_err(),
+            "{path}"
+        );
+    }
+    assert_eq!(
+        [outside, slot.path(".git")].map(|path| fs::read_to_string(path).unwrap()),
+        ["kept"; 2]
+    );
+    assert!(!slot.home.path().join("new").exists());
+
+    bench.call("write", json!({"path": slot.path("a/b/c"), "content": "1"})).await.unwrap();
+    symlink("b/c", slot.path("a/link")).unwrap();
+    bench.call("write", json!({"path": "./a/link", "content": "2"})).await.unwrap();
+    assert_eq!(bench.call("read", json!({"path": "a/b/c"})).await.unwrap(), "2");
+}
+
+#[tokio::test]
+async fn the_holder_of_a_path_is_named() {
+    let (slot, lead) = rig([]);
+    let mut bench = Bench::new(&slot, lead);
+    let holder = "lexer (src/lexer.rs)";
+    let wrote = bench.call("write", json!({"path": slot.path(HELD), "content": "a"})).await;
+    let edited = bench.call("edit", json!({"path": HELD, "old": "a", "new": "b"})).await;
+    let claimed = bench.call("claim", json!({"paths": [slot.path(HELD)]})).await;
+    for said in [wrote.unwrap(), edited.unwrap(), claimed.unwrap_err()] {
+        assert!(said.contains(holder), "{said}");
+    }
+    assert_eq!(bench.call("write", json!({"path": "b", "content": ""})).await.unwrap(), "Wrote b.");
+    assert!(bench.call("claim", json!({"paths": ["docs/**"]})).await.is_ok());
+}
+
+#[tokio::test]
+async fn the_working_folder_lasts_while_it_is_in_the_tree() {
+    let (slot, lead) = rig([]);
+    let mut bench = Bench::new(&slot, lead);
+    let failed = bench.bash("mkdir sub; cd sub; exit 3").await.unwrap_err();
+    assert!(
+        failed.starts_with("[The command exited with code 3.]\n[The shell is in sub."),
+        "{failed}"
+    );
+    bench.bash("mkdir inner").await.unwrap();
+    for leave in ["cd inner; rmdir ../inner", "cd $TMPDIR"] {
+        assert!(bench.bash(leave).await.unwrap().contains("back at the worktree's root"));
+        assert_eq!(bench.bash("ls").await.unwrap(), "sub\n");
+    }
+}
+
+#[tokio::test]
+async fn long_output_is_cut_and_can_be_read_and_a_slow_command_is_ended() {
+    let (slot, lead) = rig([]);
+    let mut bench = Bench::new(&slot, lead);
+    let said = bench.bash("seq 10000").await.unwrap();
+    assert!(said.len() < 2200 && said.starts_with("1\n") && said.contains("\n10000\n"));
+    let path = said.rsplit(' ').next().unwrap().trim_end_matches(".]");
+    let middle = bench.call("read", json!({"path": path, "offset": 5000, "limit": 1})).await;
+    assert!(middle.unwrap().starts_with("5000\n"));
+
+    let slow = bench.call("bash", json!({"command": "sleep 120", "timeout": 1})).await;
+    assert!(slow.unwrap_err().contains("ended after 1 s"));
+}
