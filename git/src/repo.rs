@@ -106,9 +106,22 @@ impl Repo {
         set.map_or_else(|| self.git().args(["update-ref", &name, commit.as_str()]).run(), Ok)
     }
 
-    /// Deletes a branch, but only while it stands at `expected`.
-    pub fn delete_branch(&self, branch: &str, expected: &Oid) -> Result<()> {
-        self.git().args(["update-ref", "-d", &full_name(branch), expected.as_str()]).run()
+    /// Deletes those of the branches that still stand where they are expected to.
+    pub fn delete_branches(&self, branches: &[(String, Oid)]) -> Result<()> {
+        let mut orders = String::new();
+        for (branch, expected) in branches {
+            if self.branch_tip(branch)?.as_ref() == Some(expected) {
+                orders += &format!("delete {} {expected}\n", full_name(branch));
+            }
+        }
+        self.git().args(["update-ref", "--stdin"]).input(orders).run()
+    }
+
+    /// The branch called `name`, and those whose names start with `name/`.
+    pub fn branches_under(&self, name: &str) -> Result<Vec<String>> {
+        let list =
+            self.git().args(["for-each-ref", "--format=%(refname:lstrip=2)", &full_name(name)]);
+        Ok(list.text()?.lines().map(str::to_owned).collect())
     }
 
     /// Files in the user's checkout that differ from its commit, untracked ones included.

@@ -1,1 +1,7 @@
 //! Every word that pleach says to a model.
+//!
+//! The words are in `templates/`. Each type here names the values that one template takes, which the
+//! compiler checks, and renders it with `to_string()`.
+
+pub mod agent;
+pub mod lead;

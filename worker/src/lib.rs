@@ -1,1 +1,17 @@
-//! All that happens inside one pleach worktree: agents, tools and commands.
+//! All that happens inside one worktree: agents, tools and commands.
+//!
+//! A worker never holds a provider's key and never moves the target branch.
+
+mod agents;
+mod check;
+mod job;
+mod link;
+pub mod protocol;
+mod runner;
+mod serve;
+mod setup;
+mod slot;
+
+pub use runner::is_secret;
+pub use serve::serve;
+pub use slot::{SlotError, remove as remove_slot, rescue as rescue_slot};

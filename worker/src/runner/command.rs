@@ -57,6 +57,7 @@ impl Command {
     }
 
     /// How many bytes of output are kept, half from the start and half from the end.
+    #[cfg(test)]
     pub fn output_limit(mut self, bytes: usize) -> Command {
         self.output_limit = bytes;
         self
@@ -66,9 +67,5 @@ impl Command {
     pub fn network(mut self) -> Command {
         self.needs_network = true;
         self
-    }
-
-    pub fn needs_network(&self) -> bool {
-        self.needs_network
     }
 }

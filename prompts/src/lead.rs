@@ -1,0 +1,71 @@
+//! What the lead says to any agent.
+
+use askama::Template;
+
+/// The planner's job.
+#[derive(Template)]
+#[template(path = "lead/planner.md", escape = "none")]
+pub struct Planner<'a> {
+    pub goal: &'a str,
+    pub file: &'a str,
+    pub workers: usize,
+    /// `None` in a project that has no tests yet.
+    pub test: Option<&'a str>,
+}
+
+/// Why the planner's file was not accepted.
+#[derive(Template)]
+#[template(path = "lead/plan_rejected.md", escape = "none")]
+pub struct PlanRejected<'a> {
+    pub file: &'a str,
+    pub cause: &'a str,
+    pub mend: Option<&'a str>,
+}
+
+/// A task, complete in itself.
+#[derive(Template)]
+#[template(path = "lead/task.md", escape = "none")]
+pub struct Task<'a> {
+    pub id: &'a str,
+    pub title: &'a str,
+    pub prompt: &'a str,
+    pub goal: Option<&'a str>,
+    /// The commands that must pass.
+    pub commands: &'a [String],
+    pub paths: &'a [String],
+    /// Who else is at work, and on which paths.
+    pub neighbours: &'a [(String, String)],
+    /// The diff so far, where a new conversation takes over earlier work.
+    pub earlier_work: Option<&'a str>,
+}
+
+/// Sends a task back to its agent.
+#[derive(Template)]
+#[template(path = "lead/comeback.md", escape = "none")]
+pub struct Comeback<'a> {
+    /// A rendered [`Setback`].
+    pub setback: &'a str,
+    /// Whether others' work has been merged into the worktree since.
+    pub updated: bool,
+    /// Git's account of each conflict in that merge.
+    pub conflicts: &'a [String],
+    /// The messages of the commits that it conflicts with.
+    pub their_intent: &'a [String],
+    pub is_last_attempt: bool,
+}
+
+/// Why work was turned down.
+#[derive(Template)]
+#[template(path = "lead/setbacks.md", escape = "none")]
+pub enum Setback<'a> {
+    #[template(block = "no_change")]
+    NoChange,
+    #[template(block = "gave_up")]
+    GaveUp { why: &'a str },
+    #[template(block = "conflict")]
+    Conflict { files: &'a str },
+    #[template(block = "markers")]
+    Markers { files: &'a str },
+    #[template(block = "command_failed")]
+    CommandFailed { at_gate: bool, command: &'a str, exit: &'a str, output: &'a str },
+}

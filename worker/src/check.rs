@@ -1,0 +1,67 @@
+//! Runs a check's commands and gathers their raw results.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use globset::GlobBuilder;
+
+use crate::link::Link;
+use crate::protocol::{CheckJob, Ran};
+use crate::runner::{Command, Runner};
+
+/// For all of one command's results files together.
+const MAX_REPORT_BYTES: u64 = 64 << 20;
+
+pub(crate) async fn run(job: &CheckJob, runner: &Runner, link: &Link) -> Vec<Ran> {
+    let reports = || job.results.iter().flat_map(|glob| matching_files(runner.tree(), glob));
+    let mut results = Vec::new();
+    for command in &job.commands {
+        link.activity(format!("check: {command}"));
+        // Only what this very command writes may speak for it.
+        let stale: Vec<_> = reports().filter(|path| fs::remove_file(path).is_err()).collect();
+        let finished = runner.run(Command::sh(command), job.time_limit).await;
+        let reports = read_all(reports().filter(|path| !stale.contains(path)));
+        results.push(Ran {
+            command: command.clone(),
+            exit: finished.exit,
+            output: finished.output,
+            reports,
+        });
+    }
+    results
+}
+
+/// A file past the limit arrives cut short, and so counts as unreadable.
+fn read_all(paths: impl Iterator<Item = PathBuf>) -> Vec<String> {
+    let mut room = MAX_REPORT_BYTES;
+    let read = |path| {
+        let mut bytes = Vec::new();
+        room -= File::open(path).ok()?.take(room).read_to_end(&mut bytes).ok()? as u64;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
+    };
+    paths.filter_map(read).collect()
+}
+
+/// The plain files inside `tree` that match. Links are not followed, since this runs unconfined.
+fn matching_files(tree: &Path, glob: &str) -> Vec<PathBuf> {
+    let glob = glob.trim_start_matches("./");
+    let Ok(matcher) = GlobBuilder::new(glob).literal_separator(true).build() else {
+        return Vec::new();
+    };
+    let (matcher, top) = (matcher.compile_matcher(), tree.to_owned());
+    let fixed: PathBuf =
+        glob.split('/').take_while(|name| !name.contains(['*', '?', '[', '{'])).collect();
+    let on_the_way = move |entry: &ignore::DirEntry| {
+        entry
+            .path()
+            .strip_prefix(&top)
+            .is_ok_and(|path| path.starts_with(&fixed) || fixed.starts_with(path))
+    };
+    let mut walk = ignore::WalkBuilder::new(tree);
+    walk.standard_filters(false).sort_by_file_name(Ord::cmp).filter_entry(on_the_way);
+    let files =
+        walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
+    let paths = files.map(ignore::DirEntry::into_path);
+    paths.filter(|path| path.strip_prefix(tree).is_ok_and(|path| matcher.is_match(path))).collect()
+}

@@ -1,0 +1,83 @@
+//! One job, from checkout to outcome.
+
+use tokio_util::sync::CancellationToken;
+
+use crate::link::Link;
+use crate::protocol::{AgentJob, Ending, Job, JobKind, Outcome};
+use crate::runner::Runner;
+use crate::slot::{Slot, SlotError, Unsaved};
+use crate::{agents, check, setup};
+
+pub(crate) async fn run(
+    slot: &Slot,
+    job: &Job,
+    link: &Link,
+    cancel: &CancellationToken,
+) -> Result<Outcome, SlotError> {
+    let head = match &job.kind {
+        JobKind::Agent(agent) => &agent.base,
+        JobKind::Check(_) => &job.commit,
+    };
+    slot.check_out(&job.commit, head)?;
+    let runner = Runner::new(slot.worktree.dir(), &slot.spec.dir, environment(slot, job));
+    if let Some(command) = &job.setup {
+        link.activity("setting up");
+        let failure =
+            cancel.run_until_cancelled(setup::ensure(slot, &runner, command, &job.commit)).await;
+        runner.end_all().await;
+        match failure.transpose()? {
+            None => return Ok(Outcome::Cancelled),
+            // Where the agent's own work broke the set-up, it must get its turn to mend that.
+            Some(Some(ran)) if job.commit == *head => return Ok(Outcome::SetupFailed(ran)),
+            Some(_) => {}
+        }
+    }
+    if let Some(log) = &job.failure_log {
+        _ = std::fs::write(runner.temp_dir().join("failure.log"), log);
+    }
+    match &job.kind {
+        JobKind::Agent(agent) => work(slot, job, agent, &runner, link, cancel).await,
+        JobKind::Check(check) => {
+            let results = cancel.run_until_cancelled(check::run(check, &runner, link)).await;
+            runner.end_all().await;
+            Ok(results.map_or(Outcome::Cancelled, Outcome::Checked))
+        }
+    }
+}
+
+/// Runs the agent, and saves its files however it ends.
+async fn work(
+    slot: &Slot,
+    job: &Job,
+    agent: &AgentJob,
+    runner: &Runner,
+    link: &Link,
+    cancel: &CancellationToken,
+) -> Result<Outcome, SlotError> {
+    if let Some(product) = agent.product.as_ref().filter(|_| job.commit == agent.base) {
+        _ = std::fs::remove_file(runner.tree().join(product));
+    }
+    let unsaved = Unsaved {
+        start: job.commit.clone(),
+        branch: agent.branch.clone(),
+        product: agent.product.clone(),
+    };
+    slot.mark_unsaved(&unsaved)?;
+    let ending = cancel.run_until_cancelled(agents::run(agent, runner, link)).await;
+    runner.end_all().await;
+    Ok(Outcome::Worked {
+        commit: slot.save(&unsaved)?,
+        ending: ending.unwrap_or(Ending::Cancelled),
+    })
+}
+
+fn environment(slot: &Slot, job: &Job) -> Vec<(String, String)> {
+    let mut variables = vec![("PLEACH_SLOT", slot.spec.number.to_string())];
+    if let Some(task) = &job.task {
+        variables.extend([
+            ("PLEACH_TASK", task.id.clone()),
+            ("PLEACH_ATTEMPT", task.attempt.to_string()),
+        ]);
+    }
+    variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+}

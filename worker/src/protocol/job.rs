@@ -1,0 +1,177 @@
+//! The jobs that a worker takes, and how they can end.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use pleach_git::Oid;
+use serde::{Deserialize, Serialize};
+
+use super::Entry;
+
+/// The slot that a worker serves for its whole life.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SlotSpec {
+    /// The repository's shared git directory.
+    pub repository: PathBuf,
+    /// The slot's own folder, which holds its worktree and its private files.
+    pub dir: PathBuf,
+    /// Unique within the run, among workers and gates.
+    pub number: usize,
+    /// Gitignore patterns for what a gate slot keeps between checkouts. `None` in an agent's slot.
+    pub keep_only: Option<Vec<String>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Job {
+    /// What to check out first.
+    pub commit: Oid,
+    /// Makes the worktree ready to build.
+    pub setup: Option<String>,
+    pub task: Option<TaskTag>,
+    /// The whole log of the failure to be mended. Commands find it at `$TMPDIR/failure.log`.
+    pub failure_log: Option<String>,
+    pub kind: JobKind,
+}
+
+/// Whom a job is for, as its commands see it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TaskTag {
+    pub id: String,
+    pub attempt: u32,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobKind {
+    Agent(AgentJob),
+    Check(CheckJob),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AgentJob {
+    pub agent: Agent,
+    /// What the agent is told now. `None` goes on where `history` was cut off.
+    pub prompt: Option<String>,
+    /// The conversation so far, since the last [`Entry::Restart`].
+    pub history: Vec<Entry>,
+    /// The commit that the task's diff starts from. The agent sees it as HEAD.
+    pub base: Oid,
+    /// Where the work is saved. The planner's is not kept.
+    pub branch: Option<String>,
+    /// A file that is the job's whole product: saved even if ignored, and never taken from `base`.
+    pub product: Option<String>,
+    pub time_limit: Duration,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Agent {
+    Builtin {
+        model: Model,
+    },
+    /// Any program, run with `sh -c` and given the prompt on stdin.
+    Command {
+        script: String,
+        model: Option<Model>,
+    },
+}
+
+/// All that a worker knows of a model. The address and the key stay with the meter.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Model {
+    pub name: String,
+    pub wire: Wire,
+    pub context_window: Option<u64>,
+    pub max_output: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Wire {
+    Messages,
+    Responses,
+    Chat,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CheckJob {
+    pub commands: Vec<String>,
+    /// A glob for the JUnit files that the commands write.
+    pub results: Option<String>,
+    /// For each command.
+    pub time_limit: Duration,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// The agent ended, and its files are in `commit`.
+    Worked {
+        commit: Oid,
+        ending: Ending,
+    },
+    /// One result for each command. The lead judges them.
+    Checked(Vec<Ran>),
+    SetupFailed(Ran),
+    /// The slot itself failed: git, the disk.
+    Broken(String),
+    Cancelled,
+}
+
+/// Why an agent stopped. It says nothing of whether the work is good.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    /// It considers itself done. `summary` is its last message.
+    Finished {
+        summary: String,
+    },
+    /// The meter refused a call. The meter's own record says why.
+    Refused,
+    /// It can't go on: a limit of steps or time, a rejected request, a program's exit code.
+    GaveUp {
+        why: String,
+    },
+    /// Its program does not exist or can't be run.
+    CouldNotStart {
+        why: String,
+    },
+    Cancelled,
+}
+
+/// The raw result of one command.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ran {
+    pub command: String,
+    pub exit: Exit,
+    /// Stdout and stderr as they were interleaved, with the middle cut out of a huge one.
+    pub output: String,
+    /// The content of each results file that this command wrote.
+    pub reports: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    TimedOut,
+    NotStarted(String),
+}
+
+impl Exit {
+    pub fn is_success(&self) -> bool {
+        *self == Exit::Code(0)
+    }
+}
+
+impl std::fmt::Display for Exit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Exit::Code(code) => write!(f, "exited with code {code}"),
+            Exit::Signal(signal) => write!(f, "was ended by signal {signal}"),
+            Exit::TimedOut => write!(f, "ran out of time"),
+            Exit::NotStarted(why) => write!(f, "could not be started: {why}"),
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! A slot: a worktree that is reused from job to job, and saved before it is ever reset.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use pleach_git::{Ignored, Oid, Repo, Worktree};
+use pleach_locks::FileLock;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::SlotSpec;
+use crate::runner;
+use crate::setup::SetupRecord;
+
+/// Never swept into a commit, even where the project forgot to ignore it.
+const BUILD_OUTPUT: [&str; 9] = [
+    "__pycache__/",
+    "*.pyc",
+    "*.o",
+    "*.egg-info/",
+    ".mypy_cache/",
+    ".pytest_cache/",
+    ".ruff_cache/",
+    ".venv/",
+    "node_modules/",
+];
+
+#[derive(Debug, thiserror::Error)]
+pub enum SlotError {
+    #[error(transparent)]
+    Git(#[from] pleach_git::Error),
+    #[error("{}: {source}", path.display())]
+    Io { path: PathBuf, source: io::Error },
+}
+
+type Result<T> = std::result::Result<T, SlotError>;
+
+/// On disk from the moment that an agent may write, until its files are in a commit.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Unsaved {
+    pub start: Oid,
+    pub branch: Option<String>,
+    pub product: Option<String>,
+}
+
+const UNSAVED: &str = "unsaved.json";
+
+pub(crate) struct Slot {
+    pub spec: SlotSpec,
+    pub repo: Repo,
+    pub worktree: Worktree,
+    tags: Vec<u8>,
+    _lock: FileLock,
+}
+
+/// Saves what a dead worker left in a slot, and ends its processes. Waits for a live one to exit.
+pub fn rescue(repository: &Path, dir: &Path) -> Result<()> {
+    let _lock = take_over(dir)?;
+    let Some(unsaved) = read_record::<Unsaved>(&dir.join(UNSAVED)) else { return Ok(()) };
+    let repo = Repo::at(repository.to_owned());
+    // A worktree that was deleted under us must not be saved as the deletion of every file.
+    if dir.join("tree/.git").exists() {
+        save(&repo, &open_worktree(&repo, dir, &unsaved.start)?, dir, &unsaved)?;
+    }
+    remove_record(&dir.join(UNSAVED))
+}
+
+/// Removes a slot and its registration, once its work is saved.
+pub fn remove(repository: &Path, dir: &Path) -> Result<()> {
+    rescue(repository, dir)?;
+    Worktree::forget(&Repo::at(repository.to_owned()), &worktree_name(dir))?;
+    fs::remove_dir_all(dir).map_err(at(dir))
+}
+
+impl Slot {
+    pub fn open(spec: SlotSpec, first_commit: &Oid) -> Result<Slot> {
+        rescue(&spec.repository, &spec.dir)?;
+        let lock = take_lock(&spec.dir)?;
+        let repo = Repo::at(spec.repository.clone());
+        let worktree = open_worktree(&repo, &spec.dir, first_commit)?;
+        Ok(Slot { tags: repo.tags()?, repo, worktree, spec, _lock: lock })
+    }
+
+    /// Fills the worktree from `commit`, with `head` as the HEAD that commands see.
+    pub fn check_out(&self, commit: &Oid, head: &Oid) -> Result<()> {
+        match &self.spec.keep_only {
+            Some(kept) => self.worktree.reset(commit, Ignored::Remove, kept)?,
+            None => self.worktree.reset(commit, Ignored::Keep, &not_work(&self.spec.dir))?,
+        }
+        let temp = self.spec.dir.join("tmp");
+        _ = fs::remove_dir_all(&temp);
+        fs::create_dir_all(&temp).map_err(at(&temp))?;
+        Ok(self.worktree.enter_view(&self.repo, &self.spec.dir.join("git"), head, &self.tags)?)
+    }
+
+    pub fn mark_unsaved(&self, unsaved: &Unsaved) -> Result<()> {
+        write_record(&self.spec.dir.join(UNSAVED), unsaved)
+    }
+
+    /// Commits the agent's files on its branch. If it changed nothing, that is the starting commit.
+    pub fn save(&self, unsaved: &Unsaved) -> Result<Oid> {
+        let commit = save(&self.repo, &self.worktree, &self.spec.dir, unsaved)?;
+        remove_record(&self.spec.dir.join(UNSAVED))?;
+        Ok(commit)
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        _ = self.worktree.leave_view();
+    }
+}
+
+fn save(repo: &Repo, worktree: &Worktree, dir: &Path, unsaved: &Unsaved) -> Result<Oid> {
+    let Unsaved { start, branch, product } = unsaved;
+    let tree = worktree.snapshot(&not_work(dir), product.as_deref())?;
+    if tree == repo.tree_of(start)? {
+        return Ok(start.clone());
+    }
+    let commit = repo.commit(&tree, &[start], "Save work in progress")?;
+    let Some(branch) = branch else { return Ok(commit) };
+    match repo.branch_tip(branch)? {
+        Some(tip) if repo.tree_of(&tip)? == tree && repo.contains(&tip, start)? => return Ok(tip),
+        // The task went on elsewhere, or a person took it over. Neither's work may be overwritten.
+        Some(tip) if !repo.contains(start, &tip)? => {
+            repo.set_branch(&format!("{branch}.rescued-{}", commit.short()), &commit)?;
+        }
+        _ => repo.set_branch(branch, &commit)?,
+    }
+    Ok(commit)
+}
+
+/// Gitignore patterns for the untracked files that builds and set-up made, not the agent.
+fn not_work(dir: &Path) -> Vec<String> {
+    let cargo_output = dir.join("tree/target/CACHEDIR.TAG").exists().then_some("/target/");
+    let patterns = BUILD_OUTPUT.into_iter().chain(cargo_output).map(str::to_owned);
+    patterns.chain(SetupRecord::read(dir).iter().flat_map(SetupRecord::patterns)).collect()
+}
+
+fn take_lock(dir: &Path) -> Result<FileLock> {
+    FileLock::wait(&dir.join("lock")).map_err(at(dir))
+}
+
+fn take_over(dir: &Path) -> Result<FileLock> {
+    let lock = take_lock(dir)?;
+    runner::end_strays(dir);
+    Ok(lock)
+}
+
+fn open_worktree(repo: &Repo, dir: &Path, commit: &Oid) -> Result<Worktree> {
+    Ok(Worktree::open(repo, &worktree_name(dir), &dir.join("tree"), commit)?)
+}
+
+fn worktree_name(dir: &Path) -> String {
+    format!("pleach-{}", dir.file_name().unwrap_or_default().display())
+}
+
+pub(crate) fn read_record<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
+}
+
+pub(crate) fn write_record(path: &Path, record: &impl Serialize) -> Result<()> {
+    serde_json::to_vec(record)
+        .map_err(io::Error::from)
+        .and_then(|json| fs::write(path, json))
+        .map_err(at(path))
+}
+
+pub(crate) fn remove_record(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(at(path)(error)),
+        _ => Ok(()),
+    }
+}
+
+fn at(path: &Path) -> impl FnOnce(io::Error) -> SlotError {
+    move |source| SlotError::Io { path: path.to_owned(), source }
+}
