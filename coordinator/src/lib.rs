@@ -1,1 +1,18 @@
 //! The lead of a pleach run: settings, plan, scheduler, merge queue and journal.
+//!
+//! [`core`] decides, [`journal`] records, and [`lead`] acts. Nothing here prints, or knows how a
+//! model is spoken to.
+
+pub mod amount;
+pub mod core;
+pub mod home;
+pub mod journal;
+pub mod lead;
+pub mod plan;
+mod problem;
+pub mod settings;
+pub mod text;
+pub mod transcript;
+mod verdict;
+
+pub use problem::{Problem, Result};

@@ -1,0 +1,104 @@
+//! Which task starts, and what becomes of one that has reported.
+
+use crate::core::{Event, Phase, Reason, ReasonCode, Report, Setback, State, Step, Task};
+
+/// A lost process or slot costs no attempt, until it has happened this often in a row.
+const FREE_LOSSES: u32 = 3;
+
+/// How often one attempt's failure is put down to known flakes.
+const FREE_FLAKES: u32 = 2;
+
+/// Decisions that start no effect, or that follow on in a slot which is busy anyway.
+pub(super) fn settle(state: &State) -> Option<Event> {
+    if let Some((task, report)) = state.board.first_report() {
+        return Some(after_report(state, task, report));
+    }
+    if let Some((task, cause)) = state.board.first_doomed() {
+        let text = format!("it comes after {}, which did not land", cause.spec.id);
+        return Some(stop(task, Reason::new(ReasonCode::DependencyFailed, text)));
+    }
+    state.board.suspects().find_map(|task| after_suspicion(state, task))
+}
+
+/// The ready tasks that only a slot or a lock could keep from starting.
+pub(super) fn startable(state: &State) -> impl Iterator<Item = &Task> {
+    let may_start = state.queue.score.is_some() && !state.run.plan_only;
+    let ready = state.board.ready().take_while(move |_| may_start);
+    ready.filter(|task| task.next != Step::Agent || state.halted.is_none())
+}
+
+pub(super) fn start(state: &State) -> Option<Event> {
+    if let Some(limit) = state.run_cap_hit
+        && let Some(task) = startable(state).find(|task| task.next == Step::Agent)
+    {
+        return Some(stop(task, state.describe_cap(limit, &task.spec.id)));
+    }
+    let workers = state.terms.limits.workers;
+    state.board.free_slot(workers, None)?;
+    let task = startable(state).find(|task| state.board.lock_in_the_way(task).is_none())?;
+    let slot = state.board.free_slot(workers, task.last_slot)?;
+    Some(Event::Started { task: task.spec.id.clone(), slot, step: task.next })
+}
+
+fn after_report(state: &State, task: &Task, report: &Report) -> Event {
+    let id = task.spec.id.clone();
+    let lost = match (report, &task.phase) {
+        (Report::Passed { .. }, _) => return Event::Queued { task: id },
+        (Report::Worked { .. }, &Phase::Working { slot }) if state.wants_worker(&id) => {
+            return Event::Started { task: id, slot, step: Step::Check };
+        }
+        (Report::Worked { .. }, _) => return Event::Excused { task: id },
+        (Report::Setback(setback), _) if setback.doubts_target => {
+            return Event::Suspected { task: id };
+        }
+        (Report::Setback(setback), _) => return blame(state, task, setback),
+        (Report::CutShort, _) => "its agent was cut short",
+        (Report::Lost(why), _) => why,
+    };
+    if let Some(reason) = state.cap_reason(&id) {
+        stop(task, reason)
+    } else if !state.wants_worker(&id) || task.losses_in_a_row < FREE_LOSSES {
+        Event::Excused { task: id }
+    } else if has_attempts_left(state, task) {
+        Event::SentBack { task: id, costs_attempt: true }
+    } else {
+        stop(task, Reason::new(ReasonCode::WorkerLost, lost))
+    }
+}
+
+/// A suspect waits until the target has been seen to pass since its own failure.
+fn after_suspicion(state: &State, task: &Task) -> Option<Event> {
+    let (Phase::Suspected { red }, Some(setback)) = (&task.phase, &task.setback) else {
+        return None;
+    };
+    if state.queue.tip_passed_at < *red || state.queue.flaked.is_some() {
+        return None;
+    }
+    let all_flaky = !setback.names.is_empty()
+        && setback.names.iter().all(|test| state.flakes.contains_key(test));
+    Some(if all_flaky && setback.doubts_target && task.excuses < FREE_FLAKES {
+        Event::Excused { task: task.spec.id.clone() }
+    } else {
+        blame(state, task, setback)
+    })
+}
+
+fn blame(state: &State, task: &Task, setback: &Setback) -> Event {
+    let send_back = |costs_attempt| Event::SentBack { task: task.spec.id.clone(), costs_attempt };
+    let is_first = !task.warned.contains(&setback.code);
+    match setback.code {
+        ReasonCode::Conflict | ReasonCode::TestsVanished if is_first => send_back(false),
+        code if has_attempts_left(state, task) && (is_first || !code.can_be_approved()) => {
+            send_back(true)
+        }
+        _ => stop(task, setback.reason()),
+    }
+}
+
+fn has_attempts_left(state: &State, task: &Task) -> bool {
+    task.failures + 1 < state.terms.limits.attempts
+}
+
+fn stop(task: &Task, reason: Reason) -> Event {
+    Event::Stopped { task: task.spec.id.clone(), reason }
+}

@@ -1,0 +1,20 @@
+//! The pure core. [`State`] is a fold over [`Event`]s, and [`decide`] names the next one.
+//!
+//! An event is either a fact that an effect reports, or a decision. The lead journals a decision,
+//! folds it, and only then starts its effect. Nothing here touches git, a process or the clock.
+
+mod board;
+mod decide;
+mod event;
+mod queue;
+mod reason;
+mod state;
+mod task;
+
+pub use board::Board;
+pub use decide::decide;
+pub use event::*;
+pub use queue::{Batch, Queue};
+pub use reason::{Reason, ReasonCode, TaskState};
+pub use state::{Planning, State};
+pub use task::{Phase, Task};

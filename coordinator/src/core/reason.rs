@@ -1,0 +1,128 @@
+//! Why a task or a run stands still.
+
+use pleach_meter::{Halt, Limit};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reason {
+    pub code: ReasonCode,
+    /// For people.
+    pub text: String,
+}
+
+impl Reason {
+    pub fn new(code: ReasonCode, text: impl Into<String>) -> Reason {
+        Reason { code, text: text.into() }
+    }
+}
+
+/// For programs. These names are in `status --json` and in the journal, and never change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReasonCode {
+    // A task's work was turned down.
+    NoChange,
+    AgentFailed,
+    WorkerLost,
+    CheckFailed,
+    GateFailed,
+    Conflict,
+    ConflictMarkers,
+    TestsVanished,
+    // A task needs a person.
+    TestsEdited,
+    ProtectedFile,
+    CheckoutInTheWay,
+    // A cap was reached.
+    WorkerTokens,
+    WorkerUsd,
+    RunTokens,
+    RunUsd,
+    // A task waits, or will never start.
+    WaitsForTask,
+    WaitsForLock,
+    WaitsForSlot,
+    DependencyFailed,
+    // The run can't go on.
+    TargetRed,
+    CouldNotRun,
+    GitFailed,
+    NoPlan,
+    BadKey,
+    NoCredit,
+    Quota,
+    Overspent,
+    ProviderUnreachable,
+    UnknownModel,
+}
+
+/// A task's state, as users know it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskState {
+    Waiting,
+    Working,
+    Queued,
+    Landed,
+    Held,
+    Capped,
+    Failed,
+    Skipped,
+}
+
+impl TaskState {
+    pub fn name(self) -> &'static str {
+        match self {
+            TaskState::Waiting => "waiting",
+            TaskState::Working => "working",
+            TaskState::Queued => "queued",
+            TaskState::Landed => "landed",
+            TaskState::Held => "held",
+            TaskState::Capped => "capped",
+            TaskState::Failed => "failed",
+            TaskState::Skipped => "skipped",
+        }
+    }
+}
+
+impl ReasonCode {
+    /// The state of a task that stops for this reason.
+    pub fn task_state(self) -> TaskState {
+        use ReasonCode::*;
+        match self {
+            TestsEdited | ProtectedFile | CheckoutInTheWay => TaskState::Held,
+            WorkerTokens | WorkerUsd | RunTokens | RunUsd => TaskState::Capped,
+            DependencyFailed => TaskState::Skipped,
+            _ => TaskState::Failed,
+        }
+    }
+
+    /// Whether a person can allow the edit that was refused for this reason.
+    pub fn can_be_approved(self) -> bool {
+        matches!(self, ReasonCode::TestsEdited | ReasonCode::ProtectedFile)
+    }
+}
+
+impl From<Limit> for ReasonCode {
+    fn from(limit: Limit) -> ReasonCode {
+        match limit {
+            Limit::WorkerTokens => ReasonCode::WorkerTokens,
+            Limit::WorkerUsd => ReasonCode::WorkerUsd,
+            Limit::RunTokens => ReasonCode::RunTokens,
+            Limit::RunUsd => ReasonCode::RunUsd,
+        }
+    }
+}
+
+impl From<Halt> for ReasonCode {
+    fn from(halt: Halt) -> ReasonCode {
+        match halt {
+            Halt::BadKey => ReasonCode::BadKey,
+            Halt::NoCredit => ReasonCode::NoCredit,
+            Halt::Quota => ReasonCode::Quota,
+            Halt::Overspent => ReasonCode::Overspent,
+            Halt::Unreachable => ReasonCode::ProviderUnreachable,
+            Halt::UnknownModel => ReasonCode::UnknownModel,
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! One task, as the run knows it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use pleach_git::Oid;
+use pleach_locks::PathPattern;
+use serde::{Deserialize, Serialize};
+
+use super::{Reason, ReasonCode, Report, Setback, Step, TaskState, Work};
+use crate::plan::TaskSpec;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Phase {
+    #[default]
+    Waiting,
+    Working {
+        slot: usize,
+    },
+    Queued,
+    /// Its tests failed, and the target is being checked. `red` is the number of the failed test.
+    Suspected {
+        red: u64,
+    },
+    Landed {
+        commit: Oid,
+    },
+    Stopped(Reason),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Task {
+    pub spec: Arc<TaskSpec>,
+    pub phase: Phase,
+    pub next: Step,
+    /// The number of the current or last attempt.
+    pub attempts: u32,
+    /// Attempts that ended badly.
+    pub failures: u32,
+    pub base: Option<Oid>,
+    /// What passed the own check. The queue lands this commit, wherever the branch has gone since.
+    pub work: Option<Work>,
+    /// The agent's last word.
+    pub summary: String,
+    pub setback: Option<Setback>,
+    /// Edits and vanished tests that are allowed.
+    pub waived: BTreeSet<String>,
+    /// The agent whose conversation the transcript holds.
+    pub agent: Option<String>,
+    /// Whether that conversation has been told of the latest setback.
+    pub briefed: bool,
+    /// Its own paths, and those that it claimed since.
+    pub paths: Vec<PathPattern>,
+    pub(super) report: Option<Report>,
+    /// The kinds of setback that it has been sent back for.
+    pub(super) warned: BTreeSet<ReasonCode>,
+    pub(super) losses_in_a_row: u32,
+    pub(super) excuses: u32,
+    pub(super) last_slot: Option<usize>,
+    /// The length of the longest chain of tasks that starts with it.
+    pub(super) height: usize,
+    pub(super) unlanded_prerequisites: usize,
+    pub(super) dependents: Vec<usize>,
+}
+
+impl Task {
+    pub fn state(&self) -> TaskState {
+        match &self.phase {
+            Phase::Waiting => TaskState::Waiting,
+            Phase::Working { .. } => TaskState::Working,
+            Phase::Queued | Phase::Suspected { .. } => TaskState::Queued,
+            Phase::Landed { .. } => TaskState::Landed,
+            Phase::Stopped(reason) => reason.code.task_state(),
+        }
+    }
+
+    /// The files of the conflict that it is mending.
+    pub(super) fn contested(&self) -> &[String] {
+        match &self.setback {
+            Some(setback) if setback.code == ReasonCode::Conflict => &setback.names,
+            _ => &[],
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! A run's journal: its events in SQLite, and a snapshot that saves folding them all.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use rusqlite::{Connection, OpenFlags, OptionalExtension};
+
+use crate::core::{Event, Run, State};
+use crate::{Problem, Result};
+
+/// The format of the events. A later release must open every earlier one.
+const VERSION: i64 = 1;
+
+/// A snapshot is only a cache, and only the release that wrote it reads it.
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
+
+/// Snapshots grow with the tasks, so they are spaced to cost the same for each event.
+const FEWEST_EVENTS_PER_SNAPSHOT: i64 = 500;
+
+const SCHEMA: &str = "
+    CREATE TABLE events (number INTEGER PRIMARY KEY, at INTEGER NOT NULL, event TEXT NOT NULL);
+    CREATE TABLE snapshot (number INTEGER NOT NULL, release TEXT NOT NULL, state TEXT NOT NULL);";
+
+pub struct Journal {
+    db: Connection,
+    path: PathBuf,
+    state: State,
+    /// The last event that `state` holds, and the last that the snapshot does.
+    folded: i64,
+    snapshotted: i64,
+}
+
+/// Milliseconds since 1970.
+pub fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64)
+}
+
+impl Journal {
+    /// Writes a new journal. It appears whole, with its first events, or not at all.
+    pub(crate) fn create(path: &Path, run: Run, first: &[Event]) -> Result<Journal> {
+        let draft = path.with_extension("draft");
+        let write = || {
+            let db = Connection::open(&draft)?;
+            db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; BEGIN")?;
+            db.execute_batch(&format!("{SCHEMA} PRAGMA user_version = {VERSION}"))?;
+            for event in [Event::RunStarted(run)].iter().chain(first) {
+                insert(&db, now(), event)?;
+            }
+            db.execute_batch("COMMIT")?;
+            db.close().map_err(|(_, error)| error)
+        };
+        write().map_err(failed(path))?;
+        std::fs::rename(&draft, path).map_err(Problem::at(path))?;
+        Journal::open(path)
+    }
+
+    /// Reads a journal up to its last event. That needs no lead, and holds none up.
+    pub fn open(path: &Path) -> Result<Journal> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let db = Connection::open_with_flags(path, flags).map_err(failed(path))?;
+        db.busy_timeout(Duration::from_secs(30)).map_err(failed(path))?;
+        let version: i64 =
+            db.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(failed(path))?;
+        if version > VERSION {
+            let cause =
+                format!("{} was written by a newer pleach (format {version})", path.display());
+            return Err(Problem::new(cause, "Upgrade pleach to open it."));
+        }
+        db.pragma_update(None, "synchronous", "NORMAL").map_err(failed(path))?;
+        let (folded, state) = starting_point(&db).map_err(failed(path))?;
+        let mut journal = Journal { db, path: path.to_owned(), state, folded, snapshotted: folded };
+        journal.catch_up(|_, _| {})?;
+        Ok(journal)
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn into_state(self) -> State {
+        self.state
+    }
+
+    /// Folds in what other processes have written since, and shows each event to `seen`.
+    pub fn catch_up(&mut self, mut seen: impl FnMut(&Event, &State)) -> Result<()> {
+        let mut fold = || {
+            let sql = "SELECT number, at, event FROM events WHERE number > ? ORDER BY number";
+            let mut statement = self.db.prepare_cached(sql)?;
+            let mut rows = statement.query([self.folded])?;
+            while let Some(row) = rows.next()? {
+                let event = from_json(row, 2)?;
+                self.state.apply(row.get::<_, i64>(1)? as u64, &event);
+                self.folded = row.get(0)?;
+                seen(&event, &self.state);
+            }
+            Ok(())
+        };
+        fold().map_err(failed(&self.path))
+    }
+
+    /// Starts a transaction. No other process can write until [`Journal::commit`].
+    pub(crate) fn begin(&mut self, seen: impl FnMut(&Event, &State)) -> Result<()> {
+        self.db.execute_batch("BEGIN IMMEDIATE").map_err(failed(&self.path))?;
+        self.catch_up(seen)
+    }
+
+    /// Appends and folds an event. Nothing may act on it before the commit.
+    pub(crate) fn record(&mut self, event: &Event) -> Result<()> {
+        let at = now();
+        self.folded = insert(&self.db, at, event).map_err(failed(&self.path))?;
+        self.state.apply(at, event);
+        Ok(())
+    }
+
+    pub(crate) fn commit(&mut self) -> Result<()> {
+        let spacing = FEWEST_EVENTS_PER_SNAPSHOT.max(self.state.board.tasks().len() as i64);
+        if self.folded - self.snapshotted >= spacing {
+            self.write_snapshot().map_err(failed(&self.path))?;
+        }
+        self.db.execute_batch("COMMIT").map_err(failed(&self.path))
+    }
+
+    fn write_snapshot(&mut self) -> rusqlite::Result<()> {
+        self.db.execute("DELETE FROM snapshot", [])?;
+        self.db.execute(
+            "INSERT INTO snapshot VALUES (?, ?, ?)",
+            (self.folded, RELEASE, to_json(&self.state)?),
+        )?;
+        self.snapshotted = self.folded;
+        Ok(())
+    }
+}
+
+/// The snapshot if it can be used, else the state after the first event.
+fn starting_point(db: &Connection) -> rusqlite::Result<(i64, State)> {
+    let sql = "SELECT number, state FROM snapshot WHERE release = ?";
+    if let Ok(Some(snapshot)) =
+        db.query_row(sql, [RELEASE], |row| Ok((row.get(0)?, from_json(row, 1)?))).optional()
+    {
+        return Ok(snapshot);
+    }
+    db.query_row("SELECT number, at, event FROM events ORDER BY number LIMIT 1", [], |row| {
+        match from_json(row, 2)? {
+            Event::RunStarted(run) => {
+                Ok((row.get(0)?, State::new(run, row.get::<_, i64>(1)? as u64)))
+            }
+            _ => Err(rusqlite::Error::QueryReturnedNoRows),
+        }
+    })
+}
+
+fn insert(db: &Connection, at: u64, event: &Event) -> rusqlite::Result<i64> {
+    db.prepare_cached("INSERT INTO events (at, event) VALUES (?, ?)")?
+        .insert((at as i64, to_json(event)?))
+}
+
+fn to_json(value: &impl serde::Serialize) -> rusqlite::Result<String> {
+    serde_json::to_string(value)
+        .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
+}
+
+fn from_json<T: serde::de::DeserializeOwned>(
+    row: &rusqlite::Row,
+    column: usize,
+) -> rusqlite::Result<T> {
+    serde_json::from_str(row.get_ref(column)?.as_str()?).map_err(|error| {
+        rusqlite::Error::FromSqlConversionFailure(column, rusqlite::types::Type::Text, error.into())
+    })
+}
+
+fn failed(path: &Path) -> impl FnOnce(rusqlite::Error) -> Problem {
+    move |error| {
+        let mend = match error.sqlite_error_code() {
+            Some(rusqlite::ErrorCode::DiskFull) => {
+                "Free some disk space, then run `pleach resume`."
+            }
+            _ => "Each task's work is safe on its branch: see `git branch --list 'pleach*'`.",
+        };
+        Problem::new(format!("the journal {} failed: {error}", path.display()), mend)
+    }
+}

@@ -1,0 +1,199 @@
+//! A task's two steps in a worker's slot: the agent's go, and its own check.
+
+use std::sync::Arc;
+
+use pleach_git::{Oid, Repo};
+use pleach_prompts::lead::Setback as Words;
+use pleach_worker::protocol::{AgentJob, Ending, Entry, Job, JobKind, Outcome, TaskTag};
+use tokio_util::sync::CancellationToken;
+
+use super::briefing::Briefing;
+use super::check::Trial;
+use super::context::{Context, blocking};
+use super::pool::Slot;
+use super::session::{self, Client};
+use crate::core::{Event, Limits, ReasonCode, Report, Rule, Setback, State, Task, Verdict, Work};
+use crate::text::{clip, tail};
+use crate::transcript::Transcript;
+use crate::{Problem, Result, verdict};
+
+/// What a step needs to know, as it stood when the step was decided.
+pub(super) struct Assignment {
+    pub task: Task,
+    pub slot: Slot,
+    pub branch: String,
+    pub tip: Oid,
+    pub goal: Option<String>,
+    pub rule: Rule,
+    pub limits: Limits,
+    /// The others who hold paths, each with a list of them.
+    pub neighbours: Vec<(String, String)>,
+}
+
+/// The work on a task's branch, if there is any.
+pub fn saved_work(
+    repo: &Repo,
+    branch: &str,
+    recorded_base: Option<&Oid>,
+    tip: &Oid,
+) -> Result<Option<Work>> {
+    let Some(commit) = repo.branch_tip(branch)? else { return Ok(None) };
+    // The branch may have been brought up to date since its base was recorded, by us or by a person.
+    let base = match (recorded_base, repo.merge_base(&commit, tip)?) {
+        (Some(recorded), Some(shared))
+            if !repo.contains(&shared, recorded)? && repo.contains(&commit, recorded)? =>
+        {
+            recorded.clone()
+        }
+        (recorded, shared) => shared.or(recorded.cloned()).unwrap_or_else(|| tip.clone()),
+    };
+    Ok(Some(Work { base, commit }))
+}
+
+impl Assignment {
+    pub fn new(state: &State, task: &str, slot: usize) -> Option<Assignment> {
+        let others = state
+            .board
+            .holding()
+            .filter(|other| *other.spec.id != *task && !other.paths.is_empty());
+        let paths = |other: &Task| {
+            other.paths.iter().take(8).map(|path| path.as_str()).collect::<Vec<_>>().join(", ")
+        };
+        Some(Assignment {
+            task: state.board.get(task)?.clone(),
+            slot: Slot::Worker(slot),
+            branch: state.branch(task),
+            tip: state.queue.tip.clone(),
+            goal: state.run.goal.clone(),
+            rule: state.terms.rule.clone(),
+            limits: state.terms.limits.clone(),
+            neighbours: others
+                .take(16)
+                .map(|other| (other.spec.id.to_string(), paths(other)))
+                .collect(),
+        })
+    }
+
+    pub async fn work(self, context: Arc<Context>, cancel: CancellationToken) -> Event {
+        self.report(self.run_agent(&context, &cancel).await)
+    }
+
+    pub async fn check(self, context: Arc<Context>, cancel: CancellationToken) -> Event {
+        self.report(self.run_check(&context, &cancel).await)
+    }
+
+    pub fn saved_work(&self, repo: &Repo) -> Result<Option<Work>> {
+        saved_work(repo, &self.branch, self.task.base.as_ref(), &self.tip)
+    }
+
+    pub fn tag(&self) -> TaskTag {
+        TaskTag { id: self.task.spec.id.to_string(), attempt: self.task.attempts }
+    }
+
+    /// The worker's own check: the quick tests, then the task's `check`.
+    pub fn commands(&self) -> Vec<String> {
+        let tests = self.rule.quick.as_ref().or(self.rule.test.as_ref());
+        let mut commands: Vec<_> =
+            tests.into_iter().chain(&self.task.spec.check).cloned().collect();
+        commands.dedup();
+        commands
+    }
+
+    fn report(&self, report: Result<Report>) -> Event {
+        let report = report.unwrap_or_else(|problem| Report::Lost(problem.cause));
+        Event::Reported { task: self.task.spec.id.clone(), report }
+    }
+
+    async fn run_agent(
+        &self,
+        context: &Arc<Context>,
+        cancel: &CancellationToken,
+    ) -> Result<Report> {
+        let id = &self.task.spec.id;
+        let Briefing { start, prompt, history } = blocking(|| Briefing::prepare(self, context))?;
+        let path = context.files.transcript(id);
+        let mut transcript = Transcript::open(&path).map_err(Problem::at(&path))?;
+        if history.is_empty() {
+            transcript.append(&Entry::Restart).map_err(Problem::at(&path))?;
+        }
+        let briefed = Event::Briefed {
+            task: id.clone(),
+            base: start.base.clone(),
+            agent: context.agent.identity(),
+        };
+        let client =
+            Client { id: id.clone(), transcript: Some(transcript), on_prompt: Some(briefed) };
+        let log = self.task.setback.as_ref().and_then(|setback| setback.log.as_ref());
+        let job = Job {
+            commit: start.commit,
+            setup: self.rule.setup.clone(),
+            task: Some(self.tag()),
+            failure_log: log.and_then(|log| std::fs::read_to_string(context.files.log(log)).ok()),
+            kind: JobKind::Agent(AgentJob {
+                agent: context.agent.agent.clone(),
+                prompt,
+                history,
+                base: start.base,
+                branch: Some(self.branch.clone()),
+                product: None,
+                time_limit: context.settings.attempt_time(),
+            }),
+        };
+        context.meter.set_cap(id, self.limits.worker_cap);
+        Ok(
+            match session::run(context, self.slot, job, Some(client), cancel)
+                .await
+                .map_err(Problem::plain)?
+            {
+                Outcome::Worked { ending: Ending::Finished { summary }, .. } => {
+                    Report::Worked { summary: clip(&summary, 2000) }
+                }
+                Outcome::Worked {
+                    ending: Ending::GaveUp { why } | Ending::CouldNotStart { why },
+                    ..
+                } => {
+                    let summary = clip(&why.split_whitespace().collect::<Vec<_>>().join(" "), 300);
+                    Report::Setback(Setback::new(
+                        ReasonCode::AgentFailed,
+                        summary,
+                        Words::GaveUp { why: &clip(&why, 4000) },
+                    ))
+                }
+                Outcome::SetupFailed(ran) => Report::Lost(format!(
+                    "set-up `{}` {}: {}",
+                    ran.command,
+                    ran.exit,
+                    tail(&ran.output, 200)
+                )),
+                _ => Report::CutShort,
+            },
+        )
+    }
+
+    async fn run_check(
+        &self,
+        context: &Arc<Context>,
+        cancel: &CancellationToken,
+    ) -> Result<Report> {
+        let nothing = || Work { base: self.tip.clone(), commit: self.tip.clone() };
+        let work = blocking(|| self.saved_work(&context.repo))?.unwrap_or_else(nothing);
+        if let Some(setback) = blocking(|| verdict::inspect(&context.repo, &work))? {
+            return Ok(Report::Setback(setback));
+        }
+        let trial = Trial::own_check(self, &work);
+        let (mut flaked, mut reruns) = (None, self.limits.reruns);
+        loop {
+            match trial.run(context, cancel).await? {
+                None => return Ok(Report::CutShort),
+                Some(Verdict::Pass(_)) => return Ok(Report::Passed { work, flaked }),
+                // A rerun is cheaper than a model's search for a bug that is not there.
+                Some(Verdict::Fail(setback)) if setback.doubts_target && reruns > 0 => {
+                    (flaked, reruns) = (Some(setback.names), reruns - 1);
+                }
+                Some(Verdict::Fail(setback) | Verdict::CouldNotRun(setback)) => {
+                    return Ok(Report::Setback(setback));
+                }
+            }
+        }
+    }
+}

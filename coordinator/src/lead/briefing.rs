@@ -1,0 +1,116 @@
+//! What an agent is given for its next go: which files, which conversation, and which words.
+
+use pleach_git::{Merge, Repo};
+use pleach_prompts::lead as words;
+use pleach_worker::protocol::Entry;
+
+use super::attempt::Assignment;
+use super::context::Context;
+use crate::core::{ReasonCode, Work};
+use crate::text::clip;
+use crate::{Result, transcript};
+
+/// A conversation that has failed this often is more likely to mislead than to help.
+const FAILURES_BEFORE_FRESH_START: u32 = 2;
+
+const MOST_DIFF_CHARACTERS: usize = 16_000;
+const MOST_GOAL_CHARACTERS: usize = 8_000;
+
+pub(super) struct Briefing {
+    pub start: Work,
+    /// `None` goes on where the conversation was cut off.
+    pub prompt: Option<String>,
+    /// Empty for a new conversation.
+    pub history: Vec<Entry>,
+}
+
+/// A merge of the tip into a task's work.
+struct Update {
+    merge: Merge,
+    their_intent: Vec<String>,
+}
+
+impl Briefing {
+    pub fn prepare(assignment: &Assignment, context: &Context) -> Result<Briefing> {
+        let Assignment { task, tip, .. } = assignment;
+        let (repo, agent) = (&context.repo, &context.agent);
+        let mut start = assignment
+            .saved_work(repo)?
+            .unwrap_or_else(|| Work { base: tip.clone(), commit: tip.clone() });
+        let news = task.setback.as_ref().filter(|_| !task.briefed);
+        let update = (news.is_some() && start.base != *tip)
+            .then(|| bring_up_to_date(repo, assignment, &mut start));
+        let comeback = comeback(assignment, update.transpose()?.as_ref());
+
+        let is_spent = news.is_some_and(|setback| match setback.code {
+            ReasonCode::AgentFailed => true,
+            ReasonCode::Conflict => false,
+            _ => task.failures >= FAILURES_BEFORE_FRESH_START,
+        });
+        if agent.remembers() && task.agent == Some(agent.identity()) && !is_spent {
+            let history = transcript::conversation(&context.files.transcript(&task.spec.id));
+            if history.iter().any(|entry| matches!(entry, Entry::Prompt { .. })) {
+                return Ok(Briefing {
+                    start,
+                    prompt: comeback.filter(|_| news.is_some()),
+                    history,
+                });
+            }
+        }
+        let diff = (start.commit != start.base)
+            .then(|| repo.diff(&start.base, &start.commit, &[]))
+            .transpose()?;
+        let prompt = std::iter::once(whole_task(assignment, diff))
+            .chain(comeback)
+            .collect::<Vec<_>>()
+            .join("\n\n");
+        Ok(Briefing { start, prompt: Some(prompt), history: Vec::new() })
+    }
+}
+
+/// A task that comes back must see what it clashed with, so the tip is merged in, conflicts and all.
+fn bring_up_to_date(repo: &Repo, assignment: &Assignment, work: &mut Work) -> Result<Update> {
+    let Assignment { tip, branch, .. } = assignment;
+    let merge = repo.replay(&work.base, &work.commit, tip)?;
+    let their_intent = if merge.is_clean {
+        Vec::new()
+    } else {
+        repo.messages(&work.base, tip, &merge.conflicts, 4)?
+    };
+    let commit = repo.commit(&merge.tree, &[&work.commit, tip], "Merge what has landed")?;
+    repo.set_branch(branch, &commit)?;
+    *work = Work { base: tip.clone(), commit };
+    Ok(Update {
+        merge,
+        their_intent: their_intent.iter().map(|message| clip(message, 1500)).collect(),
+    })
+}
+
+fn whole_task(assignment: &Assignment, diff: Option<String>) -> String {
+    let spec = &assignment.task.spec;
+    let words = words::Task {
+        id: &spec.id,
+        title: &spec.title(),
+        prompt: spec.prompt.trim(),
+        goal: None,
+        commands: &assignment.commands(),
+        paths: &spec.paths.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        neighbours: &assignment.neighbours,
+        earlier_work: None,
+    };
+    let goal = assignment.goal.as_ref().map(|goal| clip(goal.trim(), MOST_GOAL_CHARACTERS));
+    let diff = diff.filter(|diff| !diff.is_empty()).map(|diff| clip(&diff, MOST_DIFF_CHARACTERS));
+    words::Task { goal: goal.as_deref(), earlier_work: diff.as_deref(), ..words }.to_string()
+}
+
+fn comeback(assignment: &Assignment, update: Option<&Update>) -> Option<String> {
+    let words = words::Comeback {
+        setback: &assignment.task.setback.as_ref()?.detail,
+        updated: update.is_some(),
+        conflicts: update
+            .map_or(&[], |update| &update.merge.notes[..update.merge.notes.len().min(30)]),
+        their_intent: update.map_or(&[], |update| &update.their_intent),
+        is_last_attempt: assignment.task.attempts >= assignment.limits.attempts,
+    };
+    Some(words.to_string())
+}

@@ -1,0 +1,67 @@
+//! What every effect shares.
+
+use std::path::PathBuf;
+
+use crossbeam::channel::Sender;
+use pleach_git::Repo;
+use pleach_meter::Meter;
+use pleach_worker::protocol::Holder;
+use tokio::sync::oneshot;
+
+use super::Confirm;
+use super::pool::Pool;
+use crate::Problem;
+use crate::core::{Event, TaskId};
+use crate::home::RunFiles;
+use crate::settings::{AgentChoice, Settings};
+
+pub(super) struct Context {
+    pub repo: Repo,
+    pub files: RunFiles,
+    pub slots: PathBuf,
+    pub settings: Settings,
+    pub agent: AgentChoice,
+    pub signs_commits: bool,
+    pub confirm: Option<Confirm>,
+    pub meter: Meter,
+    pub pool: Pool,
+    pub inbox: Inbox,
+}
+
+/// All that can reach the thread that owns the journal.
+pub(super) enum Input {
+    /// The sender, if any, is told once the fact is safe in the journal.
+    Fact(Event, Option<oneshot::Sender<()>>),
+    Claim(ClaimRequest),
+    /// Something outside may have changed.
+    Wake,
+    Signal,
+    Failed(Problem),
+}
+
+pub(super) struct ClaimRequest {
+    pub task: TaskId,
+    pub paths: Vec<String>,
+    /// Whether to take the paths, or only to name their holders.
+    pub take: bool,
+    pub answer: oneshot::Sender<Result<Vec<Holder>, String>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Inbox(pub Sender<Input>);
+
+impl Inbox {
+    pub fn send(&self, input: Input) {
+        // The receiver goes only when the run is over.
+        _ = self.0.send(input);
+    }
+
+    pub fn report(&self, fact: Event) {
+        self.send(Input::Fact(fact, None));
+    }
+}
+
+/// Runs git or file work from an effect, without holding up the other effects.
+pub(super) fn blocking<T>(work: impl FnOnce() -> T) -> T {
+    tokio::task::block_in_place(work)
+}

@@ -1,0 +1,59 @@
+//! The lead: the process that owns a run.
+//!
+//! One thread owns the journal. It records what effects report, asks the core what follows, commits,
+//! and only then starts the effects of those decisions. Effects run as tokio tasks.
+
+mod attempt;
+mod briefing;
+mod check;
+mod claims;
+mod context;
+mod dispatch;
+mod landing;
+mod planner;
+mod pool;
+mod preflight;
+mod session;
+mod start;
+
+use std::path::PathBuf;
+
+use crate::core::{Event, State};
+use crate::plan::Plan;
+use crate::settings::{AgentChoice, Layer};
+
+pub use attempt::saved_work;
+pub use start::Lead;
+
+/// What the user asked for.
+pub struct Request {
+    /// Any folder in the repository.
+    pub dir: PathBuf,
+    pub flags: Layer,
+    /// The target branch, if not the current one.
+    pub into: Option<String>,
+    pub order: Order,
+    /// Asks whether a planner's plan may run. It may block.
+    pub confirm: Option<Confirm>,
+    /// For the demo, which the user's own agents, keys and caps must not reach.
+    pub ignores_user_file: bool,
+}
+
+pub type Confirm = fn(&Plan) -> bool;
+
+pub enum Order {
+    Goal(String),
+    Plan(Plan),
+    /// Ends with the plan.
+    PlanOnly(String),
+    Resume,
+}
+
+/// Whoever shows the run to the user.
+pub trait Observer {
+    /// Called once, before anything is spent.
+    fn starting(&mut self, state: &State, agent: &AgentChoice, notes: &[String]);
+
+    /// Called for each event, with the state that follows it.
+    fn event(&mut self, event: &Event, state: &State);
+}

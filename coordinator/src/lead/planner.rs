@@ -1,0 +1,163 @@
+//! The planner: a worker whose product is a plan, and whose check is that the plan is valid.
+
+use std::sync::Arc;
+
+use pleach_git::Oid;
+use pleach_prompts::lead as words;
+use pleach_worker::protocol::{AgentJob, Ending, Entry, Job, JobKind, Outcome, TaskTag};
+use tokio_util::sync::CancellationToken;
+
+use super::context::{Context, blocking};
+use super::pool::Slot;
+use super::preflight;
+use super::session::{self, Client};
+use crate::core::{Event, Reason, ReasonCode, State, TaskId, Terms};
+use crate::plan::{FILE_NAME, Plan};
+use crate::transcript::{self, Transcript};
+use crate::{Problem, Result, text};
+
+pub(super) struct Round {
+    id: TaskId,
+    slot: Slot,
+    goal: String,
+    tip: Oid,
+    terms: Terms,
+}
+
+/// How one go of the planner ended.
+enum Go {
+    /// It finished, and its files are in this commit.
+    Wrote(Oid),
+    GaveUp(String),
+    CutShort,
+}
+
+impl Round {
+    pub fn new(state: &State, slot: usize) -> Round {
+        Round {
+            id: state.planner(),
+            slot: Slot::Worker(slot),
+            goal: state.run.goal.clone().unwrap_or_default(),
+            tip: state.queue.tip.clone(),
+            terms: state.terms.clone(),
+        }
+    }
+
+    pub async fn run(self, context: Arc<Context>, cancel: CancellationToken) -> Event {
+        context.meter.set_cap(&self.id, self.terms.limits.worker_cap);
+        let no_plan =
+            |text| Event::NotPlanned { reason: Some(Reason::new(ReasonCode::NoPlan, text)) };
+        let plan = match self.write_plan(&context, &cancel).await {
+            Ok(Some(plan)) => plan,
+            Ok(None) => return Event::NotPlanned { reason: None },
+            Err(problem) => return no_plan(format!("the planner wrote no valid plan: {problem}")),
+        };
+        let path = context.files.plan();
+        _ = plan.to_toml().map(|text| std::fs::write(&path, text));
+        let Some(confirm) = context.confirm else { return Event::Planned { plan } };
+        let asking = tokio::task::spawn_blocking(move || confirm(&plan).then_some(plan));
+        match cancel.run_until_cancelled(asking).await {
+            Some(Ok(Some(plan))) => Event::Planned { plan },
+            _ => no_plan(format!("the plan was not accepted; it is kept in {}", path.display())),
+        }
+    }
+
+    /// `None` if the planner was cut short.
+    async fn write_plan(
+        &self,
+        context: &Arc<Context>,
+        cancel: &CancellationToken,
+    ) -> Result<Option<Plan>> {
+        let (mut commit, mut rejection, mut attempt) = (self.tip.clone(), None, 1);
+        loop {
+            let problem =
+                match self.go(context, &commit, attempt, rejection.as_ref(), cancel).await? {
+                    Go::CutShort => return Ok(None),
+                    Go::GaveUp(why) => Problem::plain(why),
+                    Go::Wrote(written) => {
+                        commit = written;
+                        match blocking(|| self.read_plan(context, &commit)) {
+                            Ok(plan) => return Ok(Some(plan)),
+                            Err(problem) => problem,
+                        }
+                    }
+                };
+            if attempt >= self.terms.limits.attempts {
+                return Err(problem);
+            }
+            (rejection, attempt) = (Some(problem), attempt + 1);
+        }
+    }
+
+    async fn go(
+        &self,
+        context: &Arc<Context>,
+        commit: &Oid,
+        attempt: u32,
+        rejection: Option<&Problem>,
+        cancel: &CancellationToken,
+    ) -> Result<Go> {
+        let path = context.files.transcript(&self.id);
+        let mut transcript = Transcript::open(&path).map_err(Problem::at(&path))?;
+        let mut prompt: Vec<_> = rejection.map(rejected).into_iter().collect();
+        if rejection.is_none() || !context.agent.remembers() {
+            transcript.append(&Entry::Restart).map_err(Problem::at(&path))?;
+            let (workers, test) = (self.terms.limits.workers, self.terms.rule.test.as_deref());
+            prompt.insert(
+                0,
+                words::Planner { goal: self.goal.trim(), file: FILE_NAME, workers, test }
+                    .to_string(),
+            );
+        }
+        let job = Job {
+            commit: commit.clone(),
+            setup: None,
+            task: Some(TaskTag { id: "planner".into(), attempt }),
+            failure_log: None,
+            kind: JobKind::Agent(AgentJob {
+                agent: context.agent.agent.clone(),
+                prompt: Some(prompt.join("\n\n")),
+                history: transcript::conversation(&path),
+                base: self.tip.clone(),
+                branch: None,
+                product: Some(FILE_NAME.into()),
+                time_limit: context.settings.attempt_time(),
+            }),
+        };
+        let client = Client { id: self.id.clone(), transcript: Some(transcript), on_prompt: None };
+        Ok(match session::run(context, self.slot, job, Some(client), cancel).await {
+            Ok(Outcome::Worked { commit, ending: Ending::Finished { .. } }) => Go::Wrote(commit),
+            Ok(Outcome::Worked {
+                ending: Ending::GaveUp { why } | Ending::CouldNotStart { why },
+                ..
+            })
+            | Err(why) => Go::GaveUp(why),
+            Ok(_) => Go::CutShort,
+        })
+    }
+
+    fn read_plan(&self, context: &Context, commit: &Oid) -> Result<Plan> {
+        let bytes = context.repo.read_file(commit, FILE_NAME)?;
+        let bytes = bytes.ok_or_else(|| Problem::plain(format!("{FILE_NAME} does not exist")))?;
+        let mut plan = Plan::parse(&text::decode(&bytes, FILE_NAME)?, FILE_NAME)?;
+        plan.goal = Some(self.goal.clone());
+        match (&self.terms.rule.test, &plan.test) {
+            // The gate's rule is not the planner's to change.
+            (Some(_), _) => (plan.test, plan.setup) = (None, None),
+            (None, Some(test)) if plan.setup.is_none() => preflight::require_program("test", test)?,
+            (None, Some(_)) => {}
+            (None, None) => {
+                return Err(Problem::new(
+                    "it gives no test command",
+                    "Set `test` above the first [[task]].",
+                ));
+            }
+        }
+        Ok(plan)
+    }
+}
+
+fn rejected(problem: &Problem) -> String {
+    words::PlanRejected { file: FILE_NAME, cause: &problem.cause, mend: problem.mend.as_deref() }
+        .to_string()
+}

@@ -1,0 +1,107 @@
+//! What is checked before a token is spent.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use pleach_git::{Oid, Repo};
+
+use crate::text::{counted, some_of};
+use crate::{Problem, Result};
+
+/// Words that start a command without being a program.
+const SHELL_WORDS: [&str; 28] = [
+    "alias", "break", "case", "cd", "command", "echo", "eval", "exec", "exit", "export", "false",
+    "for", "if", "kill", "printf", "pwd", "read", "set", "source", "test", "time", "trap", "true",
+    "ulimit", "umask", "unset", "until", "while",
+];
+
+/// The branch on which work will land, and where it stands.
+pub(super) struct Target {
+    pub name: String,
+    pub tip: Oid,
+    /// It has yet to be created.
+    pub is_new: bool,
+}
+
+pub(super) fn target(repo: &Repo, into: Option<&str>) -> Result<Target> {
+    let name = into.map(str::to_owned).or(repo.current_branch()?).ok_or_else(|| {
+        Problem::new(
+            "no branch is checked out",
+            "Switch to one, or name the branch to land on with --into BRANCH.",
+        )
+    })?;
+    if into.is_some() && !repo.is_valid_branch_name(&name)? {
+        return Err(Problem::new(
+            format!("`{name}` can't be the name of a branch"),
+            "Give --into another.",
+        ));
+    }
+    if let Some(tip) = repo.branch_tip(&name)? {
+        return Ok(Target { name, tip, is_new: false });
+    }
+    let tip = match repo.head()? {
+        Some(head) => head,
+        None => repo.commit(&repo.empty_tree()?, &[], "Start the project")?,
+    };
+    Ok(Target { name, tip, is_new: true })
+}
+
+/// The folder of branch names for pleach's runs, and the highest run number in it.
+/// Git can't have both a branch `pleach` and branches under `pleach/`.
+pub(super) fn branch_folder(repo: &Repo, into: &str) -> Result<(String, u64)> {
+    let mut folder = "pleach".to_owned();
+    loop {
+        let branches = repo.branches_under(&folder)?;
+        if folder != into && !branches.contains(&folder) {
+            let numbers =
+                branches.iter().filter_map(|branch| branch.split('/').nth(1)?.parse::<u32>().ok());
+            return Ok((folder, numbers.max().unwrap_or(0).into()));
+        }
+        folder += "-runs";
+    }
+}
+
+/// Refuses a command whose first word is a program that is not installed.
+pub(super) fn require_program(purpose: &str, command: &str) -> Result<()> {
+    let program = command.split_whitespace().next().unwrap_or_default();
+    let is_name =
+        program.chars().all(|c| c.is_alphanumeric() || "-_.+/".contains(c)) && program.len() > 1;
+    let is_runnable = |path: &Path| {
+        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    };
+    let is_found = match program.rsplit_once('/') {
+        // A relative path lies in the worktree, where a task may yet create it.
+        Some(_) => !program.starts_with('/') || is_runnable(Path::new(program)),
+        None => std::env::var_os("PATH").is_none_or(|path| {
+            std::env::split_paths(&path).any(|dir| is_runnable(&dir.join(program)))
+        }),
+    };
+    if is_found || !is_name || SHELL_WORDS.contains(&program) {
+        return Ok(());
+    }
+    Err(Problem::new(
+        format!("the {purpose} command needs `{program}`, which was not found"),
+        format!("Install `{program}`, or give another {purpose} command."),
+    ))
+}
+
+/// Where the user signs, a key that can't be used now would hold up every landing.
+pub(super) fn signs_commits(repo: &Repo, tip: &Oid) -> Result<bool> {
+    if !repo.signs_commits()? {
+        return Ok(false);
+    }
+    repo.signed_commit(&repo.tree_of(tip)?, &[], "Try signing").map(|_| true).map_err(|error| {
+        let mend =
+            "Unlock your signing key in its agent, so that `git commit -S` asks for nothing.";
+        Problem::new(format!("commit.gpgSign is on, but a commit can't be signed: {error}"), mend)
+    })
+}
+
+pub(super) fn unseen_files(repo: &Repo) -> Result<Option<String>> {
+    let mut files = repo.uncommitted_files()?;
+    files.retain(|file| {
+        ![crate::settings::FILE_NAME, crate::plan::FILE_NAME].contains(&file.as_str())
+    });
+    let (count, names) = (counted(files.len(), "uncommitted file"), some_of(&files, 3));
+    Ok((!files.is_empty()).then(|| format!("workers won't see {count}: {names}")))
+}

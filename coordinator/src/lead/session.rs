@@ -1,0 +1,223 @@
+//! One job on one worker: sends it, serves the worker's calls, and returns its outcome.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use pleach_worker::protocol::{Ending, Entry, Job, Outcome, SlotSpec, ToLead, ToWorker};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::context::{ClaimRequest, Context, Input, blocking};
+use super::pool::{Process, Slot, TIME_TO_SAVE};
+use crate::core::{Event, TaskId};
+use crate::text::clip;
+use crate::transcript::Transcript;
+
+/// How long an agent that the meter has refused gets to end by itself.
+const TIME_AFTER_REFUSAL: Duration = Duration::from_secs(5);
+
+const PAYMENT_REQUIRED: u16 = 402;
+
+type Answers = mpsc::Sender<(ToWorker, Bytes)>;
+
+/// The task or planner that a job is for.
+pub(super) struct Client {
+    pub id: TaskId,
+    /// Only an agent has one, and only an agent may call a model.
+    pub transcript: Option<Transcript>,
+    /// Reported once the job's prompt is in the transcript.
+    pub on_prompt: Option<Event>,
+}
+
+struct Session<'a> {
+    context: &'a Arc<Context>,
+    client: Option<Client>,
+    answers: Answers,
+    calls: JoinSet<u64>,
+    open_calls: HashMap<u64, AbortHandle>,
+}
+
+/// Runs a job to its end. An error means that the worker was lost; its files are saved even then.
+pub(super) async fn run(
+    context: &Arc<Context>,
+    slot: Slot,
+    job: Job,
+    client: Option<Client>,
+    cancel: &CancellationToken,
+) -> Result<Outcome, String> {
+    let mut process = context.pool.take(slot, || spec(context, slot)).await?;
+    let (answers, outgoing) = mpsc::channel(32);
+    let mut session =
+        Session { context, client, answers, calls: JoinSet::new(), open_calls: HashMap::new() };
+    let outcome = session.converse(&mut process, job, outgoing, cancel).await;
+    session.calls.shutdown().await;
+    let why = match outcome {
+        Ok(Outcome::Broken(why)) => {
+            context.pool.put_back(slot, process);
+            return Err(format!("its slot failed: {why}"));
+        }
+        Ok(outcome) => {
+            context.pool.put_back(slot, process);
+            return Ok(outcome);
+        }
+        Err(error) => process.bury(error).await,
+    };
+    let rescued = blocking(|| {
+        pleach_worker::rescue_slot(context.repo.common_dir(), &context.slots.join(slot.name()))
+    });
+    Err(rescued
+        .err()
+        .map_or(why.clone(), |error| format!("{why}, and its files could not be saved: {error}")))
+}
+
+fn spec(context: &Context, slot: Slot) -> SlotSpec {
+    let (number, keep_only) = match slot {
+        Slot::Worker(number) => (number, None),
+        Slot::Gate(number) => {
+            (context.settings.limits().workers + number, Some(context.settings.keep()))
+        }
+    };
+    SlotSpec {
+        repository: context.repo.common_dir().to_owned(),
+        dir: context.slots.join(slot.name()),
+        number,
+        keep_only,
+    }
+}
+
+impl Session<'_> {
+    async fn converse(
+        &mut self,
+        process: &mut Process,
+        job: Job,
+        mut outgoing: mpsc::Receiver<(ToWorker, Bytes)>,
+        cancel: &CancellationToken,
+    ) -> io::Result<Outcome> {
+        process.writer.send(&ToWorker::Job(Box::new(job)), &[]).await?;
+        let (mut refused_at, mut cancelled_at) = (None::<Instant>, None::<Instant>);
+        loop {
+            let must_end = async {
+                match refused_at {
+                    Some(at) => {
+                        _ = cancel.run_until_cancelled(sleep_until(at + TIME_AFTER_REFUSAL)).await
+                    }
+                    None => cancel.cancelled().await,
+                }
+            };
+            let is_overdue = sleep_until(cancelled_at.unwrap_or_else(Instant::now) + TIME_TO_SAVE);
+            tokio::select! {
+                frame = process.reader.receive() => match frame?.ok_or(io::ErrorKind::UnexpectedEof)? {
+                    // Whatever an agent says after the meter has refused it, it has not finished.
+                    (ToLead::Done(Outcome::Worked { commit, .. }), _) if refused_at.is_some() => {
+                        return Ok(Outcome::Worked { commit, ending: Ending::Refused });
+                    }
+                    (ToLead::Done(outcome), _) => return Ok(outcome),
+                    (message, payload) => self.serve(message, payload)?,
+                },
+                Some((answer, payload)) = outgoing.recv() => {
+                    if matches!(answer, ToWorker::Response { status: PAYMENT_REQUIRED, .. }) {
+                        refused_at.get_or_insert_with(Instant::now);
+                    }
+                    process.writer.send(&answer, &payload).await?;
+                }
+                Some(Ok(call)) = self.calls.join_next() => drop(self.open_calls.remove(&call)),
+                () = must_end, if cancelled_at.is_none() => {
+                    cancelled_at = Some(Instant::now());
+                    process.writer.send(&ToWorker::Cancel, &[]).await?;
+                }
+                () = is_overdue, if cancelled_at.is_some() => return Err(io::ErrorKind::TimedOut.into()),
+            }
+        }
+    }
+
+    fn serve(&mut self, message: ToLead, payload: Bytes) -> io::Result<()> {
+        let Some(client) = &mut self.client else { return Ok(()) };
+        let (context, id, answers) =
+            (self.context.clone(), client.id.clone(), self.answers.clone());
+        match (message, &mut client.transcript) {
+            (ToLead::Activity(text), _) => {
+                context.inbox.report(Event::Active { worker: id, activity: clip(&text, 200) })
+            }
+            (ToLead::Transcript(entry), Some(transcript)) => {
+                transcript.append(&entry)?;
+                if let Some(event) =
+                    client.on_prompt.take_if(|_| matches!(entry, Entry::Prompt { .. }))
+                {
+                    context.inbox.report(event);
+                }
+            }
+            (ToLead::Request { call, method, path, headers }, Some(_)) => {
+                let request = pleach_meter::Request { method, path, headers, body: payload };
+                self.start(
+                    call,
+                    async move { call_model(&context, &id, call, request, answers).await },
+                );
+            }
+            (ToLead::Claim { call, paths }, _) => {
+                self.start(call, ask_locks(context, id, call, paths, true, answers))
+            }
+            (ToLead::WhoHolds { call, paths }, _) => {
+                self.start(call, ask_locks(context, id, call, paths, false, answers))
+            }
+            (ToLead::Abandon { call }, _) => {
+                self.open_calls.remove(&call).iter().for_each(AbortHandle::abort)
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, call: u64, answering: impl Future<Output = Option<()>> + Send + 'static) {
+        let task = self.calls.spawn(async move {
+            answering.await;
+            call
+        });
+        self.open_calls.insert(call, task);
+    }
+}
+
+/// Passes the meter's answer on as it arrives.
+async fn call_model(
+    context: &Context,
+    account: &str,
+    call: u64,
+    request: pleach_meter::Request,
+    answers: Answers,
+) -> Option<()> {
+    let mut error = Some("no model is set for this run".to_owned());
+    if let Some(model) = &context.agent.model {
+        let pleach_meter::Response { status, headers, mut body } =
+            context.meter.call(account, &model.provider, request).await;
+        answers.send((ToWorker::Response { call, status, headers }, Bytes::new())).await.ok()?;
+        error = loop {
+            match body.next().await {
+                Some(Ok(chunk)) => answers.send((ToWorker::Chunk { call }, chunk)).await.ok()?,
+                Some(Err(error)) => break Some(error.to_string()),
+                None => break None,
+            }
+        };
+    }
+    answers.send((ToWorker::End { call, error }, Bytes::new())).await.ok()
+}
+
+async fn ask_locks(
+    context: Arc<Context>,
+    task: TaskId,
+    call: u64,
+    paths: Vec<String>,
+    take: bool,
+    answers: Answers,
+) -> Option<()> {
+    let (answer, holders) = oneshot::channel();
+    context.inbox.send(Input::Claim(ClaimRequest { task, paths, take, answer }));
+    answers
+        .send((ToWorker::Holders { call, holders: holders.await.ok()? }, Bytes::new()))
+        .await
+        .ok()
+}

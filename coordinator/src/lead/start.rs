@@ -1,0 +1,228 @@
+//! Taking on a run, new or old, and seeing it through.
+
+use std::sync::Arc;
+
+use pleach_git::Repo;
+use pleach_locks::FileLock;
+use pleach_meter::{Book, Meter};
+use pleach_worker::protocol::Agent;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+
+use super::claims::Claims;
+use super::context::{Context, Inbox, Input};
+use super::dispatch::Dispatcher;
+use super::pool::Pool;
+use super::{Confirm, Observer, Order, Request, landing, preflight};
+use crate::core::{Event, Rule, Run, State, Terms};
+use crate::home::{Home, RunFiles};
+use crate::journal::Journal;
+use crate::settings::{AgentChoice, Layer, Settings};
+use crate::{Problem, Result};
+
+/// A process that has become a repository's lead, with a run that is ready to go.
+pub struct Lead {
+    repo: Repo,
+    files: RunFiles,
+    journal: Journal,
+    choices: Choices,
+    confirm: Option<Confirm>,
+    _lock: FileLock,
+}
+
+/// The settings, checked against this machine.
+struct Choices {
+    settings: Settings,
+    agent: AgentChoice,
+    terms: Terms,
+    signs_commits: bool,
+}
+
+impl Lead {
+    /// Checks all that can be checked for nothing. After an error, nothing has been started or spent.
+    pub fn take_on(request: Request) -> Result<Lead> {
+        let repo = Repo::discover(&request.dir)?;
+        repo.require_supported_git()?;
+        let home = Home::of(&repo);
+        let lock = home.become_lead()?;
+        let (files, journal, choices) = match request.order {
+            Order::Resume => resume(&repo, &home, &request)?,
+            _ => begin(&repo, &home, &request)?,
+        };
+        home.announce(&lock, &files)?;
+        Ok(Lead { repo, files, journal, choices, confirm: request.confirm, _lock: lock })
+    }
+
+    pub fn files(&self) -> &RunFiles {
+        &self.files
+    }
+
+    /// Runs until no task can move without a person.
+    pub fn run(self, observer: &mut dyn Observer) -> Result<State> {
+        let Lead { repo, files, journal, choices, confirm, _lock } = self;
+        let Choices { settings, agent, signs_commits, .. } = choices;
+        let home = Home::of(&repo);
+        let slots = home.slots()?;
+        // A dead lead's workers may still be saving, and tasks must go on from what they save.
+        for slot in std::fs::read_dir(&slots).into_iter().flatten().flatten() {
+            pleach_worker::rescue_slot(repo.common_dir(), &slot.path())?;
+        }
+        observer.starting(journal.state(), &agent, preflight::unseen_files(&repo)?.as_slice());
+
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(2)
+            .enable_all()
+            .build()
+            .map_err(Problem::plain)?;
+        let (sender, inputs) = crossbeam::channel::unbounded();
+        let inbox = Inbox(sender);
+        let _entered = runtime.enter();
+        forward_signals(&inbox).map_err(Problem::plain)?;
+        let meter = meter(journal.state(), &settings, inbox.clone())?;
+        let pool = Pool::new(settings.key_variables()).map_err(Problem::plain)?;
+        let claims = Claims::new(home.locks(), inbox.clone());
+        let context = Arc::new(Context {
+            repo,
+            files,
+            slots,
+            settings,
+            agent,
+            signs_commits,
+            confirm,
+            meter,
+            pool,
+            inbox,
+        });
+
+        let ended = Dispatcher::new(context.clone(), journal, claims, observer)
+            .run(&inputs, runtime.handle());
+        runtime.block_on(context.pool.shut_down());
+        // A question to the user may still be waiting for its answer.
+        runtime.shutdown_background();
+        ended
+    }
+}
+
+fn begin(repo: &Repo, home: &Home, request: &Request) -> Result<(RunFiles, Journal, Choices)> {
+    let (goal, plan) = match &request.order {
+        Order::Goal(goal) | Order::PlanOnly(goal) => (Some(goal.clone()), None),
+        Order::Plan(plan) => (plan.goal.clone(), Some(plan)),
+        Order::Resume => (None, None),
+    };
+    let target = preflight::target(repo, request.into.as_deref())?;
+    let from_plan = plan.map(|plan| Rule {
+        test: plan.test.clone(),
+        setup: plan.setup.clone(),
+        ..Rule::default()
+    });
+    let choices =
+        Choices::check(repo, request, &request.flags, &target.tip, &from_plan.unwrap_or_default())?;
+    if plan.is_some() && choices.terms.rule.test.is_none() {
+        return Err(Problem::new(
+            "no test command is set, and none was found in the project's files",
+            "Give one with --test CMD, as `test` under [gate] in pleach.toml, or as `test` at the top of the plan.",
+        ));
+    }
+    let plan_only = matches!(request.order, Order::PlanOnly(_));
+    if target.is_new && !plan_only {
+        repo.set_branch(&target.name, &target.tip)?;
+    }
+    let (folder, highest) = preflight::branch_folder(repo, &target.name)?;
+    let files = home.new_run(plan_only, highest)?;
+    let (id, branch_prefix) = (files.number.to_string(), format!("{folder}/{}/", files.number));
+    let run = Run { id, goal, into: target.name, origin: target.tip, branch_prefix, plan_only };
+    let mut first = vec![Event::LeadStarted(Box::new(choices.terms.clone()))];
+    first.extend(plan.map(|plan| Event::Planned { plan: plan.clone() }));
+    let journal = Journal::create(&files.journal(), run, &first)?;
+    Ok((files, journal, choices))
+}
+
+fn resume(repo: &Repo, home: &Home, request: &Request) -> Result<(RunFiles, Journal, Choices)> {
+    let (files, mut journal) = home.run_to_resume()?;
+    let state = journal.state();
+    if request.into.as_ref().is_some_and(|into| *into != state.run.into) {
+        let cause =
+            format!("run {} lands on {}, and that can't change", state.run.id, state.run.into);
+        return Err(Problem::new(cause, "Leave out --into, or start a new run."));
+    }
+    let tip = landing::target_tip(repo, &state.run.into)?;
+    let choices = Choices::check(
+        repo,
+        request,
+        &request.flags.over(&state.terms.flags)?,
+        &state.run.origin,
+        &state.terms.rule,
+    )?;
+
+    journal.begin(|_, _| {})?;
+    let state = journal.state();
+    let landing = state.queue.landing().and_then(|batch| landing::Plot::new(state, batch.number));
+    if let Some(landed) = landing.map(|plot| plot.recover(repo)).transpose()?.flatten() {
+        journal.record(&landed)?;
+    }
+    journal.record(&Event::LeadStarted(Box::new(choices.terms.clone())))?;
+    if tip != journal.state().queue.tip {
+        journal.record(&Event::TargetMoved { tip })?;
+    }
+    journal.commit()?;
+    Ok((files, journal, choices))
+}
+
+impl Choices {
+    fn check(
+        repo: &Repo,
+        request: &Request,
+        flags: &Layer,
+        origin: &pleach_git::Oid,
+        fallback: &Rule,
+    ) -> Result<Choices> {
+        let settings = Settings::load(repo, flags, request.ignores_user_file)?;
+        let agent = settings.agent()?;
+        if let Agent::Command { script, .. } = &agent.agent {
+            preflight::require_program("agent", script)?;
+        }
+        let rule = settings.rule(repo, origin, fallback)?;
+        // Set-up comes first, and may be what installs the test program.
+        match (&rule.setup, &rule.test) {
+            (Some(setup), _) => preflight::require_program("set-up", setup)?,
+            (None, Some(test)) => preflight::require_program("test", test)?,
+            (None, None) => {}
+        }
+        let terms = Terms { rule, limits: settings.limits(), flags: flags.clone() };
+        Ok(Choices {
+            settings,
+            agent,
+            terms,
+            signs_commits: preflight::signs_commits(repo, origin)?,
+        })
+    }
+}
+
+/// A meter that goes on from what the journal says was spent, and writes to it.
+fn meter(state: &State, settings: &Settings, inbox: Inbox) -> Result<Meter> {
+    let book: Book = Arc::new(move |fact| {
+        let (receipt, recorded) = oneshot::channel();
+        inbox.send(Input::Fact(Event::Meter(fact), Some(receipt)));
+        recorded
+    });
+    Ok(Meter::new(pleach_meter::Options {
+        catalog: settings.catalog(),
+        run_cap: state.terms.limits.run_cap,
+        cache_read_weight: state.terms.limits.cache_read_weight,
+        spent: state.workers.iter().map(|(id, worker)| (id.to_string(), worker.spend)).collect(),
+        first_call: state.last_call + 1,
+        book,
+    })?)
+}
+
+fn forward_signals(inbox: &Inbox) -> std::io::Result<()> {
+    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+        let (mut signals, inbox) = (signal(kind)?, inbox.clone());
+        tokio::spawn(async move {
+            while signals.recv().await.is_some() {
+                inbox.send(Input::Signal);
+            }
+        });
+    }
+    Ok(())
+}

@@ -1,0 +1,58 @@
+//! The one error that users see.
+
+use std::path::Path;
+
+/// What went wrong, and what to do about it.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct Problem {
+    pub cause: String,
+    pub mend: Option<String>,
+}
+
+pub type Result<T> = std::result::Result<T, Problem>;
+
+impl Problem {
+    pub fn new(cause: impl Into<String>, mend: impl Into<String>) -> Problem {
+        Problem { cause: cause.into(), mend: Some(mend.into()) }
+    }
+
+    /// For faults whose cause says it all.
+    pub fn plain(cause: impl ToString) -> Problem {
+        Problem { cause: cause.to_string(), mend: None }
+    }
+
+    /// Names the file in an I/O error.
+    pub fn at(path: &Path) -> impl FnOnce(std::io::Error) -> Problem {
+        move |error| Problem::plain(format!("{}: {error}", path.display()))
+    }
+}
+
+impl From<pleach_git::Error> for Problem {
+    fn from(error: pleach_git::Error) -> Problem {
+        use pleach_git::Error;
+        let (major, minor) = pleach_git::MINIMUM_VERSION;
+        match error {
+            Error::Missing(_) | Error::TooOld(_) => {
+                Problem::new(error.to_string(), format!("Install git {major}.{minor} or newer."))
+            }
+            Error::NotARepository(why) if why.contains("not a git repository") => Problem::new(
+                "this folder is not in a git repository",
+                "Change to your project's folder, or make this one a repository with `git init`.",
+            ),
+            other => Problem::plain(other),
+        }
+    }
+}
+
+impl From<pleach_meter::SetupError> for Problem {
+    fn from(error: pleach_meter::SetupError) -> Problem {
+        Problem::new(error.cause, error.mend)
+    }
+}
+
+impl From<pleach_worker::SlotError> for Problem {
+    fn from(error: pleach_worker::SlotError) -> Problem {
+        Problem::plain(error)
+    }
+}

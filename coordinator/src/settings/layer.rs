@@ -1,0 +1,158 @@
+//! One source of settings: the flags, the repository's file or the user's.
+
+use std::collections::BTreeMap;
+use std::num::{NonZeroU16, NonZeroU32};
+use std::path::Path;
+
+use pleach_locks::PathPattern;
+use pleach_meter::{Price, ProviderConfig};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::amount::{Count, Dollars, Span};
+use crate::{Problem, Result, text};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Layer {
+    pub workers: Option<NonZeroU16>,
+    pub model: Option<String>,
+    pub base_url: Option<String>,
+    pub agent: Option<AgentKind>,
+    pub agent_command: Option<String>,
+    pub caps: Caps,
+    pub gate: Gate,
+    pub worktree: Worktree,
+    pub providers: Option<BTreeMap<String, ProviderConfig>>,
+    pub prices: Option<BTreeMap<String, Price>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentKind {
+    Builtin,
+}
+
+impl std::str::FromStr for AgentKind {
+    type Err = serde::de::value::Error;
+
+    fn from_str(name: &str) -> std::result::Result<AgentKind, Self::Err> {
+        AgentKind::deserialize(serde::de::value::StrDeserializer::new(name))
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Caps {
+    pub worker_tokens: Option<Count>,
+    pub run_tokens: Option<Count>,
+    pub worker_usd: Option<Dollars>,
+    pub run_usd: Option<Dollars>,
+    pub cache_read_weight: Option<f64>,
+    pub attempts: Option<NonZeroU32>,
+    pub attempt_time: Option<Span>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Gate {
+    pub test: Option<String>,
+    pub quick: Option<String>,
+    pub results: Option<String>,
+    pub protect: Option<Vec<PathPattern>>,
+    pub slots: Option<NonZeroU16>,
+    pub reruns: Option<u8>,
+    pub timeout: Option<Span>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Worktree {
+    pub setup: Option<String>,
+    pub keep: Option<Vec<String>>,
+}
+
+/// Settings with which a cloned repository could take the user's key or misstate their bill.
+const USER_ONLY: [&str; 3] = ["base_url", "providers", "prices"];
+
+impl Layer {
+    /// Reads a settings file. One that does not exist sets nothing.
+    pub(super) fn read(path: &Path) -> Result<Layer> {
+        if !path.exists() {
+            return Ok(Layer::default());
+        }
+        text::parse_toml(&text::read(path)?, &path.display().to_string(), proper_place)
+    }
+
+    /// Refuses what only the user may set.
+    pub(super) fn require_harmless(&self, path: &Path, user_file: &Path) -> Result<()> {
+        let settings = self.to_value();
+        match USER_ONLY.iter().find(|key| !settings[**key].is_null()) {
+            Some(key) => Err(Problem::new(
+                format!("{} sets `{key}`, which a repository is not trusted with", path.display()),
+                format!("If you want it, move it to {}.", user_file.display()),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Takes back any cap that this layer has set looser than the user's.
+    pub(super) fn tighten_to(&mut self, user: &Caps) {
+        fn tighten<T: PartialOrd>(ours: &mut Option<T>, theirs: Option<T>) {
+            ours.take_if(|ours| theirs.is_some_and(|theirs| *ours > theirs));
+        }
+        let ours = &mut self.caps;
+        tighten(&mut ours.worker_tokens, user.worker_tokens);
+        tighten(&mut ours.run_tokens, user.run_tokens);
+        tighten(&mut ours.worker_usd, user.worker_usd);
+        tighten(&mut ours.run_usd, user.run_usd);
+        tighten(&mut ours.attempts, user.attempts);
+        tighten(&mut ours.attempt_time, user.attempt_time);
+        // A smaller weight would stretch every token cap.
+        if user.cache_read_weight.is_some()
+            || user.worker_tokens.is_some()
+            || user.run_tokens.is_some()
+        {
+            ours.cache_read_weight
+                .take_if(|weight| *weight < user.cache_read_weight.unwrap_or(1.0));
+        }
+    }
+
+    /// This layer, with `lower` filling in whatever it does not set.
+    pub fn over(&self, lower: &Layer) -> Result<Layer> {
+        let mut lower = lower.clone();
+        // These two are one choice.
+        if self.agent.is_some() || self.agent_command.is_some() {
+            (lower.agent, lower.agent_command) = (None, None);
+        }
+        let mut settings = self.to_value();
+        fill(&mut settings, lower.to_value());
+        serde_json::from_value(settings).map_err(Problem::plain)
+    }
+
+    fn to_value(&self) -> Value {
+        serde_json::to_value(self).unwrap_or_default()
+    }
+}
+
+fn fill(upper: &mut Value, lower: Value) {
+    match (upper, lower) {
+        (Value::Object(upper), Value::Object(lower)) => {
+            lower
+                .into_iter()
+                .for_each(|(key, value)| fill(upper.entry(key).or_insert(Value::Null), value));
+        }
+        (upper @ Value::Null, lower) => *upper = lower,
+        _ => {}
+    }
+}
+
+/// Where a real setting belongs, if it turned up under the wrong heading.
+fn proper_place(key: &str) -> Option<String> {
+    let Value::Object(top) = Layer::default().to_value() else { return None };
+    if top.contains_key(key) {
+        return Some(format!("Move `{key}` to the top of the file, above every [heading]."));
+    }
+    let (table, _) = top.iter().find(|(_, table)| table.get(key).is_some())?;
+    Some(format!("Move `{key}` under [{table}]."))
+}

@@ -1,0 +1,114 @@
+//! Settings: flags first, then the repository's `pleach.toml`, then the user's own file.
+
+mod agent;
+mod detect;
+mod layer;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use pleach_git::{Oid, Repo};
+use pleach_meter::{Cap, Catalog};
+
+pub use agent::{AgentChoice, ModelChoice};
+pub use layer::{AgentKind, Caps, Gate, Layer};
+
+use crate::core::{Limits, Rule};
+use crate::{Problem, Result, home};
+
+pub const FILE_NAME: &str = "pleach.toml";
+
+const DEFAULT_WORKERS: usize = 4;
+const DEFAULT_WORKER_TOKENS: u64 = 25_000_000;
+const DEFAULT_ATTEMPTS: u32 = 3;
+const DEFAULT_ATTEMPT_TIME: Duration = Duration::from_secs(2 * 3600);
+const DEFAULT_TEST_TIME: Duration = Duration::from_secs(3600);
+
+/// Caches that check themselves, or that set-up renews when a manifest changes.
+const DEFAULT_KEEP: [&str; 2] = ["target/", "node_modules/"];
+
+/// All the layers as one, with the defaults.
+#[derive(Clone)]
+pub struct Settings {
+    all: Layer,
+}
+
+pub fn user_file() -> Result<PathBuf> {
+    Ok(home::user_folder("XDG_CONFIG_HOME", ".config")?.join("config.toml"))
+}
+
+impl Settings {
+    pub fn load(repo: &Repo, flags: &Layer, ignore_user_file: bool) -> Result<Settings> {
+        let user_file = user_file()?;
+        let user = if ignore_user_file { Layer::default() } else { Layer::read(&user_file)? };
+        let mut project = Layer::default();
+        if let Some(path) = repo.checkout().map(|checkout| checkout.join(FILE_NAME)) {
+            project = Layer::read(&path)?;
+            project.require_harmless(&path, &user_file)?;
+            project.tighten_to(&user.caps);
+        }
+        let all = flags.over(&project.over(&user)?)?;
+        if all.caps.cache_read_weight.is_some_and(|weight| !(0.0..=1.0).contains(&weight)) {
+            return Err(Problem::new(
+                "caps.cache_read_weight is out of range",
+                "Set it between 0 and 1.",
+            ));
+        }
+        if all.gate.test.as_ref().is_some_and(|test| test.trim().is_empty()) {
+            return Err(Problem::new(
+                "the test command is empty",
+                "Give one, such as --test \"cargo test\".",
+            ));
+        }
+        Ok(Settings { all })
+    }
+
+    pub fn limits(&self) -> Limits {
+        let Layer { workers, caps, gate, .. } = &self.all;
+        let tokens = |cap: Option<crate::amount::Count>| cap.map(|count| count.0);
+        Limits {
+            workers: workers.map_or(DEFAULT_WORKERS, |workers| workers.get().into()),
+            gate_slots: gate.slots.map_or(1, |slots| slots.get().into()),
+            attempts: caps.attempts.map_or(DEFAULT_ATTEMPTS, u32::from),
+            reruns: gate.reruns.map_or(1, u32::from),
+            worker_cap: Cap {
+                tokens: tokens(caps.worker_tokens).or(Some(DEFAULT_WORKER_TOKENS)),
+                usd: caps.worker_usd.map(|cap| cap.0),
+            },
+            run_cap: Cap { tokens: tokens(caps.run_tokens), usd: caps.run_usd.map(|cap| cap.0) },
+            cache_read_weight: caps.cache_read_weight.unwrap_or(1.0),
+        }
+    }
+
+    /// The gate's rule. What the settings leave open comes from `fallback`, else from the project's files.
+    pub(crate) fn rule(&self, repo: &Repo, tip: &Oid, fallback: &Rule) -> Result<Rule> {
+        let (gate, found) = (&self.all.gate, detect::commands(repo, tip)?);
+        Ok(Rule {
+            test: gate.test.clone().or(fallback.test.clone()).or(found.test.clone()),
+            quick: gate.quick.clone(),
+            setup: (self.all.worktree.setup.clone().or(fallback.setup.clone()).or(found.setup))
+                .filter(|setup| !setup.trim().is_empty()),
+            results: gate.results.clone(),
+            protect: gate.protect.clone().unwrap_or_default(),
+            ratchet: false,
+            new_project: fallback.new_project || found.test.is_none() && gate.test.is_none(),
+        })
+    }
+
+    pub(crate) fn catalog(&self) -> Catalog {
+        Catalog::new(self.all.prices.clone().unwrap_or_default())
+    }
+
+    pub(crate) fn attempt_time(&self) -> Duration {
+        self.all.caps.attempt_time.map_or(DEFAULT_ATTEMPT_TIME, |span| span.0)
+    }
+
+    pub(crate) fn test_time(&self) -> Duration {
+        self.all.gate.timeout.map_or(DEFAULT_TEST_TIME, |span| span.0)
+    }
+
+    /// The ignored files that a gate slot keeps between checkouts.
+    pub(crate) fn keep(&self) -> Vec<String> {
+        self.all.worktree.keep.clone().unwrap_or_else(|| DEFAULT_KEEP.map(str::to_owned).into())
+    }
+}
