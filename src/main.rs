@@ -1,1 +1,49 @@
-fn main() {}
+//! The `pleach` command: arguments, screens and reports. It decides nothing.
+
+mod args;
+mod demo;
+mod lock;
+mod look;
+mod run;
+mod screens;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use pleach_coordinator::{Problem, Result};
+
+use args::{Cli, Command};
+
+/// Nothing was started, and nothing was spent on workers.
+const COULD_NOT_START: u8 = 2;
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Run(args) => run::run(args),
+        Command::Resume(options) => run::resume(options),
+        Command::Plan(args) => run::plan(args),
+        Command::Status { json } => look::status(json),
+        Command::Locks => lock::list(),
+        Command::Lock { globs, command } => lock::hold(globs, &command),
+        Command::Demo { dir } => demo::run(dir),
+        Command::Worker => pleach_worker::serve().map(|()| 0).map_err(Problem::plain),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|problem| {
+        terminal::complain(&problem);
+        COULD_NOT_START
+    }))
+}
+
+fn current_dir() -> Result<std::path::PathBuf> {
+    std::env::current_dir().map_err(|error| {
+        Problem::new(
+            format!("the current folder can't be read: {error}"),
+            "Change to your project's folder.",
+        )
+    })
+}
+
+fn current_repo() -> Result<pleach_git::Repo> {
+    Ok(pleach_git::Repo::discover(&current_dir()?)?)
+}

@@ -1,0 +1,171 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use pleach_coordinator::amount::{Count, Dollars};
+use pleach_coordinator::settings::{AgentKind, Caps, Gate, Layer};
+use pleach_locks::PathPattern;
+
+const EXAMPLES: &str = "\
+Examples:
+  pleach demo
+  pleach run \"Add CSV and JSON export\" --workers 4 --worker-tokens 5M
+  pleach status";
+
+const RUN_NOTES: &str = "\
+Examples:
+  pleach run \"Add CSV and JSON export\" --workers 4 --worker-tokens 5M
+  pleach run --goal-file GOAL.md --run-usd 20 --into nightly
+  pleach run --plan pleach-plan.toml --model chat/qwen3 --base-url http://localhost:8080
+
+Exit codes:
+  0 every task landed    2 could not start      130 interrupted
+  1 some work did not    3 a cap stopped work";
+
+/// Runs coding agents in parallel git worktrees, and lands only what passes the tests.
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLES, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Split a goal into tasks, run them, and land what passes the tests
+    #[command(after_help = RUN_NOTES)]
+    Run(RunArgs),
+    /// Go on with the newest run, under its flags and any that are given now
+    #[command(after_help = "Example:\n  pleach resume --worker-tokens 10M")]
+    Resume(Options),
+    /// Write a plan for a goal, and stop there
+    #[command(
+        after_help = "Example:\n  pleach plan \"Add CSV and JSON export\" -o plan.toml\n  pleach run --plan plan.toml"
+    )]
+    Plan(PlanArgs),
+    /// Show the newest run
+    Status {
+        /// Print JSON, for programs
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the locks that are held
+    Locks,
+    /// Hold paths while a command runs, so that no task starts on them
+    #[command(after_help = "Example:\n  pleach lock 'src/parse/**' -- $EDITOR src/parse/mod.rs")]
+    Lock {
+        /// Files, folders or globs, from the top of the repository
+        #[arg(required = true, value_name = "GLOB")]
+        globs: Vec<PathPattern>,
+        /// The command to run, once the paths are free
+        #[arg(last = true, required = true, value_name = "CMD")]
+        command: Vec<OsString>,
+    },
+    /// Watch scripted agents build a small compiler, with no key and no network
+    Demo {
+        /// Where to make the demo's repository [default: a new temporary folder]
+        dir: Option<PathBuf>,
+    },
+    /// Serve one slot for a lead, on stdin and stdout
+    #[command(hide = true)]
+    Worker,
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub goal: Goal,
+    /// Run this plan, and ask no planner
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["goal", "goal_file"])]
+    pub plan: Option<PathBuf>,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Args)]
+pub struct PlanArgs {
+    #[command(flatten)]
+    pub goal: Goal,
+    /// Where to write the plan, or - for stdout [default: pleach-plan.toml]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Args)]
+#[group(id = "goal_source", multiple = false)]
+pub struct Goal {
+    /// What should be built, in your own words
+    pub goal: Option<String>,
+    /// Read the goal from a file
+    #[arg(long, value_name = "FILE")]
+    pub goal_file: Option<PathBuf>,
+}
+
+#[derive(Args, Default)]
+pub struct Options {
+    /// How many agents work at once [default: 4]
+    #[arg(long, value_name = "N")]
+    pub workers: Option<NonZeroU16>,
+    /// The branch on which work lands; it is created if need be [default: the current one]
+    #[arg(long, value_name = "BRANCH")]
+    pub into: Option<String>,
+    /// The command that must pass before anything lands [default: found from the project's files]
+    #[arg(long, value_name = "CMD")]
+    pub test: Option<String>,
+    /// Start the workers without asking about the plan
+    #[arg(short, long)]
+    pub yes: bool,
+
+    /// Such as anthropic/claude-sonnet-5-6, openai/gpt-6.2-sol or chat/NAME
+    #[arg(long, value_name = "PROVIDER/NAME", help_heading = "Agents")]
+    pub model: Option<String>,
+    /// Where the provider's API is
+    #[arg(long, value_name = "URL", help_heading = "Agents")]
+    pub base_url: Option<String>,
+    /// Which agent works: builtin
+    #[arg(long, value_name = "KIND", help_heading = "Agents")]
+    pub agent: Option<AgentKind>,
+    /// Use any program as the agent: run with `sh -c` in the worktree, with the prompt on stdin
+    #[arg(long, value_name = "CMD", conflicts_with = "agent", help_heading = "Agents")]
+    pub agent_command: Option<String>,
+
+    /// Tokens for each task, over all its attempts [default: 25M]
+    #[arg(long, value_name = "N", help_heading = "Caps")]
+    pub worker_tokens: Option<Count>,
+    /// Tokens for the whole run
+    #[arg(long, value_name = "N", help_heading = "Caps")]
+    pub run_tokens: Option<Count>,
+    /// Dollars for each task
+    #[arg(long, value_name = "X", help_heading = "Caps")]
+    pub worker_usd: Option<Dollars>,
+    /// Dollars for the whole run
+    #[arg(long, value_name = "X", help_heading = "Caps")]
+    pub run_usd: Option<Dollars>,
+}
+
+impl Options {
+    /// The flags, as the topmost layer of settings.
+    pub fn layer(&self) -> Layer {
+        Layer {
+            workers: self.workers,
+            model: self.model.clone(),
+            base_url: self.base_url.clone(),
+            agent: self.agent,
+            agent_command: self.agent_command.clone(),
+            caps: Caps {
+                worker_tokens: self.worker_tokens,
+                run_tokens: self.run_tokens,
+                worker_usd: self.worker_usd,
+                run_usd: self.run_usd,
+                ..Caps::default()
+            },
+            gate: Gate { test: self.test.clone(), ..Gate::default() },
+            ..Layer::default()
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! The commands that only look at a run. They need no lead, and take no git lock.
+
+use pleach_coordinator::Result;
+use pleach_coordinator::core::{Phase, Reason, State, Task, TaskState};
+use pleach_coordinator::home::{self, Home, RunFiles};
+use pleach_coordinator::journal::{self, Journal};
+use pleach_git::Repo;
+use pleach_locks::Claim;
+
+use crate::{screens, terminal};
+
+pub fn status(json: bool) -> Result<u8> {
+    let sight = Sight::of_newest_run()?;
+    terminal::result(if json { screens::json(&sight) } else { screens::status(&sight) });
+    Ok(0)
+}
+
+/// A run as it stands now: its journal, and what the kernel and git say beside it.
+pub struct Sight {
+    pub repo: Repo,
+    pub files: RunFiles,
+    pub state: State,
+    pub lead_is_alive: bool,
+    pub locks: Vec<Claim>,
+    pub now: u64,
+}
+
+impl Sight {
+    pub fn of_newest_run() -> Result<Sight> {
+        let repo = crate::current_repo()?;
+        let home = Home::of(&repo);
+        let files = home.runs().into_iter().next().ok_or_else(home::no_run)?;
+        // Looking before and after keeps a lead that starts or ends meanwhile from seeming dead.
+        let is_alive = || {
+            Ok::<_, pleach_coordinator::Problem>(home.live_run()?.as_deref() == Some(files.dir()))
+        };
+        let was_alive = is_alive()?;
+        let state = Journal::open(&files.journal())?.into_state();
+        let lead_is_alive = was_alive || is_alive()?;
+        Sight::of(repo, files, state, lead_is_alive)
+    }
+
+    pub fn of(repo: Repo, files: RunFiles, mut state: State, lead_is_alive: bool) -> Result<Sight> {
+        if !lead_is_alive {
+            state.lose_lead();
+        }
+        let locks = crate::lock::held(&repo)?;
+        Ok(Sight { repo, files, state, lead_is_alive, locks, now: journal::now() })
+    }
+
+    /// Running, paused, interrupted or finished.
+    pub fn run_state(&self) -> &'static str {
+        let state = &self.state;
+        let is_stuck = state.paused.is_some() || state.halted.is_some();
+        let waits_long =
+            state.throttled.as_ref().is_some_and(|(until, _)| *until > self.now + 60_000);
+        match state.exit_code {
+            Some(1) if is_stuck => "paused",
+            Some(_) => "finished",
+            None if !self.lead_is_alive => "interrupted",
+            None if is_stuck || waits_long => "paused",
+            None => "running",
+        }
+    }
+
+    /// Why a task stands where it does, if that needs saying.
+    pub fn reason(&self, task: &Task) -> Option<Reason> {
+        match &task.phase {
+            Phase::Waiting => Some(self.state.board.why_waiting(task)),
+            Phase::Stopped(reason) => Some(reason.clone()),
+            _ => None,
+        }
+    }
+
+    pub fn activity(&self, task: &Task) -> Option<&str> {
+        let id = &task.spec.id;
+        match task.phase {
+            Phase::Working { .. } => {
+                self.state.workers.get(id).map(|worker| worker.activity.as_str())
+            }
+            Phase::Suspected { .. } => Some("its tests failed; testing the target without it"),
+            Phase::Queued if self.lead_is_alive && !self.state.queue.line.contains(id) => {
+                Some("at the gate")
+            }
+            _ => None,
+        }
+    }
+
+    /// The branch that holds the task's work, or is about to.
+    pub fn branch(&self, task: &Task) -> Option<String> {
+        let branch = self.state.branch(&task.spec.id);
+        let exists = match task.state() {
+            TaskState::Working | TaskState::Queued => true,
+            TaskState::Landed => false,
+            _ => task.attempts > 0 && matches!(self.repo.branch_tip(&branch), Ok(Some(_))),
+        };
+        exists.then_some(branch)
+    }
+}

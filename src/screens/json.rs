@@ -1,0 +1,64 @@
+//! `status --json`. Programs depend on this shape: add to it, and change nothing.
+
+use pleach_coordinator::core::{Phase, Task};
+use pleach_meter::Tokens;
+use serde_json::{Value, json};
+
+use crate::look::Sight;
+
+const VERSION: u32 = 1;
+
+pub fn json(sight: &Sight) -> String {
+    let state = &sight.state;
+    let reason = state.obstacle();
+    let locks =
+        sight.locks.iter().map(|claim| json!({"holder": claim.holder, "paths": claim.paths}));
+    let status = json!({
+        "version": VERSION,
+        "run": {
+            "id": state.run.id,
+            "state": sight.run_state(),
+            "reason": reason.map(|reason| &reason.text),
+            "reason_code": reason.map(|reason| reason.code),
+            "into": state.run.into,
+            "green": state.queue.is_green(),
+            "exit_code": state.exit_code,
+            "usd": state.spend.usd(),
+            "tokens": tokens(state.spend.tokens),
+        },
+        "tasks": state.board.tasks().map(|found| task(sight, found)).collect::<Vec<_>>(),
+        "locks": locks.collect::<Vec<_>>(),
+    });
+    // JSON escapes the codes below a space. Terminals also act on these.
+    let escape = |c: char| {
+        if ('\u{7f}'..='\u{9f}').contains(&c) { format!("\\u{:04x}", c as u32) } else { c.into() }
+    };
+    let text = format!("{status:#}");
+    if text.is_ascii() && !text.contains('\u{7f}') {
+        text
+    } else {
+        text.chars().map(escape).collect()
+    }
+}
+
+fn task(sight: &Sight, task: &Task) -> Value {
+    let (reason, spend) = (sight.reason(task), sight.state.spend_of(&task.spec.id));
+    json!({
+        "id": task.spec.id,
+        "state": task.state(),
+        "reason": reason.as_ref().map(|reason| &reason.text),
+        "reason_code": reason.as_ref().map(|reason| reason.code),
+        "attempts": task.attempts,
+        "activity": sight.activity(task),
+        "tokens": tokens(spend.tokens),
+        "token_cap": sight.state.terms.limits.worker_cap.tokens,
+        "usd": spend.usd(),
+        "branch": sight.branch(task),
+        "commit": if let Phase::Landed { commit } = &task.phase { Some(commit) } else { None },
+    })
+}
+
+fn tokens(tokens: Tokens) -> Value {
+    let Tokens { input, cache_read, cache_write, output } = tokens;
+    json!({"input": input, "cache_read": cache_read, "cache_write": cache_write, "output": output, "total": tokens.total()})
+}

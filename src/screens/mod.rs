@@ -1,0 +1,79 @@
+//! What people and programs are shown. Every screen is a plain function of the journal.
+
+mod json;
+mod progress;
+mod status;
+mod summary;
+
+use anstyle::Style;
+use pleach_coordinator::amount::{Count, Dollars};
+use pleach_coordinator::core::TaskState;
+use pleach_coordinator::plan::TaskSpec;
+use pleach_coordinator::text::{counted, some_of};
+use pleach_meter::{Cap, Spend};
+
+pub use json::json;
+pub use progress::Progress;
+pub use status::status;
+pub use summary::{obstacle, summary};
+
+use crate::terminal::{BAD, BOLD, BUSY, DIM, GOOD, WARN, cell, paint};
+
+/// Every screen fits a plain terminal.
+const WIDTH: usize = 80;
+
+/// A plan, with one line for each task.
+pub fn plan<'a>(tasks: impl ExactSizeIterator<Item = &'a TaskSpec> + Clone) -> String {
+    let width = id_width(tasks.clone().map(|task| &*task.id));
+    let mut screen = format!(
+        "{}\n",
+        paint(BOLD, format_args!("The plan has {}:", counted(tasks.len(), "task")))
+    );
+    for task in tasks {
+        let order = if task.after.is_empty() {
+            String::new()
+        } else {
+            format!(" (after {})", some_of(&task.after, 3))
+        };
+        screen += &format!(
+            "  {}  {}\n",
+            cell(&task.id, width),
+            cell(&(task.title() + &order), WIDTH - width - 4).trim_end()
+        );
+    }
+    screen
+}
+
+fn id_width<'a>(ids: impl Iterator<Item = &'a str>) -> usize {
+    ids.map(str::len).max().unwrap_or(0).clamp(7, 20)
+}
+
+fn style(state: TaskState) -> Style {
+    match state {
+        TaskState::Waiting | TaskState::Skipped => DIM,
+        TaskState::Working | TaskState::Queued => BUSY,
+        TaskState::Landed => GOOD,
+        TaskState::Held | TaskState::Capped => WARN,
+        TaskState::Failed => BAD,
+    }
+}
+
+/// "1.2M of 5M tokens (91% cache reads), $0.84 of $20.00"
+fn spending(spend: Spend, cap: Cap) -> String {
+    let of = |cap: Option<String>| cap.map(|cap| format!(" of {cap}")).unwrap_or_default();
+    let (total, reads) = (spend.tokens.total(), spend.tokens.cache_read);
+    let mut text =
+        format!("{}{} tokens", Count(total), of(cap.tokens.map(|cap| Count(cap).to_string())));
+    if reads > 0 {
+        text += &format!(" ({:.0}% cache reads)", 100.0 * reads as f64 / total as f64);
+    }
+    if let Some(usd) = spend.usd() {
+        text += &format!(", {}{}", Dollars(usd), of(cap.usd.map(|cap| Dollars(cap).to_string())));
+    }
+    text
+}
+
+/// The time from one instant of the journal to another.
+fn span(from: u64, to: u64) -> pleach_coordinator::amount::Span {
+    pleach_coordinator::amount::Span(std::time::Duration::from_millis(to.saturating_sub(from)))
+}

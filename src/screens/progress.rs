@@ -1,0 +1,174 @@
+//! The start-up lines, and one plain line for each event that a person would want to know of.
+
+use anstyle::Style;
+use pleach_coordinator::amount::{Count, Dollars};
+use pleach_coordinator::core::{Event, Report, Score, State, Step, Task, TaskState, Verdict};
+use pleach_coordinator::journal;
+use pleach_coordinator::lead::Observer;
+use pleach_coordinator::settings::AgentChoice;
+use pleach_coordinator::text::{counted, some_of};
+use pleach_meter::{Cap, Fact};
+
+use super::{span, style};
+use crate::terminal::{self, BAD, BOLD, BUSY, DIM, GOOD, PLAIN, WARN, line, paint};
+
+#[derive(Default)]
+pub struct Progress {
+    started_at: u64,
+}
+
+impl Observer for Progress {
+    fn starting(&mut self, state: &State, agent: &AgentChoice, notes: &[String]) {
+        self.started_at = journal::now();
+        let (limits, rule) = (&state.terms.limits, &state.terms.rule);
+        let say = |label: &str, text: &str| {
+            terminal::progress(format_args!(
+                "{} {}",
+                paint(BOLD, format_args!("{label:>7}")),
+                line(text)
+            ))
+        };
+        let place = format!("{} at {}", state.run.into, state.queue.tip.short());
+        if state.run.plan_only {
+            say("plan", &format!("for {place}"));
+        } else {
+            say(
+                "run",
+                &format!(
+                    "{}, into {place}, with {}",
+                    state.run.id,
+                    counted(limits.workers, "worker")
+                ),
+            );
+            say("test", rule.test.as_deref().unwrap_or("none yet; the plan will give one"));
+        }
+        rule.setup.iter().for_each(|setup| say("setup", setup));
+        match &agent.model {
+            Some(model) => {
+                let key = model
+                    .provider
+                    .key_env()
+                    .map_or("with no key".into(), |key| format!("billed to {key}"));
+                say("model", &format!("{} at {}, {key}", model.name, model.provider.base_url()));
+                say(
+                    "caps",
+                    &format!(
+                        "{} for each worker; {} for the run",
+                        cap(limits.worker_cap),
+                        cap(limits.run_cap)
+                    ),
+                );
+            }
+            None => {
+                say("model", "none is set, so whatever the agent command spends is not metered")
+            }
+        }
+        notes.iter().for_each(|note| say("note", note));
+    }
+
+    fn event(&mut self, event: &Event, state: &State) {
+        for (style, subject, text) in describe(event, state) {
+            let clock =
+                paint(DIM, format_args!("{:>7}", span(self.started_at, state.last_event_at)));
+            terminal::progress(format_args!(
+                "{clock} {} {}",
+                paint(style, format_args!("{subject}:")),
+                line(&text)
+            ));
+        }
+    }
+}
+
+fn cap(cap: Cap) -> String {
+    let tokens = cap.tokens.map(|tokens| format!("{} tokens", Count(tokens)));
+    let parts: Vec<_> =
+        tokens.into_iter().chain(cap.usd.map(|usd| Dollars(usd).to_string())).collect();
+    if parts.is_empty() { "none".into() } else { parts.join(" and ") }
+}
+
+/// Whom an event is about, and what happened.
+fn describe(event: &Event, state: &State) -> Vec<(Style, String, String)> {
+    let task = |id: &str| state.board.get(id);
+    let one = |style, subject: &str, text: String| vec![(style, subject.to_owned(), text)];
+    let setback =
+        |id| task(id).and_then(|task| task.setback.as_ref()).map_or("", |setback| &setback.summary);
+    match event {
+        Event::PlanningStarted { .. } => one(BUSY, "planner", "reading the repository".into()),
+        Event::Planned { plan } => {
+            one(GOOD, "planner", format!("planned {}", counted(plan.tasks.len(), "task")))
+        }
+        Event::Started { task: id, step: Step::Agent, .. } => {
+            one(BUSY, id, task(id).map(starting).unwrap_or_default())
+        }
+        Event::Reported { task: id, report: Report::Lost(why) } => one(WARN, id, why.clone()),
+        Event::Reported { task: id, report: Report::Passed { flaked: Some(tests), .. } } => {
+            one(WARN, id, flaky(tests))
+        }
+        Event::Queued { task: id } => one(PLAIN, id, "passed its own check, and is queued".into()),
+        Event::SentBack { task: id, .. } if !setback(id).is_empty() => {
+            one(WARN, id, format!("sent back: {}", setback(id)))
+        }
+        Event::Stopped { task: id, reason } => {
+            let ended = reason.code.task_state();
+            one(style(ended), id, format!("{}: {}", ended.name(), reason.text))
+        }
+        Event::TestStarted { batch: None, .. } => {
+            one(PLAIN, "gate", format!("testing {} itself", state.run.into))
+        }
+        Event::TestStarted { batch: Some(batch), .. } => {
+            let tasks = state.queue.batch(*batch).map_or(&[][..], |batch| &batch.tasks);
+            one(PLAIN, "gate", format!("testing {}", some_of(tasks, 4)))
+        }
+        Event::TestEnded { verdict: Some(Verdict::Pass(score)), .. } if !state.has_begun => {
+            one(PLAIN, "gate", baseline(score, state))
+        }
+        Event::TestEnded {
+            verdict: Some(Verdict::Fail(failure) | Verdict::CouldNotRun(failure)),
+            ..
+        } => one(WARN, "gate", failure.summary.clone()),
+        Event::Flaked { tests } => one(WARN, "gate", flaky(tests)),
+        Event::Landed { commit, tasks } => {
+            let text = format!("landed; {} is now at {}", state.run.into, commit.short());
+            tasks.iter().flat_map(|id| one(GOOD, id, text.clone())).collect()
+        }
+        Event::LandingRefused { tasks, reason } => tasks
+            .iter()
+            .flat_map(|id| one(style(TaskState::Held), id, format!("held: {}", reason.text)))
+            .collect(),
+        Event::TargetMoved { tip } => {
+            one(WARN, "gate", format!("someone else moved {} to {}", state.run.into, tip.short()))
+        }
+        Event::LocksSeen { outside } if !outside.is_empty() => {
+            let holders: Vec<_> = outside.iter().map(|claim| &claim.holder).collect();
+            one(WARN, "locks", format!("tasks wait for {}", some_of(&holders, 3)))
+        }
+        Event::Meter(Fact::Throttled { until_ms, why }) => one(
+            WARN,
+            "meter",
+            format!("waiting {}: {why}", span(state.last_event_at, until_ms + 999)),
+        ),
+        Event::Meter(Fact::Halted { message, .. }) => one(BAD, "meter", message.clone()),
+        Event::Paused { reason } | Event::QueueFailed { reason } if state.has_begun => {
+            one(BAD, "paused", reason.text.clone())
+        }
+        Event::Interrupted => one(WARN, "stopping", "saving the workers' files".into()),
+        _ => Vec::new(),
+    }
+}
+
+fn starting(task: &Task) -> String {
+    match task.setback {
+        None => format!("started: {}", task.spec.title()),
+        Some(_) => format!("working again (attempt {})", task.attempts),
+    }
+}
+
+fn flaky(tests: &[String]) -> String {
+    let what = if tests.is_empty() { "the tests".into() } else { some_of(tests, 3) };
+    format!("flaky: {what} failed, then passed on the same code")
+}
+
+fn baseline(score: &Score, state: &State) -> String {
+    let colour = if score.green { "is green" } else { "has no passing suite yet" };
+    format!("{} {colour}", state.run.into)
+}

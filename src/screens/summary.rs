@@ -1,0 +1,184 @@
+//! How a run stands, what needs a person, and what to type next.
+
+use std::collections::BTreeSet;
+
+use pleach_coordinator::Problem;
+use pleach_coordinator::amount::Count;
+use pleach_coordinator::core::{Phase, Reason, ReasonCode, State, Task, TaskState};
+use pleach_coordinator::home::RunFiles;
+use pleach_coordinator::text::{counted, some_of};
+
+use super::{WIDTH, span, spending, style};
+use crate::look::Sight;
+use crate::terminal::{BAD, BOLD, DIM, line, paint, wrap};
+
+/// What `run` and `resume` end with.
+pub fn summary(sight: &Sight) -> String {
+    let state = &sight.state;
+    let mut head = vec![paint(BOLD, headline(sight))];
+    if state.spend.tokens.total() > 0 {
+        head.push(format!("Spent: {}", spending(state.spend, state.terms.limits.run_cap)));
+    }
+    for left in [TaskState::Skipped, TaskState::Queued, TaskState::Waiting] {
+        let ids: Vec<_> = state
+            .board
+            .tasks()
+            .filter(|task| task.state() == left)
+            .map(|task| &task.spec.id)
+            .collect();
+        head.extend(
+            (!ids.is_empty()).then(|| format!("Left {}: {}", left.name(), some_of(&ids, 6))),
+        );
+    }
+    let sections = [head, needs_you(sight, 20), next_steps(sight)];
+    sections
+        .iter()
+        .filter(|section| !section.is_empty())
+        .map(|section| format!("\n{}", section.join("\n")))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+pub(super) fn headline(sight: &Sight) -> String {
+    let state = &sight.state;
+    let end = if sight.lead_is_alive { sight.now } else { state.last_event_at };
+    let word = if state.exit_code == Some(130) { "stopped" } else { sight.run_state() };
+    let (landed, tasks) =
+        (state.count(TaskState::Landed), counted(state.board.tasks().len(), "task"));
+    let (id, into, time) = (&state.run.id, line(&state.run.into), span(state.started_at, end));
+    format!("Run {id}, {word} after {time}: {landed} of {tasks} landed on {into}")
+}
+
+/// What stopped the run itself, and its mend.
+pub fn obstacle(state: &State, files: &RunFiles) -> Option<Problem> {
+    let Reason { code, text } = state.obstacle()?;
+    let log = state
+        .queue
+        .tip_failure()
+        .and_then(|failure| failure.log.as_ref())
+        .map(|log| files.log(log));
+    let see_log =
+        log.map(|log| format!("The whole log is {}\n", log.display())).unwrap_or_default();
+    let again = if state.has_begun { "then run `pleach resume`" } else { "then run again" };
+    let mend = match code {
+        ReasonCode::TargetRed => format!(
+            "{see_log}Make the tests pass there, or give another command with --test, {again}."
+        ),
+        ReasonCode::CouldNotRun => format!(
+            "{see_log}Install what is missing, or give another command with --test, {again}."
+        ),
+        ReasonCode::NoPlan if files.plan().exists() => {
+            "Edit it, then run it with `pleach run --plan FILE`.".into()
+        }
+        ReasonCode::NoPlan => {
+            "Try a stronger --model, or write a plan yourself and give it to --plan.".into()
+        }
+        code if code.task_state() == TaskState::Capped => {
+            format!("Give a higher cap: {}.", raised_cap(*code, state)?)
+        }
+        _ if state.has_begun => "Once that is put right, `pleach resume` goes on.".into(),
+        _ => return Some(Problem::plain(text)),
+    };
+    Some(Problem::new(text, mend))
+}
+
+/// The run's own obstacle, then the first `most` tasks that have stopped.
+pub(super) fn needs_you(sight: &Sight, most: usize) -> Vec<String> {
+    let mut rows = Vec::new();
+    if let Some(problem) = obstacle(&sight.state, &sight.files) {
+        rows.extend(wrap(&problem.cause, WIDTH).iter().map(|row| paint(BAD, row)));
+        rows.extend(
+            problem.mend.iter().flat_map(|mend| mend.lines()).flat_map(|mend| wrap(mend, WIDTH)),
+        );
+    }
+    let stopped: Vec<_> = stopped(&sight.state).collect();
+    for (task, reason) in stopped.iter().take(most) {
+        let attempts = if task.attempts > 1 {
+            format!(" after {} attempts", task.attempts)
+        } else {
+            String::new()
+        };
+        rows.push(format!(
+            "{} {}{attempts}",
+            paint(BOLD, &task.spec.id),
+            paint(style(task.state()), task.state().name())
+        ));
+        rows.extend(wrap(&reason.text, WIDTH - 2).iter().map(|row| format!("  {row}")));
+        let log = task
+            .setback
+            .as_ref()
+            .filter(|setback| setback.code == reason.code)
+            .and_then(|setback| setback.log.as_ref());
+        rows.extend(sight.branch(task).map(|branch| paint(DIM, format_args!("  work: {branch}"))));
+        rows.extend(
+            log.map(|log| paint(DIM, format_args!("  log:  {}", near(&sight.files.log(log))))),
+        );
+    }
+    rows.extend(
+        stopped
+            .len()
+            .checked_sub(most)
+            .filter(|more| *more > 0)
+            .map(|more| format!("and {more} more; `pleach status --json` has them all")),
+    );
+    rows
+}
+
+/// The commands to type, once the lead has ended.
+pub(super) fn next_steps(sight: &Sight) -> Vec<String> {
+    let state = &sight.state;
+    if sight.lead_is_alive || state.obstacle().is_some() {
+        return Vec::new();
+    }
+    let codes: BTreeSet<_> = stopped(state).map(|(_, reason)| reason.code).collect();
+    let raises: Vec<_> = codes.iter().filter_map(|code| raised_cap(*code, state)).collect();
+    let unlanded_branch = stopped(state).find_map(|(task, _)| sight.branch(task));
+    let into = shell_word(&state.run.into);
+    let next = if !raises.is_empty() {
+        format!("pleach resume {}", raises.join(" "))
+    } else if codes.contains(&ReasonCode::CheckoutInTheWay) {
+        "commit or move what is in the way, then: pleach resume".into()
+    } else if matches!(state.exit_code, None | Some(130)) {
+        "pleach resume".into()
+    } else if let Some(branch) = unlanded_branch {
+        format!("git diff {into}...{branch}")
+    } else if state.count(TaskState::Landed) > 0 {
+        format!("git log --oneline {}..{into}", state.run.origin.short())
+    } else {
+        "make the tasks' prompts clearer, then: pleach run --plan FILE".into()
+    };
+    vec![format!("{} {next}", paint(BOLD, "Next:"))]
+}
+
+fn stopped(state: &State) -> impl Iterator<Item = (&Task, &Reason)> {
+    state.board.tasks().filter_map(|task| match &task.phase {
+        Phase::Stopped(reason) if task.state() != TaskState::Skipped => Some((task, reason)),
+        _ => None,
+    })
+}
+
+/// The flag that doubles the cap which stopped work for this reason.
+fn raised_cap(code: ReasonCode, state: &State) -> Option<String> {
+    let (worker, run) = (state.terms.limits.worker_cap, state.terms.limits.run_cap);
+    Some(match code {
+        ReasonCode::WorkerTokens => {
+            format!("--worker-tokens {}", Count(worker.tokens?.saturating_mul(2)))
+        }
+        ReasonCode::RunTokens => format!("--run-tokens {}", Count(run.tokens?.saturating_mul(2))),
+        ReasonCode::WorkerUsd => format!("--worker-usd {}", worker.usd? * 2.0),
+        ReasonCode::RunUsd => format!("--run-usd {}", run.usd? * 2.0),
+        _ => return None,
+    })
+}
+
+/// A path as seen from the current folder, where that is shorter.
+fn near(path: &std::path::Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    line(&path.strip_prefix(here).unwrap_or(path).display().to_string())
+}
+
+/// A name that can be pasted into a shell.
+fn shell_word(name: &str) -> String {
+    let is_plain = name.chars().all(|c| c.is_alphanumeric() || "/-_.".contains(c));
+    if is_plain { name.to_owned() } else { format!("'{}'", line(name).replace('\'', r"'\''")) }
+}

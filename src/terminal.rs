@@ -1,0 +1,75 @@
+//! Writing to the terminal. Text from models, tests and plans passes through here as text.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use anstyle::{AnsiColor, Style};
+use pleach_coordinator::Problem;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const BUSY: Style = AnsiColor::Cyan.on_default();
+pub const WARN: Style = AnsiColor::Magenta.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+
+/// Writes a result. A closed pipe is the reader's way of saying "enough", and no error.
+pub fn result(text: impl Display) {
+    _ = writeln!(anstream::stdout(), "{text}");
+}
+
+/// Writes progress. A run must outlive a terminal that has gone.
+pub fn progress(text: impl Display) {
+    _ = writeln!(anstream::stderr(), "{text}");
+}
+
+pub fn complain(problem: &Problem) {
+    progress(format_args!("{} {}", paint(BAD.bold(), "error:"), lines(&problem.cause)));
+    if let Some(mend) = &problem.mend {
+        progress(lines(mend));
+    }
+}
+
+pub fn paint(style: Style, text: impl Display) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+/// Text without its escape sequences and control codes, but with its line ends and tabs.
+pub fn lines(text: &str) -> String {
+    let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_harmless = |c: &char| matches!(c, '\n' | '\t') || !(c.is_control() || reorders(*c));
+    anstream::adapter::strip_str(text).flat_map(str::chars).filter(is_harmless).collect()
+}
+
+/// Text as one harmless line.
+pub fn line(text: &str) -> String {
+    lines(text).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Text as one line of exactly `width` columns.
+pub fn cell(text: &str, width: usize) -> String {
+    let mut text = line(text);
+    if text.width() > width {
+        let mut used = 1;
+        let fits = |c: &char| {
+            used += c.width().unwrap_or(0);
+            used <= width
+        };
+        text = text.chars().take_while(fits).chain(['…']).collect();
+    }
+    format!("{text}{}", " ".repeat(width.saturating_sub(text.width())))
+}
+
+/// Text as lines of at most `width` columns, but for words that are longer.
+pub fn wrap(text: &str, width: usize) -> Vec<String> {
+    let mut rows: Vec<String> = Vec::new();
+    for word in line(text).split(' ') {
+        match rows.last_mut().filter(|row| row.width() + 1 + word.width() <= width) {
+            Some(row) => *row += &format!(" {word}"),
+            None => rows.push(word.to_owned()),
+        }
+    }
+    rows
+}

@@ -1,0 +1,84 @@
+//! Truthful: what `status` shows, to people and to programs.
+
+use serde_json::json;
+
+use crate::support::{Project, assert_has, task};
+
+#[test]
+fn the_json_has_its_promised_shape_during_a_run_and_after() {
+    let project = Project::simple();
+    let latch = project.latch("busy");
+    let run =
+        project.start_tasks(&[task("a", "cat $OUTSIDE/busy; touch a").with("paths = ['a']")], &[]);
+    let held = latch.reached();
+    let none = json!({"input": 0, "cache_read": 0, "cache_write": 0, "output": 0, "total": 0});
+    let mut status = project.status();
+    assert!(status["tasks"][0]["activity"].take().is_string());
+    assert_eq!(
+        status,
+        json!({
+            "version": 1,
+            "run": {"id": "1", "state": "running", "reason": null, "reason_code": null, "into": "main", "green": true,
+                    "exit_code": null, "usd": null, "tokens": none},
+            "tasks": [{"id": "a", "state": "working", "reason": null, "reason_code": null, "attempts": 1, "activity": null,
+                       "tokens": none, "token_cap": 25_000_000, "usd": null, "branch": "pleach/1/a", "commit": null}],
+            "locks": [{"holder": "a", "paths": ["a"]}],
+        })
+    );
+
+    drop(held);
+    run.finish().exits(0);
+    let status = project.status();
+    assert_eq!(
+        (&status["run"]["state"], &status["run"]["exit_code"]),
+        (&json!("finished"), &json!(0))
+    );
+    assert_eq!(status["tasks"][0]["commit"], project.git("rev-parse main"));
+}
+
+#[test]
+fn the_screen_fits_and_puts_what_needs_a_person_first() {
+    let project = Project::simple();
+    let mut tasks = vec![task("bad", "touch broken")];
+    tasks
+        .extend((0..40).map(|number| task(&format!("after-{number}"), "").with("after = ['bad']")));
+    project.run_tasks(&tasks, &[]).exits(1);
+
+    let screen = project.pleach(&["status"]).exits(0).stdout;
+    assert_has(
+        &screen,
+        &[
+            "0 of 41 tasks landed",
+            "bad failed after 3 attempts",
+            "work: pleach/1/bad",
+            "24 skipped",
+        ],
+    );
+    assert!(screen.find("bad failed") < screen.find("after-0"));
+    assert!(
+        screen.lines().all(|line| line.chars().count() <= 80) && screen.lines().count() <= 30,
+        "{screen}"
+    );
+}
+
+#[test]
+fn escape_sequences_from_plans_and_tests_reach_no_terminal() {
+    let mut project = Project::tested_by(
+        r"test ! -e broken || { printf 'error \033]0;owned\007\033[2Jhere\n'; exit 1; }",
+    );
+    project.set_variable("CLICOLOR_FORCE", "1");
+    let title = r#"title = "\u001b[2Jwipe \u009b2J $(touch pwned)""#;
+    let ended = project
+        .run_tasks(&[task("a", "touch a").with(title), task("b", "touch broken")], &[])
+        .exits(1);
+    let shown =
+        [ended.stdout, ended.stderr, project.pleach(&["status"]).stdout, project.git("log")]
+            .concat();
+    assert_has(&shown, &["$(touch pwned)", "error here"]);
+    assert!(
+        !shown.contains("\x1b[2J")
+            && !shown.contains("\x1b]")
+            && !shown.contains(['\x07', '\u{9b}']),
+        "{shown:?}"
+    );
+}

@@ -1,0 +1,253 @@
+//! A sealed repository, and the real binary run in it.
+//!
+//! Nothing of the machine gets in but its programs: the environment is empty, the home is thrown
+//! away, and the only keys are dummies.
+
+#![allow(dead_code, reason = "each test binary uses a part")]
+
+mod process;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+pub use process::{Ended, Latch, Live};
+
+pub const PLEACH: &str = env!("CARGO_BIN_EXE_pleach");
+pub const KEY: &str = "sk-dummy-key-for-tests-only-0123456789";
+
+pub struct Project {
+    root: tempfile::TempDir,
+    /// The user's checkout.
+    pub dir: PathBuf,
+    pub home: PathBuf,
+    variables: Vec<(String, String)>,
+}
+
+impl Project {
+    /// A repository on `main` with no commits.
+    pub fn empty() -> Project {
+        let root = tempfile::Builder::new().prefix("pleach-test-").tempdir().unwrap();
+        let top = root.path().canonicalize().unwrap();
+        let (dir, home) = (top.join("project"), top.join("home"));
+        let project = Project { root, dir, home, variables: Vec::new() };
+        write(
+            &project.home.join(".gitconfig"),
+            "[user]\nname = Test User\nemail = user@example.com\n",
+        );
+        fs::create_dir(&project.dir).unwrap();
+        project.git("init -q -b main");
+        project
+    }
+
+    pub fn with(files: &[(&str, &str)]) -> Project {
+        let project = Project::empty();
+        project.commit(files);
+        project
+    }
+
+    /// A project whose tests fail when a file called `broken` exists.
+    pub fn simple() -> Project {
+        Project::tested_by("! test -e broken")
+    }
+
+    /// A project whose test command runs this script.
+    pub fn tested_by(script: &str) -> Project {
+        Project::with(&[("check.sh", script), ("pleach.toml", "[gate]\ntest = \"sh check.sh\"\n")])
+    }
+
+    pub fn set_variable(&mut self, name: &str, value: &str) {
+        self.variables.push((name.to_owned(), value.to_owned()));
+    }
+
+    /// Lets the machine's Rust toolchain be used, though not its cargo home.
+    pub fn allow_cargo(&mut self) {
+        let sysroot = Command::new("rustc").args(["--print", "sysroot"]).output().unwrap().stdout;
+        self.add_to_path(&Path::new(String::from_utf8(sysroot).unwrap().trim()).join("bin"));
+    }
+
+    pub fn add_to_path(&mut self, dir: &Path) {
+        self.set_variable("PATH", &format!("{}:{}", dir.display(), self.path()));
+    }
+
+    /// A path beside the repository, for what a test and its scripts share.
+    pub fn outside(&self, name: &str) -> PathBuf {
+        self.dir.with_file_name(name)
+    }
+
+    pub fn latch(&self, name: &str) -> Latch {
+        Latch::new(self.outside(name))
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
+        write(&self.dir.join(path), content);
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.dir.join(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
+    }
+
+    /// The lines of a file beside the repository; none if it does not exist.
+    pub fn lines(&self, name: &str) -> Vec<String> {
+        fs::read_to_string(self.outside(name))
+            .unwrap_or_default()
+            .lines()
+            .map(str::to_owned)
+            .collect()
+    }
+
+    pub fn commit(&self, files: &[(&str, &str)]) -> String {
+        files.iter().for_each(|(path, content)| self.write(path, content));
+        self.sh("git add -A && git commit -qm 'A commit by the user' && git rev-parse HEAD")
+    }
+
+    pub fn set_user_settings(&self, settings: &str) {
+        write(&self.home.join(".config/pleach/config.toml"), settings);
+    }
+
+    /// A sealed command. `$OUTSIDE` is the folder beside the repository.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().current_dir(&self.dir).stdin(Stdio::null());
+        command.env("PATH", self.path()).env("HOME", &self.home).env("GIT_CONFIG_NOSYSTEM", "1");
+        command.env("OUTSIDE", self.outside("")).envs(self.variables.iter().cloned());
+        command
+    }
+
+    /// Runs a script that must succeed, and returns what it printed.
+    pub fn sh(&self, script: &str) -> String {
+        let ended = Ended::from(self.command("sh").args(["-ec", script]).output().unwrap());
+        assert_eq!(ended.code, 0, "{script}\n{ended}");
+        ended.stdout.trim_end().to_owned()
+    }
+
+    pub fn git(&self, args: &str) -> String {
+        self.sh(&format!("git {args}"))
+    }
+
+    pub fn start(&self, args: &[&str]) -> Live {
+        Live::start(self.command(PLEACH).args(args))
+    }
+
+    pub fn pleach(&self, args: &[&str]) -> Ended {
+        self.start(args).finish()
+    }
+
+    /// Writes a plan beside the repository, and returns the arguments that run it with scripts as agents.
+    pub fn plan(&self, tasks: &[Task]) -> Vec<String> {
+        let mut plan = String::new();
+        for Task { id, script, fields } in tasks {
+            plan += &format!("[[task]]\nid = \"{id}\"\nprompt = \"Do {id}.\"\n{fields}\n");
+            write(&self.outside(&format!("agents/{id}.sh")), script);
+        }
+        write(&self.outside("plan.toml"), plan);
+        // Each agent's prompts are kept in `ID.prompts`.
+        let agent =
+            r#"cat >> "$OUTSIDE/$PLEACH_TASK.prompts"; sh -e "$OUTSIDE/agents/$PLEACH_TASK.sh""#;
+        ["run", "--plan", "../plan.toml", "--agent-command", agent].map(str::to_owned).into()
+    }
+
+    pub fn start_tasks(&self, tasks: &[Task], flags: &[&str]) -> Live {
+        Live::start(self.command(PLEACH).args(self.plan(tasks)).args(flags))
+    }
+
+    pub fn run_tasks(&self, tasks: &[Task], flags: &[&str]) -> Ended {
+        self.start_tasks(tasks, flags).finish()
+    }
+
+    /// All that a task's scripted agent was told.
+    pub fn prompts(&self, id: &str) -> String {
+        self.lines(&format!("{id}.prompts")).join("\n")
+    }
+
+    pub fn status(&self) -> Value {
+        serde_json::from_str(&self.pleach(&["status", "--json"]).exits(0).stdout).unwrap()
+    }
+
+    pub fn task(&self, id: &str) -> Value {
+        let status = self.status();
+        let task = status["tasks"].as_array().unwrap().iter().find(|task| task["id"] == id);
+        task.unwrap_or_else(|| panic!("no task {id} in {status:#}")).clone()
+    }
+
+    /// Each task as `ID STATE`, with the reason's code where there is one.
+    pub fn states(&self) -> Vec<String> {
+        let describe = |task: &Value| {
+            ["id", "state", "reason_code"]
+                .iter()
+                .filter_map(|key| task[key].as_str())
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
+        self.status()["tasks"].as_array().unwrap().iter().map(describe).collect()
+    }
+
+    /// A file on the branch that keeps a task's work.
+    pub fn saved(&self, id: &str, path: &str) -> String {
+        self.git(&format!(
+            "show {}:{path}",
+            self.task(id)["branch"].as_str().expect("the task has no branch")
+        ))
+    }
+
+    /// The ids in the target's `Pleach-Task` trailers, oldest first.
+    pub fn landed(&self) -> Vec<String> {
+        let trailers = self.git(
+            "log --reverse --topo-order --format='%(trailers:key=Pleach-Task,valueonly)' main",
+        );
+        trailers.split_whitespace().map(str::to_owned).collect()
+    }
+
+    /// Runs `test` on every commit at which `main` has ever stood.
+    pub fn assert_never_red(&self, test: &str) {
+        let commits =
+            self.git("reflog --format=%H main") + "\n" + &self.git("rev-list --first-parent main");
+        for commit in commits.lines().collect::<std::collections::BTreeSet<_>>() {
+            self.sh(&format!("mkdir ../at && git archive {commit} | tar -xC ../at && (cd ../at && {test}) && rm -rf ../at"));
+        }
+    }
+
+    fn path(&self) -> String {
+        let set = self.variables.iter().rev().find(|(name, _)| name == "PATH");
+        let git = std::env::split_paths(&std::env::var_os("PATH").unwrap())
+            .find(|dir| dir.join("git").exists());
+        set.map_or_else(
+            || format!("{}:/usr/bin:/bin", git.unwrap().display()),
+            |(_, path)| path.clone(),
+        )
+    }
+}
+
+/// A task whose agent is a shell script.
+#[derive(Clone)]
+pub struct Task {
+    id: String,
+    script: String,
+    fields: String,
+}
+
+pub fn task(id: &str, script: &str) -> Task {
+    Task { id: id.to_owned(), script: script.to_owned(), fields: String::new() }
+}
+
+impl Task {
+    /// Adds a line to its table in the plan.
+    pub fn with(mut self, field: &str) -> Task {
+        self.fields += &format!("{field}\n");
+        self
+    }
+}
+
+pub fn write(path: &Path, content: impl AsRef<[u8]>) {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, content).unwrap();
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no {part:?} in:\n{text}");
+    }
+}
