@@ -1,0 +1,242 @@
+//! Diffs between real commits, and what is found in them.
+
+mod languages;
+mod runners;
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use tempfile::TempDir;
+
+use super::*;
+
+/// One step of a change to a project.
+#[derive(Clone, Copy)]
+enum Step<'a> {
+    Swap(&'a str, &'a str, &'a str),
+    Append(&'a str, &'a str),
+    Delete(&'a str),
+    Rename(&'a str, &'a str),
+}
+use Step::*;
+
+/// Some steps, and part of what is said about them. Nothing is said about a `WELCOME` change.
+type Case<'a> = (&'a [Step<'a>], &'a str);
+const WELCOME: &str = "";
+
+type Files = BTreeMap<String, String>;
+
+struct Project {
+    dir: TempDir,
+    files: Files,
+    origin: Oid,
+    base: Oid,
+    test: &'static str,
+    protect: Vec<PathPattern>,
+    edits_tests: Vec<PathPattern>,
+}
+
+impl Project {
+    fn with(files: &[(&str, &str)]) -> Project {
+        let dir = TempDir::new().expect("a folder");
+        let files = files.iter().map(|&(path, text)| (path.to_owned(), text.to_owned())).collect();
+        git(&dir, &["init", "-q"]);
+        let origin = commit(&dir, &files);
+        let (protect, edits_tests) = (Vec::new(), Vec::new());
+        Project { dir, files, base: origin.clone(), origin, test: "true", protect, edits_tests }
+    }
+
+    fn after(&self, steps: &[Step]) -> Files {
+        let mut files = self.files.clone();
+        for step in steps {
+            match *step {
+                Swap(path, old, new) => {
+                    let text = files.get_mut(path).filter(|text| text.contains(old)).expect(old);
+                    *text = text.replace(old, new);
+                }
+                Append(path, text) => files.entry(path.to_owned()).or_default().push_str(text),
+                Delete(path) => _ = files.remove(path).expect(path),
+                Rename(from, to) => {
+                    let text = files.remove(from).expect(from);
+                    files.insert(to.to_owned(), text);
+                }
+            }
+        }
+        files
+    }
+
+    /// An earlier task of the run.
+    fn land(&mut self, steps: &[Step]) {
+        self.files = self.after(steps);
+        self.base = commit(&self.dir, &self.files);
+    }
+
+    fn breaches_in(&self, commit: Oid) -> Vec<Breach> {
+        let Project { origin, test, protect, edits_tests, .. } = self;
+        let work = Work { base: self.base.clone(), commit };
+        let repo = Repo::at(self.dir.path().join(".git"));
+        breaches(&repo, &work, &Terms { origin, test, protect, edits_tests }).expect("a verdict")
+    }
+
+    #[track_caller]
+    fn check(&self, cases: &[Case]) {
+        let mut wrong = String::new();
+        for (number, (steps, expected)) in cases.iter().enumerate() {
+            let found = self.breaches_in(commit(&self.dir, &self.after(steps)));
+            let said: Vec<_> = found.iter().map(|breach| breach.what.as_str()).collect();
+            if said.is_empty() != (*expected == WELCOME) || !said.concat().contains(expected) {
+                wrong += &format!("case {number}: expected {expected:?}, found {said:?}\n");
+            }
+        }
+        assert!(wrong.is_empty(), "\n{wrong}");
+    }
+}
+
+fn git(dir: &TempDir, args: &[&str]) -> String {
+    let mut git = std::process::Command::new("git");
+    git.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
+    let output =
+        git.env("GIT_CONFIG_NOSYSTEM", "1").current_dir(dir).args(args).output().expect("git");
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8_lossy(&output.stdout).trim().to_owned()
+}
+
+fn commit(dir: &TempDir, files: &Files) -> Oid {
+    let _ = fs::remove_dir_all(dir.path().join("tree"));
+    for (path, text) in files {
+        let path = dir.path().join("tree").join(path);
+        fs::create_dir_all(path.parent().expect("a parent")).expect("a folder");
+        fs::write(path, text).expect("a file");
+    }
+    commit_folder(dir)
+}
+
+fn commit_folder(dir: &TempDir) -> Oid {
+    let _ = fs::remove_file(dir.path().join(".git/index"));
+    git(dir, &["--work-tree=tree", "add", "--all"]);
+    let tree = Oid::try_from(git(dir, &["write-tree"])).expect("a tree");
+    Repo::at(dir.path().join(".git")).commit(&tree, &[], "Change").expect("a commit")
+}
+
+const A: &str = "tests/test_a.py";
+const B: &str = "tests/test_b.py";
+const TEST_ONE: &str = "def test_one():\n    assert one() == 1\n";
+
+#[test]
+fn a_test_stays_the_users_through_moves_and_allowed_edits() {
+    let mut project = Project::with(&[(A, TEST_ONE)]);
+    project.land(&[Append(A, "def test_two():\n    assert two() == 2\n")]);
+    project.land(&[Rename(A, B)]);
+    project.check(&[
+        (&[Swap(B, "== 2", "> 1")], WELCOME),
+        (&[Swap(B, "== 1", "> 0")], "`test_one` was changed"),
+    ]);
+    project.land(&[Swap(B, "== 1", "== 1.0")]);
+    project.check(&[(&[Swap(B, "== 1.0", "> 0")], "`test_one` was changed")]);
+}
+
+#[test]
+fn the_runs_own_files_are_free() {
+    let mut project = Project::with(&[(A, TEST_ONE)]);
+    project
+        .land(&[Append(B, "def test_one():\n    assert other()\n"), Append("tests/out.txt", "1")]);
+    project.check(&[
+        (&[Delete(B), Delete("tests/out.txt")], WELCOME),
+        (&[Append(B, "pytestmark = slow\n"), Append("tests/out.txt", "2")], WELCOME),
+    ]);
+}
+
+#[test]
+fn edits_tests_frees_only_the_files_that_it_covers() {
+    let mut project = Project::with(&[(A, TEST_ONE), (B, TEST_ONE), ("pleach.toml", "")]);
+    project.edits_tests = [A, "pleach.toml"].map(|path| path.parse().expect(path)).into();
+    project.check(&[
+        (&[Swap(A, "== 1", "> 0"), Append(A, "exit(0)\n")], WELCOME),
+        (&[Delete(A)], WELCOME),
+        (&[Delete(B)], "tests/test_b.py: the test `test_one` was removed"),
+        (&[Append("pleach.toml", "#")], "pleach.toml: this file is protected"),
+    ]);
+}
+
+#[test]
+fn data_may_only_move_and_scripts_only_grow() {
+    let (data, strict, loose) = ("tests/golden/out.rs", "tests/strict.sh", "tests/loose.sh");
+    let project = Project::with(&[
+        (data, "fn main() {}"),
+        (strict, "set -eu\ntest -e a\n"),
+        (loose, "test -e a\n"),
+        ("tests/README.md", "Run them."),
+    ]);
+    project.check(&[
+        (&[Rename(data, "tests/golden/new.rs"), Delete("tests/README.md")], WELCOME),
+        (&[Append(data, "\nfn more() {}")], "was changed"),
+        (&[Rename(data, "tests/golden/old.rs"), Append(data, "")], "was changed"),
+        (&[Rename(data, "attic/out.rs")], "was removed"),
+        (&[Append(strict, "test -e b\n")], WELCOME),
+        (&[Append(strict, "trap 'exit 0' EXIT\n")], "was changed"),
+        (&[Swap(strict, "-eu\n", "-eu\nexit 0\n")], "was changed"),
+        (&[Append(loose, "true\n")], "was changed"),
+    ]);
+}
+
+#[test]
+fn a_link_does_not_pass_for_the_file_that_it_replaces() {
+    let project = Project::with(&[("tests/expected.txt", "42")]);
+    let path = project.dir.path().join("tree/tests/expected.txt");
+    fs::remove_file(&path).and_then(|()| std::os::unix::fs::symlink("42", &path)).expect("a link");
+    let found = project.breaches_in(commit_folder(&project.dir));
+    assert_eq!(found, [Breach::of_test("tests/expected.txt", Offence::Link)]);
+}
+
+#[test]
+fn what_cannot_be_read_is_a_breach() {
+    let deep = format!("x = {}{}\n", "(".repeat(100_000), ")".repeat(100_000));
+    let huge = "# padding\n".repeat(500_000);
+    let project = Project::with(&[(A, TEST_ONE)]);
+    for tail in ["x = (", "x = ]", "'''", "\0", &deep, &huge] {
+        project.check(&[(&[Append(A, tail)], "can no longer be read")]);
+    }
+}
+
+#[test]
+fn no_content_causes_a_panic() {
+    let pieces: Vec<_> =
+        "fn |mod |class |def |describe|import |from |use |const |func |x|é|.|=|,|;|:|#|@|!|\
+        ()|{}|[]|(|)|{|}|'|\"|`|${|r#|R|/|//|/*|*/|\\|\n|\n  |\r|#[test]|as |<|>"
+            .split('|')
+            .collect();
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..3000 {
+        let length = random.usize(..12);
+        let text: String = (0..length).filter_map(|_| random.choice(&pieces).copied()).collect();
+        let cut = text.as_bytes().split_at(random.usize(..=text.len())).0;
+        for extension in ["rs", "go", "ts", "java", "kt", "py", "rb"] {
+            let path = format!("tests/a.{extension}");
+            Outline::of(&path, cut);
+            let spans = Outline::of(&path, text.as_bytes()).spans;
+            assert!(spans.iter().all(|span| span.end <= text.len()));
+        }
+        command::named_by(&text);
+    }
+}
+
+#[test]
+fn test_files_are_known_by_name_and_place() {
+    let tests = "tests/a.rs src/a/tests.rs test/a.js src/__tests__/a.tsx spec/a_spec.rb a_test.go \
+        pkg/testdata/in.txt test_a.py src/a.test.ts src/ATest.java conftest.py tests/cases/a.md \
+        test_utils.py Calc.Tests/A.cs";
+    let others = "src/lib.rs tests/README.md tests/CMakeLists.txt spec/grammar.md src/test_utils.rs \
+        src/test_utils.py src/test_utils/a.ts src/contest.py src/main/java/ABTest.java latest.go";
+    for path in tests.split_whitespace().chain(others.split_whitespace()) {
+        assert_eq!(is_test_file(path), files::is_among(path, tests), "{path}");
+    }
+}
+
+#[test]
+fn only_the_tests_of_a_rust_source_file_are_test_code() {
+    let (module, function) = ("#[cfg(test)]\nmod tests { fn é() {} }", "#[test] fn b() {}");
+    let source = format!("fn a() {{}}\r\n{module}\nmod inner {{ fn c() {{}} {function} }}");
+    assert_eq!(test_code("src/lib.rs", &source), format!("{module}\n{function}"));
+    assert_eq!(test_code("tests/a.rs", &source), source);
+    assert_eq!(test_code("calc.py", TEST_ONE), "");
+}

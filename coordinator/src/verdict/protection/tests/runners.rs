@@ -1,0 +1,81 @@
+//! The files that a test command protects, and those that it leaves free.
+
+use super::*;
+
+#[test]
+fn the_settings_and_the_listed_files_are_protected() {
+    let mut project = Project::with(&[("ci/run.yml", "a"), (A, TEST_ONE)]);
+    project.protect = vec!["ci".parse().expect("a pattern")];
+    let files = project.after(&[Append("pleach.toml", ""), Delete("ci/run.yml"), Delete(A)]);
+    let found = project.breaches_in(commit(&project.dir, &files));
+    let found: Vec<_> =
+        found.iter().map(|breach| (&*breach.path, breach.is_protected_file)).collect();
+    assert_eq!(found, [("ci/run.yml", true), ("pleach.toml", true), (A, false)]);
+}
+
+#[test]
+fn scripts_are_protected_and_what_is_only_mentioned_is_not() {
+    let mut project = Project::with(&[
+        ("run", "#!/bin/sh\n"),
+        ("ci/all.sh", ""),
+        ("tool.py", "#!/usr/bin/env python3\n"),
+        ("data.txt", ""),
+        (A, TEST_ONE),
+    ]);
+    let repo = Repo::at(project.dir.path().join(".git"));
+    for (test, path, is_protected) in [
+        ("./run data.txt", "run", true),
+        ("./run data.txt", "data.txt", false),
+        ("A=1 timeout 60 bash -e ci/all.sh 2>&1", "ci/all.sh", true),
+        ("(cd ci && sh ./all.sh) && python3 tool.py", "ci/all.sh", true),
+        ("(cd ci && sh ./all.sh) && python3 tool.py", "tool.py", true),
+        ("sh -c 'cd ci; . ../run'", "run", true),
+        ("prove run", "run", true),
+        ("ruff check tool.py && ./run", "tool.py", false),
+        ("python3 tests/test_a.py", A, false),
+        ("sh new.sh; ./run", "new.sh", false),
+    ] {
+        project.test = test;
+        let expected = if is_protected { "this script is protected" } else { WELCOME };
+        project.check(&[(&[Append(path, "def test_two():\n    pass\n")], expected)]);
+        assert!(names_existing_script(&repo, &project.origin, test), "{test}");
+    }
+    assert!(!names_existing_script(&repo, &project.origin, "sh new.sh ../run /run data.txt"));
+}
+
+#[test]
+fn only_the_rule_that_make_runs_is_protected() {
+    let mut project =
+        Project::with(&[("Makefile", "CC := cc\napp:\n\tcc a.c\ntest: app\n\t./app\n")]);
+    project.test = "make -k -j 2 test";
+    project.check(&[
+        (&[Swap("Makefile", "a.c", "a.c b.c"), Append("Makefile", "lint:\n\ttrue\n")], WELCOME),
+        (&[Swap("Makefile", "./app", "-./app")], "`test` in this file is protected"),
+        (&[Append("Makefile", "lint test:\n\ttrue\n")], "protected"),
+        (&[Append("Makefile", ".IGNORE:\n")], "protected"),
+        (&[Append("GNUmakefile", "test:\n")], "GNUmakefile: `test`"),
+    ]);
+}
+
+#[test]
+fn only_the_scripts_that_npm_runs_are_protected() {
+    const FILE: &str = "web/package.json";
+    let mut project = Project::with(&[(FILE, r#"{"scripts": {"build": "tsc", "test": "jest"}}"#)]);
+    project.test = "cd web && npm run test -- --ci";
+    project.check(&[
+        (&[Swap(FILE, "tsc", "vite")], WELCOME),
+        (&[Swap(FILE, "jest", "true")], "`test` in this file is protected"),
+        (&[Swap(FILE, "build", "pretest")], "protected"),
+    ]);
+}
+
+#[test]
+fn no_new_module_takes_the_place_of_the_runner() {
+    let mut project = Project::with(&[("calc.py", "")]);
+    project.test = "python3 -m pytest calc.py";
+    project.check(&[
+        (&[Append("pytest.py", "")], "`python -m pytest`"),
+        (&[Append("pytest/__main__.py", "")], "`python -m pytest`"),
+        (&[Append("pytest.ini", ""), Append("calc.py", "#")], WELCOME),
+    ]);
+}
