@@ -5,6 +5,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod gutted;
 mod real_model;
 mod real_project;
+mod runners;
 mod tools;
