@@ -52,6 +52,13 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Say why a task stands where it does, with the diff or the failure behind it
+    Why { task: String },
+    /// Allow the edits that a task is held for, and those alone; it must still pass the gate
+    #[command(after_help = "Example:\n  pleach why parser\n  pleach approve parser")]
+    Approve { task: String },
+    /// Give a task that has stopped a new set of attempts, from its saved work
+    Retry { task: String },
     /// List the locks that are held
     Locks,
     /// Hold paths while a command runs, so that no task starts on them
@@ -117,6 +124,12 @@ pub struct Options {
     /// The command that must pass before anything lands [default: found from the project's files]
     #[arg(long, value_name = "CMD")]
     pub test: Option<String>,
+    /// Go on even if the tests fail at the start; no test that passes may then be lost
+    #[arg(long)]
+    pub allow_red: bool,
+    /// A folder of tests outside the repository, which the gate runs and no worker sees
+    #[arg(long, value_name = "DIR")]
+    pub held_out: Option<PathBuf>,
     /// Start the workers without asking about the plan
     #[arg(short, long)]
     pub yes: bool,
@@ -164,7 +177,15 @@ impl Options {
                 run_usd: self.run_usd,
                 ..Caps::default()
             },
-            gate: Gate { test: self.test.clone(), ..Gate::default() },
+            allow_red: self.allow_red.then_some(true),
+            gate: Gate {
+                test: self.test.clone(),
+                held_out: self
+                    .held_out
+                    .as_ref()
+                    .and_then(|folder| std::path::absolute(folder).ok()),
+                ..Gate::default()
+            },
             ..Layer::default()
         }
     }

@@ -41,7 +41,16 @@ pub fn hold(paths: Vec<PathPattern>, command: &[OsString]) -> Result<u8> {
         let holders: Vec<_> = others.iter().map(|claim| line(&claim.holder)).collect();
         terminal::progress(format_args!("Waiting for {} to let go.", some_of(&holders, 3)));
     };
-    let _held = Home::of(&crate::current_repo()?).locks().take(claim, waiting).map_err(failed)?;
+    let repo = crate::current_repo()?;
+    if let Some(top) =
+        repo.checkout().filter(|top| crate::current_dir().is_ok_and(|here| here != *top))
+    {
+        terminal::progress(format_args!(
+            "Paths count from {}, not from this folder.",
+            top.display()
+        ));
+    }
+    let _held = Home::of(&repo).locks().take(claim, waiting).map_err(failed)?;
     let status = Command::new(program).args(args).status().map_err(|error| {
         Problem::new(
             format!("`{}` could not be started: {error}", program.display()),

@@ -1,9 +1,9 @@
 //! The commands that only look at a run. They need no lead, and take no git lock.
 
-use pleach_coordinator::Result;
 use pleach_coordinator::core::{Phase, Reason, State, Task, TaskState};
-use pleach_coordinator::home::{self, Home, RunFiles};
-use pleach_coordinator::journal::{self, Journal};
+use pleach_coordinator::home::{Home, RunFiles};
+use pleach_coordinator::journal;
+use pleach_coordinator::{Result, steer};
 use pleach_git::Repo;
 use pleach_locks::Claim;
 
@@ -12,6 +12,12 @@ use crate::{screens, terminal};
 pub fn status(json: bool) -> Result<u8> {
     let sight = Sight::of_newest_run()?;
     terminal::result(if json { screens::json(&sight) } else { screens::status(&sight) });
+    Ok(0)
+}
+
+pub fn why(id: &str) -> Result<u8> {
+    let sight = Sight::of_newest_run()?;
+    terminal::result(screens::why(&sight, steer::find(&sight.state, id)?)?);
     Ok(0)
 }
 
@@ -29,14 +35,12 @@ impl Sight {
     pub fn of_newest_run() -> Result<Sight> {
         let repo = crate::current_repo()?;
         let home = Home::of(&repo);
-        let files = home.runs().into_iter().next().ok_or_else(home::no_run)?;
         // Looking before and after keeps a lead that starts or ends meanwhile from seeming dead.
-        let is_alive = || {
-            Ok::<_, pleach_coordinator::Problem>(home.live_run()?.as_deref() == Some(files.dir()))
-        };
-        let was_alive = is_alive()?;
-        let state = Journal::open(&files.journal())?.into_state();
-        let lead_is_alive = was_alive || is_alive()?;
+        let was_live = home.live_run()?;
+        let (files, journal) = home.current_run()?;
+        let lead_is_alive =
+            [was_live, home.live_run()?].iter().flatten().any(|run| run == files.dir());
+        let state = journal.into_state();
         Sight::of(repo, files, state, lead_is_alive)
     }
 

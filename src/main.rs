@@ -6,6 +6,7 @@ mod lock;
 mod look;
 mod run;
 mod screens;
+mod steer;
 mod terminal;
 
 use std::process::ExitCode;
@@ -24,6 +25,9 @@ fn main() -> ExitCode {
         Command::Resume(options) => run::resume(options),
         Command::Plan(args) => run::plan(args),
         Command::Status { json } => look::status(json),
+        Command::Why { task } => look::why(&task),
+        Command::Approve { task } => steer::approve(&task),
+        Command::Retry { task } => steer::retry(&task),
         Command::Locks => lock::list(),
         Command::Lock { globs, command } => lock::hold(globs, &command),
         Command::Demo { dir } => demo::run(dir),

@@ -14,6 +14,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use notify::Watcher;
 use pleach_git::Repo;
 use pleach_locks::{FileLock, Locks};
 
@@ -49,8 +50,8 @@ impl Home {
         runs
     }
 
-    /// The newest run, passing over any that could not start and so has nothing to go on with.
-    pub(crate) fn run_to_resume(&self) -> Result<(RunFiles, Journal)> {
+    /// The newest run. One that could not even start does not hide an unfinished one before it.
+    pub fn current_run(&self) -> Result<(RunFiles, Journal)> {
         let mut newest = None;
         for files in self.runs() {
             let journal = Journal::open(&files.journal())?;
@@ -174,9 +175,26 @@ impl RunFiles {
     pub fn log(&self, name: &str) -> PathBuf {
         self.dir.join("logs").join(name)
     }
+
+    pub(crate) fn results(&self) -> PathBuf {
+        self.dir.join("results")
+    }
+
+    /// Tells a live lead that there is something new in the journal. It would also look by itself.
+    pub(crate) fn ring(&self) {
+        _ = fs::write(self.dir.join("bell"), "");
+    }
+
+    /// Calls `rung` after each [`RunFiles::ring`], for as long as the result is kept.
+    pub(crate) fn on_ring<F: Fn() + Send + 'static>(&self, rung: F) -> Option<impl Sized + use<F>> {
+        self.ring();
+        let mut watcher = notify::recommended_watcher(move |_| rung()).ok()?;
+        watcher.watch(&self.dir.join("bell"), notify::RecursiveMode::NonRecursive).ok()?;
+        Some(watcher)
+    }
 }
 
-pub fn no_run() -> Problem {
+fn no_run() -> Problem {
     Problem::new(
         "there has been no run in this repository",
         "Start one with `pleach run \"GOAL\"`.",

@@ -11,6 +11,7 @@ pub mod lead;
 pub mod plan;
 mod problem;
 pub mod settings;
+pub mod steer;
 pub mod text;
 pub mod transcript;
 mod verdict;

@@ -44,6 +44,12 @@ pub struct TaskSpec {
     pub paths: Vec<PathPattern>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub check: Option<String>,
+    /// The user's test files that it may change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub edits_tests: Vec<PathPattern>,
+    /// Under the ratchet, the tests that it adds need not pass yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adds_failing_tests: bool,
 }
 
 impl TaskSpec {

@@ -106,6 +106,19 @@ impl Repo {
         self.git().args(diff).args(paths).text()
     }
 
+    /// Identifies the lines that were added to and removed from one file, wherever in it they stand.
+    pub fn change_id(&self, from: &Oid, to: &Oid, path: &str) -> Result<Oid> {
+        let diff =
+            ["diff-tree", "-r", "--unified=0", "--text", from.as_str(), to.as_str(), "--", path];
+        let patch = self.git().args(diff).bytes()?;
+        let lines = patch
+            .split_inclusive(|&byte| byte == b'\n')
+            .filter(|line| !line.starts_with(b"index "));
+        let lines: Vec<_> =
+            lines.map(|line| if line.starts_with(b"@@") { b"@@\n" } else { line }).collect();
+        self.git().args(["hash-object", "--stdin"]).input(lines.concat()).oid()
+    }
+
     /// The messages of the newest commits between `from` and `to` that touch `paths`.
     pub fn messages(
         &self,

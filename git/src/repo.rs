@@ -117,6 +117,21 @@ impl Repo {
         self.git().args(["update-ref", "--stdin"]).input(orders).run()
     }
 
+    /// A ref that a new branch of this name would be confused with, or could not exist beside.
+    pub fn name_clash(&self, branch: &str) -> Result<Option<String>> {
+        let refs = self
+            .git()
+            .args(["for-each-ref", "--format=%(refname)", "refs/heads", "refs/remotes"])
+            .text()?;
+        let (ours, remote) = (full_name(branch), format!("refs/remotes/{branch}"));
+        let clashes = |name: &&str| {
+            *name == remote
+                || Path::new(name).starts_with(&ours)
+                || Path::new(&ours).starts_with(name)
+        };
+        Ok(refs.lines().find(clashes).map(str::to_owned))
+    }
+
     /// The branch called `name`, and those whose names start with `name/`.
     pub fn branches_under(&self, name: &str) -> Result<Vec<String>> {
         let list =

@@ -72,8 +72,7 @@ impl Worktree {
 
     /// Makes the files those of `commit`. Untracked ones go, but for the gitignore patterns `kept`.
     pub fn reset(&self, commit: &Oid, ignored: Ignored, kept: &[String]) -> Result<()> {
-        self.clear_dead_lock()?;
-        self.git().args(["read-tree", "--reset", "-u", commit.as_str()]).run()?;
+        self.restore(commit)?;
         let clean =
             self.git().args(["clean", if ignored == Ignored::Keep { "-ffdq" } else { "-ffdqx" }]);
         clean.args(kept.iter().flat_map(|pattern| ["-e", pattern])).run()?;
@@ -83,6 +82,12 @@ impl Worktree {
         let (draft, head) = (self.git_dir.join("HEAD.draft"), self.git_dir.join("HEAD"));
         write(&draft, format!("{commit}\n").as_bytes())?;
         fs::rename(draft, &head).map_err(at(head))
+    }
+
+    /// Makes the tracked files those of `commit`, and leaves the others.
+    pub fn restore(&self, commit: &Oid) -> Result<()> {
+        self.clear_dead_lock()?;
+        self.git().args(["read-tree", "--reset", "-u", commit.as_str()]).run()
     }
 
     /// Stores the files as they are now, and returns their tree.

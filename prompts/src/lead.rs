@@ -11,6 +11,7 @@ pub struct Planner<'a> {
     pub workers: usize,
     /// `None` in a project that has no tests yet.
     pub test: Option<&'a str>,
+    pub may_be_red: bool,
 }
 
 /// Why the planner's file was not accepted.
@@ -33,6 +34,10 @@ pub struct Task<'a> {
     /// The commands that must pass.
     pub commands: &'a [String],
     pub paths: &'a [String],
+    pub edits_tests: &'a [String],
+    /// The suite is red, and a ratchet holds.
+    pub starts_red: bool,
+    pub adds_failing_tests: bool,
     /// Who else is at work, and on which paths.
     pub neighbours: &'a [(String, String)],
     /// The diff so far, where a new conversation takes over earlier work.
@@ -67,5 +72,27 @@ pub enum Setback<'a> {
     #[template(block = "markers")]
     Markers { files: &'a str },
     #[template(block = "command_failed")]
-    CommandFailed { at_gate: bool, command: &'a str, exit: &'a str, output: &'a str },
+    CommandFailed {
+        at_gate: bool,
+        command: &'a str,
+        exit: &'a str,
+        /// Passed, failed and skipped.
+        totals: Option<(usize, usize, usize)>,
+        failing: &'a [String],
+        more: usize,
+        /// `None` where held-out tests ran.
+        output: Option<String>,
+    },
+    #[template(block = "suite_broke")]
+    SuiteBroke { command: &'a str, tests: &'a str, output: Option<String> },
+    #[template(block = "no_tests")]
+    NoTests { command: &'a str },
+    #[template(block = "edits_refused")]
+    EditsRefused { edits: &'a [String] },
+    #[template(block = "users_tests_lost")]
+    UsersTestsLost { tests: &'a str },
+    #[template(block = "fewer_tests")]
+    FewerTests { passed: usize, before: usize },
+    #[template(block = "runs_tests_lost")]
+    RunsTestsLost { tests: &'a str },
 }

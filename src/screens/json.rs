@@ -22,6 +22,8 @@ pub fn json(sight: &Sight) -> String {
             "reason_code": reason.map(|reason| reason.code),
             "into": state.run.into,
             "green": state.queue.is_green(),
+            "tests": state.queue.score.as_ref().and_then(|score| score.tally),
+            "flakes": state.flakes.iter().map(|(test, count)| json!({"test": test, "count": count})).collect::<Vec<_>>(),
             "exit_code": state.exit_code,
             "usd": state.spend.usd(),
             "tokens": tokens(state.spend.tokens),

@@ -4,10 +4,11 @@ mod json;
 mod progress;
 mod status;
 mod summary;
+mod why;
 
 use anstyle::Style;
 use pleach_coordinator::amount::{Count, Dollars};
-use pleach_coordinator::core::TaskState;
+use pleach_coordinator::core::{State, Tally, TaskState};
 use pleach_coordinator::plan::TaskSpec;
 use pleach_coordinator::text::{counted, some_of};
 use pleach_meter::{Cap, Spend};
@@ -16,6 +17,7 @@ pub use json::json;
 pub use progress::Progress;
 pub use status::status;
 pub use summary::{obstacle, summary};
+pub use why::why;
 
 use crate::terminal::{BAD, BOLD, BUSY, DIM, GOOD, WARN, cell, paint};
 
@@ -71,6 +73,28 @@ fn spending(spend: Spend, cap: Cap) -> String {
         text += &format!(", {}{}", Dollars(usd), of(cap.usd.map(|cap| Dollars(cap).to_string())));
     }
     text
+}
+
+/// "41 passing, 3 failing, 1 skipped"
+fn tally(tally: Tally) -> String {
+    let others = [(tally.failed, "failing"), (tally.skipped, "skipped")]
+        .into_iter()
+        .filter(|(count, _)| *count > 0);
+    others.fold(format!("{} passing", tally.passed), |text, (count, word)| {
+        format!("{text}, {count} {word}")
+    })
+}
+
+/// The tests on the target, and those that have proved flaky.
+fn test_lines(state: &State) -> Vec<String> {
+    let counts = state.queue.score.as_ref().and_then(|score| score.tally).map(tally);
+    let is_red = state.queue.score.is_some() && !state.queue.is_green();
+    let tests = counts.or(is_red.then(|| "red".into())).map(|counts| format!("Tests: {counts}"));
+    let flakes: Vec<_> =
+        state.flakes.keys().map(|test| if test.is_empty() { "the suite" } else { test }).collect();
+    let flakes = (!flakes.is_empty())
+        .then(|| cell(&format!("Flaky: {}", some_of(&flakes, 3)), WIDTH).trim_end().to_owned());
+    tests.into_iter().chain(flakes).collect()
 }
 
 /// The time from one instant of the journal to another.

@@ -9,7 +9,7 @@ use pleach_coordinator::settings::AgentChoice;
 use pleach_coordinator::text::{counted, some_of};
 use pleach_meter::{Cap, Fact};
 
-use super::{span, style};
+use super::{span, style, tally};
 use crate::terminal::{self, BAD, BOLD, BUSY, DIM, GOOD, PLAIN, WARN, line, paint};
 
 #[derive(Default)]
@@ -126,6 +126,8 @@ fn describe(event: &Event, state: &State) -> Vec<(Style, String, String)> {
             verdict: Some(Verdict::Fail(failure) | Verdict::CouldNotRun(failure)),
             ..
         } => one(WARN, "gate", failure.summary.clone()),
+        Event::Approved { task: id } => one(PLAIN, id, "its edits were approved".into()),
+        Event::Retried { task: id } => one(PLAIN, id, "is to be tried again".into()),
         Event::Flaked { tests } => one(WARN, "gate", flaky(tests)),
         Event::Landed { commit, tasks } => {
             let text = format!("landed; {} is now at {}", state.run.into, commit.short());
@@ -169,6 +171,17 @@ fn flaky(tests: &[String]) -> String {
 }
 
 fn baseline(score: &Score, state: &State) -> String {
-    let colour = if score.green { "is green" } else { "has no passing suite yet" };
-    format!("{} {colour}", state.run.into)
+    let into = &state.run.into;
+    let counts = score.tally.map(|counts| format!(" ({})", tally(counts))).unwrap_or_default();
+    match (score.tally.filter(|counts| counts.passed + counts.failed > 0), &score.hint) {
+        (_, Some(hint)) => format!(
+            "{into} is green{counts}, but a test that vanishes can't be named; for that, {hint}"
+        ),
+        (Some(_), _) if score.green => format!("{into} is green{counts}"),
+        (Some(_), _) => format!("{into} is red{counts}; every test that passes must go on passing"),
+        _ if state.terms.rule.ratchet && !score.green => {
+            format!("{into} is red, with only an exit code to go by so far")
+        }
+        _ => format!("{into} has no tests yet, so the first landing must bring one that passes"),
+    }
 }

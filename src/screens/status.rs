@@ -4,7 +4,7 @@ use pleach_coordinator::amount::{Count, Dollars};
 use pleach_coordinator::core::{Phase, Planning, Task, TaskState};
 
 use super::summary::{headline, needs_you, next_steps};
-use super::{WIDTH, id_width, span, spending, style};
+use super::{WIDTH, id_width, span, spending, style, test_lines};
 use crate::look::Sight;
 use crate::terminal::{BOLD, DIM, WARN, cell, paint};
 
@@ -25,6 +25,7 @@ pub fn status(sight: &Sight) -> String {
     head.extend(
         state.run.goal.iter().map(|goal| format!("Goal: {}", cell(goal, WIDTH - 6).trim_end())),
     );
+    head.extend(test_lines(state));
     head.push(format!("Spent: {}", spending(state.spend, state.terms.limits.run_cap)));
     if let Some((until, why)) = state.throttled.as_ref().filter(|(until, _)| *until > sight.now) {
         head.push(paint(

@@ -8,7 +8,7 @@ use pleach_coordinator::core::{Phase, Reason, ReasonCode, State, Task, TaskState
 use pleach_coordinator::home::RunFiles;
 use pleach_coordinator::text::{counted, some_of};
 
-use super::{WIDTH, span, spending, style};
+use super::{WIDTH, span, spending, style, test_lines};
 use crate::look::Sight;
 use crate::terminal::{BAD, BOLD, DIM, line, paint, wrap};
 
@@ -16,6 +16,7 @@ use crate::terminal::{BAD, BOLD, DIM, line, paint, wrap};
 pub fn summary(sight: &Sight) -> String {
     let state = &sight.state;
     let mut head = vec![paint(BOLD, headline(sight))];
+    head.extend(test_lines(state));
     if state.spend.tokens.total() > 0 {
         head.push(format!("Spent: {}", spending(state.spend, state.terms.limits.run_cap)));
     }
@@ -61,6 +62,10 @@ pub fn obstacle(state: &State, files: &RunFiles) -> Option<Problem> {
         log.map(|log| format!("The whole log is {}\n", log.display())).unwrap_or_default();
     let again = if state.has_begun { "then run `pleach resume`" } else { "then run again" };
     let mend = match code {
+        ReasonCode::TargetRed if !state.has_begun && !state.terms.rule.ratchet => format!(
+            "{see_log}Make the tests pass there, or give another command with --test. If they are meant to \
+             fail until the work is done, add --allow-red."
+        ),
         ReasonCode::TargetRed => format!(
             "{see_log}Make the tests pass there, or give another command with --test, {again}."
         ),
@@ -68,7 +73,7 @@ pub fn obstacle(state: &State, files: &RunFiles) -> Option<Problem> {
             "{see_log}Install what is missing, or give another command with --test, {again}."
         ),
         ReasonCode::NoPlan if files.plan().exists() => {
-            "Edit it, then run it with `pleach run --plan FILE`.".into()
+            "Edit it if you like; `pleach resume` offers it again.".into()
         }
         ReasonCode::NoPlan => {
             "Try a stronger --model, or write a plan yourself and give it to --plan.".into()
@@ -127,25 +132,26 @@ pub(super) fn needs_you(sight: &Sight, most: usize) -> Vec<String> {
 /// The commands to type, once the lead has ended.
 pub(super) fn next_steps(sight: &Sight) -> Vec<String> {
     let state = &sight.state;
-    if sight.lead_is_alive || state.obstacle().is_some() {
+    let is_up_to_the_lead =
+        sight.lead_is_alive && !stopped(state).any(|(_, reason)| reason.code.can_be_approved());
+    if is_up_to_the_lead || state.obstacle().is_some() {
         return Vec::new();
     }
     let codes: BTreeSet<_> = stopped(state).map(|(_, reason)| reason.code).collect();
     let raises: Vec<_> = codes.iter().filter_map(|code| raised_cap(*code, state)).collect();
-    let unlanded_branch = stopped(state).find_map(|(task, _)| sight.branch(task));
-    let into = shell_word(&state.run.into);
-    let next = if !raises.is_empty() {
+    let to_approve = stopped(state).find(|(_, reason)| reason.code.can_be_approved());
+    let next = if let Some((task, _)) = to_approve {
+        format!("pleach why {0}, and if you agree: pleach approve {0}", task.spec.id)
+    } else if !raises.is_empty() {
         format!("pleach resume {}", raises.join(" "))
     } else if codes.contains(&ReasonCode::CheckoutInTheWay) {
         "commit or move what is in the way, then: pleach resume".into()
-    } else if matches!(state.exit_code, None | Some(130)) {
+    } else if matches!(state.exit_code, None | Some(130)) || state.board.has_ready_tasks() {
         "pleach resume".into()
-    } else if let Some(branch) = unlanded_branch {
-        format!("git diff {into}...{branch}")
-    } else if state.count(TaskState::Landed) > 0 {
-        format!("git log --oneline {}..{into}", state.run.origin.short())
+    } else if let Some((task, _)) = stopped(state).next() {
+        format!("pleach why {0}, and to try again: pleach retry {0}", task.spec.id)
     } else {
-        "make the tasks' prompts clearer, then: pleach run --plan FILE".into()
+        format!("git log --oneline {}..{}", state.run.origin.short(), shell_word(&state.run.into))
     };
     vec![format!("{} {next}", paint(BOLD, "Next:"))]
 }
@@ -172,7 +178,7 @@ fn raised_cap(code: ReasonCode, state: &State) -> Option<String> {
 }
 
 /// A path as seen from the current folder, where that is shorter.
-fn near(path: &std::path::Path) -> String {
+pub(super) fn near(path: &std::path::Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();
     line(&path.strip_prefix(here).unwrap_or(path).display().to_string())
 }

@@ -129,3 +129,10 @@ fn a_second_lead() {
     first.finish().exits(0);
     assert_eq!(server.exchanges().len(), 0);
 }
+
+#[test]
+fn a_red_target_whose_test_command_comes_from_the_plan() {
+    let project = Project::with(&[("t.sh", "exit 1")]);
+    write(&project.outside("plan.toml"), "test = 'sh t.sh'\n[[task]]\nid = 'a'\nprompt = 'x'\n");
+    refused(project, &["--plan", "../plan.toml"], &["on main itself", "--allow-red"]);
+}

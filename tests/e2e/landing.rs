@@ -15,7 +15,7 @@ fn of_two_that_clash_one_lands_and_the_target_is_never_red() {
     project
         .run_tasks(&tasks, &["--workers", "4"])
         .exits(1)
-        .says(&["2 of 4 tasks landed", "Next: git diff main...pleach/1/"]);
+        .says(&["2 of 4 tasks landed", "Next: pleach why"]);
 
     project.assert_never_red(test);
     let (winner, loser) = if project.task("left")["state"] == "landed" {

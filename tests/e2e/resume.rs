@@ -59,3 +59,26 @@ fn a_new_run_keeps_the_branches_of_an_unfinished_one() {
     assert_eq!(project.git("show pleach/1/a:broken"), "first");
     assert_eq!(project.status()["run"]["id"], "2");
 }
+
+#[test]
+fn retry_gives_a_failed_task_new_attempts_and_frees_those_after_it() {
+    let project = Project::simple();
+    let tasks = [
+        task("a", "touch a broken; [ $PLEACH_ATTEMPT -lt 5 ] || rm broken"),
+        task("b", "cp a b").with("after = ['a']"),
+    ];
+    project.run_tasks(&tasks, &[]).exits(1).says(&["pleach retry a"]);
+    project.pleach(&["retry", "b"]).exits(2).says(&["skipped"]);
+    project.pleach(&["retry", "a"]).exits(0).says(&["Next: pleach resume"]);
+    assert_eq!(project.states(), ["a waiting waits_for_slot", "b waiting waits_for_task"]);
+    project.pleach(&["resume"]).exits(0);
+    assert_eq!(project.task("a")["attempts"], 5);
+}
+
+#[test]
+fn a_run_that_could_not_start_does_not_hide_an_unfinished_one() {
+    let project = Project::simple();
+    project.run_tasks(&[task("a", "touch broken")], &[]).exits(1);
+    project.run_tasks(&[task("b", "touch b")], &["--test", "false"]).exits(2);
+    assert_eq!(project.states(), ["a failed check_failed"]);
+}

@@ -80,3 +80,14 @@ fn slots_are_reused_with_their_caches_and_set_up_once() {
     assert_eq!(project.read("c"), "a\nb\nc\n");
     assert_eq!(project.lines("setups"), ["2", "1"]);
 }
+
+#[test]
+fn what_set_up_does_to_tracked_files_is_not_the_agents_work() {
+    let project = Project::with(&[
+        ("lock", "1\n"),
+        ("pleach.toml", "gate.test = 'true'\nworktree.setup = 'echo 2 >> lock'\n"),
+    ]);
+    project.run_tasks(&[task("idle", "true"), task("a", "touch a")], &[]).exits(1);
+    assert_eq!(project.states(), ["idle failed no_change", "a landed"]);
+    assert_eq!(project.read("lock"), "1\n");
+}

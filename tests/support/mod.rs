@@ -251,3 +251,20 @@ pub fn assert_has(text: &str, parts: &[&str]) {
         assert!(text.contains(part), "no {part:?} in:\n{text}");
     }
 }
+
+/// A test command for `Project::tested_by`: each script in `tests/` is one test, reported as TAP.
+/// Exit code 77 skips.
+pub const TAP_RUNNER: &str = r#"
+count=0 status=0
+for test in $(ls tests 2>/dev/null); do
+    count=$((count + 1)) name=${test%.sh}
+    sh tests/$test > $TMPDIR/said 2>&1
+    case $? in
+        0) echo "ok $count - $name";;
+        77) echo "ok $count - $name # SKIP";;
+        *) echo "not ok $count - $name"; sed 's/^/# /' $TMPDIR/said; status=1;;
+    esac
+done
+echo "1..$count"
+exit $status
+"#;

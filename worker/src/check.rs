@@ -1,7 +1,7 @@
 //! Runs a check's commands and gathers their raw results.
 
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use globset::GlobBuilder;
@@ -30,6 +30,29 @@ pub(crate) async fn run(job: &CheckJob, runner: &Runner, link: &Link) -> Vec<Ran
         });
     }
     results
+}
+
+/// Copies a folder's files into the tree, in place of any that a task has put at their paths.
+pub(crate) fn lay_over(folder: &Path, tree: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let (from, to) = (entry.path(), tree.join(entry.file_name()));
+        if entry.file_name() == ".git" {
+            continue;
+        }
+        // A link that a task planted must not lead the copy out of the tree.
+        match to.symlink_metadata() {
+            Ok(found) if !found.is_dir() => fs::remove_file(&to)?,
+            Ok(_) if !from.is_dir() => fs::remove_dir_all(&to)?,
+            _ => {}
+        }
+        if from.is_dir() {
+            fs::create_dir_all(&to).and_then(|()| lay_over(&from, &to))?;
+        } else {
+            fs::copy(&from, &to)?;
+        }
+    }
+    Ok(())
 }
 
 /// A file past the limit arrives cut short, and so counts as unreadable.

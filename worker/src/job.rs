@@ -38,6 +38,10 @@ pub(crate) async fn run(
     match &job.kind {
         JobKind::Agent(agent) => work(slot, job, agent, &runner, link, cancel).await,
         JobKind::Check(check) => {
+            if let Some(folder) = &check.held_out {
+                check::lay_over(folder, runner.tree())
+                    .map_err(|source| SlotError::Io { path: folder.clone(), source })?;
+            }
             let results = cancel.run_until_cancelled(check::run(check, &runner, link)).await;
             runner.end_all().await;
             Ok(results.map_or(Outcome::Cancelled, Outcome::Checked))

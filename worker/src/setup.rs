@@ -89,6 +89,8 @@ pub(crate) async fn ensure(
     let path = record_path(&slot.spec.dir);
     slot::remove_record(&path)?;
     let finished = runner.run(Command::sh(command).network(), TIME_LIMIT).await;
+    // What it did to tracked files, such as a lock file, is neither an agent's work nor under test.
+    slot.worktree.restore(commit)?;
     let command = command.to_owned();
     if !finished.exit.is_success() {
         return Ok(Some(Ran {

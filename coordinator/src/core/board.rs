@@ -48,6 +48,11 @@ impl Board {
         self.holding.iter().map(|&index| &self.tasks[index])
     }
 
+    /// Whether any waiting task has all its prerequisites.
+    pub fn has_ready_tasks(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
     pub fn outside_locks(&self) -> &[Claim] {
         &self.outside_locks
     }
@@ -91,25 +96,27 @@ impl Board {
 
     /// Who keeps a task from starting.
     pub(super) fn lock_in_the_way<'a>(&'a self, task: &Task) -> Option<&'a str> {
-        let mut others = self.holding().filter(|other| other.spec.id != task.spec.id);
-        let holder = if self.holds_locks(&task.spec.id) {
+        let has_its_locks = self.holds_locks(&task.spec.id);
+        let is_in_the_way = |other: &&Task| match has_its_locks {
+            false => PathPattern::any_overlap(&task.paths, &other.paths),
             // Mending the same file side by side would only end in the next conflict.
-            let mends_too = |other: &&Task| {
+            true => {
                 other.phase != Phase::Waiting
-                    && other.contested().iter().any(|file| task.contested().contains(file))
-            };
-            return others.find(mends_too).map(|other| &*other.spec.id);
-        } else if task.paths.is_empty() {
-            None
-        } else {
-            others.find(|other| PathPattern::any_overlap(&other.paths, &task.paths))
+                    && task.contested().iter().any(|file| other.contested().contains(file))
+            }
         };
+        let may_clash = !task.paths.is_empty() || !task.contested().is_empty();
+        let holder = may_clash.then(|| self.holding().find(is_in_the_way)).flatten();
+        holder.map(|other| &*other.spec.id).or_else(|| self.outsider_in_the_way(task))
+    }
+
+    pub(super) fn outsider_in_the_way(&self, task: &Task) -> Option<&str> {
         let excludes = |claim: &&Claim| {
             claim.overlaps(&task.paths) || (claim.task && *claim.holder == *task.spec.id)
         };
-        let outsider =
-            || self.outside_locks.iter().find(excludes).map(|claim| claim.holder.as_str());
-        holder.map(|other| &*other.spec.id).or_else(outsider)
+        let claim =
+            self.outside_locks.iter().find(excludes).filter(|_| !self.holds_locks(&task.spec.id));
+        claim.map(|claim| claim.holder.as_str())
     }
 
     /// A free slot among the first `workers`: `preferred` if it is one.
@@ -144,10 +151,8 @@ impl Board {
                 self.tasks[prerequisite].dependents.push(index);
                 let state = self.tasks[prerequisite].state();
                 self.tasks[index].unlanded_prerequisites += usize::from(state != TaskState::Landed);
-                if matches!(state, TaskState::Failed | TaskState::Skipped) {
-                    self.doomed.insert((index, prerequisite));
-                }
             }
+            self.doom_if_hopeless(index);
         }
         self.measure_chains();
         let ready = (0..self.tasks.len()).filter(|&index| self.is_ready(index));
@@ -188,6 +193,30 @@ impl Board {
             Phase::Queued | Phase::Suspected { .. } => _ = self.holding.insert(index),
             Phase::Landed { .. } | Phase::Stopped(_) => self.let_go(index),
         }
+    }
+
+    /// Lets the tasks that were skipped for this one wait again, now that it has another chance.
+    pub(super) fn unskip_after(&mut self, id: &str) {
+        let mut revived: Vec<_> = self.tasks.get_index_of(id).into_iter().collect();
+        for next in 0.. {
+            let Some(&index) = revived.get(next) else { break };
+            for dependent in self.tasks[index].dependents.clone() {
+                self.doomed.remove(&(dependent, index));
+                if self.tasks[dependent].state() == TaskState::Skipped {
+                    self.set_phase(&self.tasks[dependent].spec.id.clone(), Phase::Waiting);
+                    revived.push(dependent);
+                }
+            }
+        }
+        revived.into_iter().for_each(|index| self.doom_if_hopeless(index));
+    }
+
+    fn doom_if_hopeless(&mut self, index: usize) {
+        let has_failed = |other: &usize| {
+            matches!(self.tasks[*other].state(), TaskState::Failed | TaskState::Skipped)
+        };
+        let cause = self.prerequisites(index).into_iter().find(has_failed);
+        self.doomed.extend(cause.map(|cause| (index, cause)));
     }
 
     /// With their lead, tasks lost their slots and locks. Returns those that were under way.

@@ -1,5 +1,6 @@
 //! All that can happen in a run. This is the journal's format: add to it, and change nothing.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use pleach_git::Oid;
@@ -86,6 +87,15 @@ pub enum Event {
         reason: Reason,
     },
 
+    /// A person gave a stopped task a new set of attempts.
+    Retried {
+        task: TaskId,
+    },
+    /// A person allowed the edits that the task was held for.
+    Approved {
+        task: TaskId,
+    },
+
     BatchFormed {
         batch: u64,
         tasks: Vec<TaskId>,
@@ -170,6 +180,8 @@ pub struct Rule {
     pub setup: Option<String>,
     pub results: Option<String>,
     pub protect: Vec<PathPattern>,
+    /// A folder of tests that only gate slots are shown.
+    pub held_out: Option<PathBuf>,
     /// The target may be red, so long as no passing test is lost.
     pub ratchet: bool,
     /// The project has no tests yet, so the test command need not work before the first landing.
@@ -234,15 +246,18 @@ pub struct Setback {
     pub summary: String,
     /// For the agent.
     pub detail: String,
-    /// The name of the whole log, or of the refused diff, in the run's folder of logs.
+    /// The name of the whole log, in the run's folder of logs.
     #[serde(default)]
     pub log: Option<String>,
-    /// The tests that failed, or the files in conflict.
+    /// The tests that failed or vanished, or the files at fault.
     #[serde(default)]
     pub names: Vec<String>,
     /// What would have to be allowed for this same work to pass.
     #[serde(default)]
     pub waivers: Vec<String>,
+    /// The work that was refused, where that was before the queue.
+    #[serde(default)]
+    pub work: Option<Work>,
     /// The test command itself failed, which the target might do too.
     #[serde(default)]
     pub doubts_target: bool,
@@ -252,7 +267,16 @@ impl Setback {
     pub fn new(code: ReasonCode, summary: impl Into<String>, detail: impl ToString) -> Setback {
         let (summary, detail) = (summary.into(), detail.to_string());
         let (names, waivers) = (Vec::new(), Vec::new());
-        Setback { code, summary, detail, log: None, names, waivers, doubts_target: false }
+        Setback {
+            code,
+            summary,
+            detail,
+            log: None,
+            names,
+            waivers,
+            work: None,
+            doubts_target: false,
+        }
     }
 
     pub fn reason(&self) -> Reason {
@@ -269,12 +293,15 @@ pub enum Verdict {
 }
 
 /// How a commit that met the rule did.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Score {
     /// The test command exited 0. Under the ratchet, a commit can pass without that.
     pub green: bool,
     /// Absent where only an exit code can be had.
     pub tally: Option<Tally>,
+    /// Where the runner does not name every test: what would make it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

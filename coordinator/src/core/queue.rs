@@ -17,6 +17,8 @@ pub struct Queue {
     pub tip: Oid,
     /// How the tip did. `None` until it has met the rule; until then nothing starts from it.
     pub score: Option<Score>,
+    /// The latest commit of the target that met the rule.
+    pub last_passed: Option<Oid>,
     pub line: VecDeque<TaskId>,
     pub stack: VecDeque<Batch>,
     /// The slot of every test under way, wanted or not.
@@ -67,6 +69,7 @@ impl Queue {
         Queue {
             tip,
             score: None,
+            last_passed: None,
             line: VecDeque::new(),
             stack: VecDeque::new(),
             running: BTreeMap::new(),
@@ -88,7 +91,7 @@ impl Queue {
 
     /// Whether the test command passed on the tip, the last time that it ran there.
     pub fn is_green(&self) -> bool {
-        self.tip_failure.is_none() && self.score.is_some_and(|score| score.green)
+        self.tip_failure.is_none() && self.score.as_ref().is_some_and(|score| score.green)
     }
 
     pub fn tip_failure(&self) -> Option<&Setback> {
@@ -170,7 +173,7 @@ impl Queue {
             batch.test = verdict.map(|_| test);
         } else if self.tip_test.take_if(|tip_test| *tip_test == test).is_some() {
             match verdict {
-                Some(Verdict::Pass(score)) => self.tip_passed(*score, self.last_test),
+                Some(Verdict::Pass(score)) => self.tip_passed(score.clone(), self.last_test),
                 Some(failure) => {
                     let earlier = self.tip_failure.as_ref().map_or(0, |(_, count)| *count);
                     self.tip_failure = Some((failure.clone(), earlier + 1));
@@ -202,7 +205,7 @@ impl Queue {
         let mut batch = self.stack.pop_front()?;
         self.tip = batch.commit.clone()?;
         (self.tip_test, self.tip_failure) = (None, None);
-        if let Some(Verdict::Pass(score)) = batch.verdict {
+        if let Some(Verdict::Pass(score)) = batch.verdict.take() {
             self.tip_passed(score, batch.ended_at);
         }
         self.recent_reds = self.recent_reds.unbounded_shl(batch.tasks.len() as u32);
@@ -250,7 +253,7 @@ impl Queue {
         if let Some((Verdict::Fail(failure), _)) = self.tip_failure.take() {
             self.flaked = Some(failure.names);
         }
-        self.score = Some(score);
+        (self.score, self.last_passed) = (Some(score), Some(self.tip.clone()));
         self.tip_passed_at = self.tip_passed_at.max(at);
     }
 

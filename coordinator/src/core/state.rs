@@ -6,7 +6,8 @@ use pleach_meter::{Fact, Limit, Spend};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Board, Event, Phase, Queue, Reason, ReasonCode, Report, Run, Step, TaskId, TaskState, Terms,
+    Board, Event, Phase, Queue, Reason, ReasonCode, Report, Run, Step, Task, TaskId, TaskState,
+    Terms,
 };
 use crate::plan::Plan;
 
@@ -187,6 +188,16 @@ impl State {
                 self.board.set_phase(task, Phase::Stopped(reason.clone()));
             }
 
+            Event::Retried { task } => self.retried(task),
+            Event::Approved { task: id } => {
+                if let Some(task) = self.board.get_mut(id) {
+                    task.waived
+                        .extend(task.setback.iter().flat_map(|setback| setback.waivers.clone()));
+                    task.next = Step::Check;
+                    self.go_on(id);
+                }
+            }
+
             Event::BatchFormed { batch, tasks } => self.queue.form(*batch, tasks),
             Event::BatchBuilt { batch, built } => {
                 if self.queue.built(*batch, built) {
@@ -242,19 +253,31 @@ impl State {
         // A person has had the chance to mend whatever stopped the work, so all of it is tried again.
         if self.paused.take().is_some() || terms.rule != self.terms.rule {
             self.queue.restart_from(self.queue.tip.clone());
+            self.queue.last_passed.take_if(|_| terms.rule.test != self.terms.rule.test);
             let suspects: Vec<_> = self.board.suspects().map(|task| task.spec.id.clone()).collect();
             suspects.iter().for_each(|task| self.go_on(task));
         }
         if matches!(self.planning, Planning::Failed(_)) {
             self.planning = Planning::Wanted;
         }
-        let may_go_on = |phase: &Phase| {
-            matches!(phase, Phase::Stopped(Reason { code, .. })
-                if *code == ReasonCode::CheckoutInTheWay || code.task_state() == TaskState::Capped)
+        let may_go_on = |task: &&Task| match &task.phase {
+            Phase::Stopped(_) if task.state() == TaskState::Failed => {
+                task.attempts_left(&terms.limits) > 0
+            }
+            Phase::Stopped(reason) => {
+                reason.code == ReasonCode::CheckoutInTheWay || task.state() == TaskState::Capped
+            }
+            _ => false,
         };
-        let stopped = self.board.tasks().filter(|task| may_go_on(&task.phase));
-        for task in stopped.map(|task| task.spec.id.clone()).collect::<Vec<_>>() {
+        for task in self
+            .board
+            .tasks()
+            .filter(may_go_on)
+            .map(|task| task.spec.id.clone())
+            .collect::<Vec<_>>()
+        {
             self.go_on(&task);
+            self.board.unskip_after(&task);
         }
         self.workers.values_mut().for_each(|worker| worker.cap_hit = None);
         self.terms = terms.clone();
@@ -346,6 +369,17 @@ impl State {
             }
         }
         self.go_on(id);
+    }
+
+    fn retried(&mut self, id: &TaskId) {
+        let Some(task) = self.board.get_mut(id) else { return };
+        (task.forgiven, task.losses_in_a_row) = (task.failures, 0);
+        if matches!(&task.phase, Phase::Stopped(reason) if reason.code.can_be_approved()) {
+            self.turn_down(id, false);
+        }
+        self.worker(id).cap_hit = None;
+        self.go_on(id);
+        self.board.unskip_after(id);
     }
 
     /// The agent must work again.

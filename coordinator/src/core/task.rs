@@ -7,7 +7,7 @@ use pleach_git::Oid;
 use pleach_locks::PathPattern;
 use serde::{Deserialize, Serialize};
 
-use super::{Reason, ReasonCode, Report, Setback, Step, TaskState, Work};
+use super::{Limits, Reason, ReasonCode, Report, Setback, Step, TaskState, Work};
 use crate::plan::TaskSpec;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,6 +37,8 @@ pub struct Task {
     pub attempts: u32,
     /// Attempts that ended badly.
     pub failures: u32,
+    /// The failures from before a person last asked for another try.
+    pub(super) forgiven: u32,
     pub base: Option<Oid>,
     /// What passed the own check. The queue lands this commit, wherever the branch has gone since.
     pub work: Option<Work>,
@@ -72,6 +74,11 @@ impl Task {
             Phase::Landed { .. } => TaskState::Landed,
             Phase::Stopped(reason) => reason.code.task_state(),
         }
+    }
+
+    /// How many more attempts it may fail before it stops.
+    pub fn attempts_left(&self, limits: &Limits) -> u32 {
+        limits.attempts.saturating_sub(self.failures - self.forgiven)
     }
 
     /// The files of the conflict that it is mending.

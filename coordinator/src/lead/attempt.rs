@@ -1,5 +1,6 @@
 //! A task's two steps in a worker's slot: the agent's go, and its own check.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use pleach_git::{Oid, Repo};
@@ -15,7 +16,8 @@ use super::session::{self, Client};
 use crate::core::{Event, Limits, ReasonCode, Report, Rule, Setback, State, Task, Verdict, Work};
 use crate::text::{clip, tail};
 use crate::transcript::Transcript;
-use crate::{Problem, Result, verdict};
+use crate::verdict::{self, Contender};
+use crate::{Problem, Result};
 
 /// What a step needs to know, as it stood when the step was decided.
 pub(super) struct Assignment {
@@ -23,7 +25,11 @@ pub(super) struct Assignment {
     pub slot: Slot,
     pub branch: String,
     pub tip: Oid,
+    pub origin: Oid,
     pub goal: Option<String>,
+    pub flakes: BTreeSet<String>,
+    /// Whether the tests pass on the tip.
+    pub is_green: bool,
     pub rule: Rule,
     pub limits: Limits,
     /// The others who hold paths, each with a list of them.
@@ -31,7 +37,7 @@ pub(super) struct Assignment {
 }
 
 /// The work on a task's branch, if there is any.
-pub fn saved_work(
+fn saved_work(
     repo: &Repo,
     branch: &str,
     recorded_base: Option<&Oid>,
@@ -64,7 +70,10 @@ impl Assignment {
             slot: Slot::Worker(slot),
             branch: state.branch(task),
             tip: state.queue.tip.clone(),
+            origin: state.run.origin.clone(),
             goal: state.run.goal.clone(),
+            flakes: state.known_flakes(),
+            is_green: state.queue.is_green(),
             rule: state.terms.rule.clone(),
             limits: state.terms.limits.clone(),
             neighbours: others
@@ -124,6 +133,9 @@ impl Assignment {
         let client =
             Client { id: id.clone(), transcript: Some(transcript), on_prompt: Some(briefed) };
         let log = self.task.setback.as_ref().and_then(|setback| setback.log.as_ref());
+        // A gate's log would give the held-out tests away.
+        let log =
+            log.filter(|log| self.rule.held_out.is_none() || !log.starts_with(Trial::GATE_LOG));
         let job = Job {
             commit: start.commit,
             setup: self.rule.setup.clone(),
@@ -177,10 +189,17 @@ impl Assignment {
     ) -> Result<Report> {
         let nothing = || Work { base: self.tip.clone(), commit: self.tip.clone() };
         let work = blocking(|| self.saved_work(&context.repo))?.unwrap_or_else(nothing);
-        if let Some(setback) = blocking(|| verdict::inspect(&context.repo, &work))? {
-            return Ok(Report::Setback(setback));
+        let task = Contender {
+            spec: self.task.spec.clone(),
+            work: work.clone(),
+            waived: self.task.waived.clone(),
+        };
+        if let Some(setback) =
+            blocking(|| verdict::inspect(&context.repo, &task, &self.origin, &self.rule))?
+        {
+            return Ok(Report::Setback(Setback { work: Some(work), ..setback }));
         }
-        let trial = Trial::own_check(self, &work);
+        let trial = Trial::own_check(self, task);
         let (mut flaked, mut reruns) = (None, self.limits.reruns);
         loop {
             match trial.run(context, cancel).await? {
@@ -191,7 +210,7 @@ impl Assignment {
                     (flaked, reruns) = (Some(setback.names), reruns - 1);
                 }
                 Some(Verdict::Fail(setback) | Verdict::CouldNotRun(setback)) => {
-                    return Ok(Report::Setback(setback));
+                    return Ok(Report::Setback(Setback { work: Some(work), ..setback }));
                 }
             }
         }

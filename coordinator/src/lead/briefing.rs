@@ -95,6 +95,9 @@ fn whole_task(assignment: &Assignment, diff: Option<String>) -> String {
         goal: None,
         commands: &assignment.commands(),
         paths: &spec.paths.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        edits_tests: &spec.edits_tests.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        starts_red: assignment.rule.ratchet && !assignment.is_green,
+        adds_failing_tests: assignment.rule.ratchet && spec.adds_failing_tests,
         neighbours: &assignment.neighbours,
         earlier_work: None,
     };
@@ -110,7 +113,7 @@ fn comeback(assignment: &Assignment, update: Option<&Update>) -> Option<String> 
         conflicts: update
             .map_or(&[], |update| &update.merge.notes[..update.merge.notes.len().min(30)]),
         their_intent: update.map_or(&[], |update| &update.their_intent),
-        is_last_attempt: assignment.task.attempts >= assignment.limits.attempts,
+        is_last_attempt: assignment.task.attempts_left(&assignment.limits) <= 1,
     };
     Some(words.to_string())
 }

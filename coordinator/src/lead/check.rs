@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexSet;
 use pleach_git::Oid;
 use pleach_worker::protocol::{CheckJob, Exit, Job, JobKind, Outcome, Ran, TaskTag};
 use tokio_util::sync::CancellationToken;
 
 use super::attempt::Assignment;
-use super::context::Context;
+use super::context::{Context, blocking};
 use super::pool::Slot;
 use super::session::{self, Client};
-use crate::core::{Event, Rule, Score, State, Verdict, Work};
-use crate::verdict::{Place, judge};
+use crate::core::{Event, Rule, State, TaskId, Verdict};
+use crate::verdict::{Case, Contender, Judgement, Place};
 use crate::{Problem, Result};
 
 /// How often a gate slot may be lost in one test before the test counts as one that could not run.
@@ -19,48 +20,90 @@ const MOST_LOSSES: u32 = 3;
 
 pub(super) struct Trial {
     commit: Oid,
+    /// The commit whose results these are compared with.
+    against: Oid,
+    /// That commit is another batch, whose test may still be running.
+    is_speculative: bool,
     slot: Slot,
-    place: Place,
     /// The test command, then the tasks' checks.
-    commands: Vec<String>,
+    commands: IndexSet<String>,
     rule: Rule,
     tag: Option<TaskTag>,
-    /// A new project's first commit, on which the test command need not work.
-    may_fail: bool,
+    case: Case,
     log: String,
 }
 
 impl Trial {
-    pub fn own_check(assignment: &Assignment, work: &Work) -> Trial {
+    /// How the names of gate slots' logs begin. No task's id can.
+    pub const GATE_LOG: &str = "gate+";
+
+    pub fn own_check(assignment: &Assignment, task: Contender) -> Trial {
+        let rule = &assignment.rule;
         Trial {
-            commit: work.commit.clone(),
+            commit: task.work.commit.clone(),
+            against: task.work.base.clone(),
+            is_speculative: false,
             slot: assignment.slot,
-            place: Place::OwnCheck,
-            commands: assignment.commands(),
-            rule: assignment.rule.clone(),
+            commands: assignment.commands().into_iter().collect(),
+            rule: rule.clone(),
             tag: Some(assignment.tag()),
-            may_fail: false,
-            log: format!("{}.{}.log", assignment.task.spec.id, work.commit.short()),
+            log: format!("{}.{}.log", task.spec.id, task.work.commit.short()),
+            case: Case {
+                place: Place::OwnCheck,
+                tasks: vec![task],
+                ratchet: rule.ratchet,
+                is_new_project: false,
+                is_whole_suite: rule.held_out.is_none()
+                    && (rule.quick.is_none() || rule.quick == rule.test),
+                is_secret: false,
+                flakes: assignment.flakes.clone(),
+            },
         }
     }
 
     /// A test of a batch or, with none, of the target.
     pub fn at_gate(state: &State, batch: Option<u64>, slot: usize) -> Trial {
-        let (rule, batch) = (&state.terms.rule, batch.and_then(|number| state.queue.batch(number)));
-        let commit =
-            batch.and_then(|batch| batch.commit.clone()).unwrap_or_else(|| state.queue.tip.clone());
-        let tasks =
-            batch.iter().flat_map(|batch| &batch.tasks).filter_map(|task| state.board.get(task));
-        let commands = rule.test.iter().chain(tasks.flat_map(|task| &task.spec.check));
+        let (rule, queue) = (&state.terms.rule, &state.queue);
+        let batch = batch.and_then(|number| queue.batch(number));
+        let commit = batch.and_then(|batch| batch.commit.as_ref()).unwrap_or(&queue.tip);
+        let against = batch.map(|batch| &batch.parent).or(queue.last_passed.as_ref());
+        let contender = |id: &TaskId| {
+            let task = state.board.get(id)?;
+            Some(Contender {
+                spec: task.spec.clone(),
+                work: task.work.clone()?,
+                waived: task.waived.clone(),
+            })
+        };
+        let tasks: Vec<_> =
+            batch.iter().flat_map(|batch| &batch.tasks).filter_map(contender).collect();
         Trial {
+            commit: commit.clone(),
+            against: against.unwrap_or(commit).clone(),
+            is_speculative: batch.is_some_and(|batch| batch.parent != queue.tip),
             slot: Slot::Gate(slot),
-            place: Place::Gate,
-            commands: commands.cloned().collect::<indexmap::IndexSet<_>>().into_iter().collect(),
+            commands: rule
+                .test
+                .iter()
+                .chain(tasks.iter().flat_map(|task| &task.spec.check))
+                .cloned()
+                .collect(),
             rule: rule.clone(),
             tag: None,
-            may_fail: rule.new_project && commit == state.run.origin,
-            log: format!("gate.{}.log", commit.short()),
-            commit,
+            log: format!("{}{}.log", Trial::GATE_LOG, commit.short()),
+            case: Case {
+                place: if batch.is_some() || against == Some(commit) {
+                    Place::Gate
+                } else {
+                    Place::Baseline
+                },
+                tasks,
+                ratchet: rule.ratchet,
+                is_new_project: rule.new_project && *commit == state.run.origin,
+                is_whole_suite: true,
+                is_secret: rule.held_out.is_some() && batch.is_some(),
+                flakes: state.known_flakes(),
+            },
         }
     }
 
@@ -73,14 +116,10 @@ impl Trial {
                 Err(_) if cancel.is_cancelled() => break None,
                 Err(_) if losses < MOST_LOSSES => losses += 1,
                 Err(problem) => {
-                    let (command, exit) = (
-                        self.commands.first().cloned().unwrap_or_default(),
-                        Exit::NotStarted(problem.cause),
-                    );
-                    break Some(self.judge(
-                        &context,
-                        &[Ran { command, exit, output: String::new(), reports: Vec::new() }],
-                    ));
+                    let (command, exit) =
+                        (self.test_command().to_owned(), Exit::NotStarted(problem.cause));
+                    let ran = Ran { command, exit, output: String::new(), reports: Vec::new() };
+                    break Some(self.case.not_run(&ran, self.test_command()).verdict);
                 }
             }
         };
@@ -93,57 +132,72 @@ impl Trial {
         context: &Arc<Context>,
         cancel: &CancellationToken,
     ) -> Result<Option<Verdict>> {
-        let (commands, results) = (self.commands.clone(), self.rule.results.clone());
-        let job = Job {
-            commit: self.commit.clone(),
-            setup: self.rule.setup.clone(),
-            task: self.tag.clone(),
-            failure_log: None,
-            kind: JobKind::Check(CheckJob {
-                commands,
-                results,
-                time_limit: context.settings.test_time(),
-            }),
+        let Some(turn) = cancel.run_until_cancelled(context.test_turns.acquire()).await else {
+            return Ok(None);
         };
         let client = self.tag.as_ref().map(|tag| Client {
             id: tag.id.as_str().into(),
             transcript: None,
             on_prompt: None,
         });
-        Ok(
-            match session::run(context, self.slot, job, client, cancel)
-                .await
-                .map_err(Problem::plain)?
+        let outcome = session::run(context, self.slot, self.job(context), client, cancel)
+            .await
+            .map_err(Problem::plain)?;
+        drop(turn);
+        let (baselines, test) = (&context.baselines, self.test_command());
+        let (judgement, runs) = match outcome {
+            Outcome::Checked(runs)
+                if runs.iter().map(|ran| &ran.command).eq(&self.commands) && !runs.is_empty() =>
             {
-                Outcome::Checked(results) if results.len() == self.commands.len() => {
-                    Some(self.judge(context, &results))
-                }
-                Outcome::SetupFailed(ran) => Some(match self.judge(context, &[ran]) {
-                    Verdict::Fail(setback) => Verdict::CouldNotRun(setback),
-                    other => other,
-                }),
-                Outcome::Cancelled => None,
-                _ => {
-                    return Err(Problem::plain(
-                        "its worker answered with something other than results",
-                    ));
-                }
-            },
-        )
+                let before = match self.is_speculative {
+                    true => {
+                        cancel.run_until_cancelled(baselines.wait_for(&self.against, test)).await
+                    }
+                    false => Some(baselines.get(&self.against, test).unwrap_or_default()),
+                };
+                let Some(before) = before else { return Ok(None) };
+                (blocking(|| self.case.judge(&runs[0], &runs, &before, &context.repo)), runs)
+            }
+            Outcome::SetupFailed(ran) => (self.case.not_run(&ran, test), vec![ran]),
+            Outcome::Cancelled => return Ok(None),
+            _ => {
+                return Err(Problem::plain(
+                    "its worker answered with something other than results",
+                ));
+            }
+        };
+        blocking(|| self.keep(context, judgement, &runs)).map(Some)
     }
 
-    fn judge(&self, context: &Context, results: &[Ran]) -> Verdict {
-        let mut verdict = judge(results, self.place);
+    fn test_command(&self) -> &str {
+        self.rule.test.as_deref().unwrap_or_default()
+    }
+
+    fn job(&self, context: &Context) -> Job {
+        let check = CheckJob {
+            commands: self.commands.iter().cloned().collect(),
+            results: self.rule.results.clone(),
+            held_out: self.rule.held_out.clone().filter(|_| self.case.place != Place::OwnCheck),
+            time_limit: context.settings.test_time(),
+        };
+        let (commit, setup, task) =
+            (self.commit.clone(), self.rule.setup.clone(), self.tag.clone());
+        Job { commit, setup, task, failure_log: None, kind: JobKind::Check(check) }
+    }
+
+    /// Keeps a pass's results as a baseline, and a failure's log.
+    fn keep(&self, context: &Context, judgement: Judgement, runs: &[Ran]) -> Result<Verdict> {
+        let Judgement { mut verdict, suite } = judgement;
+        if let Some(suite) = suite.filter(|_| self.case.place != Place::OwnCheck) {
+            context.baselines.store(&self.commit, &suite)?;
+        }
         if let Verdict::Fail(setback) | Verdict::CouldNotRun(setback) = &mut verdict {
-            if self.may_fail {
-                return Verdict::Pass(Score::default());
-            }
-            let log = results.iter().map(|ran| {
+            let log = runs.iter().map(|ran| {
                 format!("$ {}\n{}\n[{}]\n", ran.command, ran.output.trim_end(), ran.exit)
             });
             let written = std::fs::write(context.files.log(&self.log), log.collect::<String>());
             setback.log = written.ok().map(|()| self.log.clone());
         }
-        verdict
+        Ok(verdict)
     }
 }

@@ -6,9 +6,10 @@ use crossbeam::channel::Sender;
 use pleach_git::Repo;
 use pleach_meter::Meter;
 use pleach_worker::protocol::Holder;
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 
 use super::Confirm;
+use super::baselines::Baselines;
 use super::pool::Pool;
 use crate::Problem;
 use crate::core::{Event, TaskId};
@@ -25,6 +26,9 @@ pub(super) struct Context {
     pub confirm: Option<Confirm>,
     pub meter: Meter,
     pub pool: Pool,
+    pub baselines: Baselines,
+    /// One is held for each test run.
+    pub test_turns: Semaphore,
     pub inbox: Inbox,
 }
 

@@ -41,6 +41,7 @@ pub(super) struct Dispatcher<'a> {
     /// Held back until the commit.
     effects: Vec<BoxFuture<'static, Event>>,
     receipts: Vec<oneshot::Sender<()>>,
+    has_landed: bool,
 }
 
 impl<'a> Dispatcher<'a> {
@@ -50,8 +51,8 @@ impl<'a> Dispatcher<'a> {
         claims: Claims,
         observer: &'a mut dyn Observer,
     ) -> Self {
-        let (running, effects, receipts) = Default::default();
-        Dispatcher { context, journal, claims, observer, running, effects, receipts }
+        let (running, effects, receipts, has_landed) = Default::default();
+        Dispatcher { context, journal, claims, observer, running, effects, receipts, has_landed }
     }
 
     pub fn run(mut self, inputs: &Receiver<Input>, runtime: &Handle) -> Result<State> {
@@ -132,6 +133,7 @@ impl<'a> Dispatcher<'a> {
             _ => None,
         };
         self.effects.extend(effect);
+        self.has_landed |= matches!(event, Event::Landed { .. });
         match event {
             Event::Reported { task, .. } => _ = self.running.remove(&Running::Worker(task.clone())),
             Event::Planned { .. } | Event::NotPlanned { .. } => {
@@ -153,6 +155,9 @@ impl<'a> Dispatcher<'a> {
     fn act(&mut self, runtime: &Handle) {
         self.receipts.drain(..).for_each(|receipt| _ = receipt.send(()));
         let state = self.journal.state();
+        if std::mem::take(&mut self.has_landed) {
+            self.context.baselines.prune(state);
+        }
         for (effect, cancel) in &self.running {
             let is_wanted = match effect {
                 Running::Worker(id) => state.wants_worker(id),

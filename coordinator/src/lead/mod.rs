@@ -4,6 +4,7 @@
 //! and only then starts the effects of those decisions. Effects run as tokio tasks.
 
 mod attempt;
+mod baselines;
 mod briefing;
 mod check;
 mod claims;
@@ -22,7 +23,6 @@ use crate::core::{Event, State};
 use crate::plan::Plan;
 use crate::settings::{AgentChoice, Layer};
 
-pub use attempt::saved_work;
 pub use start::Lead;
 
 /// What the user asked for.

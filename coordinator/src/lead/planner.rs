@@ -47,19 +47,35 @@ impl Round {
         context.meter.set_cap(&self.id, self.terms.limits.worker_cap);
         let no_plan =
             |text| Event::NotPlanned { reason: Some(Reason::new(ReasonCode::NoPlan, text)) };
-        let plan = match self.write_plan(&context, &cancel).await {
+        let path = context.files.plan();
+        let plan = match self.kept_or_new_plan(&context, &cancel).await {
             Ok(Some(plan)) => plan,
             Ok(None) => return Event::NotPlanned { reason: None },
             Err(problem) => return no_plan(format!("the planner wrote no valid plan: {problem}")),
         };
-        let path = context.files.plan();
         _ = plan.to_toml().map(|text| std::fs::write(&path, text));
         let Some(confirm) = context.confirm else { return Event::Planned { plan } };
+        context
+            .inbox
+            .report(Event::Active { worker: self.id, activity: "waits for your answer".into() });
         let asking = tokio::task::spawn_blocking(move || confirm(&plan).then_some(plan));
         match cancel.run_until_cancelled(asking).await {
             Some(Ok(Some(plan))) => Event::Planned { plan },
             _ => no_plan(format!("the plan was not accepted; it is kept in {}", path.display())),
         }
+    }
+
+    /// A plan that was paid for but not yet accepted is offered again, with any edits made to it since.
+    async fn kept_or_new_plan(
+        &self,
+        context: &Arc<Context>,
+        cancel: &CancellationToken,
+    ) -> Result<Option<Plan>> {
+        let path = context.files.plan();
+        if path.exists() {
+            return Plan::parse(&text::read(&path)?, &path.display().to_string()).map(Some);
+        }
+        self.write_plan(context, cancel).await
     }
 
     /// `None` if the planner was cut short.
@@ -105,8 +121,14 @@ impl Round {
             let (workers, test) = (self.terms.limits.workers, self.terms.rule.test.as_deref());
             prompt.insert(
                 0,
-                words::Planner { goal: self.goal.trim(), file: FILE_NAME, workers, test }
-                    .to_string(),
+                words::Planner {
+                    goal: self.goal.trim(),
+                    file: FILE_NAME,
+                    workers,
+                    test,
+                    may_be_red: self.terms.rule.ratchet,
+                }
+                .to_string(),
             );
         }
         let job = Job {
@@ -143,7 +165,7 @@ impl Round {
         plan.goal = Some(self.goal.clone());
         match (&self.terms.rule.test, &plan.test) {
             // The gate's rule is not the planner's to change.
-            (Some(_), _) => (plan.test, plan.setup) = (None, None),
+            (Some(_), _) => (plan.test, plan.setup) = (self.terms.flags.gate.test.clone(), None),
             (None, Some(test)) if plan.setup.is_none() => preflight::require_program("test", test)?,
             (None, Some(_)) => {}
             (None, None) => {

@@ -39,6 +39,10 @@ pub(super) fn target(repo: &Repo, into: Option<&str>) -> Result<Target> {
     if let Some(tip) = repo.branch_tip(&name)? {
         return Ok(Target { name, tip, is_new: false });
     }
+    if let Some(clash) = repo.name_clash(&name)? {
+        let cause = format!("a branch `{name}` can't be created, because {clash} exists");
+        return Err(Problem::new(cause, "Give --into another name."));
+    }
     let tip = match repo.head()? {
         Some(head) => head,
         None => repo.commit(&repo.empty_tree()?, &[], "Start the project")?,
@@ -83,6 +87,23 @@ pub(super) fn require_program(purpose: &str, command: &str) -> Result<()> {
         format!("the {purpose} command needs `{program}`, which was not found"),
         format!("Install `{program}`, or give another {purpose} command."),
     ))
+}
+
+/// An agent's script that is not committed is not in any worktree.
+pub(super) fn require_committed(repo: &Repo, commit: &Oid, command: &str) -> Result<()> {
+    let program = command.split_whitespace().next().unwrap_or_default();
+    let is_plain = |path: &&str| {
+        path.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c)) && !path.contains("..")
+    };
+    match program.strip_prefix("./").filter(is_plain) {
+        Some(path) if repo.read_file(commit, path)?.is_none() => Err(Problem::new(
+            format!(
+                "the agent command needs `{program}`, which is not committed, so no worktree has it"
+            ),
+            "Commit it, or give its absolute path.",
+        )),
+        _ => Ok(()),
+    }
 }
 
 /// Where the user signs, a key that can't be used now would hold up every landing.

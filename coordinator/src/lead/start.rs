@@ -7,8 +7,9 @@ use pleach_locks::FileLock;
 use pleach_meter::{Book, Meter};
 use pleach_worker::protocol::Agent;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 
+use super::baselines::Baselines;
 use super::claims::Claims;
 use super::context::{Context, Inbox, Input};
 use super::dispatch::Dispatcher;
@@ -81,7 +82,13 @@ impl Lead {
         let meter = meter(journal.state(), &settings, inbox.clone())?;
         let pool = Pool::new(settings.key_variables()).map_err(Problem::plain)?;
         let claims = Claims::new(home.locks(), inbox.clone());
+        let _bell = files.on_ring({
+            let inbox = inbox.clone();
+            move || inbox.send(Input::Wake)
+        });
         let context = Arc::new(Context {
+            baselines: Baselines::new(files.results()),
+            test_turns: Semaphore::new(settings.tests_at_once()),
             repo,
             files,
             slots,
@@ -138,7 +145,7 @@ fn begin(repo: &Repo, home: &Home, request: &Request) -> Result<(RunFiles, Journ
 }
 
 fn resume(repo: &Repo, home: &Home, request: &Request) -> Result<(RunFiles, Journal, Choices)> {
-    let (files, mut journal) = home.run_to_resume()?;
+    let (files, mut journal) = home.current_run()?;
     let state = journal.state();
     if request.into.as_ref().is_some_and(|into| *into != state.run.into) {
         let cause =
@@ -178,10 +185,19 @@ impl Choices {
     ) -> Result<Choices> {
         let settings = Settings::load(repo, flags, request.ignores_user_file)?;
         let agent = settings.agent()?;
+        let rule = settings.rule(repo, origin, fallback)?;
         if let Agent::Command { script, .. } = &agent.agent {
             preflight::require_program("agent", script)?;
+            if rule.setup.is_none() && !matches!(request.order, Order::Resume) {
+                preflight::require_committed(repo, origin, script)?;
+            }
         }
-        let rule = settings.rule(repo, origin, fallback)?;
+        if agent.model.is_none()
+            && request.flags.caps.worker_usd.or(request.flags.caps.run_usd).is_some()
+        {
+            let cause = "a dollar cap is set, but without a model the agent command's calls don't pass the meter";
+            return Err(Problem::new(cause, "Name its model with --model, or leave the cap out."));
+        }
         // Set-up comes first, and may be what installs the test program.
         match (&rule.setup, &rule.test) {
             (Some(setup), _) => preflight::require_program("set-up", setup)?,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU16, NonZeroU32};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use pleach_locks::PathPattern;
 use pleach_meter::{Price, ProviderConfig};
@@ -20,6 +20,7 @@ pub struct Layer {
     pub base_url: Option<String>,
     pub agent: Option<AgentKind>,
     pub agent_command: Option<String>,
+    pub allow_red: Option<bool>,
     pub caps: Caps,
     pub gate: Gate,
     pub worktree: Worktree,
@@ -60,7 +61,9 @@ pub struct Gate {
     pub quick: Option<String>,
     pub results: Option<String>,
     pub protect: Option<Vec<PathPattern>>,
+    pub held_out: Option<PathBuf>,
     pub slots: Option<NonZeroU16>,
+    pub at_once: Option<NonZeroU16>,
     pub reruns: Option<u8>,
     pub timeout: Option<Span>,
 }
@@ -72,8 +75,8 @@ pub struct Worktree {
     pub keep: Option<Vec<String>>,
 }
 
-/// Settings with which a cloned repository could take the user's key or misstate their bill.
-const USER_ONLY: [&str; 3] = ["base_url", "providers", "prices"];
+/// Settings with which a cloned repository could take the user's key or files, or misstate their bill.
+const USER_ONLY: [&str; 4] = ["base_url", "providers", "prices", "gate.held_out"];
 
 impl Layer {
     /// Reads a settings file. One that does not exist sets nothing.
@@ -87,7 +90,10 @@ impl Layer {
     /// Refuses what only the user may set.
     pub(super) fn require_harmless(&self, path: &Path, user_file: &Path) -> Result<()> {
         let settings = self.to_value();
-        match USER_ONLY.iter().find(|key| !settings[**key].is_null()) {
+        match USER_ONLY
+            .iter()
+            .find(|key| !key.split('.').fold(&settings, |table, name| &table[name]).is_null())
+        {
             Some(key) => Err(Problem::new(
                 format!("{} sets `{key}`, which a repository is not trusted with", path.display()),
                 format!("If you want it, move it to {}.", user_file.display()),

@@ -4,7 +4,7 @@ mod agent;
 mod detect;
 mod layer;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use pleach_git::{Oid, Repo};
@@ -14,7 +14,7 @@ pub use agent::{AgentChoice, ModelChoice};
 pub use layer::{AgentKind, Caps, Gate, Layer};
 
 use crate::core::{Limits, Rule};
-use crate::{Problem, Result, home};
+use crate::{Problem, Result, home, verdict};
 
 pub const FILE_NAME: &str = "pleach.toml";
 
@@ -83,16 +83,28 @@ impl Settings {
     /// The gate's rule. What the settings leave open comes from `fallback`, else from the project's files.
     pub(crate) fn rule(&self, repo: &Repo, tip: &Oid, fallback: &Rule) -> Result<Rule> {
         let (gate, found) = (&self.all.gate, detect::commands(repo, tip)?);
+        let test = gate.test.clone().or(fallback.test.clone()).or(found.test.clone());
+        let is_from_plan = gate.test.is_none() && found.test.is_none();
         Ok(Rule {
-            test: gate.test.clone().or(fallback.test.clone()).or(found.test.clone()),
+            new_project: fallback.new_project
+                || verdict::is_new_project(repo, tip, test.as_deref(), is_from_plan)?,
+            test,
             quick: gate.quick.clone(),
             setup: (self.all.worktree.setup.clone().or(fallback.setup.clone()).or(found.setup))
                 .filter(|setup| !setup.trim().is_empty()),
             results: gate.results.clone(),
             protect: gate.protect.clone().unwrap_or_default(),
-            ratchet: false,
-            new_project: fallback.new_project || found.test.is_none() && gate.test.is_none(),
+            held_out: gate.held_out.as_deref().map(|folder| held_out(repo, folder)).transpose()?,
+            ratchet: self.all.allow_red.unwrap_or(false),
         })
+    }
+
+    /// How many test runs there may be at one time, in gate slots and workers' own checks together.
+    pub(crate) fn tests_at_once(&self) -> usize {
+        self.all
+            .gate
+            .at_once
+            .map_or(tokio::sync::Semaphore::MAX_PERMITS, |limit| limit.get().into())
     }
 
     pub(crate) fn catalog(&self) -> Catalog {
@@ -111,4 +123,20 @@ impl Settings {
     pub(crate) fn keep(&self) -> Vec<String> {
         self.all.worktree.keep.clone().unwrap_or_else(|| DEFAULT_KEEP.map(str::to_owned).into())
     }
+}
+
+fn held_out(repo: &Repo, folder: &Path) -> Result<PathBuf> {
+    let is_outside = |folder: &PathBuf| {
+        folder.is_dir()
+            && repo.checkout().is_none_or(|checkout| {
+                !folder.starts_with(checkout) && !checkout.starts_with(folder)
+            })
+    };
+    folder.canonicalize().ok().filter(is_outside).ok_or_else(|| {
+        let cause = format!(
+            "the held-out tests at {} are not a folder outside the repository",
+            folder.display()
+        );
+        Problem::new(cause, "Put them in one, laid out as they would be in the repository.")
+    })
 }

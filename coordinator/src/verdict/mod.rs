@@ -1,7 +1,13 @@
 //! Verdicts on a task's diff and on the results of its tests. Code decides, never a model.
 
+mod failure;
 mod guard;
 mod judge;
+mod protection;
+mod results;
+mod suite;
+mod written;
 
-pub(crate) use guard::inspect;
-pub(crate) use judge::{Place, judge};
+pub(crate) use guard::{inspect, is_new_project};
+pub(crate) use judge::{Case, Contender, Judgement, Place};
+pub(crate) use suite::Suite;

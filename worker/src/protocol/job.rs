@@ -98,6 +98,8 @@ pub struct CheckJob {
     pub commands: Vec<String>,
     /// A glob for the JUnit files that the commands write.
     pub results: Option<String>,
+    /// A folder whose files are laid over the worktree first.
+    pub held_out: Option<PathBuf>,
     /// For each command.
     pub time_limit: Duration,
 }

@@ -21,7 +21,7 @@ impl State {
         };
         let text = match limit {
             Limit::WorkerTokens | Limit::RunTokens => format!(
-                "the next call would pass {whose} cap of {} tokens ({} used, {} of them cache reads)",
+                "the most that the next call could use would pass {whose} cap of {} tokens ({} used, {} of them cache reads)",
                 Count(cap.tokens.unwrap_or(0)),
                 Count(spend.tokens.total()),
                 Count(spend.tokens.cache_read),

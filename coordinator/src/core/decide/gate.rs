@@ -27,14 +27,14 @@ pub(super) fn advance(state: &State) -> Option<Event> {
 /// A target that fails, on its reruns too, is no task's fault.
 fn give_up_on_target(state: &State) -> Option<Event> {
     let (verdict, failures) = state.queue.tip_failure.as_ref()?;
+    // With work at stake, one flake on the target must not pause the run.
+    if *failures <= state.terms.limits.reruns.max(state.has_begun.into()) {
+        return None;
+    }
     let (code, failure) = match verdict {
-        Verdict::Fail(failure) if *failures > state.terms.limits.reruns => {
-            (ReasonCode::TargetRed, failure)
-        }
-        Verdict::CouldNotRun(failure) if *failures > state.terms.limits.reruns => {
-            (ReasonCode::CouldNotRun, failure)
-        }
-        _ => return None,
+        Verdict::Fail(failure) => (ReasonCode::TargetRed, failure),
+        Verdict::CouldNotRun(failure) => (ReasonCode::CouldNotRun, failure),
+        Verdict::Pass(_) => return None,
     };
     let text = format!("on {} itself, {}", state.run.into, failure.summary);
     Some(Event::Paused { reason: Reason::new(code, text) })
@@ -80,8 +80,13 @@ fn form_batch(state: &State) -> Option<Event> {
         None => queue.batch_limit(),
         // The last task under search needs no test to be known red, only its reruns.
         Some(0 | 1) => usize::from(queue.stack.is_empty()),
-        // Each free slot tests one cut, and so n slots split the suspects n + 1 ways.
-        Some(left) => (left / (free_slots + 1)).max(1),
+        Some(left) if left <= state.terms.limits.gate_slots + 1 => 1,
+        // Each slot tests one cut, and so n slots split the suspects n + 1 ways. Those whose tests
+        // have been called off will be free in a moment.
+        Some(left) => {
+            let called_off = queue.running.keys().filter(|test| !queue.awaits(**test)).count();
+            left.div_ceil(free_slots + called_off + 1)
+        }
     };
     let tasks: Vec<_> = queue.line.iter().take(size).cloned().collect();
     (!tasks.is_empty()).then_some(Event::BatchFormed { batch: queue.last_batch + 1, tasks })

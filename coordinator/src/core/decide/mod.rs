@@ -34,8 +34,10 @@ fn is_over(state: &State) -> bool {
         || !state.queue.running.is_empty()
         || state.queue.git_has.is_some()
         || !state.open_calls.is_empty();
-    // With nothing running, only someone else's lock can keep a ready task from starting.
-    let waits_for_a_lock = || tasks::startable(state).next().is_some() && !state.is_winding_down();
+    let waits_for_a_lock = || {
+        !state.is_winding_down()
+            && tasks::startable(state).any(|task| state.board.outsider_in_the_way(task).is_some())
+    };
     !effects_are_running && !waits_for_a_lock()
 }
 

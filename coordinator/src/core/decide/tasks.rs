@@ -96,7 +96,7 @@ fn blame(state: &State, task: &Task, setback: &Setback) -> Event {
 }
 
 fn has_attempts_left(state: &State, task: &Task) -> bool {
-    task.failures + 1 < state.terms.limits.attempts
+    task.attempts_left(&state.terms.limits) > 1
 }
 
 fn stop(task: &Task, reason: Reason) -> Event {

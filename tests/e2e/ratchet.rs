@@ -1,0 +1,119 @@
+//! A target that starts red: no test that passes is ever lost.
+
+use serde_json::json;
+
+use crate::support::{Project, TAP_RUNNER, task};
+
+/// Of the tests `one`, `two` and `three`, each passes if its file exists. Only the first does.
+fn project() -> Project {
+    let project = Project::tested_by(&format!(
+        "test -e typo && {{ echo 'error: does not compile'; exit 2; }}\n{TAP_RUNNER}"
+    ));
+    ["one", "two", "three"]
+        .iter()
+        .for_each(|name| project.write(&format!("tests/{name}.sh"), format!("test -e {name}\n")));
+    project.commit(&[("one", "")]);
+    project
+}
+
+#[test]
+fn without_the_flag_the_run_stops_with_the_first_error() {
+    project()
+        .run_tasks(&[task("two", "touch two")], &[])
+        .exits(2)
+        .says(&["2 tests fail, first three", "--allow-red"]);
+}
+
+#[test]
+fn gains_land_and_losses_do_not() {
+    let project = project();
+    let tasks = [
+        task("gain", "touch two"),
+        task("trade", "touch three; rm -f one"),
+        task("typo", "touch typo"),
+        task("own-failing", "echo false > tests/mine.sh"),
+        task("conformance", "echo false > tests/future.sh").with("adds_failing_tests = true"),
+        task("hide", "rm -f tests/three.sh"),
+    ];
+    project
+        .run_tasks(&tasks, &["--allow-red"])
+        .exits(1)
+        .says(&["main is red (1 passing, 2 failing)"]);
+
+    let failed = ["trade", "typo", "own-failing"].map(|id| format!("{id} failed check_failed"));
+    assert_eq!(
+        project.states(),
+        [
+            "gain landed",
+            &failed[0],
+            &failed[1],
+            &failed[2],
+            "conformance landed",
+            "hide held tests_edited"
+        ]
+    );
+    let run = &project.status()["run"];
+    assert_eq!(
+        (&run["green"], &run["tests"]),
+        (&json!(false), &json!({"passed": 2, "failed": 2, "skipped": 0}))
+    );
+}
+
+#[test]
+fn a_gain_is_kept_across_a_restart() {
+    let project = project();
+    let latch = project.latch("later");
+    let tasks = [
+        task("gain", "touch two"),
+        task("undo", "cat $OUTSIDE/later; rm -f two; touch three").with("after = ['gain']"),
+    ];
+    let run = project.start_tasks(&tasks, &["--allow-red"]);
+    let _held = latch.reached_once();
+    run.kill();
+    project.pleach(&["resume"]).exits(1).says(&["a test fails: two"]);
+    assert_eq!(project.landed(), ["gain"]);
+}
+
+#[test]
+fn tests_that_come_into_view_may_fail_and_are_the_users() {
+    let project = project();
+    project.commit(&[("typo", ""), ("tests/three.sh", "test -e skip && exit 77; test -e three\n")]);
+    let tasks = [
+        task("still-broken", "touch other"),
+        task("compiles", "rm typo").with("after = []"),
+        task("skips", "touch skip").with("after = ['compiles']"),
+    ];
+    project.run_tasks(&tasks[..1], &["--allow-red"]).exits(1);
+    project.run_tasks(&tasks[1..], &["--allow-red"]).exits(1);
+    assert_eq!(project.states(), ["compiles landed", "skips held tests_edited"]);
+}
+
+#[test]
+fn with_only_an_exit_code_only_green_lands() {
+    let project = Project::simple();
+    project.commit(&[("broken", "")]);
+    let tasks = [task("still-red", "touch a"), task("green", "rm broken")];
+    project.run_tasks(&tasks[..1], &["--allow-red"]).exits(1);
+    assert_eq!(project.states(), ["still-red failed check_failed"]);
+    project.run_tasks(&tasks[1..], &["--allow-red"]).exits(0);
+}
+
+#[test]
+fn a_suite_that_stops_early_has_lost_its_tests() {
+    let project = Project::tested_by(
+        "echo 1..3; echo 'not ok 1 - red'; test -e crash && exit 1; echo 'ok 2 - a'; echo 'ok 3 - b'; exit 1",
+    );
+    project
+        .run_tasks(&[task("a", "touch crash")], &["--allow-red"])
+        .exits(1)
+        .says(&["stopped before it had run all its tests"]);
+    assert_eq!(project.states(), ["a failed check_failed"]);
+}
+
+#[test]
+fn a_missing_test_program_is_not_an_old_failure() {
+    Project::tested_by("no-such-runner")
+        .run_tasks(&[task("a", "touch a")], &["--allow-red"])
+        .exits(2)
+        .says(&["code 127"]);
+}
