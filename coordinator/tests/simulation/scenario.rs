@@ -1,0 +1,128 @@
+//! What a simulated run is made of.
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+use pleach_coordinator::core::Limits;
+use pleach_coordinator::plan::TaskSpec;
+use pleach_meter::Cap;
+
+/// What a task's work is really like.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Nature {
+    Good,
+    /// Fails its own check on the first attempt.
+    Sloppy,
+    /// Passes its own check, but fails the gate on the first attempt.
+    RedOnce,
+    /// Always fails the gate.
+    Red,
+    /// Red together with any other task of this group.
+    Clashes(u8),
+    /// In conflict with any other task of this group that its base does not hold.
+    Conflicts(u8),
+    /// Its agent never stops calling the model.
+    Endless,
+}
+
+pub struct Task {
+    pub spec: Arc<TaskSpec>,
+    pub nature: Nature,
+}
+
+pub struct Scenario {
+    pub seed: u64,
+    pub tasks: Vec<Task>,
+    pub limits: Limits,
+    /// Agents and git take no time and each test takes one tick, so that the clock counts rounds.
+    pub is_lockstep: bool,
+    pub flakes: u32,
+    pub lost_workers: u32,
+    pub outside_commits: u32,
+    pub crash_chance: f64,
+}
+
+impl Scenario {
+    pub fn random(seed: u64) -> Scenario {
+        let mut rng = Rng::with_seed(seed);
+        let task = |number: usize, rng: &mut Rng| {
+            let nature = match rng.u8(0..24) {
+                0 | 1 => Nature::Red,
+                2 | 3 => Nature::RedOnce,
+                4 => Nature::Sloppy,
+                5 => Nature::Endless,
+                6..=9 => Nature::Clashes(rng.u8(0..2)),
+                10..=13 => Nature::Conflicts(rng.u8(0..2)),
+                _ => Nature::Good,
+            };
+            let after = (0..number).filter(|_| rng.u8(0..40) == 0).map(id).collect();
+            let paths = (0..4)
+                .filter(|_| rng.u8(0..12) == 0)
+                .map(|area| format!("area{area}/**").parse().unwrap())
+                .collect();
+            Task {
+                spec: Arc::new(TaskSpec { id: id(number), after, paths, ..TaskSpec::default() }),
+                nature,
+            }
+        };
+        let tasks = (0..rng.usize(1..40)).map(|number| task(number, &mut rng)).collect();
+        let limits = Limits {
+            attempts: 6,
+            reruns: rng.u32(0..3),
+            ..limits(rng.usize(1..24), rng.usize(1..5))
+        };
+        let (flakes, lost_workers, outside_commits) = (rng.u32(0..3), rng.u32(0..4), rng.u32(0..4));
+        Scenario {
+            seed,
+            tasks,
+            limits,
+            is_lockstep: false,
+            flakes,
+            lost_workers,
+            outside_commits,
+            crash_chance: 0.0,
+        }
+    }
+
+    pub fn backlog(seed: u64, branches: usize, reds: usize, gate_slots: usize) -> Scenario {
+        let mut natures = [vec![Nature::Red; reds], vec![Nature::Good; branches - reds]].concat();
+        Rng::with_seed(seed).shuffle(&mut natures);
+        let task = |(number, nature)| Task {
+            spec: Arc::new(TaskSpec { id: id(number), ..TaskSpec::default() }),
+            nature,
+        };
+        let (tasks, limits) =
+            (natures.into_iter().enumerate().map(task).collect(), limits(branches, gate_slots));
+        Scenario {
+            seed,
+            tasks,
+            limits,
+            is_lockstep: true,
+            flakes: 0,
+            lost_workers: 0,
+            outside_commits: 0,
+            crash_chance: 0.0,
+        }
+    }
+
+    pub fn nature(&self, id: &str) -> Nature {
+        self.tasks[id.parse::<usize>().unwrap()].nature
+    }
+}
+
+fn id(number: usize) -> Arc<str> {
+    number.to_string().into()
+}
+
+fn limits(workers: usize, gate_slots: usize) -> Limits {
+    let worker_cap = Cap { tokens: Some(100_000), usd: None };
+    Limits {
+        workers,
+        gate_slots,
+        attempts: 1,
+        reruns: 0,
+        worker_cap,
+        run_cap: Cap::default(),
+        cache_read_weight: 1.0,
+    }
+}
