@@ -6,7 +6,9 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 use pleach_coordinator::amount::{Count, Dollars};
-use pleach_coordinator::settings::{AgentKind, Caps, Gate, Layer};
+use pleach_coordinator::settings::{
+    AgentKind, Caps, Gate, Layer, Sandbox, SandboxMode, parse_choice,
+};
 use pleach_locks::PathPattern;
 
 const EXAMPLES: &str = "\
@@ -54,11 +56,14 @@ pub enum Command {
     },
     /// Say why a task stands where it does, with the diff or the failure behind it
     Why { task: String },
-    /// Allow the edits that a task is held for, and those alone; it must still pass the gate
+    /// Allow the edits or the command that a task is held for, and no more; it must still pass the gate
     #[command(after_help = "Example:\n  pleach why parser\n  pleach approve parser")]
     Approve { task: String },
     /// Give a task that has stopped a new set of attempts, from its saved work
     Retry { task: String },
+    /// Say something to a task's agent, or answer its question
+    #[command(after_help = "Example:\n  pleach tell parser \"Keep the old syntax working too.\"")]
+    Tell { task: String, text: String },
     /// List the locks that are held
     Locks,
     /// Hold paths while a command runs, so that no task starts on them
@@ -79,6 +84,9 @@ pub enum Command {
     /// Serve one slot for a lead, on stdin and stdout
     #[command(hide = true)]
     Worker,
+    /// Start a worker's commands, from inside its sandbox
+    #[command(hide = true)]
+    Confined,
 }
 
 #[derive(Args)]
@@ -141,7 +149,7 @@ pub struct Options {
     #[arg(long, value_name = "URL", help_heading = "Agents")]
     pub base_url: Option<String>,
     /// Which agent works: builtin
-    #[arg(long, value_name = "KIND", help_heading = "Agents")]
+    #[arg(long, value_name = "KIND", value_parser = parse_choice::<AgentKind>, help_heading = "Agents")]
     pub agent: Option<AgentKind>,
     /// Use any program as the agent: run with `sh -c` in the worktree, with the prompt on stdin
     #[arg(long, value_name = "CMD", conflicts_with = "agent", help_heading = "Agents")]
@@ -159,6 +167,16 @@ pub struct Options {
     /// Dollars for the whole run
     #[arg(long, value_name = "X", help_heading = "Caps")]
     pub run_usd: Option<Dollars>,
+
+    /// auto confines commands with bubblewrap, else Landlock; off runs them with your own rights
+    #[arg(long, value_name = "auto|off", value_parser = parse_choice::<SandboxMode>, help_heading = "Safety")]
+    pub sandbox: Option<SandboxMode>,
+    /// Let commands in the sandbox use the network
+    #[arg(long, help_heading = "Safety")]
+    pub network: bool,
+    /// Let the repository's own hooks and MCP servers use the network and your variables
+    #[arg(long, help_heading = "Safety")]
+    pub trust: bool,
 }
 
 impl Options {
@@ -176,6 +194,12 @@ impl Options {
                 worker_usd: self.worker_usd,
                 run_usd: self.run_usd,
                 ..Caps::default()
+            },
+            trust: self.trust.then_some(true),
+            sandbox: Sandbox {
+                mode: self.sandbox,
+                network: self.network.then_some(true),
+                ..Sandbox::default()
             },
             allow_red: self.allow_red.then_some(true),
             gate: Gate {

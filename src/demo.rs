@@ -42,6 +42,7 @@ pub fn run(dir: Option<PathBuf>) -> Result<u8> {
     let request = crate::run::request(dir.clone(), Order::Goal(compiler::GOAL.into()), &options);
     let exit_code = crate::run::lead_and_sum_up(pleach_coordinator::lead::Request {
         ignores_user_file: true,
+        without_sandbox: pleach_coordinator::settings::WithoutSandbox::GoOn,
         ..request
     })?;
     remove_slots(&repo)?;

@@ -56,13 +56,12 @@ impl Sight {
     pub fn run_state(&self) -> &'static str {
         let state = &self.state;
         let is_stuck = state.paused.is_some() || state.halted.is_some();
-        let waits_long =
-            state.throttled.as_ref().is_some_and(|(until, _)| *until > self.now + 60_000);
+
         match state.exit_code {
             Some(1) if is_stuck => "paused",
             Some(_) => "finished",
             None if !self.lead_is_alive => "interrupted",
-            None if is_stuck || waits_long => "paused",
+            None if is_stuck || state.resting_until.is_some() => "paused",
             None => "running",
         }
     }

@@ -28,9 +28,13 @@ fn main() -> ExitCode {
         Command::Why { task } => look::why(&task),
         Command::Approve { task } => steer::approve(&task),
         Command::Retry { task } => steer::retry(&task),
+        Command::Tell { task, text } => steer::tell(&task, &text),
         Command::Locks => lock::list(),
         Command::Lock { globs, command } => lock::hold(globs, &command),
         Command::Demo { dir } => demo::run(dir),
+        Command::Confined => {
+            pleach_worker::sandbox::serve_inside().map(|()| 0).map_err(Problem::plain)
+        }
         Command::Worker => pleach_worker::serve().map(|()| 0).map_err(Problem::plain),
     };
     ExitCode::from(outcome.unwrap_or_else(|problem| {

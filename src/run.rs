@@ -1,12 +1,13 @@
 //! The commands that start a lead: `run`, `resume` and `plan`.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use pleach_coordinator::core::State;
 use pleach_coordinator::home::RunFiles;
 use pleach_coordinator::lead::{Lead, Order, Request};
 use pleach_coordinator::plan::{self, Plan};
+use pleach_coordinator::settings::WithoutSandbox;
 use pleach_coordinator::{Problem, Result, text};
 
 use crate::args::{Goal, Options, PlanArgs, RunArgs};
@@ -71,9 +72,15 @@ pub fn plan(args: PlanArgs) -> Result<u8> {
 }
 
 pub fn request(dir: PathBuf, order: Order, options: &Options) -> Request {
-    let can_ask = !options.yes && std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+    let can_ask = !options.yes && has_terminal();
     let (flags, into) = (options.layer(), options.into.clone());
+    let without_sandbox = if has_terminal() {
+        WithoutSandbox::Ask(|question| ask(question, false))
+    } else {
+        WithoutSandbox::Refuse
+    };
     Request {
+        without_sandbox,
         dir,
         flags,
         into,
@@ -133,8 +140,22 @@ fn confirm(plan: &Plan) -> bool {
             terminal::progress(format_args!("Its {name} command: {}", terminal::line(command)))
         });
     }
-    _ = std::io::Write::write_all(&mut std::io::stderr(), b"Start the workers? [Y/n] ");
+    ask("Start the workers?", true)
+}
+
+fn has_terminal() -> bool {
+    std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+}
+
+fn ask(question: &str, default: bool) -> bool {
+    _ = write!(
+        std::io::stderr(),
+        "{} [{}] ",
+        terminal::line(question),
+        if default { "Y/n" } else { "y/N" }
+    );
     let mut answer = String::new();
     let answered = std::io::stdin().read_line(&mut answer).is_ok_and(|bytes| bytes > 0);
-    answered && matches!(answer.trim().to_lowercase().as_str(), "" | "y" | "yes")
+    let answer = answer.trim().to_lowercase();
+    answered && (matches!(answer.as_str(), "y" | "yes") || (default && answer.is_empty()))
 }

@@ -18,6 +18,10 @@ pub fn retry(task: &str) -> Result<u8> {
     say(|files| steer::retry(files, task), &format!("{task} will be tried again."))
 }
 
+pub fn tell(task: &str, text: &str) -> Result<u8> {
+    say(|files| steer::tell(files, task, text), &format!("{task} will be told at its next step."))
+}
+
 fn say(command: impl FnOnce(&RunFiles) -> Result<State>, done: &str) -> Result<u8> {
     let sight = Sight::of_newest_run()?;
     let state = command(&sight.files)?;

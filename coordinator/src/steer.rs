@@ -15,7 +15,7 @@ pub fn approve(files: &RunFiles, id: &str) -> Result<State> {
                 Ok(Event::Approved { task: task.spec.id.clone() })
             }
             _ => Err(Problem::new(
-                format!("{id} has no edit that waits for approval: it is {}", task.state().name()),
+                format!("{id} has nothing that waits for approval: it is {}", task.state().name()),
                 format!("See `pleach why {id}`."),
             )),
         }
@@ -36,6 +36,23 @@ pub fn retry(files: &RunFiles, id: &str) -> Result<State> {
                 format!("{id} has not stopped: it is {}", task.state().name()),
                 format!("See `pleach why {id}`."),
             )),
+        }
+    })
+}
+
+/// Passes a message to a task's agent, at its next step. It also answers a question.
+pub fn tell(files: &RunFiles, id: &str, text: &str) -> Result<State> {
+    say(files, |state| {
+        let task = find(state, id)?;
+        match task.state() {
+            _ if text.trim().is_empty() => {
+                Err(Problem::new("the message is empty", "Say what the agent should know."))
+            }
+            TaskState::Queued | TaskState::Landed => Err(Problem::new(
+                format!("{id} is {}, so its agent has finished", task.state().name()),
+                "Make the change a task of its own.",
+            )),
+            _ => Ok(Event::Told { task: task.spec.id.clone(), text: text.trim().to_owned() }),
         }
     })
 }

@@ -7,10 +7,14 @@ use std::path::Path;
 
 use pleach_worker::protocol::Entry;
 
-pub(crate) struct Transcript(File);
+pub(crate) struct Transcript {
+    file: File,
+    /// No worker is given the key, but it may find a copy in the repository.
+    key: Option<String>,
+}
 
 impl Transcript {
-    pub fn open(path: &Path) -> io::Result<Transcript> {
+    pub fn open(path: &Path, key: Option<String>) -> io::Result<Transcript> {
         let mut file = File::options().create(true).read(true).append(true).open(path)?;
         // A crash can leave half a line, which must not swallow the next one.
         let mut last = [b'\n'];
@@ -20,13 +24,14 @@ impl Transcript {
         if last != [b'\n'] {
             file.write_all(b"\n")?;
         }
-        Ok(Transcript(file))
+        Ok(Transcript { file, key })
     }
 
     pub fn append(&mut self, entry: &Entry) -> io::Result<()> {
-        let mut line = serde_json::to_vec(entry)?;
-        line.push(b'\n');
-        self.0.write_all(&line)
+        let line = serde_json::to_string(entry)? + "\n";
+        self.file.write_all(
+            self.key.iter().fold(line, |line, key| line.replace(key, "[key]")).as_bytes(),
+        )
     }
 }
 

@@ -59,7 +59,18 @@ pub struct Comeback<'a> {
     pub is_last_attempt: bool,
 }
 
-/// Why work was turned down.
+/// What the user has said to a worker.
+#[derive(Template)]
+#[template(path = "lead/notices.md", block = "message", escape = "none")]
+pub struct Message<'a> {
+    pub text: &'a str,
+}
+
+#[derive(Template)]
+#[template(path = "lead/notices.md", block = "cap_is_near", escape = "none")]
+pub struct CapIsNear;
+
+/// Why work was turned down, or stood still.
 #[derive(Template)]
 #[template(path = "lead/setbacks.md", escape = "none")]
 pub enum Setback<'a> {
@@ -67,6 +78,12 @@ pub enum Setback<'a> {
     NoChange,
     #[template(block = "gave_up")]
     GaveUp { why: &'a str },
+    #[template(block = "asked")]
+    Asked { question: &'a str },
+    #[template(block = "call_refused")]
+    CallRefused { call: &'a str },
+    #[template(block = "call_allowed")]
+    CallAllowed { call: &'a str },
     #[template(block = "conflict")]
     Conflict { files: &'a str },
     #[template(block = "markers")]

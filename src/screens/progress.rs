@@ -8,6 +8,7 @@ use pleach_coordinator::lead::Observer;
 use pleach_coordinator::settings::AgentChoice;
 use pleach_coordinator::text::{counted, some_of};
 use pleach_meter::{Cap, Fact};
+use pleach_worker::protocol::{Confinement, Policy};
 
 use super::{span, style, tally};
 use crate::terminal::{self, BAD, BOLD, BUSY, DIM, GOOD, PLAIN, WARN, line, paint};
@@ -18,7 +19,7 @@ pub struct Progress {
 }
 
 impl Observer for Progress {
-    fn starting(&mut self, state: &State, agent: &AgentChoice, notes: &[String]) {
+    fn starting(&mut self, state: &State, agent: &AgentChoice, policy: &Policy, notes: &[String]) {
         self.started_at = journal::now();
         let (limits, rule) = (&state.terms.limits, &state.terms.rule);
         let say = |label: &str, text: &str| {
@@ -63,6 +64,7 @@ impl Observer for Progress {
                 say("model", "none is set, so whatever the agent command spends is not metered")
             }
         }
+        say("sandbox", &sandbox(policy));
         notes.iter().for_each(|note| say("note", note));
     }
 
@@ -77,6 +79,19 @@ impl Observer for Progress {
             ));
         }
     }
+}
+
+fn sandbox(policy: &Policy) -> String {
+    let Some(confinement) = policy.confinement else {
+        return "none, so commands run with your own rights".into();
+    };
+    let name = match (confinement, policy.network) {
+        (Confinement::Bubblewrap, false) => "bubblewrap, with the network off but for set-up",
+        (Confinement::Bubblewrap, true) => "bubblewrap, with the network on",
+        (Confinement::Landlock, _) => "Landlock",
+    };
+    pleach_worker::sandbox::gaps(confinement)
+        .map_or(name.to_owned(), |gaps| format!("{name}; {gaps}"))
 }
 
 fn cap(cap: Cap) -> String {
@@ -126,8 +141,11 @@ fn describe(event: &Event, state: &State) -> Vec<(Style, String, String)> {
             verdict: Some(Verdict::Fail(failure) | Verdict::CouldNotRun(failure)),
             ..
         } => one(WARN, "gate", failure.summary.clone()),
-        Event::Approved { task: id } => one(PLAIN, id, "its edits were approved".into()),
+        Event::Approved { task: id } => one(PLAIN, id, "approved".into()),
         Event::Retried { task: id } => one(PLAIN, id, "is to be tried again".into()),
+        Event::Assumed { task: id, text } => one(PLAIN, id, format!("assumes: {text}")),
+        Event::Told { task: id, .. } => one(PLAIN, id, "has a message from you".into()),
+        Event::Rested => one(PLAIN, "meter", "the wait is over".into()),
         Event::Flaked { tests } => one(WARN, "gate", flaky(tests)),
         Event::Landed { commit, tasks } => {
             let text = format!("landed; {} is now at {}", state.run.into, commit.short());

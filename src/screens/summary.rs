@@ -31,13 +31,21 @@ pub fn summary(sight: &Sight) -> String {
             (!ids.is_empty()).then(|| format!("Left {}: {}", left.name(), some_of(&ids, 6))),
         );
     }
-    let sections = [head, needs_you(sight, 20), next_steps(sight)];
+    let sections = [head, assumptions(state), needs_you(sight, 20), next_steps(sight)];
     sections
         .iter()
         .filter(|section| !section.is_empty())
         .map(|section| format!("\n{}", section.join("\n")))
         .collect::<Vec<_>>()
         .join("\n")
+}
+
+/// What agents decided by themselves, where they would have liked to ask.
+fn assumptions(state: &State) -> Vec<String> {
+    let all = state.board.tasks().flat_map(|task| {
+        task.assumptions.iter().map(|text| format!("{} assumed: {text}", task.spec.id))
+    });
+    all.take(20).flat_map(|text| wrap(&text, WIDTH)).collect()
 }
 
 pub(super) fn headline(sight: &Sight) -> String {
@@ -132,8 +140,9 @@ pub(super) fn needs_you(sight: &Sight, most: usize) -> Vec<String> {
 /// The commands to type, once the lead has ended.
 pub(super) fn next_steps(sight: &Sight) -> Vec<String> {
     let state = &sight.state;
-    let is_up_to_the_lead =
-        sight.lead_is_alive && !stopped(state).any(|(_, reason)| reason.code.can_be_approved());
+    let is_up_to_the_lead = sight.lead_is_alive
+        && !stopped(state)
+            .any(|(_, Reason { code, .. })| code.is_refused_edit() || code.is_agents_request());
     if is_up_to_the_lead || state.obstacle().is_some() {
         return Vec::new();
     }
@@ -142,6 +151,10 @@ pub(super) fn next_steps(sight: &Sight) -> Vec<String> {
     let to_approve = stopped(state).find(|(_, reason)| reason.code.can_be_approved());
     let next = if let Some((task, _)) = to_approve {
         format!("pleach why {0}, and if you agree: pleach approve {0}", task.spec.id)
+    } else if let Some((task, _)) =
+        stopped(state).find(|(_, reason)| reason.code == ReasonCode::Question)
+    {
+        format!("pleach tell {} \"YOUR ANSWER\"", task.spec.id)
     } else if !raises.is_empty() {
         format!("pleach resume {}", raises.join(" "))
     } else if codes.contains(&ReasonCode::CheckoutInTheWay) {

@@ -1,7 +1,7 @@
 //! `pleach why`: all that is known of where one task stands.
 
 use pleach_coordinator::Result;
-use pleach_coordinator::core::{Phase, Setback, Task};
+use pleach_coordinator::core::{Phase, ReasonCode, Setback, Task};
 
 use super::summary::near;
 use super::{WIDTH, style};
@@ -26,10 +26,14 @@ pub fn why(sight: &Sight, task: &Task) -> Result<String> {
     };
     rows.extend(note.iter().flat_map(|note| wrap(note, WIDTH)));
     rows.extend(sight.branch(task).map(|branch| format!("Its work is on {branch}.")));
+    rows.extend(task.assumptions.iter().map(|text| section("It assumed", text)));
     if !task.summary.trim().is_empty() {
         rows.push(section("The agent's last word", &task.summary));
     }
     match (&task.phase, &task.setback) {
+        (Phase::Stopped(reason), _) if reason.code == ReasonCode::Question => {
+            rows.push(format!("\n{} pleach tell {id} \"YOUR ANSWER\"", paint(BOLD, "To answer:")));
+        }
         (Phase::Stopped(reason), Some(setback)) if reason.code.can_be_approved() => {
             rows.push(format!(
                 "\n{}\n{}",
@@ -60,6 +64,9 @@ fn section(title: &str, text: &str) -> String {
 
 /// The diff of the refused files. Where tests went missing as they ran, any file may be the cause.
 fn refused(sight: &Sight, task: &Task, setback: &Setback) -> Result<String> {
+    if !setback.code.is_refused_edit() {
+        return Ok(lines(&setback.waivers.concat()));
+    }
     let Some(work) = setback.work.as_ref().or(task.work.as_ref()) else { return Ok(String::new()) };
     let (lost, paths) = if setback.log.is_some() {
         (&setback.waivers[..], &[][..])

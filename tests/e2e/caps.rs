@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use pleach_demo::{Reply, Request, Server, Usage};
+use pleach_demo::{Reply, Request, Server, Turn, Usage};
 use serde_json::{Value, json};
 
 use crate::model::{self, MODELS, serve, write_own_file};
@@ -11,9 +11,9 @@ use crate::support::{KEY, Project};
 fn never_stop(request: &Request) -> Reply {
     match request.task() {
         Some(id) if id.starts_with("endless") => {
-            Reply::bash(format!("echo step {} | tee -a {id}.txt", request.step()))
-                .thinking()
-                .output_tokens(700)
+            let step =
+                request.turns.iter().filter(|turn| matches!(turn, Turn::Assistant { .. })).count();
+            Reply::bash(format!("echo step {step} | tee -a {id}.txt")).thinking().output_tokens(700)
         }
         _ => write_own_file(request),
     }
@@ -172,4 +172,89 @@ fn the_key_reaches_no_worker_and_no_file() {
     model::run(&project, &server, MODELS[0], &["a"], &[]).exits(0);
     assert!(project.read("seen.txt").contains("PLEACH_TASK=a"));
     assert_eq!(project.sh(&format!("grep -rl {KEY} .. || true")), "");
+}
+
+#[test]
+fn an_agent_is_told_when_its_cap_is_near_and_can_wrap_up() {
+    let mut project = Project::simple();
+    let server = serve(&mut project, |request| {
+        match request.last_prompt().contains("budget is nearly used up") {
+            true => Reply::text("Wrapped up."),
+            false => never_stop(request),
+        }
+    });
+    model::run(&project, &server, MODELS[0], &["endless"], &["--worker-tokens", "100k"]).exits(0);
+    assert!((70_000..100_000).contains(&server.usage().total()), "{:?}", server.usage());
+}
+
+#[test]
+fn a_usage_limit_pauses_the_run_with_its_files_and_history_kept() {
+    for (setting, stops) in [("wait", false), ("stop", true)] {
+        let mut project = Project::simple();
+        project.set_user_settings(&format!("[caps]\nat_usage_limit = '{setting}'"));
+        let limited = AtomicBool::new(false);
+        let server = serve(&mut project, move |request| {
+            match request.step() == 1 && !limited.swap(true, Ordering::SeqCst) {
+                true => Reply::error(
+                    429,
+                    json!({"error": {"type": "rate_limit_error", "message": "five-hour limit"}}),
+                )
+                .header("retry-after", "18000"),
+                false => write_own_file(request),
+            }
+        });
+        let mut run = model::start(&project, &server, MODELS[0], &["a"], &[]);
+        if !stops {
+            run.wait_for("five-hour limit");
+            assert_eq!(project.status()["run"]["state"], "paused");
+            run.signal(rustix::process::Signal::INT);
+        }
+        run.finish().exits(if stops { 1 } else { 130 }).says(&["five-hour limit"]);
+        assert_eq!(project.saved("a", "a.txt"), "done");
+
+        project.pleach(&["resume"]).exits(0);
+        assert_eq!(project.task("a")["attempts"], 1);
+        assert_eq!(server.exchanges().len(), 3, "it started over, or kept calling");
+    }
+}
+
+#[test]
+fn calls_that_report_no_usage_are_never_free() {
+    for reply in [Reply::without_usage, Reply::cut_stream] {
+        let mut project = Project::simple();
+        let server = serve(&mut project, move |request| reply(never_stop(request)));
+        model::run(&project, &server, MODELS[2], &["endless"], &["--worker-tokens", "70k"])
+            .exits(3);
+        let charged = project.task("endless")["tokens"]["total"].as_u64().unwrap();
+        assert!(server.usage().total() <= charged && charged <= 70_000, "{charged}");
+    }
+}
+
+#[test]
+fn a_weight_discounts_cache_reads_and_status_shows_each_bucket() {
+    let mut project = Project::simple();
+    project.set_user_settings("[caps]\ncache_read_weight = 0.1");
+    let server = serve(&mut project, never_stop);
+    model::run(&project, &server, MODELS[0], &["endless"], &["--worker-tokens", "40k"])
+        .exits(3)
+        .says(&["of them cache reads"]);
+    let usage = server.usage();
+    assert!(
+        usage.total() > 80_000 && usage.total() - usage.cache_read * 9 / 10 <= 40_000,
+        "{usage:?}"
+    );
+    assert_eq!(project.task("endless")["tokens"], as_json(usage));
+}
+
+#[test]
+fn a_key_that_the_agent_finds_in_a_file_stays_out_of_its_transcript() {
+    let mut project = Project::simple();
+    project.commit(&[("notes", KEY)]);
+    let server = serve(&mut project, |request| match request.step() {
+        0 => Reply::bash("cat notes; touch a"),
+        _ => Reply::text("Done."),
+    });
+    model::run(&project, &server, MODELS[0], &["a"], &[]).exits(0);
+    let transcript = project.read(".git/pleach/runs/1/transcripts/a.jsonl");
+    assert!(transcript.contains("[key]") && !transcript.contains(KEY));
 }

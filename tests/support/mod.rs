@@ -37,6 +37,7 @@ impl Project {
             &project.home.join(".gitconfig"),
             "[user]\nname = Test User\nemail = user@example.com\n",
         );
+        project.set_sandbox("mode = 'off'");
         fs::create_dir(&project.dir).unwrap();
         project.git("init -q -b main");
         project
@@ -103,8 +104,21 @@ impl Project {
         self.sh("git add -A && git commit -qm 'A commit by the user' && git rev-parse HEAD")
     }
 
+    /// Sets all of the user's own settings but the sandbox's.
     pub fn set_user_settings(&self, settings: &str) {
-        write(&self.home.join(".config/pleach/config.toml"), settings);
+        self.edit_user_settings(|_, sandbox| format!("{settings}\n[sandbox]\n{sandbox}"));
+    }
+
+    /// Sets the `[sandbox]` table. It starts out off, since most scripts talk to their test through files.
+    pub fn set_sandbox(&self, sandbox: &str) {
+        self.edit_user_settings(|settings, _| format!("{settings}\n[sandbox]\n{sandbox}"));
+    }
+
+    fn edit_user_settings(&self, edit: impl Fn(&str, &str) -> String) {
+        let path = self.home.join(".config/pleach/config.toml");
+        let text = fs::read_to_string(&path).unwrap_or_default();
+        let (settings, sandbox) = text.split_once("\n[sandbox]\n").unwrap_or_default();
+        write(&path, edit(settings, sandbox));
     }
 
     /// A sealed command. `$OUTSIDE` is the folder beside the repository.

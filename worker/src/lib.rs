@@ -8,6 +8,7 @@ mod job;
 mod link;
 pub mod protocol;
 mod runner;
+pub mod sandbox;
 mod serve;
 mod setup;
 mod slot;

@@ -19,6 +19,7 @@ pub struct Link {
     outbox: mpsc::UnboundedSender<(ToLead, Bytes)>,
     open_calls: Arc<Mutex<HashMap<u64, Answers>>>,
     next_call: Arc<AtomicU64>,
+    notices: Arc<Mutex<Vec<String>>>,
 }
 
 /// The meter's answer to a model call. Dropping the body abandons the call.
@@ -32,7 +33,7 @@ impl Link {
     /// A link, and the messages that must be written to the lead.
     pub fn new() -> (Link, mpsc::UnboundedReceiver<(ToLead, Bytes)>) {
         let (outbox, outgoing) = mpsc::unbounded_channel();
-        (Link { outbox, open_calls: Arc::default(), next_call: Arc::default() }, outgoing)
+        (Link { outbox, open_calls: Arc::default(), next_call: Arc::default(), notices: Arc::default() }, outgoing)
     }
 
     pub fn send(&self, message: ToLead) {
@@ -85,6 +86,11 @@ impl Link {
         self.holders(|call| ToLead::WhoHolds { call, paths }).await
     }
 
+    /// What the lead has had to say to the agent since this was last asked.
+    pub fn take_notices(&self) -> Vec<String> {
+        std::mem::take(&mut self.notices.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
     /// Hands an answer from the lead to whoever waits for it.
     pub fn deliver(&self, answer: ToWorker, payload: Bytes) {
         let waiting = match &answer {
@@ -93,6 +99,9 @@ impl Link {
             }
             ToWorker::End { call, .. } | ToWorker::Holders { call, .. } => {
                 self.calls().remove(call)
+            }
+            ToWorker::Notice(text) => {
+                return self.notices.lock().unwrap_or_else(PoisonError::into_inner).push(text.clone());
             }
             _ => None,
         };

@@ -82,6 +82,8 @@ async fn listen(mut reader: Reader<Stdin>, link: Link, jobs: Jobs) -> io::Result
         match frame {
             None => return Ok(()),
             Some((ToWorker::Job(job), _)) => {
+                // Any that are left were meant for an agent that has ended.
+                link.take_notices();
                 running = CancellationToken::new().drop_guard();
                 _ = jobs.send((job, running.token().clone()));
             }

@@ -28,6 +28,8 @@ pub enum Event {
         exit_code: u8,
     },
     Meter(Fact),
+    /// The usage limit that the run was waiting out has been reset.
+    Rested,
     /// The locks that others hold.
     LocksSeen {
         outside: Vec<Claim>,
@@ -87,11 +89,30 @@ pub enum Event {
         reason: Reason,
     },
 
+    /// The agent had a question, and decided it by itself.
+    Assumed {
+        task: TaskId,
+        text: String,
+    },
+    /// A person has something to say to the task's agent.
+    Told {
+        task: TaskId,
+        text: String,
+    },
+    /// The agent has been given this many of those messages.
+    Heard {
+        task: TaskId,
+        messages: usize,
+    },
+    /// The agent finished without having heard them all, so it works again, at no cost.
+    Recalled {
+        task: TaskId,
+    },
     /// A person gave a stopped task a new set of attempts.
     Retried {
         task: TaskId,
     },
-    /// A person allowed the edits that the task was held for.
+    /// A person allowed the edits or the command that the task was held for.
     Approved {
         task: TaskId,
     },
@@ -198,6 +219,8 @@ pub struct Limits {
     pub worker_cap: Cap,
     pub run_cap: Cap,
     pub cache_read_weight: f64,
+    /// A provider's usage limit ends the run, which would otherwise wait for its reset.
+    pub stops_at_usage_limit: bool,
 }
 
 /// What a task needs next.

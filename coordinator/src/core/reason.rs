@@ -32,6 +32,8 @@ pub enum ReasonCode {
     // A task needs a person.
     TestsEdited,
     ProtectedFile,
+    CommandApproval,
+    Question,
     CheckoutInTheWay,
     // A cap was reached.
     WorkerTokens,
@@ -90,15 +92,26 @@ impl ReasonCode {
     pub fn task_state(self) -> TaskState {
         use ReasonCode::*;
         match self {
-            TestsEdited | ProtectedFile | CheckoutInTheWay => TaskState::Held,
+            TestsEdited | ProtectedFile | CommandApproval | Question | CheckoutInTheWay => {
+                TaskState::Held
+            }
             WorkerTokens | WorkerUsd | RunTokens | RunUsd => TaskState::Capped,
             DependencyFailed => TaskState::Skipped,
             _ => TaskState::Failed,
         }
     }
 
-    /// Whether a person can allow the edit that was refused for this reason.
+    /// Whether a person can allow what was refused for this reason.
     pub fn can_be_approved(self) -> bool {
+        self.is_refused_edit() || self == ReasonCode::CommandApproval
+    }
+
+    /// Whether the agent itself has stopped, to wait for a person.
+    pub fn is_agents_request(self) -> bool {
+        matches!(self, ReasonCode::Question | ReasonCode::CommandApproval)
+    }
+
+    pub fn is_refused_edit(self) -> bool {
         matches!(self, ReasonCode::TestsEdited | ReasonCode::ProtectedFile)
     }
 }

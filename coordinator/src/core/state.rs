@@ -11,6 +11,9 @@ use super::{
 };
 use crate::plan::Plan;
 
+/// In milliseconds. Agents have time limits of their own, which a longer wait would use up.
+const LONGEST_WAIT_AT_WORK: u64 = 90_000;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct State {
     pub run: Run,
@@ -31,6 +34,8 @@ pub struct State {
     pub paused: Option<Reason>,
     /// Until when the provider has asked us to wait, and why.
     pub throttled: Option<(u64, String)>,
+    /// A wait so long that agents are stopped for it, and started again afterwards.
+    pub resting_until: Option<u64>,
     pub interrupted: bool,
     pub exit_code: Option<u8>,
     /// Whether the run has got past its start: the target met the rule, and there was a plan.
@@ -74,6 +79,7 @@ impl State {
             halted: None,
             paused: None,
             throttled: None,
+            resting_until: None,
             interrupted: false,
             exit_code: None,
             has_begun: false,
@@ -116,12 +122,16 @@ impl State {
     /// Whether what runs in a worker's slot should go on.
     pub fn wants_worker(&self, id: &str) -> bool {
         let needs_model = self.board.get(id).is_none_or(|task| task.next == Step::Agent);
-        !self.is_winding_down() && (self.halted.is_none() || !needs_model)
+        !self.is_winding_down() && (self.can_call_a_model() || !needs_model)
     }
 
     /// Whether a test in a gate slot should go on.
     pub fn wants_test(&self, test: u64) -> bool {
         !self.is_winding_down() && self.queue.awaits(test)
+    }
+
+    pub(super) fn can_call_a_model(&self) -> bool {
+        self.halted.is_none() && self.resting_until.is_none()
     }
 
     pub(super) fn is_winding_down(&self) -> bool {
@@ -136,6 +146,7 @@ impl State {
             Event::Paused { reason } => self.paused = Some(reason.clone()),
             Event::Interrupted => self.interrupted = true,
             Event::Finished { exit_code } => self.exit_code = Some(*exit_code),
+            Event::Rested => (self.resting_until, self.throttled) = (None, None),
             Event::Meter(fact) => self.metered(at, fact),
             Event::LocksSeen { outside } => self.board.outside_locks.clone_from(outside),
             Event::Active { worker, activity } => self.set_activity(worker, activity, at),
@@ -147,6 +158,9 @@ impl State {
                 self.set_activity(&self.planner(), "starting", at);
             }
             Event::Planned { plan } => self.planned(plan),
+            Event::NotPlanned { reason: None } if self.resting_until.is_some() => {
+                self.set_planning(Planning::Wanted)
+            }
             Event::NotPlanned { reason } => {
                 let reason =
                     self.cap_reason(&self.planner()).or(self.halted.clone()).or(reason.clone());
@@ -189,13 +203,24 @@ impl State {
             }
 
             Event::Retried { task } => self.retried(task),
-            Event::Approved { task: id } => {
-                if let Some(task) = self.board.get_mut(id) {
-                    task.waived
-                        .extend(task.setback.iter().flat_map(|setback| setback.waivers.clone()));
-                    task.next = Step::Check;
-                    self.go_on(id);
-                }
+            Event::Approved { task } => self.approved(task),
+            Event::Assumed { task, text } => self
+                .board
+                .get_mut(task)
+                .into_iter()
+                .for_each(|task| task.assumptions.push(text.clone())),
+            Event::Told { task, text } => self.told(task, text),
+            Event::Heard { task, messages } => self
+                .board
+                .get_mut(task)
+                .into_iter()
+                .for_each(|task| task.heard = task.heard.max(*messages)),
+            Event::Recalled { task: id } => {
+                self.board
+                    .get_mut(id)
+                    .into_iter()
+                    .for_each(|task| (task.next, task.setback) = (Step::Agent, None));
+                self.go_on(id);
             }
 
             Event::BatchFormed { batch, tasks } => self.queue.form(*batch, tasks),
@@ -281,7 +306,8 @@ impl State {
         }
         self.workers.values_mut().for_each(|worker| worker.cap_hit = None);
         self.terms = terms.clone();
-        (self.halted, self.throttled, self.run_cap_hit) = (None, None, None);
+        (self.halted, self.throttled, self.resting_until, self.run_cap_hit) =
+            (None, None, None, None);
         (self.interrupted, self.exit_code) = (false, None);
     }
 
@@ -303,7 +329,15 @@ impl State {
                     self.run_cap_hit = Some(*limit);
                 }
             }
-            Fact::Throttled { until_ms, why } => self.throttled = Some((*until_ms, why.clone())),
+            Fact::Throttled { until_ms, why } => {
+                let is_long = until_ms.saturating_sub(at) > LONGEST_WAIT_AT_WORK;
+                if is_long && self.terms.limits.stops_at_usage_limit {
+                    self.halted = Some(Reason::new(ReasonCode::Quota, why));
+                } else {
+                    self.throttled = Some((*until_ms, why.clone()));
+                    self.resting_until = self.resting_until.max(is_long.then_some(*until_ms));
+                }
+            }
             Fact::Halted { halt, message } => {
                 self.halted = Some(Reason::new((*halt).into(), message))
             }
@@ -371,10 +405,32 @@ impl State {
         self.go_on(id);
     }
 
+    fn approved(&mut self, id: &TaskId) {
+        let Some(task) = self.board.get_mut(id) else { return };
+        let Some(setback) = &task.setback else { return };
+        task.waived.extend(setback.waivers.iter().cloned());
+        if setback.code.is_refused_edit() {
+            task.next = Step::Check;
+        } else {
+            self.turn_down(id, false);
+        }
+        self.go_on(id);
+    }
+
+    /// A message answers whatever the task is held for, if the agent can do something about that.
+    fn told(&mut self, id: &TaskId, text: &str) {
+        let Some(task) = self.board.get_mut(id) else { return };
+        task.messages.push(text.to_owned());
+        if task.is_held_for_its_agents_doing() {
+            self.turn_down(id, false);
+            self.go_on(id);
+        }
+    }
+
     fn retried(&mut self, id: &TaskId) {
         let Some(task) = self.board.get_mut(id) else { return };
         (task.forgiven, task.losses_in_a_row) = (task.failures, 0);
-        if matches!(&task.phase, Phase::Stopped(reason) if reason.code.can_be_approved()) {
+        if task.is_held_for_its_agents_doing() {
             self.turn_down(id, false);
         }
         self.worker(id).cap_hit = None;

@@ -45,7 +45,12 @@ pub struct Task {
     /// The agent's last word.
     pub summary: String,
     pub setback: Option<Setback>,
-    /// Edits and vanished tests that are allowed.
+    /// What the agent decided by itself, where it would have liked to ask.
+    pub assumptions: Vec<String>,
+    /// All that a person has said to it. The agent has been given the first `heard`.
+    pub messages: Vec<String>,
+    pub heard: usize,
+    /// Edits, commands and vanished tests that are allowed.
     pub waived: BTreeSet<String>,
     /// The agent whose conversation the transcript holds.
     pub agent: Option<String>,
@@ -56,7 +61,7 @@ pub struct Task {
     pub(super) report: Option<Report>,
     /// The kinds of setback that it has been sent back for.
     pub(super) warned: BTreeSet<ReasonCode>,
-    pub(super) losses_in_a_row: u32,
+    pub losses_in_a_row: u32,
     pub(super) excuses: u32,
     pub(super) last_slot: Option<usize>,
     /// The length of the longest chain of tasks that starts with it.
@@ -79,6 +84,11 @@ impl Task {
     /// How many more attempts it may fail before it stops.
     pub fn attempts_left(&self, limits: &Limits) -> u32 {
         limits.attempts.saturating_sub(self.failures - self.forgiven)
+    }
+
+    /// Whether it is held for something that its agent asked or did, and so can be told about.
+    pub(super) fn is_held_for_its_agents_doing(&self) -> bool {
+        matches!(&self.phase, Phase::Stopped(Reason { code, .. }) if code.is_agents_request() || code.is_refused_edit())
     }
 
     /// The files of the conflict that it is mending.

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use pleach_git::{Oid, Repo};
 use pleach_prompts::lead::Setback as Words;
-use pleach_worker::protocol::{AgentJob, Ending, Entry, Job, JobKind, Outcome, TaskTag};
+use pleach_worker::protocol::{AgentJob, Ending, Entry, Harness, Job, JobKind, Outcome, TaskTag};
 use tokio_util::sync::CancellationToken;
 
 use super::briefing::Briefing;
 use super::check::Trial;
-use super::context::{Context, blocking};
+use super::context::{Context, Reins, blocking};
 use super::pool::Slot;
 use super::session::{self, Client};
 use crate::core::{Event, Limits, ReasonCode, Report, Rule, Setback, State, Task, Verdict, Work};
@@ -18,6 +19,8 @@ use crate::text::{clip, tail};
 use crate::transcript::Transcript;
 use crate::verdict::{self, Contender};
 use crate::{Problem, Result};
+
+const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
 
 /// What a step needs to know, as it stood when the step was decided.
 pub(super) struct Assignment {
@@ -83,8 +86,9 @@ impl Assignment {
         })
     }
 
-    pub async fn work(self, context: Arc<Context>, cancel: CancellationToken) -> Event {
-        self.report(self.run_agent(&context, &cancel).await)
+    pub async fn work(self, context: Arc<Context>, mut reins: Reins) -> Event {
+        reins.cancel.run_until_cancelled(tokio::time::sleep(self.back_off())).await;
+        self.report(self.run_agent(&context, &mut reins).await)
     }
 
     pub async fn check(self, context: Arc<Context>, cancel: CancellationToken) -> Event {
@@ -108,20 +112,28 @@ impl Assignment {
         commands
     }
 
+    /// Whatever made an agent or its process fail may pass, given a moment.
+    fn back_off(&self) -> Duration {
+        let has_crashed = self
+            .task
+            .setback
+            .as_ref()
+            .is_some_and(|setback| setback.code == ReasonCode::AgentFailed);
+        let crashes = self.task.losses_in_a_row + if has_crashed { self.task.failures } else { 0 };
+        FIRST_BACK_OFF * ((1 << crashes.min(6)) - 1)
+    }
+
     fn report(&self, report: Result<Report>) -> Event {
         let report = report.unwrap_or_else(|problem| Report::Lost(problem.cause));
         Event::Reported { task: self.task.spec.id.clone(), report }
     }
 
-    async fn run_agent(
-        &self,
-        context: &Arc<Context>,
-        cancel: &CancellationToken,
-    ) -> Result<Report> {
+    async fn run_agent(&self, context: &Arc<Context>, reins: &mut Reins) -> Result<Report> {
         let id = &self.task.spec.id;
         let Briefing { start, prompt, history } = blocking(|| Briefing::prepare(self, context))?;
         let path = context.files.transcript(id);
-        let mut transcript = Transcript::open(&path).map_err(Problem::at(&path))?;
+        let mut transcript =
+            Transcript::open(&path, context.agent.key()).map_err(Problem::at(&path))?;
         if history.is_empty() {
             transcript.append(&Entry::Restart).map_err(Problem::at(&path))?;
         }
@@ -130,8 +142,17 @@ impl Assignment {
             base: start.base.clone(),
             agent: context.agent.identity(),
         };
-        let client =
-            Client { id: id.clone(), transcript: Some(transcript), on_prompt: Some(briefed) };
+        let mut on_prompt = vec![briefed];
+        let messages = self.task.messages.len();
+        on_prompt.extend(
+            (self.task.heard < messages).then(|| Event::Heard { task: id.clone(), messages }),
+        );
+        let client = Client {
+            id: id.clone(),
+            transcript: Some(transcript),
+            on_prompt,
+            notices: Some(&mut reins.notices),
+        };
         let log = self.task.setback.as_ref().and_then(|setback| setback.log.as_ref());
         // A gate's log would give the held-out tests away.
         let log =
@@ -149,37 +170,25 @@ impl Assignment {
                 branch: Some(self.branch.clone()),
                 product: None,
                 time_limit: context.settings.attempt_time(),
+                harness: Harness {
+                    setup: self.rule.setup.clone(),
+                    approved: self.task.waived.iter().cloned().collect(),
+                    ..context.harness.clone()
+                },
             }),
         };
         context.meter.set_cap(id, self.limits.worker_cap);
-        Ok(
-            match session::run(context, self.slot, job, Some(client), cancel)
-                .await
-                .map_err(Problem::plain)?
-            {
-                Outcome::Worked { ending: Ending::Finished { summary }, .. } => {
-                    Report::Worked { summary: clip(&summary, 2000) }
-                }
-                Outcome::Worked {
-                    ending: Ending::GaveUp { why } | Ending::CouldNotStart { why },
-                    ..
-                } => {
-                    let summary = clip(&why.split_whitespace().collect::<Vec<_>>().join(" "), 300);
-                    Report::Setback(Setback::new(
-                        ReasonCode::AgentFailed,
-                        summary,
-                        Words::GaveUp { why: &clip(&why, 4000) },
-                    ))
-                }
-                Outcome::SetupFailed(ran) => Report::Lost(format!(
-                    "set-up `{}` {}: {}",
-                    ran.command,
-                    ran.exit,
-                    tail(&ran.output, 200)
-                )),
-                _ => Report::CutShort,
-            },
-        )
+        let outcome = session::run(context, self.slot, job, Some(client), &reins.cancel).await;
+        Ok(match outcome.map_err(Problem::plain)? {
+            Outcome::Worked { ending, .. } => report_of(ending),
+            Outcome::SetupFailed(ran) => Report::Lost(format!(
+                "set-up `{}` {}: {}",
+                ran.command,
+                ran.exit,
+                tail(&ran.output, 200)
+            )),
+            _ => Report::CutShort,
+        })
     }
 
     async fn run_check(
@@ -215,4 +224,32 @@ impl Assignment {
             }
         }
     }
+}
+
+fn report_of(ending: Ending) -> Report {
+    Report::Setback(match ending {
+        Ending::Finished { summary } => return Report::Worked { summary: clip(&summary, 2000) },
+        Ending::Refused | Ending::Cancelled => return Report::CutShort,
+        Ending::GaveUp { why } | Ending::CouldNotStart { why } => {
+            let summary = clip(&why.split_whitespace().collect::<Vec<_>>().join(" "), 300);
+            Setback::new(ReasonCode::AgentFailed, summary, Words::GaveUp { why: &clip(&why, 4000) })
+        }
+        Ending::Asked { question } => {
+            let question = clip(&question, 2000);
+            Setback::new(
+                ReasonCode::Question,
+                format!("it asks: {question}"),
+                Words::Asked { question: &question },
+            )
+        }
+        Ending::NeedsApproval { call } => {
+            let words = Words::CallRefused { call: &clip(&call, 500) };
+            let setback = Setback::new(
+                ReasonCode::CommandApproval,
+                format!("it wants to run: {}", clip(&call, 500)),
+                words,
+            );
+            Setback { waivers: vec![call], ..setback }
+        }
+    })
 }

@@ -44,15 +44,23 @@ impl Briefing {
 
         let is_spent = news.is_some_and(|setback| match setback.code {
             ReasonCode::AgentFailed => true,
-            ReasonCode::Conflict => false,
+            code if code == ReasonCode::Conflict || code.is_agents_request() => false,
             _ => task.failures >= FAILURES_BEFORE_FRESH_START,
         });
+        let messages = |from: usize| {
+            task.messages.iter().skip(from).map(|text| words::Message { text }.to_string())
+        };
         if agent.remembers() && task.agent == Some(agent.identity()) && !is_spent {
             let history = transcript::conversation(&context.files.transcript(&task.spec.id));
             if history.iter().any(|entry| matches!(entry, Entry::Prompt { .. })) {
+                let parts: Vec<_> = comeback
+                    .filter(|_| news.is_some())
+                    .into_iter()
+                    .chain(messages(task.heard))
+                    .collect();
                 return Ok(Briefing {
                     start,
-                    prompt: comeback.filter(|_| news.is_some()),
+                    prompt: (!parts.is_empty()).then(|| parts.join("\n\n")),
                     history,
                 });
             }
@@ -60,11 +68,11 @@ impl Briefing {
         let diff = (start.commit != start.base)
             .then(|| repo.diff(&start.base, &start.commit, &[]))
             .transpose()?;
-        let prompt = std::iter::once(whole_task(assignment, diff))
+        let parts: Vec<_> = std::iter::once(whole_task(assignment, diff))
             .chain(comeback)
-            .collect::<Vec<_>>()
-            .join("\n\n");
-        Ok(Briefing { start, prompt: Some(prompt), history: Vec::new() })
+            .chain(messages(0))
+            .collect();
+        Ok(Briefing { start, prompt: Some(parts.join("\n\n")), history: Vec::new() })
     }
 }
 
@@ -107,8 +115,15 @@ fn whole_task(assignment: &Assignment, diff: Option<String>) -> String {
 }
 
 fn comeback(assignment: &Assignment, update: Option<&Update>) -> Option<String> {
+    let (task, setback) = (&assignment.task, assignment.task.setback.as_ref()?);
+    let allowed = setback
+        .waivers
+        .first()
+        .filter(|call| setback.code == ReasonCode::CommandApproval && task.waived.contains(*call));
     let words = words::Comeback {
-        setback: &assignment.task.setback.as_ref()?.detail,
+        setback: &allowed.map_or(setback.detail.clone(), |call| {
+            words::Setback::CallAllowed { call }.to_string()
+        }),
         updated: update.is_some(),
         conflicts: update
             .map_or(&[], |update| &update.merge.notes[..update.merge.notes.len().min(30)]),

@@ -135,11 +135,7 @@ impl Trial {
         let Some(turn) = cancel.run_until_cancelled(context.test_turns.acquire()).await else {
             return Ok(None);
         };
-        let client = self.tag.as_ref().map(|tag| Client {
-            id: tag.id.as_str().into(),
-            transcript: None,
-            on_prompt: None,
-        });
+        let client = self.tag.as_ref().map(|tag| Client::of_check(tag.id.as_str().into()));
         let outcome = session::run(context, self.slot, self.job(context), client, cancel)
             .await
             .map_err(Problem::plain)?;

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use crossbeam::channel::Sender;
 use pleach_git::Repo;
 use pleach_meter::Meter;
-use pleach_worker::protocol::Holder;
-use tokio::sync::{Semaphore, oneshot};
+use pleach_worker::protocol::{Harness, Holder, Policy};
+use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
 
 use super::Confirm;
 use super::baselines::Baselines;
@@ -22,6 +23,8 @@ pub(super) struct Context {
     pub slots: PathBuf,
     pub settings: Settings,
     pub agent: AgentChoice,
+    pub policy: Policy,
+    pub harness: Harness,
     pub signs_commits: bool,
     pub confirm: Option<Confirm>,
     pub meter: Meter,
@@ -68,4 +71,17 @@ impl Inbox {
 /// Runs git or file work from an effect, without holding up the other effects.
 pub(super) fn blocking<T>(work: impl FnOnce() -> T) -> T {
     tokio::task::block_in_place(work)
+}
+
+/// Words for a running agent.
+pub(super) struct Notice {
+    pub text: String,
+    /// Reported once they are in its transcript.
+    pub heard: Option<Event>,
+}
+
+/// How the lead reaches an effect that runs in a worker's slot.
+pub(super) struct Reins {
+    pub cancel: CancellationToken,
+    pub notices: mpsc::UnboundedReceiver<Notice>,
 }

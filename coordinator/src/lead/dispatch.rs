@@ -1,6 +1,5 @@
 //! The lead's loop: record, decide, commit, act.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -8,36 +7,31 @@ use crossbeam::channel::Receiver;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use pleach_locks::RECHECK_INTERVAL;
+use pleach_meter::Fact;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
-use tokio_util::sync::CancellationToken;
 
+use super::Observer;
 use super::attempt::Assignment;
 use super::check::Trial;
 use super::claims::Claims;
 use super::context::{Context, Input};
+use super::landing::Plot;
 use super::planner::Round;
-use super::{Observer, landing};
-use crate::core::{Event, State, Step, TaskId, decide};
-use crate::journal::Journal;
+use super::running::Running;
+use crate::core::{Event, State, Step, decide};
+use crate::journal::{self, Journal};
 use crate::{Problem, Result};
 
 /// So that a flood of facts can't put off the commit that meters and workers wait for.
 const MOST_INPUTS_PER_COMMIT: usize = 256;
-
-/// An effect that can be called off.
-#[derive(PartialEq, Eq, Hash)]
-enum Running {
-    Worker(TaskId),
-    Test(u64),
-}
 
 pub(super) struct Dispatcher<'a> {
     context: Arc<Context>,
     journal: Journal,
     claims: Claims,
     observer: &'a mut dyn Observer,
-    running: HashMap<Running, CancellationToken>,
+    running: Running,
     /// Held back until the commit.
     effects: Vec<BoxFuture<'static, Event>>,
     receipts: Vec<oneshot::Sender<()>>,
@@ -91,6 +85,15 @@ impl<'a> Dispatcher<'a> {
                 Some(fact)
             }
             Input::Claim(request) => self.claims.answer(request)?,
+            Input::Wake
+                if self
+                    .journal
+                    .state()
+                    .resting_until
+                    .is_some_and(|until| until <= journal::now()) =>
+            {
+                Some(Event::Rested)
+            }
             Input::Wake => self.claims.look_outside(self.journal.state())?,
             Input::Signal => (!self.journal.state().interrupted).then_some(Event::Interrupted),
             Input::Failed(problem) => return Err(problem),
@@ -103,43 +106,43 @@ impl<'a> Dispatcher<'a> {
         self.journal.record(event)?;
         let (state, context) = (self.journal.state(), self.context.clone());
         self.observer.event(event, state);
-        let mut cancellable = |effect| {
-            self.running.entry(effect).insert_entry(CancellationToken::new()).get().clone()
-        };
         let effect = match event {
             Event::PlanningStarted { slot } => {
-                let cancel = cancellable(Running::Worker(state.planner()));
-                Some(Round::new(state, *slot).run(context, cancel).boxed())
+                let reins = self.running.start_worker(&state.planner(), state);
+                Some(Round::new(state, *slot).run(context, reins).boxed())
             }
             Event::Started { task, slot, step } => {
                 Assignment::new(state, task, *slot).map(|assignment| {
-                    let cancel = cancellable(Running::Worker(task.clone()));
+                    let reins = self.running.start_worker(task, state);
                     match step {
-                        Step::Agent => assignment.work(context, cancel).boxed(),
-                        Step::Check | Step::Gate => assignment.check(context, cancel).boxed(),
+                        Step::Agent => assignment.work(context, reins).boxed(),
+                        Step::Check | Step::Gate => assignment.check(context, reins.cancel).boxed(),
                     }
                 })
             }
             Event::TestStarted { test, slot, batch } => {
-                let cancel = cancellable(Running::Test(*test));
+                let cancel = self.running.start_test(*test);
                 Some(Trial::at_gate(state, *batch, *slot).test(*test, context, cancel).boxed())
             }
             Event::BatchFormed { batch, .. } => {
-                landing::Plot::new(state, *batch).map(|plot| plot.build(context).boxed())
+                Plot::new(state, *batch).map(|plot| plot.build(context).boxed())
             }
             Event::LandingStarted { batch } => {
-                landing::Plot::new(state, *batch).map(|plot| plot.land(context).boxed())
+                Plot::new(state, *batch).map(|plot| plot.land(context).boxed())
             }
             _ => None,
         };
         self.effects.extend(effect);
         self.has_landed |= matches!(event, Event::Landed { .. });
         match event {
-            Event::Reported { task, .. } => _ = self.running.remove(&Running::Worker(task.clone())),
+            Event::Reported { task, .. } => self.running.end_worker(task),
             Event::Planned { .. } | Event::NotPlanned { .. } => {
-                _ = self.running.remove(&Running::Worker(state.planner()))
+                self.running.end_worker(&state.planner())
             }
-            Event::TestEnded { test, .. } => _ = self.running.remove(&Running::Test(*test)),
+            Event::TestEnded { test, .. } => self.running.end_test(*test),
+            Event::Meter(Fact::Settled { account, spend, .. }) => {
+                self.running.warn_if_near_cap(account, *spend, state)
+            }
             Event::Landed { .. } | Event::Stopped { .. } | Event::LandingRefused { .. } => {
                 self.claims
                     .release_ended(state)
@@ -158,15 +161,7 @@ impl<'a> Dispatcher<'a> {
         if std::mem::take(&mut self.has_landed) {
             self.context.baselines.prune(state);
         }
-        for (effect, cancel) in &self.running {
-            let is_wanted = match effect {
-                Running::Worker(id) => state.wants_worker(id),
-                Running::Test(test) => state.wants_test(*test),
-            };
-            if !is_wanted {
-                cancel.cancel();
-            }
-        }
+        self.running.follow(state);
         for effect in self.effects.drain(..) {
             let (effect, inbox) = (runtime.spawn(effect), self.context.inbox.clone());
             runtime.spawn(async move {

@@ -14,14 +14,17 @@ mod landing;
 mod planner;
 mod pool;
 mod preflight;
+mod running;
 mod session;
 mod start;
 
 use std::path::PathBuf;
 
+use pleach_worker::protocol::Policy;
+
 use crate::core::{Event, State};
 use crate::plan::Plan;
-use crate::settings::{AgentChoice, Layer};
+use crate::settings::{AgentChoice, Layer, WithoutSandbox};
 
 pub use start::Lead;
 
@@ -37,6 +40,7 @@ pub struct Request {
     pub confirm: Option<Confirm>,
     /// For the demo, which the user's own agents, keys and caps must not reach.
     pub ignores_user_file: bool,
+    pub without_sandbox: WithoutSandbox,
 }
 
 pub type Confirm = fn(&Plan) -> bool;
@@ -52,7 +56,7 @@ pub enum Order {
 /// Whoever shows the run to the user.
 pub trait Observer {
     /// Called once, before anything is spent.
-    fn starting(&mut self, state: &State, agent: &AgentChoice, notes: &[String]);
+    fn starting(&mut self, state: &State, agent: &AgentChoice, policy: &Policy, notes: &[String]);
 
     /// Called for each event, with the state that follows it.
     fn event(&mut self, event: &Event, state: &State);

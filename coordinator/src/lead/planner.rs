@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use pleach_git::Oid;
 use pleach_prompts::lead as words;
-use pleach_worker::protocol::{AgentJob, Ending, Entry, Job, JobKind, Outcome, TaskTag};
-use tokio_util::sync::CancellationToken;
+use pleach_worker::protocol::{AgentJob, Ending, Entry, Harness, Job, JobKind, Outcome, TaskTag};
 
-use super::context::{Context, blocking};
+use super::context::{Context, Reins, blocking};
 use super::pool::Slot;
 use super::preflight;
 use super::session::{self, Client};
@@ -43,12 +42,12 @@ impl Round {
         }
     }
 
-    pub async fn run(self, context: Arc<Context>, cancel: CancellationToken) -> Event {
+    pub async fn run(self, context: Arc<Context>, mut reins: Reins) -> Event {
         context.meter.set_cap(&self.id, self.terms.limits.worker_cap);
         let no_plan =
             |text| Event::NotPlanned { reason: Some(Reason::new(ReasonCode::NoPlan, text)) };
         let path = context.files.plan();
-        let plan = match self.kept_or_new_plan(&context, &cancel).await {
+        let plan = match self.kept_or_new_plan(&context, &mut reins).await {
             Ok(Some(plan)) => plan,
             Ok(None) => return Event::NotPlanned { reason: None },
             Err(problem) => return no_plan(format!("the planner wrote no valid plan: {problem}")),
@@ -59,7 +58,7 @@ impl Round {
             .inbox
             .report(Event::Active { worker: self.id, activity: "waits for your answer".into() });
         let asking = tokio::task::spawn_blocking(move || confirm(&plan).then_some(plan));
-        match cancel.run_until_cancelled(asking).await {
+        match reins.cancel.run_until_cancelled(asking).await {
             Some(Ok(Some(plan))) => Event::Planned { plan },
             _ => no_plan(format!("the plan was not accepted; it is kept in {}", path.display())),
         }
@@ -69,25 +68,21 @@ impl Round {
     async fn kept_or_new_plan(
         &self,
         context: &Arc<Context>,
-        cancel: &CancellationToken,
+        reins: &mut Reins,
     ) -> Result<Option<Plan>> {
         let path = context.files.plan();
         if path.exists() {
             return Plan::parse(&text::read(&path)?, &path.display().to_string()).map(Some);
         }
-        self.write_plan(context, cancel).await
+        self.write_plan(context, reins).await
     }
 
     /// `None` if the planner was cut short.
-    async fn write_plan(
-        &self,
-        context: &Arc<Context>,
-        cancel: &CancellationToken,
-    ) -> Result<Option<Plan>> {
+    async fn write_plan(&self, context: &Arc<Context>, reins: &mut Reins) -> Result<Option<Plan>> {
         let (mut commit, mut rejection, mut attempt) = (self.tip.clone(), None, 1);
         loop {
             let problem =
-                match self.go(context, &commit, attempt, rejection.as_ref(), cancel).await? {
+                match self.go(context, &commit, attempt, rejection.as_ref(), reins).await? {
                     Go::CutShort => return Ok(None),
                     Go::GaveUp(why) => Problem::plain(why),
                     Go::Wrote(written) => {
@@ -111,10 +106,11 @@ impl Round {
         commit: &Oid,
         attempt: u32,
         rejection: Option<&Problem>,
-        cancel: &CancellationToken,
+        reins: &mut Reins,
     ) -> Result<Go> {
         let path = context.files.transcript(&self.id);
-        let mut transcript = Transcript::open(&path).map_err(Problem::at(&path))?;
+        let mut transcript =
+            Transcript::open(&path, context.agent.key()).map_err(Problem::at(&path))?;
         let mut prompt: Vec<_> = rejection.map(rejected).into_iter().collect();
         if rejection.is_none() || !context.agent.remembers() {
             transcript.append(&Entry::Restart).map_err(Problem::at(&path))?;
@@ -144,16 +140,25 @@ impl Round {
                 branch: None,
                 product: Some(FILE_NAME.into()),
                 time_limit: context.settings.attempt_time(),
+                harness: Harness { holds_for_answers: false, ..context.harness.clone() },
             }),
         };
-        let client = Client { id: self.id.clone(), transcript: Some(transcript), on_prompt: None };
-        Ok(match session::run(context, self.slot, job, Some(client), cancel).await {
+        let client = Client {
+            id: self.id.clone(),
+            transcript: Some(transcript),
+            on_prompt: Vec::new(),
+            notices: Some(&mut reins.notices),
+        };
+        Ok(match session::run(context, self.slot, job, Some(client), &reins.cancel).await {
             Ok(Outcome::Worked { commit, ending: Ending::Finished { .. } }) => Go::Wrote(commit),
             Ok(Outcome::Worked {
                 ending: Ending::GaveUp { why } | Ending::CouldNotStart { why },
                 ..
             })
             | Err(why) => Go::GaveUp(why),
+            Ok(Outcome::Worked { ending: Ending::NeedsApproval { call }, .. }) => {
+                Go::GaveUp(format!("the planner can't wait for approval of `{call}`"))
+            }
             Ok(_) => Go::CutShort,
         })
     }

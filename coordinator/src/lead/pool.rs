@@ -49,10 +49,13 @@ pub(super) struct Process {
 }
 
 impl Pool {
-    pub fn new(key_variables: Vec<String>) -> io::Result<Pool> {
+    /// Workers inherit no key, and no other secret but the variables that the user has `let_in`.
+    pub fn new(key_variables: Vec<String>, let_in: &[String]) -> io::Result<Pool> {
         let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-        let withheld =
-            names.filter(|name| pleach_worker::is_secret(name)).chain(key_variables).collect();
+        let withheld = names
+            .filter(|name| pleach_worker::is_secret(name) && !let_in.contains(name))
+            .chain(key_variables)
+            .collect();
         Ok(Pool { program: std::env::current_exe()?, withheld, idle: Mutex::default() })
     }
 

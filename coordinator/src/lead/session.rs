@@ -13,7 +13,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::context::{ClaimRequest, Context, Input, blocking};
+use super::context::{ClaimRequest, Context, Input, Notice, blocking};
 use super::pool::{Process, Slot, TIME_TO_SAVE};
 use crate::core::{Event, TaskId};
 use crate::text::clip;
@@ -27,17 +27,26 @@ const PAYMENT_REQUIRED: u16 = 402;
 type Answers = mpsc::Sender<(ToWorker, Bytes)>;
 
 /// The task or planner that a job is for.
-pub(super) struct Client {
+pub(super) struct Client<'a> {
     pub id: TaskId,
     /// Only an agent has one, and only an agent may call a model.
     pub transcript: Option<Transcript>,
     /// Reported once the job's prompt is in the transcript.
-    pub on_prompt: Option<Event>,
+    pub on_prompt: Vec<Event>,
+    pub notices: Option<&'a mut mpsc::UnboundedReceiver<Notice>>,
+}
+
+impl Client<'_> {
+    pub fn of_check(id: TaskId) -> Self {
+        Client { id, transcript: None, on_prompt: Vec::new(), notices: None }
+    }
 }
 
 struct Session<'a> {
-    context: &'a Arc<Context>,
-    client: Option<Client>,
+    context: Arc<Context>,
+    client: Option<Client<'a>>,
+    /// Sent to the worker, but not yet in the transcript.
+    unheard: Vec<Notice>,
     answers: Answers,
     calls: JoinSet<u64>,
     open_calls: HashMap<u64, AbortHandle>,
@@ -48,13 +57,19 @@ pub(super) async fn run(
     context: &Arc<Context>,
     slot: Slot,
     job: Job,
-    client: Option<Client>,
+    client: Option<Client<'_>>,
     cancel: &CancellationToken,
 ) -> Result<Outcome, String> {
     let mut process = context.pool.take(slot, || spec(context, slot)).await?;
     let (answers, outgoing) = mpsc::channel(32);
-    let mut session =
-        Session { context, client, answers, calls: JoinSet::new(), open_calls: HashMap::new() };
+    let mut session = Session {
+        context: context.clone(),
+        client,
+        unheard: Vec::new(),
+        answers,
+        calls: JoinSet::new(),
+        open_calls: HashMap::new(),
+    };
     let outcome = session.converse(&mut process, job, outgoing, cancel).await;
     session.calls.shutdown().await;
     let why = match outcome {
@@ -88,6 +103,7 @@ fn spec(context: &Context, slot: Slot) -> SlotSpec {
         dir: context.slots.join(slot.name()),
         number,
         keep_only,
+        policy: context.policy.clone(),
     }
 }
 
@@ -100,6 +116,7 @@ impl Session<'_> {
         cancel: &CancellationToken,
     ) -> io::Result<Outcome> {
         process.writer.send(&ToWorker::Job(Box::new(job)), &[]).await?;
+        let mut notices = self.client.as_mut().and_then(|client| client.notices.take());
         let (mut refused_at, mut cancelled_at) = (None::<Instant>, None::<Instant>);
         loop {
             let must_end = async {
@@ -126,6 +143,10 @@ impl Session<'_> {
                     }
                     process.writer.send(&answer, &payload).await?;
                 }
+                Some(notice) = async { notices.as_mut()?.recv().await } => {
+                    process.writer.send(&ToWorker::Notice(notice.text.clone()), &[]).await?;
+                    self.unheard.push(notice);
+                }
                 Some(Ok(call)) = self.calls.join_next() => drop(self.open_calls.remove(&call)),
                 () = must_end, if cancelled_at.is_none() => {
                     cancelled_at = Some(Instant::now());
@@ -146,11 +167,20 @@ impl Session<'_> {
             }
             (ToLead::Transcript(entry), Some(transcript)) => {
                 transcript.append(&entry)?;
-                if let Some(event) =
-                    client.on_prompt.take_if(|_| matches!(entry, Entry::Prompt { .. }))
-                {
-                    context.inbox.report(event);
+                if let Entry::Prompt { text } = &entry {
+                    let heard = self
+                        .unheard
+                        .extract_if(.., |notice| notice.text == *text)
+                        .filter_map(|notice| notice.heard);
+                    client
+                        .on_prompt
+                        .drain(..)
+                        .chain(heard)
+                        .for_each(|event| context.inbox.report(event));
                 }
+            }
+            (ToLead::Assumption(text), _) => {
+                context.inbox.report(Event::Assumed { task: id, text: clip(&text, 500) })
             }
             (ToLead::Request { call, method, path, headers }, Some(_)) => {
                 let request = pleach_meter::Request { method, path, headers, body: payload };

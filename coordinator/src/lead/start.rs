@@ -1,11 +1,12 @@
 //! Taking on a run, new or old, and seeing it through.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use pleach_git::Repo;
 use pleach_locks::FileLock;
 use pleach_meter::{Book, Meter};
-use pleach_worker::protocol::Agent;
+use pleach_worker::protocol::{Agent, Harness, Policy};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Semaphore, oneshot};
 
@@ -35,6 +36,9 @@ pub struct Lead {
 struct Choices {
     settings: Settings,
     agent: AgentChoice,
+    policy: Policy,
+    harness: Harness,
+    notes: Vec<String>,
     terms: Terms,
     signs_commits: bool,
 }
@@ -61,14 +65,15 @@ impl Lead {
     /// Runs until no task can move without a person.
     pub fn run(self, observer: &mut dyn Observer) -> Result<State> {
         let Lead { repo, files, journal, choices, confirm, _lock } = self;
-        let Choices { settings, agent, signs_commits, .. } = choices;
+        let Choices { settings, agent, policy, harness, mut notes, signs_commits, .. } = choices;
         let home = Home::of(&repo);
         let slots = home.slots()?;
         // A dead lead's workers may still be saving, and tasks must go on from what they save.
         for slot in std::fs::read_dir(&slots).into_iter().flatten().flatten() {
             pleach_worker::rescue_slot(repo.common_dir(), &slot.path())?;
         }
-        observer.starting(journal.state(), &agent, preflight::unseen_files(&repo)?.as_slice());
+        notes.extend(preflight::unseen_files(&repo)?);
+        observer.starting(journal.state(), &agent, &policy, &notes);
 
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(2)
@@ -80,7 +85,8 @@ impl Lead {
         let _entered = runtime.enter();
         forward_signals(&inbox).map_err(Problem::plain)?;
         let meter = meter(journal.state(), &settings, inbox.clone())?;
-        let pool = Pool::new(settings.key_variables()).map_err(Problem::plain)?;
+        let pool =
+            Pool::new(settings.key_variables(), &policy.variables).map_err(Problem::plain)?;
         let claims = Claims::new(home.locks(), inbox.clone());
         let _bell = files.on_ring({
             let inbox = inbox.clone();
@@ -94,6 +100,8 @@ impl Lead {
             slots,
             settings,
             agent,
+            policy,
+            harness,
             signs_commits,
             confirm,
             meter,
@@ -204,10 +212,25 @@ impl Choices {
             (None, Some(test)) => preflight::require_program("test", test)?,
             (None, None) => {}
         }
+        let hidden = repo
+            .checkout()
+            .map(Path::to_owned)
+            .into_iter()
+            .chain([Home::of(repo).slots()?])
+            .chain(rule.held_out.clone());
+        let mut policy = settings.policy(hidden.collect(), request.without_sandbox)?;
+        let is_builtin = matches!(agent.agent, Agent::Builtin { .. });
+        let (harness, notes) = is_builtin
+            .then(|| settings.harness(repo, origin, &mut policy))
+            .transpose()?
+            .unwrap_or_default();
         let terms = Terms { rule, limits: settings.limits(), flags: flags.clone() };
         Ok(Choices {
             settings,
             agent,
+            policy,
+            harness,
+            notes,
             terms,
             signs_commits: preflight::signs_commits(repo, origin)?,
         })

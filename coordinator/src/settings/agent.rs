@@ -37,6 +37,12 @@ impl AgentChoice {
         self.model.iter().fold(kind.to_owned(), |kind, model| format!("{kind} {}", model.name))
     }
 
+    /// The provider's key, unless it is so short that it can only be a stand-in.
+    pub(crate) fn key(&self) -> Option<String> {
+        let key = variable(self.model.as_ref()?.provider.key_env()?)?;
+        Some(key.trim().to_owned()).filter(|key| key.len() >= 16)
+    }
+
     /// Whether it can be told only what is new, since it remembers the rest.
     pub(crate) fn remembers(&self) -> bool {
         !matches!(self.agent, Agent::Command { .. })
@@ -118,7 +124,9 @@ impl Settings {
             Wire::Responses => protocol::Wire::Responses,
             Wire::Chat => protocol::Wire::Chat,
         };
-        let (context_window, max_output) = (catalog.context_window(name), catalog.max_output(name));
+        let context_window =
+            self.all.builtin.context_window.map(|tokens| tokens.0).or(catalog.context_window(name));
+        let max_output = catalog.max_output(name);
         let model = Model { name: name.to_owned(), wire, context_window, max_output };
         Ok(ModelChoice { name: full_name.to_owned(), provider, model })
     }

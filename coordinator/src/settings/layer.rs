@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use pleach_locks::PathPattern;
 use pleach_meter::{Price, ProviderConfig};
+use pleach_worker::protocol::Rules;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -21,9 +22,13 @@ pub struct Layer {
     pub agent: Option<AgentKind>,
     pub agent_command: Option<String>,
     pub allow_red: Option<bool>,
+    pub trust: Option<bool>,
     pub caps: Caps,
     pub gate: Gate,
     pub worktree: Worktree,
+    pub sandbox: Sandbox,
+    pub builtin: Builtin,
+    pub commands: Rules,
     pub providers: Option<BTreeMap<String, ProviderConfig>>,
     pub prices: Option<BTreeMap<String, Price>>,
 }
@@ -34,12 +39,54 @@ pub enum AgentKind {
     Builtin,
 }
 
-impl std::str::FromStr for AgentKind {
-    type Err = serde::de::value::Error;
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SandboxMode {
+    Auto,
+    Off,
+    Bubblewrap,
+    Landlock,
+}
 
-    fn from_str(name: &str) -> std::result::Result<AgentKind, Self::Err> {
-        AgentKind::deserialize(serde::de::value::StrDeserializer::new(name))
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AtUsageLimit {
+    Wait,
+    Stop,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ask {
+    Decide,
+    Hold,
+}
+
+/// Reads a flag's value as a settings file would spell it.
+pub fn parse_choice<T: serde::de::DeserializeOwned>(
+    name: &str,
+) -> std::result::Result<T, serde::de::value::Error> {
+    T::deserialize(serde::de::value::StrDeserializer::new(name))
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sandbox {
+    pub mode: Option<SandboxMode>,
+    pub network: Option<bool>,
+    pub ports: Option<Vec<u16>>,
+    pub variables: Option<Vec<String>>,
+    pub read: Option<Vec<PathBuf>>,
+    pub write: Option<Vec<PathBuf>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Builtin {
+    pub steps: Option<NonZeroU32>,
+    pub compact_at: Option<Count>,
+    pub context_window: Option<Count>,
+    pub ask: Option<Ask>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -52,6 +99,7 @@ pub struct Caps {
     pub cache_read_weight: Option<f64>,
     pub attempts: Option<NonZeroU32>,
     pub attempt_time: Option<Span>,
+    pub at_usage_limit: Option<AtUsageLimit>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -75,8 +123,9 @@ pub struct Worktree {
     pub keep: Option<Vec<String>>,
 }
 
-/// Settings with which a cloned repository could take the user's key or files, or misstate their bill.
-const USER_ONLY: [&str; 4] = ["base_url", "providers", "prices", "gate.held_out"];
+/// Settings with which a cloned repository could take the user's key, leave the sandbox or misstate the bill.
+const USER_ONLY: [&str; 6] =
+    ["base_url", "providers", "prices", "trust", "sandbox", "gate.held_out"];
 
 impl Layer {
     /// Reads a settings file. One that does not exist sets nothing.
@@ -89,11 +138,11 @@ impl Layer {
 
     /// Refuses what only the user may set.
     pub(super) fn require_harmless(&self, path: &Path, user_file: &Path) -> Result<()> {
-        let settings = self.to_value();
-        match USER_ONLY
-            .iter()
-            .find(|key| !key.split('.').fold(&settings, |table, name| &table[name]).is_null())
-        {
+        let (settings, unset) = (self.to_value(), Layer::default().to_value());
+        let find = |key: &str, settings| {
+            key.split('.').fold(settings, |table: &Value, name| &table[name]).clone()
+        };
+        match USER_ONLY.iter().find(|key| find(key, &settings) != find(key, &unset)) {
             Some(key) => Err(Problem::new(
                 format!("{} sets `{key}`, which a repository is not trusted with", path.display()),
                 format!("If you want it, move it to {}.", user_file.display()),

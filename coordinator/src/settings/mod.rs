@@ -2,16 +2,20 @@
 
 mod agent;
 mod detect;
+mod kit;
 mod layer;
+mod sandbox;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use pleach_git::{Oid, Repo};
 use pleach_meter::{Cap, Catalog};
+use pleach_worker::protocol::{Harness, Policy, Rules};
 
 pub use agent::{AgentChoice, ModelChoice};
-pub use layer::{AgentKind, Caps, Gate, Layer};
+pub use layer::{AgentKind, Caps, Gate, Layer, Sandbox, SandboxMode, parse_choice};
+pub use sandbox::WithoutSandbox;
 
 use crate::core::{Limits, Rule};
 use crate::{Problem, Result, home, verdict};
@@ -31,6 +35,11 @@ const DEFAULT_KEEP: [&str; 2] = ["target/", "node_modules/"];
 #[derive(Clone)]
 pub struct Settings {
     all: Layer,
+    /// The flags and the user's own file alone.
+    users: Layer,
+    user_rules: Rules,
+    project_rules: Rules,
+    reads_home: bool,
 }
 
 pub fn user_file() -> Result<PathBuf> {
@@ -60,7 +69,13 @@ impl Settings {
                 "Give one, such as --test \"cargo test\".",
             ));
         }
-        Ok(Settings { all })
+        Ok(Settings {
+            all,
+            users: flags.over(&user)?,
+            user_rules: user.commands,
+            project_rules: project.commands,
+            reads_home: !ignore_user_file,
+        })
     }
 
     pub fn limits(&self) -> Limits {
@@ -76,6 +91,7 @@ impl Settings {
                 usd: caps.worker_usd.map(|cap| cap.0),
             },
             run_cap: Cap { tokens: tokens(caps.run_tokens), usd: caps.run_usd.map(|cap| cap.0) },
+            stops_at_usage_limit: caps.at_usage_limit == Some(layer::AtUsageLimit::Stop),
             cache_read_weight: caps.cache_read_weight.unwrap_or(1.0),
         }
     }
@@ -105,6 +121,34 @@ impl Settings {
             .gate
             .at_once
             .map_or(tokio::sync::Semaphore::MAX_PERMITS, |limit| limit.get().into())
+    }
+
+    /// How the built-in agent works, and what the start-up lines should say of that.
+    pub(crate) fn harness(
+        &self,
+        repo: &Repo,
+        origin: &Oid,
+        policy: &mut Policy,
+    ) -> Result<(Harness, Vec<String>)> {
+        let kit::Gathered { kit, readable, notes } = kit::gather(&kit::Sources {
+            repo,
+            origin,
+            home: std::env::home_dir().filter(|_| self.reads_home),
+            user_rules: &self.user_rules,
+            project_rules: &self.project_rules,
+            is_trusted: self.all.trust.unwrap_or(false),
+            is_confined: policy.confinement.is_some(),
+        })?;
+        policy.readable.extend(readable);
+        let builtin = &self.all.builtin;
+        let harness = Harness {
+            steps: builtin.steps.map(u32::from),
+            compact_at: builtin.compact_at.map(|tokens| tokens.0),
+            holds_for_answers: builtin.ask == Some(layer::Ask::Hold),
+            kit,
+            ..Harness::default()
+        };
+        Ok((harness, notes))
     }
 
     pub(crate) fn catalog(&self) -> Catalog {

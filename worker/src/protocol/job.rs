@@ -6,7 +6,7 @@ use std::time::Duration;
 use pleach_git::Oid;
 use serde::{Deserialize, Serialize};
 
-use super::Entry;
+use super::{Entry, Kit, Policy};
 
 /// The slot that a worker serves for its whole life.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -19,6 +19,7 @@ pub struct SlotSpec {
     pub number: usize,
     /// Gitignore patterns for what a gate slot keeps between checkouts. `None` in an agent's slot.
     pub keep_only: Option<Vec<String>>,
+    pub policy: Policy,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -61,6 +62,23 @@ pub struct AgentJob {
     /// A file that is the job's whole product: saved even if ignored, and never taken from `base`.
     pub product: Option<String>,
     pub time_limit: Duration,
+    pub harness: Harness,
+}
+
+/// How the built-in agent works.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Harness {
+    /// The most replies in one attempt, if not the default.
+    pub steps: Option<u32>,
+    /// The size in tokens at which the conversation is summed up, if not the default.
+    pub compact_at: Option<u64>,
+    /// A question holds the task for an answer. Otherwise the agent is told to decide.
+    pub holds_for_answers: bool,
+    /// The project's set-up command, which the agent may run again.
+    pub setup: Option<String>,
+    pub kit: Kit,
+    /// Calls that a rule or hook would ask about, and that a person has allowed.
+    pub approved: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -134,6 +152,10 @@ pub enum Ending {
     GaveUp {
         why: String,
     },
+    /// It needs a person's answer.
+    Asked { question: String },
+    /// A rule or hook wants a person to allow this call, given as it goes into [`Harness::approved`].
+    NeedsApproval { call: String },
     /// Its program does not exist or can't be run.
     CouldNotStart {
         why: String,

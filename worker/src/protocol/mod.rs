@@ -6,12 +6,16 @@
 
 mod frame;
 mod job;
+mod kit;
+mod sandbox;
 mod transcript;
 
 use serde::{Deserialize, Serialize};
 
 pub use frame::{Reader, Writer};
 pub use job::*;
+pub use kit::*;
+pub use sandbox::{Confinement, Policy};
 pub use transcript::{Entry, ToolCall};
 
 /// Raised on any change that an older peer could misread. The first frame each way carries it.
@@ -32,6 +36,8 @@ pub enum ToWorker {
     Job(Box<Job>),
     /// Ends the running job early. Its work is saved, and it still answers with `Done`.
     Cancel,
+    /// Words for the agent, to be passed on between two of its steps.
+    Notice(String),
     /// The head of the answer to a `Request`.
     Response {
         call: u64,
@@ -59,6 +65,8 @@ pub enum ToLead {
     /// What the worker is doing now, in a few words.
     Activity(String),
     Transcript(Entry),
+    /// The agent had a question, and decided it by itself.
+    Assumption(String),
     /// A model call for the meter. The frame's payload is its body.
     Request {
         call: u64,

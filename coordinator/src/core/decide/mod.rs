@@ -24,7 +24,7 @@ fn plan(state: &State) -> Option<Event> {
     let target_is_fit =
         state.queue.score.is_some() || state.terms.rule.test.is_none() || state.run.plan_only;
     let slot = state.board.free_slot(state.terms.limits.workers, None)?;
-    (state.planning == Planning::Wanted && target_is_fit && state.halted.is_none())
+    (state.planning == Planning::Wanted && target_is_fit && state.can_call_a_model())
         .then_some(Event::PlanningStarted { slot })
 }
 
@@ -38,7 +38,10 @@ fn is_over(state: &State) -> bool {
         !state.is_winding_down()
             && tasks::startable(state).any(|task| state.board.outsider_in_the_way(task).is_some())
     };
-    !effects_are_running && !waits_for_a_lock()
+    let has_work_left = state.board.has_ready_tasks() || state.planning == Planning::Wanted;
+    let waits_for_a_reset =
+        state.resting_until.is_some() && has_work_left && !state.is_winding_down();
+    !effects_are_running && !waits_for_a_reset && !waits_for_a_lock()
 }
 
 fn exit_code(state: &State) -> u8 {

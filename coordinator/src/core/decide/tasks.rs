@@ -24,7 +24,7 @@ pub(super) fn settle(state: &State) -> Option<Event> {
 pub(super) fn startable(state: &State) -> impl Iterator<Item = &Task> {
     let may_start = state.queue.score.is_some() && !state.run.plan_only;
     let ready = state.board.ready().take_while(move |_| may_start);
-    ready.filter(|task| task.next != Step::Agent || state.halted.is_none())
+    ready.filter(|task| task.next != Step::Agent || state.can_call_a_model())
 }
 
 pub(super) fn start(state: &State) -> Option<Event> {
@@ -43,6 +43,9 @@ pub(super) fn start(state: &State) -> Option<Event> {
 fn after_report(state: &State, task: &Task, report: &Report) -> Event {
     let id = task.spec.id.clone();
     let lost = match (report, &task.phase) {
+        (Report::Worked { .. } | Report::Passed { .. }, _) if task.heard < task.messages.len() => {
+            return Event::Recalled { task: id };
+        }
         (Report::Passed { .. }, _) => return Event::Queued { task: id },
         (Report::Worked { .. }, &Phase::Working { slot }) if state.wants_worker(&id) => {
             return Event::Started { task: id, slot, step: Step::Check };
@@ -87,8 +90,11 @@ fn blame(state: &State, task: &Task, setback: &Setback) -> Event {
     let send_back = |costs_attempt| Event::SentBack { task: task.spec.id.clone(), costs_attempt };
     let is_first = !task.warned.contains(&setback.code);
     match setback.code {
+        // A message that came in the meantime may well be the answer.
+        code if code.is_agents_request() && task.heard < task.messages.len() => send_back(false),
+        code if code.is_agents_request() => stop(task, setback.reason()),
         ReasonCode::Conflict | ReasonCode::TestsVanished if is_first => send_back(false),
-        code if has_attempts_left(state, task) && (is_first || !code.can_be_approved()) => {
+        code if has_attempts_left(state, task) && (is_first || !code.is_refused_edit()) => {
             send_back(true)
         }
         _ => stop(task, setback.reason()),

@@ -1,0 +1,49 @@
+//! Confines all that a worker could have written or asked for.
+//!
+//! A job's commands are children of one confined process, `pleach confined`. So they share a
+//! loopback and can signal each other, and starting one costs no more than it does outside.
+
+mod denial;
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(not(target_os = "linux"))]
+mod unsupported;
+
+use std::os::unix::net::UnixStream;
+
+#[cfg(target_os = "linux")]
+use linux as platform;
+pub(crate) use platform::Sandbox;
+use rustix::process::Pid;
+#[cfg(not(target_os = "linux"))]
+use unsupported as platform;
+
+use crate::protocol::Confinement;
+
+/// A command that has started in the sandbox.
+pub(crate) struct Started {
+    /// Its number outside the sandbox, unless it has exited already.
+    pub pid: Option<Pid>,
+    /// Gives its wait status, as four bytes.
+    pub status: UnixStream,
+}
+
+/// Whether this confinement works on this machine, and if not, why.
+pub fn probe(confinement: Confinement) -> Result<(), String> {
+    platform::probe(confinement).map_err(|error| error.to_string())
+}
+
+/// One line on what a confinement leaves open here.
+pub fn gaps(confinement: Confinement) -> Option<String> {
+    platform::gaps(confinement)
+}
+
+/// If a failed command's output looks like the sandbox's doing, the setting that would allow it.
+pub fn denial_hint(output: &str) -> Option<String> {
+    denial::suspects(output).next().map(|denial| denial.to_string())
+}
+
+/// The hidden `pleach confined` command: the part of a worker that runs inside the sandbox.
+pub fn serve_inside() -> std::io::Result<()> {
+    platform::serve_inside()
+}
