@@ -178,7 +178,7 @@ fn expression(matcher: &str) -> Option<String> {
 }
 
 /// One word for the shell, in which only the project's folder is expanded.
-fn quote(word: &str) -> String {
+pub(super) fn quote(word: &str) -> String {
     let word = word.replace('\'', r"'\''");
     format!("'{}'", word.replace("${CLAUDE_PROJECT_DIR}", r#"'"$CLAUDE_PROJECT_DIR"'"#))
 }

@@ -4,21 +4,22 @@
 
 mod claude;
 mod files;
+mod hooks;
 mod servers;
 mod skills;
 #[cfg(test)]
 mod tests;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use pleach_git::{Oid, Repo};
-use pleach_worker::protocol::{Hook, Kit, Pattern, Permissions, Rules};
+use pleach_worker::protocol::{Kit, Pattern, Permissions, Rules};
 
 use claude::Settings;
 use files::Committed;
 
 use crate::Result;
-use crate::text::{counted, some_of};
+use crate::text::counted;
 
 pub(super) struct Sources<'a> {
     pub repo: &'a Repo,
@@ -46,38 +47,21 @@ pub(super) fn gather(sources: &Sources) -> Result<Gathered> {
     let mut notes = Vec::new();
     let committed = Committed::at(sources.repo, sources.origin)?;
     let settings = claude::read_all(sources, &committed, &mut notes)?;
-    let kit = Kit {
+    let mut kit = Kit {
         skills: skills::find(&committed, sources.home.as_deref(), &mut notes),
         servers: servers::find(sources, &committed, &settings, &mut notes)?,
-        hooks: hooks(sources, &settings, &mut notes),
+        hooks: hooks::select(sources, &settings, &mut notes),
         permissions: permissions(sources, &settings, &mut notes),
     };
-    let folders = kit.skills.iter().map(|skill| skill.folder.clone()).filter(|it| it.is_absolute());
-    let scripts = sources.home.iter().flat_map(|home| hook_scripts(&kit.hooks, home));
-    let readable = folders.chain(scripts).collect();
+    let folders = kit.skills.iter().map(|skill| skill.folder.clone());
+    let mut readable: Vec<_> = folders.filter(|folder| folder.is_absolute()).collect();
+    if let Some(home) = sources.home.as_ref().filter(|_| sources.is_confined) {
+        for hook in kit.hooks.iter_mut().filter(|hook| hook.is_users) {
+            readable.extend(hooks::scripts(&hook.command, home));
+            hook.command = hooks::with_real_home(&hook.command, home);
+        }
+    }
     Ok(Gathered { readable, notes: summary(&kit).into_iter().chain(notes).collect(), kit })
-}
-
-fn hooks(sources: &Sources, settings: &[Settings], notes: &mut Vec<String>) -> Vec<Hook> {
-    // A repository can turn off its own hooks, but not the user's.
-    let is_off = |hook: &Hook| {
-        settings.iter().any(|file| file.disables_hooks && (file.is_users || !hook.is_users))
-    };
-    let mut hooks: Vec<Hook> = Vec::new();
-    for hook in settings.iter().flat_map(|file| &file.hooks).filter(|hook| !is_off(hook)) {
-        // One that two files give runs once.
-        hooks.retain(|earlier| *earlier != Hook { is_users: earlier.is_users, ..hook.clone() });
-        hooks.push(hook.clone());
-    }
-    let foreign = hooks.iter().filter(|hook| !hook.is_users).count();
-    if foreign > 0 && !sources.is_trusted && !sources.is_confined {
-        hooks.retain(|hook| hook.is_users);
-        notes.push(format!(
-            "Left out the repository's {}, since there is no sandbox. `--trust` allows it.",
-            counted(foreign, "hook")
-        ));
-    }
-    hooks
 }
 
 /// The repository's rules can only tighten the user's, so its `allow` lists count for nothing.
@@ -108,24 +92,6 @@ fn command_pattern(text: &str) -> Pattern {
         .unwrap_or_else(|| Pattern { tool: "Bash".into(), subject: Some(text.trim().to_owned()) })
 }
 
-/// The scripts in the home folder that the user's hooks name. Other files that they name stay hidden.
-fn hook_scripts(hooks: &[Hook], home: &Path) -> Vec<PathBuf> {
-    let commands: Vec<_> = hooks
-        .iter()
-        .filter(|hook| hook.is_users)
-        .map(|it| it.command.replace(['"', '\''], ""))
-        .collect();
-    let words = commands.iter().flat_map(|command| command.split([' ', '\n', ';', '|', '&']));
-    let paths = words.map(|word| match word.split_once('/') {
-        Some(("~" | "$HOME" | "${HOME}", rest)) => home.join(rest),
-        _ => PathBuf::from(word),
-    });
-    let scripts = paths.filter(|path| path.starts_with(home) && files::is_script(path));
-    // Scripts in the usual folder often load their neighbours.
-    let usual = home.join(".claude/hooks");
-    scripts.map(|script| if script.starts_with(&usual) { usual.clone() } else { script }).collect()
-}
-
 fn summary(kit: &Kit) -> Option<String> {
     let Permissions { deny, ask, allow_only, .. } = &kit.permissions;
     let rules = deny.len() + ask.len() + allow_only.as_ref().map_or(0, Vec::len);
@@ -140,5 +106,5 @@ fn summary(kit: &Kit) -> Option<String> {
         .filter(|(count, _)| *count > 0)
         .map(|&(count, it)| counted(count, it))
         .collect();
-    (!parts.is_empty()).then(|| format!("The agent has {}.", some_of(&parts, counts.len())))
+    (!parts.is_empty()).then(|| format!("The agent has {}.", parts.join(", ")))
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::path::Path;
 
 use pleach_worker::protocol::Transport;
 use serde_json::json;
