@@ -148,9 +148,12 @@ pub struct Options {
     /// Where the provider's API is
     #[arg(long, value_name = "URL", help_heading = "Agents")]
     pub base_url: Option<String>,
-    /// Which agent works: builtin
+    /// Which agent works: builtin, claude, codex or opencode [default: builtin]
     #[arg(long, value_name = "KIND", value_parser = parse_choice::<AgentKind>, help_heading = "Agents")]
     pub agent: Option<AgentKind>,
+    /// Let claude, codex or opencode use its own login; the cap is then soft, and the network on
+    #[arg(long, conflicts_with = "agent_command", help_heading = "Agents")]
+    pub agent_login: bool,
     /// Use any program as the agent: run with `sh -c` in the worktree, with the prompt on stdin
     #[arg(long, value_name = "CMD", conflicts_with = "agent", help_heading = "Agents")]
     pub agent_command: Option<String>,
@@ -195,6 +198,7 @@ impl Options {
                 run_usd: self.run_usd,
                 ..Caps::default()
             },
+            agent_login: self.agent_login.then_some(true),
             trust: self.trust.then_some(true),
             sandbox: Sandbox {
                 mode: self.sandbox,

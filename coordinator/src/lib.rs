@@ -10,6 +10,7 @@ pub mod journal;
 pub mod lead;
 pub mod plan;
 mod problem;
+mod programs;
 pub mod settings;
 pub mod steer;
 pub mod text;

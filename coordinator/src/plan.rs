@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use crate::core::TaskId;
+use crate::settings::{AgentKind, crew};
 use crate::text::{self, clip, line_of, suggest};
 use crate::{Problem, Result};
 
@@ -44,6 +45,11 @@ pub struct TaskSpec {
     pub paths: Vec<PathPattern>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub check: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
+    /// In place of its role's agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentKind>,
     /// The user's test files that it may change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub edits_tests: Vec<PathPattern>,
@@ -53,6 +59,10 @@ pub struct TaskSpec {
 }
 
 impl TaskSpec {
+    pub fn role(&self) -> &str {
+        self.role.as_deref().unwrap_or(crew::WORKER)
+    }
+
     /// One line: the title, or else the start of the prompt.
     pub fn title(&self) -> String {
         let lines = self.title.iter().chain([&self.prompt]).flat_map(|text| text.lines());

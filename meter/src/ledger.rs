@@ -102,6 +102,22 @@ impl Ledger {
         }
     }
 
+    pub async fn charge_reported(&self, account: &str, spend: Spend) -> bool {
+        let (call, passed) = {
+            let mut state = lock(&self.state);
+            state.charge(account, spend);
+            state.next_call += 1;
+            let purses = [(state.account(account).purse, Limit::WorkerTokens), (state.run, Limit::RunTokens)];
+            let is_spent = |purse: &Purse| purse.cap.tokens.is_some_and(|cap| weighted(purse.settled.tokens, state.cache_read_weight) >= cap);
+            (state.next_call - 1, purses.iter().find(|(purse, _)| is_spent(purse)).map(|(_, limit)| *limit))
+        };
+        _ = (self.book)(Fact::Settled { call, account: account.into(), spend }).await;
+        if let Some(limit) = passed {
+            _ = (self.book)(Fact::Capped { account: account.into(), limit }).await;
+        }
+        passed.is_none()
+    }
+
     /// Waits for room under every cap, takes it, and returns once that is in the journal.
     pub async fn reserve(self: &Arc<Self>, order: &Arc<Order>) -> Result<Reservation, Refusal> {
         let ticket = Ticket::new(self);

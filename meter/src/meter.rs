@@ -10,7 +10,7 @@ use crate::ledger::{Ledger, Order, Reservation};
 use crate::prompt::Prompt;
 use crate::retry::Retries;
 use crate::upstream::{Failure, Upstream};
-use crate::{Book, Cap, Catalog, Provider, Request, Response, SetupError, Spend, lock};
+use crate::{Book, Cap, Catalog, Provider, Request, Response, SetupError, Spend, Tokens, lock};
 
 pub struct Options {
     pub catalog: Catalog,
@@ -69,6 +69,12 @@ impl Meter {
     /// Drops what is remembered of the account's conversations. Its spend and its cap stay.
     pub fn forget(&self, account: &str) {
         self.ledger.forget(account);
+    }
+
+    /// Charges tokens that an agent used on its own login, after the fact. That makes its cap a soft
+    /// one. Returns whether there is still room.
+    pub async fn charge_reported(&self, account: &str, tokens: Tokens) -> bool {
+        self.ledger.charge_reported(account, Spend { tokens, nano_usd: None }).await
     }
 
     /// Makes a call at the account's expense. The future and the body may be dropped at any point.

@@ -12,6 +12,9 @@ pub struct Planner<'a> {
     /// `None` in a project that has no tests yet.
     pub test: Option<&'a str>,
     pub may_be_red: bool,
+    pub instructions: Option<&'a str>,
+    /// The roles that tasks may have, each with its instructions.
+    pub roles: &'a [(String, String)],
 }
 
 /// Why the planner's file was not accepted.
@@ -30,6 +33,8 @@ pub struct Task<'a> {
     pub id: &'a str,
     pub title: &'a str,
     pub prompt: &'a str,
+    /// Those of the task's role.
+    pub instructions: Option<&'a str>,
     pub goal: Option<&'a str>,
     /// The commands that must pass.
     pub commands: &'a [String],

@@ -5,7 +5,7 @@ use pleach_coordinator::amount::{Count, Dollars};
 use pleach_coordinator::core::{Event, Report, Score, State, Step, Task, TaskState, Verdict};
 use pleach_coordinator::journal;
 use pleach_coordinator::lead::Observer;
-use pleach_coordinator::settings::AgentChoice;
+use pleach_coordinator::settings::{AgentChoice, Crew};
 use pleach_coordinator::text::{counted, some_of};
 use pleach_meter::{Cap, Fact};
 use pleach_worker::protocol::{Confinement, Policy};
@@ -19,7 +19,7 @@ pub struct Progress {
 }
 
 impl Observer for Progress {
-    fn starting(&mut self, state: &State, agent: &AgentChoice, policy: &Policy, notes: &[String]) {
+    fn starting(&mut self, state: &State, crew: &Crew, policy: &Policy, notes: &[String]) {
         self.started_at = journal::now();
         let (limits, rule) = (&state.terms.limits, &state.terms.rule);
         let say = |label: &str, text: &str| {
@@ -44,25 +44,13 @@ impl Observer for Progress {
             say("test", rule.test.as_deref().unwrap_or("none yet; the plan will give one"));
         }
         rule.setup.iter().for_each(|setup| say("setup", setup));
-        match &agent.model {
-            Some(model) => {
-                let key = model
-                    .provider
-                    .key_env()
-                    .map_or("with no key".into(), |key| format!("billed to {key}"));
-                say("model", &format!("{} at {}, {key}", model.name, model.provider.base_url()));
-                say(
-                    "caps",
-                    &format!(
-                        "{} for each worker; {} for the run",
-                        cap(limits.worker_cap),
-                        cap(limits.run_cap)
-                    ),
-                );
-            }
-            None => {
-                say("model", "none is set, so whatever the agent command spends is not metered")
-            }
+        for (role, member) in crew.members() {
+            let role = if crew.members().count() > 1 { format!("{role}: ") } else { String::new() };
+            say("agent", &format!("{role}{}", billing(member)));
+        }
+        if crew.members().any(|(_, member)| member.model.is_some() || member.has_login()) {
+            let soft = if state.terms.has_soft_cap { " (soft: by reported usage, so they can be passed)" } else { "" };
+            say("caps", &format!("{} for each worker; {} for the run{soft}", cap(limits.worker_cap), cap(limits.run_cap)));
         }
         say("sandbox", &sandbox(policy));
         notes.iter().for_each(|note| say("note", note));
@@ -78,6 +66,20 @@ impl Observer for Progress {
                 line(&text)
             ));
         }
+    }
+}
+
+fn billing(member: &AgentChoice) -> String {
+    let name = member.name();
+    match &member.model {
+        Some(model) => {
+            let key = model.provider.key_env().map_or("with no key".into(), |key| format!("billed to {key}"));
+            format!("{name}, with {} at {}, {key}", model.name, model.provider.base_url())
+        }
+        None if member.has_login() => {
+            format!("{name}, billed to its own login, which pleach never reads; it gets its config folder and the network")
+        }
+        None => "your command, with no model set, so whatever it spends is not metered".into(),
     }
 }
 
@@ -192,6 +194,9 @@ fn baseline(score: &Score, state: &State) -> String {
     let into = &state.run.into;
     let counts = score.tally.map(|counts| format!(" ({})", tally(counts))).unwrap_or_default();
     match (score.tally.filter(|counts| counts.passed + counts.failed > 0), &score.hint) {
+        (_, Some(hint)) if !score.green => format!(
+            "{into} is red{counts}, and only a green result can land while its tests go unnamed; to name them, {hint}"
+        ),
         (_, Some(hint)) => format!(
             "{into} is green{counts}, but a test that vanishes can't be named; for that, {hint}"
         ),

@@ -1,5 +1,6 @@
 //! All that can happen in a run. This is the journal's format: add to it, and change nothing.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -187,6 +188,8 @@ pub struct Run {
 pub struct Terms {
     pub rule: Rule,
     pub limits: Limits,
+    /// Some agent is on its own login, so the caps go by what it reports.
+    pub has_soft_cap: bool,
     /// The flags given so far, which a later `resume` need not repeat.
     pub flags: Layer,
 }
@@ -217,6 +220,8 @@ pub struct Limits {
     pub attempts: u32,
     pub reruns: u32,
     pub worker_cap: Cap,
+    /// What roles have in place of `worker_cap`.
+    pub role_caps: BTreeMap<String, Cap>,
     pub run_cap: Cap,
     pub cache_read_weight: f64,
     /// A provider's usage limit ends the run, which would otherwise wait for its reset.

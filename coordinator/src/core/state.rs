@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pleach_meter::{Fact, Limit, Spend};
+use pleach_meter::{Cap, Fact, Limit, Spend};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -10,6 +10,7 @@ use super::{
     Terms,
 };
 use crate::plan::Plan;
+use crate::settings::crew;
 
 /// In milliseconds. Agents have time limits of their own, which a longer wait would use up.
 const LONGEST_WAIT_AT_WORK: u64 = 90_000;
@@ -102,6 +103,19 @@ impl State {
 
     pub fn spend_of(&self, worker: &str) -> Spend {
         self.workers.get(worker).map(|worker| worker.spend).unwrap_or_default()
+    }
+
+    /// The cap of a task, or of the planner.
+    pub fn cap_of(&self, worker: &str) -> Cap {
+        let (limits, role) = (
+            &self.terms.limits,
+            self.board.get(worker).map_or(crew::PLANNER, |task| task.spec.role()),
+        );
+        let own = limits.role_caps.get(role).copied().unwrap_or_default();
+        Cap {
+            tokens: own.tokens.or(limits.worker_cap.tokens),
+            usd: own.usd.or(limits.worker_cap.usd),
+        }
     }
 
     pub fn count(&self, state: TaskState) -> usize {

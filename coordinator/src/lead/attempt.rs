@@ -5,20 +5,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pleach_git::{Oid, Repo};
+use pleach_meter::Cap;
 use pleach_prompts::lead::Setback as Words;
-use pleach_worker::protocol::{AgentJob, Ending, Entry, Harness, Job, JobKind, Outcome, TaskTag};
+use pleach_worker::protocol::{Ending, TaskTag};
 use tokio_util::sync::CancellationToken;
 
 use super::briefing::Briefing;
 use super::check::Trial;
 use super::context::{Context, Reins, blocking};
+use super::employ::{Engagement, Product};
 use super::pool::Slot;
-use super::session::{self, Client};
+use crate::Result;
 use crate::core::{Event, Limits, ReasonCode, Report, Rule, Setback, State, Task, Verdict, Work};
-use crate::text::{clip, tail};
-use crate::transcript::Transcript;
+use crate::text::clip;
 use crate::verdict::{self, Contender};
-use crate::{Problem, Result};
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
 
@@ -35,6 +35,7 @@ pub(super) struct Assignment {
     pub is_green: bool,
     pub rule: Rule,
     pub limits: Limits,
+    pub cap: Cap,
     /// The others who hold paths, each with a list of them.
     pub neighbours: Vec<(String, String)>,
 }
@@ -79,6 +80,7 @@ impl Assignment {
             is_green: state.queue.is_green(),
             rule: state.terms.rule.clone(),
             limits: state.terms.limits.clone(),
+            cap: state.cap_of(task),
             neighbours: others
                 .take(16)
                 .map(|other| (other.spec.id.to_string(), paths(other)))
@@ -97,6 +99,10 @@ impl Assignment {
 
     pub fn saved_work(&self, repo: &Repo) -> Result<Option<Work>> {
         saved_work(repo, &self.branch, self.task.base.as_ref(), &self.tip)
+    }
+
+    pub fn is_last_attempt(&self) -> bool {
+        self.task.attempts_left(&self.limits) <= 1
     }
 
     pub fn tag(&self) -> TaskTag {
@@ -129,66 +135,44 @@ impl Assignment {
     }
 
     async fn run_agent(&self, context: &Arc<Context>, reins: &mut Reins) -> Result<Report> {
-        let id = &self.task.spec.id;
-        let Briefing { start, prompt, history } = blocking(|| Briefing::prepare(self, context))?;
-        let path = context.files.transcript(id);
-        let mut transcript =
-            Transcript::open(&path, context.agent.key()).map_err(Problem::at(&path))?;
-        if history.is_empty() {
-            transcript.append(&Entry::Restart).map_err(Problem::at(&path))?;
-        }
-        let briefed = Event::Briefed {
+        let (task, id) = (&self.task, &self.task.spec.id);
+        let agent = context.crew.for_task(&task.spec, task.failures > 0 && self.is_last_attempt());
+        let Briefing { start, prompt, history } =
+            blocking(|| Briefing::prepare(self, agent, context))?;
+        let mut on_prompt = vec![Event::Briefed {
             task: id.clone(),
             base: start.base.clone(),
-            agent: context.agent.identity(),
-        };
-        let mut on_prompt = vec![briefed];
-        let messages = self.task.messages.len();
-        on_prompt.extend(
-            (self.task.heard < messages).then(|| Event::Heard { task: id.clone(), messages }),
-        );
-        let client = Client {
-            id: id.clone(),
-            transcript: Some(transcript),
-            on_prompt,
-            notices: Some(&mut reins.notices),
-        };
-        let log = self.task.setback.as_ref().and_then(|setback| setback.log.as_ref());
+            agent: agent.identity(),
+        }];
+        let messages = task.messages.len();
+        on_prompt
+            .extend((task.heard < messages).then(|| Event::Heard { task: id.clone(), messages }));
+        let log = task.setback.as_ref().and_then(|setback| setback.log.as_ref());
         // A gate's log would give the held-out tests away.
         let log =
             log.filter(|log| self.rule.held_out.is_none() || !log.starts_with(Trial::GATE_LOG));
-        let job = Job {
-            commit: start.commit,
+        let product = Product::Branch {
+            name: self.branch.clone(),
             setup: self.rule.setup.clone(),
-            task: Some(self.tag()),
             failure_log: log.and_then(|log| std::fs::read_to_string(context.files.log(log)).ok()),
-            kind: JobKind::Agent(AgentJob {
-                agent: context.agent.agent.clone(),
-                prompt,
-                history,
-                base: start.base,
-                branch: Some(self.branch.clone()),
-                product: None,
-                time_limit: context.settings.attempt_time(),
-                harness: Harness {
-                    setup: self.rule.setup.clone(),
-                    approved: self.task.waived.iter().cloned().collect(),
-                    ..context.harness.clone()
-                },
-            }),
+            approved: task.waived.iter().cloned().collect(),
         };
-        context.meter.set_cap(id, self.limits.worker_cap);
-        let outcome = session::run(context, self.slot, job, Some(client), &reins.cancel).await;
-        Ok(match outcome.map_err(Problem::plain)? {
-            Outcome::Worked { ending, .. } => report_of(ending),
-            Outcome::SetupFailed(ran) => Report::Lost(format!(
-                "set-up `{}` {}: {}",
-                ran.command,
-                ran.exit,
-                tail(&ran.output, 200)
-            )),
-            _ => Report::CutShort,
-        })
+        let (account, transcript, cap, tag, slot) =
+            (id.clone(), id.to_string(), self.cap, self.tag(), self.slot);
+        let engagement = Engagement {
+            agent,
+            account,
+            cap,
+            transcript,
+            tag,
+            slot,
+            start,
+            prompt,
+            history,
+            product,
+            on_prompt,
+        };
+        Ok(report_of(engagement.run(context, reins).await?.1))
     }
 
     async fn run_check(
@@ -229,7 +213,7 @@ impl Assignment {
 fn report_of(ending: Ending) -> Report {
     Report::Setback(match ending {
         Ending::Finished { summary } => return Report::Worked { summary: clip(&summary, 2000) },
-        Ending::Refused | Ending::Cancelled => return Report::CutShort,
+        Ending::Refused | Ending::UsageLimit { .. } | Ending::Cancelled => return Report::CutShort,
         Ending::GaveUp { why } | Ending::CouldNotStart { why } => {
             let summary = clip(&why.split_whitespace().collect::<Vec<_>>().join(" "), 300);
             Setback::new(ReasonCode::AgentFailed, summary, Words::GaveUp { why: &clip(&why, 4000) })

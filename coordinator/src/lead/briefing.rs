@@ -7,6 +7,7 @@ use pleach_worker::protocol::Entry;
 use super::attempt::Assignment;
 use super::context::Context;
 use crate::core::{ReasonCode, Work};
+use crate::settings::AgentChoice;
 use crate::text::clip;
 use crate::{Result, transcript};
 
@@ -31,9 +32,13 @@ struct Update {
 }
 
 impl Briefing {
-    pub fn prepare(assignment: &Assignment, context: &Context) -> Result<Briefing> {
+    pub fn prepare(
+        assignment: &Assignment,
+        agent: &AgentChoice,
+        context: &Context,
+    ) -> Result<Briefing> {
         let Assignment { task, tip, .. } = assignment;
-        let (repo, agent) = (&context.repo, &context.agent);
+        let repo = &context.repo;
         let mut start = assignment
             .saved_work(repo)?
             .unwrap_or_else(|| Work { base: tip.clone(), commit: tip.clone() });
@@ -68,7 +73,7 @@ impl Briefing {
         let diff = (start.commit != start.base)
             .then(|| repo.diff(&start.base, &start.commit, &[]))
             .transpose()?;
-        let parts: Vec<_> = std::iter::once(whole_task(assignment, diff))
+        let parts: Vec<_> = std::iter::once(whole_task(assignment, agent, diff))
             .chain(comeback)
             .chain(messages(0))
             .collect();
@@ -94,12 +99,13 @@ fn bring_up_to_date(repo: &Repo, assignment: &Assignment, work: &mut Work) -> Re
     })
 }
 
-fn whole_task(assignment: &Assignment, diff: Option<String>) -> String {
+fn whole_task(assignment: &Assignment, agent: &AgentChoice, diff: Option<String>) -> String {
     let spec = &assignment.task.spec;
     let words = words::Task {
         id: &spec.id,
         title: &spec.title(),
         prompt: spec.prompt.trim(),
+        instructions: agent.instructions.as_deref(),
         goal: None,
         commands: &assignment.commands(),
         paths: &spec.paths.iter().map(ToString::to_string).collect::<Vec<_>>(),
@@ -128,7 +134,7 @@ fn comeback(assignment: &Assignment, update: Option<&Update>) -> Option<String> 
         conflicts: update
             .map_or(&[], |update| &update.merge.notes[..update.merge.notes.len().min(30)]),
         their_intent: update.map_or(&[], |update| &update.their_intent),
-        is_last_attempt: assignment.task.attempts_left(&assignment.limits) <= 1,
+        is_last_attempt: assignment.is_last_attempt(),
     };
     Some(words.to_string())
 }

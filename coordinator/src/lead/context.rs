@@ -15,14 +15,14 @@ use super::pool::Pool;
 use crate::Problem;
 use crate::core::{Event, TaskId};
 use crate::home::RunFiles;
-use crate::settings::{AgentChoice, Settings};
+use crate::settings::{Crew, Settings};
 
 pub(super) struct Context {
     pub repo: Repo,
     pub files: RunFiles,
     pub slots: PathBuf,
     pub settings: Settings,
-    pub agent: AgentChoice,
+    pub crew: Crew,
     pub policy: Policy,
     pub harness: Harness,
     pub signs_commits: bool,

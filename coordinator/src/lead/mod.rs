@@ -7,9 +7,11 @@ mod attempt;
 mod baselines;
 mod briefing;
 mod check;
+mod choices;
 mod claims;
 mod context;
 mod dispatch;
+mod employ;
 mod landing;
 mod planner;
 mod pool;
@@ -24,7 +26,7 @@ use pleach_worker::protocol::Policy;
 
 use crate::core::{Event, State};
 use crate::plan::Plan;
-use crate::settings::{AgentChoice, Layer, WithoutSandbox};
+use crate::settings::{Crew, Layer, WithoutSandbox};
 
 pub use start::Lead;
 
@@ -56,7 +58,7 @@ pub enum Order {
 /// Whoever shows the run to the user.
 pub trait Observer {
     /// Called once, before anything is spent.
-    fn starting(&mut self, state: &State, agent: &AgentChoice, policy: &Policy, notes: &[String]);
+    fn starting(&mut self, state: &State, crew: &Crew, policy: &Policy, notes: &[String]);
 
     /// Called for each event, with the state that follows it.
     fn event(&mut self, event: &Event, state: &State);

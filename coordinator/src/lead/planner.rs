@@ -3,17 +3,18 @@
 use std::sync::Arc;
 
 use pleach_git::Oid;
+use pleach_meter::Cap;
 use pleach_prompts::lead as words;
-use pleach_worker::protocol::{AgentJob, Ending, Entry, Harness, Job, JobKind, Outcome, TaskTag};
+use pleach_worker::protocol::{Ending, TaskTag};
 
 use super::context::{Context, Reins, blocking};
+use super::employ::{Engagement, Product};
 use super::pool::Slot;
 use super::preflight;
-use super::session::{self, Client};
-use crate::core::{Event, Reason, ReasonCode, State, TaskId, Terms};
+use crate::core::{Event, Reason, ReasonCode, State, TaskId, Terms, Work};
 use crate::plan::{FILE_NAME, Plan};
-use crate::transcript::{self, Transcript};
-use crate::{Problem, Result, text};
+use crate::settings::crew;
+use crate::{Problem, Result, text, transcript};
 
 pub(super) struct Round {
     id: TaskId,
@@ -21,6 +22,7 @@ pub(super) struct Round {
     goal: String,
     tip: Oid,
     terms: Terms,
+    cap: Cap,
 }
 
 /// How one go of the planner ended.
@@ -39,11 +41,11 @@ impl Round {
             goal: state.run.goal.clone().unwrap_or_default(),
             tip: state.queue.tip.clone(),
             terms: state.terms.clone(),
+            cap: state.cap_of(&state.planner()),
         }
     }
 
     pub async fn run(self, context: Arc<Context>, mut reins: Reins) -> Event {
-        context.meter.set_cap(&self.id, self.terms.limits.worker_cap);
         let no_plan =
             |text| Event::NotPlanned { reason: Some(Reason::new(ReasonCode::NoPlan, text)) };
         let path = context.files.plan();
@@ -108,59 +110,51 @@ impl Round {
         rejection: Option<&Problem>,
         reins: &mut Reins,
     ) -> Result<Go> {
-        let path = context.files.transcript(&self.id);
-        let mut transcript =
-            Transcript::open(&path, context.agent.key()).map_err(Problem::at(&path))?;
-        let mut prompt: Vec<_> = rejection.map(rejected).into_iter().collect();
-        if rejection.is_none() || !context.agent.remembers() {
-            transcript.append(&Entry::Restart).map_err(Problem::at(&path))?;
-            let (workers, test) = (self.terms.limits.workers, self.terms.rule.test.as_deref());
-            prompt.insert(
-                0,
-                words::Planner {
-                    goal: self.goal.trim(),
-                    file: FILE_NAME,
-                    workers,
-                    test,
-                    may_be_red: self.terms.rule.ratchet,
-                }
-                .to_string(),
-            );
-        }
-        let job = Job {
-            commit: commit.clone(),
-            setup: None,
-            task: Some(TaskTag { id: "planner".into(), attempt }),
-            failure_log: None,
-            kind: JobKind::Agent(AgentJob {
-                agent: context.agent.agent.clone(),
-                prompt: Some(prompt.join("\n\n")),
-                history: transcript::conversation(&path),
-                base: self.tip.clone(),
-                branch: None,
-                product: Some(FILE_NAME.into()),
-                time_limit: context.settings.attempt_time(),
-                harness: Harness { holds_for_answers: false, ..context.harness.clone() },
-            }),
+        let agent = context.crew.planner();
+        let goes_on = rejection.is_some() && agent.remembers();
+        let history = if goes_on {
+            transcript::conversation(&context.files.transcript(&self.id))
+        } else {
+            Vec::new()
         };
-        let client = Client {
-            id: self.id.clone(),
-            transcript: Some(transcript),
+        let job = history.is_empty().then(|| self.job(context));
+        let engagement = Engagement {
+            agent,
+            account: self.id.clone(),
+            cap: self.cap,
+            transcript: self.id.to_string(),
+            tag: TaskTag { id: crew::PLANNER.into(), attempt },
+            slot: self.slot,
+            start: Work { base: self.tip.clone(), commit: commit.clone() },
+            prompt: Some(
+                job.into_iter().chain(rejection.map(rejected)).collect::<Vec<_>>().join("\n\n"),
+            ),
+            history,
+            product: Product::File(FILE_NAME),
             on_prompt: Vec::new(),
-            notices: Some(&mut reins.notices),
         };
-        Ok(match session::run(context, self.slot, job, Some(client), &reins.cancel).await {
-            Ok(Outcome::Worked { commit, ending: Ending::Finished { .. } }) => Go::Wrote(commit),
-            Ok(Outcome::Worked {
-                ending: Ending::GaveUp { why } | Ending::CouldNotStart { why },
-                ..
-            })
-            | Err(why) => Go::GaveUp(why),
-            Ok(Outcome::Worked { ending: Ending::NeedsApproval { call }, .. }) => {
+        Ok(match engagement.run(context, reins).await {
+            Ok((commit, Ending::Finished { .. })) => Go::Wrote(commit),
+            Ok((_, Ending::GaveUp { why } | Ending::CouldNotStart { why }))
+            | Err(Problem { cause: why, .. }) => Go::GaveUp(why),
+            Ok((_, Ending::NeedsApproval { call })) => {
                 Go::GaveUp(format!("the planner can't wait for approval of `{call}`"))
             }
             Ok(_) => Go::CutShort,
         })
+    }
+
+    fn job(&self, context: &Context) -> String {
+        let words = words::Planner {
+            goal: self.goal.trim(),
+            file: FILE_NAME,
+            workers: self.terms.limits.workers,
+            test: self.terms.rule.test.as_deref(),
+            may_be_red: self.terms.rule.ratchet,
+            instructions: context.crew.planner().instructions.as_deref(),
+            roles: &context.crew.task_roles(),
+        };
+        words.to_string()
     }
 
     fn read_plan(&self, context: &Context, commit: &Oid) -> Result<Plan> {
@@ -168,6 +162,15 @@ impl Round {
         let bytes = bytes.ok_or_else(|| Problem::plain(format!("{FILE_NAME} does not exist")))?;
         let mut plan = Plan::parse(&text::decode(&bytes, FILE_NAME)?, FILE_NAME)?;
         plan.goal = Some(self.goal.clone());
+        for task in &plan.tasks {
+            context.crew.require_role(task)?;
+            if task.agent.is_some() {
+                return Err(Problem::new(
+                    format!("`{}` names an agent, which is the user's choice", task.id),
+                    "Remove `agent`.",
+                ));
+            }
+        }
         match (&self.terms.rule.test, &plan.test) {
             // The gate's rule is not the planner's to change.
             (Some(_), _) => (plan.test, plan.setup) = (self.terms.flags.gate.test.clone(), None),

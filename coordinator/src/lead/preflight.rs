@@ -1,12 +1,9 @@
 //! What is checked before a token is spent.
 
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-
 use pleach_git::{Oid, Repo};
 
 use crate::text::{counted, some_of};
-use crate::{Problem, Result};
+use crate::{Problem, Result, programs};
 
 /// Words that start a command without being a program.
 const SHELL_WORDS: [&str; 28] = [
@@ -70,16 +67,9 @@ pub(super) fn require_program(purpose: &str, command: &str) -> Result<()> {
     let program = command.split_whitespace().next().unwrap_or_default();
     let is_name =
         program.chars().all(|c| c.is_alphanumeric() || "-_.+/".contains(c)) && program.len() > 1;
-    let is_runnable = |path: &Path| {
-        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    };
-    let is_found = match program.rsplit_once('/') {
-        // A relative path lies in the worktree, where a task may yet create it.
-        Some(_) => !program.starts_with('/') || is_runnable(Path::new(program)),
-        None => std::env::var_os("PATH").is_none_or(|path| {
-            std::env::split_paths(&path).any(|dir| is_runnable(&dir.join(program)))
-        }),
-    };
+    // A relative path lies in the worktree, where a task may yet create it.
+    let is_found =
+        (program.contains('/') && !program.starts_with('/')) || programs::find(program).is_some();
     if is_found || !is_name || SHELL_WORDS.contains(&program) {
         return Ok(());
     }

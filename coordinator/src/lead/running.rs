@@ -89,7 +89,7 @@ impl Running {
             share(spend, cap) >= NEAR_CAP.min(1.0 - CALLS_TO_WRAP_UP * share(last_call, cap))
         };
         if let Some(worker) = self.workers.get_mut(id).filter(|worker| !worker.was_warned)
-            && (is_near(state.spend_of(id), limits.worker_cap)
+            && (is_near(state.spend_of(id), state.cap_of(id))
                 || is_near(state.spend, limits.run_cap))
         {
             worker.was_warned = true;

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
-use pleach_worker::protocol::{Ending, Entry, Job, Outcome, SlotSpec, ToLead, ToWorker};
+use pleach_meter::{Provider, Tokens};
+use pleach_worker::protocol::{Ending, Entry, Job, Outcome, SlotSpec, ToLead, ToWorker, Usage};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep_until};
@@ -29,8 +30,9 @@ type Answers = mpsc::Sender<(ToWorker, Bytes)>;
 /// The task or planner that a job is for.
 pub(super) struct Client<'a> {
     pub id: TaskId,
-    /// Only an agent has one, and only an agent may call a model.
+    /// Only an agent has these.
     pub transcript: Option<Transcript>,
+    pub provider: Option<Provider>,
     /// Reported once the job's prompt is in the transcript.
     pub on_prompt: Vec<Event>,
     pub notices: Option<&'a mut mpsc::UnboundedReceiver<Notice>>,
@@ -38,7 +40,7 @@ pub(super) struct Client<'a> {
 
 impl Client<'_> {
     pub fn of_check(id: TaskId) -> Self {
-        Client { id, transcript: None, on_prompt: Vec::new(), notices: None }
+        Client { id, transcript: None, provider: None, on_prompt: Vec::new(), notices: None }
     }
 }
 
@@ -135,6 +137,10 @@ impl Session<'_> {
                         return Ok(Outcome::Worked { commit, ending: Ending::Refused });
                     }
                     (ToLead::Done(outcome), _) => return Ok(outcome),
+                    // Nothing refuses an agent on its own login, so at its cap it is ended at once.
+                    (ToLead::Used(usage), _) => if !self.charge(usage).await {
+                        cancel.cancel();
+                    },
                     (message, payload) => self.serve(message, payload)?,
                 },
                 Some((answer, payload)) = outgoing.recv() => {
@@ -155,6 +161,14 @@ impl Session<'_> {
                 () = is_overdue, if cancelled_at.is_some() => return Err(io::ErrorKind::TimedOut.into()),
             }
         }
+    }
+
+    async fn charge(&mut self, Usage { input, cache_read, cache_write, output }: Usage) -> bool {
+        let Some(client) = &self.client else { return true };
+        self.context
+            .meter
+            .charge_reported(&client.id, Tokens { input, cache_read, cache_write, output })
+            .await
     }
 
     fn serve(&mut self, message: ToLead, payload: Bytes) -> io::Result<()> {
@@ -183,11 +197,11 @@ impl Session<'_> {
                 context.inbox.report(Event::Assumed { task: id, text: clip(&text, 500) })
             }
             (ToLead::Request { call, method, path, headers }, Some(_)) => {
+                let provider = client.provider.clone();
                 let request = pleach_meter::Request { method, path, headers, body: payload };
-                self.start(
-                    call,
-                    async move { call_model(&context, &id, call, request, answers).await },
-                );
+                self.start(call, async move {
+                    call_model(&context, &id, provider, call, request, answers).await
+                });
             }
             (ToLead::Claim { call, paths }, _) => {
                 self.start(call, ask_locks(context, id, call, paths, true, answers))
@@ -216,14 +230,15 @@ impl Session<'_> {
 async fn call_model(
     context: &Context,
     account: &str,
+    provider: Option<Provider>,
     call: u64,
     request: pleach_meter::Request,
     answers: Answers,
 ) -> Option<()> {
     let mut error = Some("no model is set for this run".to_owned());
-    if let Some(model) = &context.agent.model {
+    if let Some(provider) = provider {
         let pleach_meter::Response { status, headers, mut body } =
-            context.meter.call(account, &model.provider, request).await;
+            context.meter.call(account, &provider, request).await;
         answers.send((ToWorker::Response { call, status, headers }, Bytes::new())).await.ok()?;
         error = loop {
             match body.next().await {

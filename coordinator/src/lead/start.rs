@@ -1,25 +1,24 @@
 //! Taking on a run, new or old, and seeing it through.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use pleach_git::Repo;
 use pleach_locks::FileLock;
 use pleach_meter::{Book, Meter};
-use pleach_worker::protocol::{Agent, Harness, Policy};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Semaphore, oneshot};
 
 use super::baselines::Baselines;
+use super::choices::Choices;
 use super::claims::Claims;
 use super::context::{Context, Inbox, Input};
 use super::dispatch::Dispatcher;
 use super::pool::Pool;
 use super::{Confirm, Observer, Order, Request, landing, preflight};
-use crate::core::{Event, Rule, Run, State, Terms};
+use crate::core::{Event, Rule, Run, State};
 use crate::home::{Home, RunFiles};
 use crate::journal::Journal;
-use crate::settings::{AgentChoice, Layer, Settings};
+use crate::settings::Settings;
 use crate::{Problem, Result};
 
 /// A process that has become a repository's lead, with a run that is ready to go.
@@ -30,17 +29,6 @@ pub struct Lead {
     choices: Choices,
     confirm: Option<Confirm>,
     _lock: FileLock,
-}
-
-/// The settings, checked against this machine.
-struct Choices {
-    settings: Settings,
-    agent: AgentChoice,
-    policy: Policy,
-    harness: Harness,
-    notes: Vec<String>,
-    terms: Terms,
-    signs_commits: bool,
 }
 
 impl Lead {
@@ -65,7 +53,7 @@ impl Lead {
     /// Runs until no task can move without a person.
     pub fn run(self, observer: &mut dyn Observer) -> Result<State> {
         let Lead { repo, files, journal, choices, confirm, _lock } = self;
-        let Choices { settings, agent, policy, harness, mut notes, signs_commits, .. } = choices;
+        let Choices { settings, crew, policy, harness, mut notes, signs_commits, .. } = choices;
         let home = Home::of(&repo);
         let slots = home.slots()?;
         // A dead lead's workers may still be saving, and tasks must go on from what they save.
@@ -73,7 +61,7 @@ impl Lead {
             pleach_worker::rescue_slot(repo.common_dir(), &slot.path())?;
         }
         notes.extend(preflight::unseen_files(&repo)?);
-        observer.starting(journal.state(), &agent, &policy, &notes);
+        observer.starting(journal.state(), &crew, &policy, &notes);
 
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(2)
@@ -99,7 +87,7 @@ impl Lead {
             files,
             slots,
             settings,
-            agent,
+            crew,
             policy,
             harness,
             signs_commits,
@@ -130,8 +118,14 @@ fn begin(repo: &Repo, home: &Home, request: &Request) -> Result<(RunFiles, Journ
         setup: plan.setup.clone(),
         ..Rule::default()
     });
-    let choices =
-        Choices::check(repo, request, &request.flags, &target.tip, &from_plan.unwrap_or_default())?;
+    let choices = Choices::check(
+        repo,
+        request,
+        &request.flags,
+        &target.tip,
+        &from_plan.unwrap_or_default(),
+        plan.iter().flat_map(|plan| &plan.tasks).map(|task| &**task),
+    )?;
     if plan.is_some() && choices.terms.rule.test.is_none() {
         return Err(Problem::new(
             "no test command is set, and none was found in the project's files",
@@ -167,6 +161,7 @@ fn resume(repo: &Repo, home: &Home, request: &Request) -> Result<(RunFiles, Jour
         &request.flags.over(&state.terms.flags)?,
         &state.run.origin,
         &state.terms.rule,
+        state.board.tasks().map(|task| &*task.spec),
     )?;
 
     journal.begin(|_, _| {})?;
@@ -181,60 +176,6 @@ fn resume(repo: &Repo, home: &Home, request: &Request) -> Result<(RunFiles, Jour
     }
     journal.commit()?;
     Ok((files, journal, choices))
-}
-
-impl Choices {
-    fn check(
-        repo: &Repo,
-        request: &Request,
-        flags: &Layer,
-        origin: &pleach_git::Oid,
-        fallback: &Rule,
-    ) -> Result<Choices> {
-        let settings = Settings::load(repo, flags, request.ignores_user_file)?;
-        let agent = settings.agent()?;
-        let rule = settings.rule(repo, origin, fallback)?;
-        if let Agent::Command { script, .. } = &agent.agent {
-            preflight::require_program("agent", script)?;
-            if rule.setup.is_none() && !matches!(request.order, Order::Resume) {
-                preflight::require_committed(repo, origin, script)?;
-            }
-        }
-        if agent.model.is_none()
-            && request.flags.caps.worker_usd.or(request.flags.caps.run_usd).is_some()
-        {
-            let cause = "a dollar cap is set, but without a model the agent command's calls don't pass the meter";
-            return Err(Problem::new(cause, "Name its model with --model, or leave the cap out."));
-        }
-        // Set-up comes first, and may be what installs the test program.
-        match (&rule.setup, &rule.test) {
-            (Some(setup), _) => preflight::require_program("set-up", setup)?,
-            (None, Some(test)) => preflight::require_program("test", test)?,
-            (None, None) => {}
-        }
-        let hidden = repo
-            .checkout()
-            .map(Path::to_owned)
-            .into_iter()
-            .chain([Home::of(repo).slots()?])
-            .chain(rule.held_out.clone());
-        let mut policy = settings.policy(hidden.collect(), request.without_sandbox)?;
-        let is_builtin = matches!(agent.agent, Agent::Builtin { .. });
-        let (harness, notes) = is_builtin
-            .then(|| settings.harness(repo, origin, &mut policy))
-            .transpose()?
-            .unwrap_or_default();
-        let terms = Terms { rule, limits: settings.limits(), flags: flags.clone() };
-        Ok(Choices {
-            settings,
-            agent,
-            policy,
-            harness,
-            notes,
-            terms,
-            signs_commits: preflight::signs_commits(repo, origin)?,
-        })
-    }
 }
 
 /// A meter that goes on from what the journal says was spent, and writes to it.

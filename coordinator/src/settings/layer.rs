@@ -21,6 +21,7 @@ pub struct Layer {
     pub base_url: Option<String>,
     pub agent: Option<AgentKind>,
     pub agent_command: Option<String>,
+    pub agent_login: Option<bool>,
     pub allow_red: Option<bool>,
     pub trust: Option<bool>,
     pub caps: Caps,
@@ -29,14 +30,30 @@ pub struct Layer {
     pub sandbox: Sandbox,
     pub builtin: Builtin,
     pub commands: Rules,
+    pub roles: BTreeMap<String, Role>,
     pub providers: Option<BTreeMap<String, ProviderConfig>>,
     pub prices: Option<BTreeMap<String, Price>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AgentKind {
     Builtin,
+    Claude,
+    Codex,
+    Opencode,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Role {
+    pub prompt: Option<String>,
+    pub agent: Option<AgentKind>,
+    pub agent_command: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub worker_tokens: Option<Count>,
+    pub worker_usd: Option<Dollars>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -124,8 +141,8 @@ pub struct Worktree {
 }
 
 /// Settings with which a cloned repository could take the user's key, leave the sandbox or misstate the bill.
-const USER_ONLY: [&str; 6] =
-    ["base_url", "providers", "prices", "trust", "sandbox", "gate.held_out"];
+const USER_ONLY: [&str; 7] =
+    ["base_url", "providers", "prices", "agent_login", "trust", "sandbox", "gate.held_out"];
 
 impl Layer {
     /// Reads a settings file. One that does not exist sets nothing.
@@ -152,11 +169,22 @@ impl Layer {
     }
 
     /// Takes back any cap that this layer has set looser than the user's.
-    pub(super) fn tighten_to(&mut self, user: &Caps) {
+    pub(super) fn tighten_to(&mut self, users: &Layer) {
         fn tighten<T: PartialOrd>(ours: &mut Option<T>, theirs: Option<T>) {
             ours.take_if(|ours| theirs.is_some_and(|theirs| *ours > theirs));
         }
-        let ours = &mut self.caps;
+        let (ours, user) = (&mut self.caps, &users.caps);
+        for (name, role) in &mut self.roles {
+            let theirs = users.roles.get(name);
+            tighten(
+                &mut role.worker_tokens,
+                theirs.and_then(|role| role.worker_tokens).or(user.worker_tokens),
+            );
+            tighten(
+                &mut role.worker_usd,
+                theirs.and_then(|role| role.worker_usd).or(user.worker_usd),
+            );
+        }
         tighten(&mut ours.worker_tokens, user.worker_tokens);
         tighten(&mut ours.run_tokens, user.run_tokens);
         tighten(&mut ours.worker_usd, user.worker_usd);

@@ -1,6 +1,7 @@
 //! Settings: flags first, then the repository's `pleach.toml`, then the user's own file.
 
 mod agent;
+pub mod crew;
 mod detect;
 mod kit;
 mod layer;
@@ -14,6 +15,7 @@ use pleach_meter::{Cap, Catalog};
 use pleach_worker::protocol::{Harness, Policy, Rules};
 
 pub use agent::{AgentChoice, ModelChoice};
+pub use crew::Crew;
 pub use layer::{AgentKind, Caps, Gate, Layer, Sandbox, SandboxMode, parse_choice};
 pub use sandbox::WithoutSandbox;
 
@@ -29,7 +31,7 @@ const DEFAULT_ATTEMPT_TIME: Duration = Duration::from_secs(2 * 3600);
 const DEFAULT_TEST_TIME: Duration = Duration::from_secs(3600);
 
 /// Caches that check themselves, or that set-up renews when a manifest changes.
-const DEFAULT_KEEP: [&str; 2] = ["target/", "node_modules/"];
+const DEFAULT_KEEP: [&str; 4] = ["target/", "node_modules/", ".venv/", "*.egg-info/"];
 
 /// All the layers as one, with the defaults.
 #[derive(Clone)]
@@ -54,7 +56,7 @@ impl Settings {
         if let Some(path) = repo.checkout().map(|checkout| checkout.join(FILE_NAME)) {
             project = Layer::read(&path)?;
             project.require_harmless(&path, &user_file)?;
-            project.tighten_to(&user.caps);
+            project.tighten_to(&flags.over(&user)?);
         }
         let all = flags.over(&project.over(&user)?)?;
         if all.caps.cache_read_weight.is_some_and(|weight| !(0.0..=1.0).contains(&weight)) {
@@ -90,6 +92,7 @@ impl Settings {
                 tokens: tokens(caps.worker_tokens).or(Some(DEFAULT_WORKER_TOKENS)),
                 usd: caps.worker_usd.map(|cap| cap.0),
             },
+            role_caps: self.role_caps(),
             run_cap: Cap { tokens: tokens(caps.run_tokens), usd: caps.run_usd.map(|cap| cap.0) },
             stops_at_usage_limit: caps.at_usage_limit == Some(layer::AtUsageLimit::Stop),
             cache_read_weight: caps.cache_read_weight.unwrap_or(1.0),
@@ -98,8 +101,10 @@ impl Settings {
 
     /// The gate's rule. What the settings leave open comes from `fallback`, else from the project's files.
     pub(crate) fn rule(&self, repo: &Repo, tip: &Oid, fallback: &Rule) -> Result<Rule> {
-        let (gate, found) = (&self.all.gate, detect::commands(repo, tip)?);
-        let test = gate.test.clone().or(fallback.test.clone()).or(found.test.clone());
+        let gate = &self.all.gate;
+        let given = gate.test.clone().or(fallback.test.clone());
+        let found = detect::commands(repo, tip, given.as_deref())?;
+        let test = given.or(found.test.clone());
         let is_from_plan = gate.test.is_none() && found.test.is_none();
         Ok(Rule {
             new_project: fallback.new_project

@@ -123,6 +123,6 @@ fn limits(workers: usize, gate_slots: usize) -> Limits {
         reruns: 0,
         worker_cap,
         run_cap: Cap::default(),
-        cache_read_weight: 1.0, stops_at_usage_limit: false,
+        cache_read_weight: 1.0, ..Limits::default(),
     }
 }

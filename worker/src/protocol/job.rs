@@ -6,7 +6,7 @@ use std::time::Duration;
 use pleach_git::Oid;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Kit, Policy};
+use super::{Billing, Entry, Kit, Outside, Policy};
 
 /// The slot that a worker serves for its whole life.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -76,6 +76,8 @@ pub struct Harness {
     pub holds_for_answers: bool,
     /// The project's set-up command, which the agent may run again.
     pub setup: Option<String>,
+    /// How hard the model should reason, in its provider's own word. Outside agents take it too.
+    pub effort: Option<String>,
     pub kit: Kit,
     /// Calls that a rule or hook would ask about, and that a person has allowed.
     pub approved: Vec<String>,
@@ -87,6 +89,7 @@ pub enum Agent {
     Builtin {
         model: Model,
     },
+    Outside { program: Outside, billing: Billing },
     /// Any program, run with `sh -c` and given the prompt on stdin.
     Command {
         script: String,
@@ -156,6 +159,8 @@ pub enum Ending {
     Asked { question: String },
     /// A rule or hook wants a person to allow this call, given as it goes into [`Harness::approved`].
     NeedsApproval { call: String },
+    /// Its own login has reached a usage limit, which ends at this many seconds since 1970 if it said.
+    UsageLimit { resets_at: Option<u64>, notice: String },
     /// Its program does not exist or can't be run.
     CouldNotStart {
         why: String,

@@ -7,6 +7,7 @@
 mod frame;
 mod job;
 mod kit;
+mod outside;
 mod sandbox;
 mod transcript;
 
@@ -15,8 +16,9 @@ use serde::{Deserialize, Serialize};
 pub use frame::{Reader, Writer};
 pub use job::*;
 pub use kit::*;
+pub use outside::{Billing, Outside, Usage};
 pub use sandbox::{Confinement, Policy};
-pub use transcript::{Entry, ToolCall};
+pub use transcript::{Entry, Memory, ToolCall, ToolSpec};
 
 /// Raised on any change that an older peer could misread. The first frame each way carries it.
 pub const VERSION: u32 = 1;
@@ -65,6 +67,8 @@ pub enum ToLead {
     /// What the worker is doing now, in a few words.
     Activity(String),
     Transcript(Entry),
+    /// From an agent on its own login, whose calls pass no meter.
+    Used(Usage),
     /// The agent had a question, and decided it by itself.
     Assumption(String),
     /// A model call for the meter. The frame's payload is its body.

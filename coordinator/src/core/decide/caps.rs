@@ -15,7 +15,7 @@ impl State {
         let limits = &self.terms.limits;
         let (whose, cap, spend) = match limit {
             Limit::WorkerTokens | Limit::WorkerUsd => {
-                ("its", limits.worker_cap, self.spend_of(worker))
+                ("its", self.cap_of(worker), self.spend_of(worker))
             }
             Limit::RunTokens | Limit::RunUsd => ("the run's", limits.run_cap, self.spend),
         };

@@ -1,0 +1,105 @@
+//! The settings of a run, checked against this machine before a token is spent.
+
+use std::path::Path;
+
+use pleach_git::{Oid, Repo};
+use pleach_worker::protocol::{Agent, Harness, Policy};
+
+use super::{Order, Request, preflight};
+use crate::core::{Rule, Terms};
+use crate::home::Home;
+use crate::plan::TaskSpec;
+use crate::settings::{Crew, Layer, Settings};
+use crate::{Problem, Result};
+
+pub(super) struct Choices {
+    pub settings: Settings,
+    pub crew: Crew,
+    pub policy: Policy,
+    pub harness: Harness,
+    /// For the start-up lines.
+    pub notes: Vec<String>,
+    pub terms: Terms,
+    pub signs_commits: bool,
+}
+
+impl Choices {
+    pub fn check<'a>(
+        repo: &Repo,
+        request: &Request,
+        flags: &Layer,
+        origin: &Oid,
+        fallback: &Rule,
+        tasks: impl Iterator<Item = &'a TaskSpec> + Clone,
+    ) -> Result<Choices> {
+        let settings = Settings::load(repo, flags, request.ignores_user_file)?;
+        let (crew, rule) = (settings.crew(tasks)?, settings.rule(repo, origin, fallback)?);
+        let agents = || crew.members().map(|(_, member)| &member.agent);
+        for agent in agents() {
+            match agent {
+                Agent::Builtin { .. } => {}
+                Agent::Outside { program, .. } => {
+                    preflight::require_program("agent", program.name())?
+                }
+                Agent::Command { script, .. } => {
+                    preflight::require_program("agent", script)?;
+                    if rule.setup.is_none() && !matches!(request.order, Order::Resume) {
+                        preflight::require_committed(repo, origin, script)?;
+                    }
+                }
+            }
+        }
+        require_meaningful(&request.flags, &crew)?;
+        // Set-up comes first, and may be what installs the test program.
+        match (&rule.setup, &rule.test) {
+            (Some(setup), _) => preflight::require_program("set-up", setup)?,
+            (None, Some(test)) => preflight::require_program("test", test)?,
+            (None, None) => {}
+        }
+        let hidden = repo
+            .checkout()
+            .map(Path::to_owned)
+            .into_iter()
+            .chain([Home::of(repo).slots()?])
+            .chain(rule.held_out.clone());
+        let mut policy = settings.policy(hidden.collect(), request.without_sandbox)?;
+        let has_builtin = agents().any(|agent| matches!(agent, Agent::Builtin { .. }));
+        let (harness, notes) = has_builtin
+            .then(|| settings.harness(repo, origin, &mut policy))
+            .transpose()?
+            .unwrap_or_default();
+        let has_soft_cap = crew.members().any(|(_, member)| member.has_login());
+        let terms = Terms { rule, limits: settings.limits(), has_soft_cap, flags: flags.clone() };
+        Ok(Choices {
+            signs_commits: preflight::signs_commits(repo, origin)?,
+            settings,
+            crew,
+            policy,
+            harness,
+            notes,
+            terms,
+        })
+    }
+}
+
+/// A flag that would do nothing must not leave the user believing that it protects them.
+fn require_meaningful(flags: &Layer, crew: &Crew) -> Result<()> {
+    if flags.agent_login.is_some() && !crew.members().any(|(_, member)| member.has_login()) {
+        return Err(Problem::new(
+            "--agent-login is given, but no agent that has a login",
+            "Add --agent claude, codex or opencode.",
+        ));
+    }
+    let unmetered = crew.members().map(|(_, member)| member).find(|member| member.model.is_none());
+    match unmetered.filter(|_| flags.caps.worker_usd.or(flags.caps.run_usd).is_some()) {
+        None => Ok(()),
+        Some(member) => Err(Problem::new(
+            "a dollar cap is set, but the agent's calls would not pass the meter",
+            if member.has_login() {
+                "Cap tokens instead."
+            } else {
+                "Name its model with --model, or leave the cap out."
+            },
+        )),
+    }
+}
