@@ -5,13 +5,19 @@ use askama::Template;
 #[derive(Template)]
 #[template(path = "agent/system.md", escape = "none")]
 pub struct System<'a> {
-    pub guide: Option<Guide<'a>>,
+    /// What the user's skills and servers have to say, if anything.
+    pub extensions: &'a str,
+    pub guide: Option<&'a str>,
 }
 
 /// The project's own instructions for agents.
+#[derive(Template)]
+#[template(path = "agent/guide.md", escape = "none")]
 pub struct Guide<'a> {
     pub file: &'a str,
     pub text: &'a str,
+    /// It is for one folder, and comes with a tool's result.
+    pub is_nested: bool,
     pub is_cut: bool,
 }
 
@@ -19,6 +25,37 @@ pub struct Guide<'a> {
 #[derive(Template)]
 #[template(path = "agent/tools.json", escape = "none")]
 pub struct Tools;
+
+/// Said to the read-only subagent.
+#[derive(Template)]
+#[template(path = "agent/explore.md", escape = "none")]
+pub enum Explore {
+    #[template(block = "system")]
+    System,
+    #[template(block = "answer_now")]
+    AnswerNow,
+}
+
+/// The last words of a conversation that has grown too long.
+#[derive(Template)]
+#[template(path = "agent/compaction.md", block = "ask_for_summary", escape = "none")]
+pub struct AskForSummary {
+    pub words: usize,
+}
+
+/// The first words of the conversation that takes its place.
+#[derive(Template)]
+#[template(path = "agent/compaction.md", block = "restatement", escape = "none")]
+pub struct Restatement<'a> {
+    pub task: &'a str,
+    pub failure: Option<&'a str>,
+    pub messages: &'a [String],
+    pub summary: Option<&'a str>,
+    /// The summary is missing, or older than the agent's last steps.
+    pub notes_lag: bool,
+    pub diff: Option<&'a str>,
+    pub todo: &'a [String],
+}
 
 /// Said when a reply has no tool call but does not look like the end of the work.
 #[derive(Template, Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +102,27 @@ pub enum Note<'a> {
     Held { holders: &'a [String] },
     #[template(block = "repeating")]
     Repeating { times: u32 },
+    #[template(block = "no_matches")]
+    NoMatches,
+    #[template(block = "more_matches")]
+    MoreMatches,
+    #[template(block = "job_started")]
+    JobStarted { id: usize },
+    #[template(block = "job_runs")]
+    JobRuns { id: usize },
+    #[template(block = "job_stopped")]
+    JobStopped { id: usize },
+    /// `how` continues the sentence "The job".
+    #[template(block = "job_ended")]
+    JobEnded { id: usize, how: &'a str },
+    #[template(block = "ran")]
+    Ran { command: &'a str },
+    #[template(block = "todo_kept")]
+    TodoKept,
+    #[template(block = "decide")]
+    Decide,
+    #[template(block = "question_sent")]
+    QuestionSent,
     /// Stands in for a reply that had no content, since providers refuse an empty message.
     #[template(block = "empty_reply")]
     EmptyReply,
@@ -124,23 +182,44 @@ pub enum ToolError {
     Taken { holders: Vec<String> },
     #[template(block = "claim_failed")]
     ClaimFailed { why: String },
+    #[template(block = "skipped")]
+    Skipped,
+    #[template(block = "bad_pattern")]
+    BadPattern { why: String },
+    #[template(block = "kills_by_name")]
+    KillsByName,
+    #[template(block = "no_such_job")]
+    NoSuchJob { id: usize },
+    #[template(block = "todo_too_long")]
+    TodoTooLong { most: usize },
+    #[template(block = "explore_failed")]
+    ExploreFailed { why: String },
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const BARE: System = System { extensions: "", guide: None };
+
     #[test]
     fn system_prompt() {
-        let guide = Guide { file: "AGENTS.md", text: "Test with `make <suite>`.", is_cut: true };
-        let with_guide = System { guide: Some(guide) }.to_string();
-        assert!(with_guide.starts_with(&System { guide: None }.to_string()));
-        insta::assert_snapshot!(with_guide);
+        let guide = Guide {
+            file: "AGENTS.md",
+            text: "Test with `make <suite>`.",
+            is_nested: false,
+            is_cut: true,
+        };
+        let whole =
+            System { extensions: "Skills: none.", guide: Some(&guide.to_string()) }.to_string();
+        assert!(whole.starts_with(&BARE.to_string()));
+        insta::assert_snapshot!(whole);
     }
 
     #[test]
     fn the_fixed_prefix_is_small() {
-        let bytes = System { guide: None }.to_string().len() + Tools.to_string().len();
-        assert!(bytes < 5000, "{bytes} bytes");
+        let tools: String = Tools.to_string().lines().map(str::trim).collect();
+        let bytes = BARE.to_string().len() + tools.len();
+        assert!(bytes < 7000, "{bytes} bytes");
     }
 }

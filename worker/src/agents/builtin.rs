@@ -1,107 +1,92 @@
 //! The built-in agent's loop: ask the model, run its calls, and ask again until it makes none.
 
-use std::io;
-
 use pleach_prompts::agent::Nudge;
+use pleach_prompts::lead::CapIsNear;
 
+use super::calls::Caller;
+use super::compaction::Compactor;
 use super::conversation::Conversation;
+use super::extensions::Extensions;
 use super::nudge;
-use super::repeats::Repeats;
-use super::tools::{Answer, Toolbox};
-use super::wire::{self, Reply, Stop};
+use super::tools::Toolbox;
+use super::wire::{self, NoReply, Reply, Request, Stop};
 use crate::link::Link;
-use crate::protocol::{Ending, Entry, Model};
+use crate::protocol::{AgentJob, Ending, Model};
 use crate::runner::Runner;
 
+const DEFAULT_STEPS: u32 = 500;
 const MAX_NUDGES_IN_A_ROW: u32 = 3;
 
-pub async fn run(
-    model: &Model,
-    history: &[Entry],
-    prompt: Option<&str>,
-    max_steps: u32,
-    runner: &Runner,
-    link: &Link,
-) -> Ending {
-    let mut agent = match Builtin::new(model, history, runner, link) {
-        Ok(agent) => agent,
+pub async fn run(job: &AgentJob, model: &Model, runner: &Runner, link: &Link) -> Ending {
+    let extensions = Extensions::start(&job.harness, runner, link).await;
+    let tools = match Toolbox::new(model, &job.harness, &extensions, runner, link) {
+        Ok(tools) => tools,
         Err(error) => return gave_up(format!("could not open the worktree: {error}")),
     };
-    match (prompt, agent.conversation.last_words()) {
-        (Some(prompt), _) => agent.conversation.say(prompt),
-        (None, Some(summary)) => return Ending::Finished { summary: summary.to_owned() },
-        (None, None) if agent.conversation.has_begun() => {}
-        (None, None) => return gave_up("there is no conversation to go on with"),
+    let mut agent = Builtin {
+        conversation: Conversation::resume(&job.history, &tools),
+        caller: Caller::new(&tools, tools.specs()),
+        compactor: Compactor::new(&tools),
+        tools: &tools,
+        nudges_in_a_row: 0,
+    };
+    let steps = job.harness.steps.unwrap_or(DEFAULT_STEPS);
+    match agent.work(job.prompt.as_deref(), steps).await {
+        Ok(()) => gave_up(format!("the agent reached its limit of {steps} steps")),
+        Err(ending) => ending,
     }
-    for _ in 0..max_steps {
-        if let Err(ending) = agent.step().await {
-            return ending;
-        }
-    }
-    gave_up(format!("the agent reached its limit of {max_steps} steps"))
 }
 
+/// In each method, `Err` is the end of the attempt, whether good or bad.
 struct Builtin<'a> {
-    model: &'a Model,
-    link: &'a Link,
+    tools: &'a Toolbox<'a>,
     conversation: Conversation<'a>,
-    tools: Toolbox<'a>,
-    repeats: Repeats,
+    caller: Caller<'a>,
+    compactor: Compactor<'a>,
     nudges_in_a_row: u32,
 }
 
-impl<'a> Builtin<'a> {
-    fn new(
-        model: &'a Model,
-        history: &'a [Entry],
-        runner: &'a Runner,
-        link: &'a Link,
-    ) -> io::Result<Builtin<'a>> {
-        let tools = Toolbox::new(runner, link, model.context_window)?;
-        let conversation = Conversation::resume(history, tools.files(), link);
-        Ok(Builtin {
-            model,
-            link,
-            conversation,
-            tools,
-            repeats: Repeats::default(),
-            nudges_in_a_row: 0,
-        })
+impl Builtin<'_> {
+    async fn work(&mut self, prompt: Option<&str>, steps: u32) -> Result<(), Ending> {
+        match (prompt, self.conversation.last_words()) {
+            (Some(prompt), _) => self.conversation.say(prompt),
+            (None, Some(summary)) => self.finish(summary.to_owned()).await?,
+            (None, None) if self.conversation.has_begun() => {}
+            (None, None) => return Err(gave_up("there is no conversation to go on with")),
+        }
+        for _ in 0..steps {
+            self.step().await?;
+        }
+        Ok(())
     }
 
-    /// One reply and what follows from it. `Err` is the end of the attempt, whether good or bad.
+    /// One reply and what follows from it.
     async fn step(&mut self) -> Result<(), Ending> {
-        self.link.activity("thinking");
-        let request =
-            wire::Request::new(self.model, self.conversation.entries(), self.tools.specs());
-        let reply = wire::ask(&request, self.link).await?;
+        let Toolbox { model, link, .. } = self.tools;
+        link.take_notices().iter().for_each(|notice| self.conversation.say(notice));
+        self.compactor.make_room(&mut self.conversation).await?;
+
+        link.activity("thinking");
+        let reply = match wire::ask(&Request::new(model, self.conversation.entries()), link).await {
+            Err(NoReply::Overflow(words)) => {
+                return self.compactor.after_overflow(&mut self.conversation, words).await;
+            }
+            reply => reply?,
+        };
         if reply.stop == Stop::Declined {
             return Err(gave_up("the model declined to answer"));
         }
-        self.conversation.add(reply.to_entry(self.model));
+        self.conversation.add(reply.to_entry(model));
         if reply.calls.is_empty() {
-            self.nudge_or_finish(reply)
-        } else {
-            self.run_calls(reply).await
+            return self.nudge_or_finish(reply).await;
         }
-    }
-
-    async fn run_calls(&mut self, reply: Reply) -> Result<(), Ending> {
         self.nudges_in_a_row = 0;
-        for (index, call) in reply.calls.iter().enumerate() {
-            let mut answer = match reply.fault_of_call(index) {
-                Some(fault) => Answer::from(fault),
-                None => self.tools.run(call).await,
-            };
-            self.repeats.observe(call, &mut answer);
-            self.conversation.answer(&call.id, answer);
-        }
-        self.repeats.reason_to_stop().map_or(Ok(()), |why| Err(gave_up(why)))
+        self.caller.run(&reply, &mut self.conversation).await
     }
 
-    fn nudge_or_finish(&mut self, reply: Reply) -> Result<(), Ending> {
+    async fn nudge_or_finish(&mut self, reply: Reply) -> Result<(), Ending> {
         let Some(nudge) = nudge::needed_for(&reply, self.tools.specs()) else {
-            return Err(Ending::Finished { summary: reply.text });
+            return self.finish(reply.text).await;
         };
         self.nudges_in_a_row += 1;
         if self.nudges_in_a_row > MAX_NUDGES_IN_A_ROW {
@@ -113,6 +98,18 @@ impl<'a> Builtin<'a> {
             }));
         }
         self.conversation.say(&nudge.to_string());
+        Ok(())
+    }
+
+    /// Accepts a final reply, unless the lead or a hook has more to say.
+    async fn finish(&mut self, summary: String) -> Result<(), Ending> {
+        let mut more = self.tools.link.take_notices();
+        // It has wrapped up already, and one more call might not fit under the cap.
+        more.retain(|notice| *notice != CapIsNear.to_string());
+        if more.is_empty() {
+            more.push(self.tools.extensions.at_stop().await.ok_or(Ending::Finished { summary })?);
+        }
+        more.iter().for_each(|text| self.conversation.say(text));
         Ok(())
     }
 }

@@ -1,26 +1,25 @@
-//! The history of the built-in agent. It only grows, and each entry is recorded as it is added.
+//! The history of the built-in agent. It only grows, until it is replaced as a whole.
 
-use pleach_prompts::agent::{Guide, System, ToolError};
+use pleach_prompts::agent::{System, ToolError};
 
-use super::tools::{Answer, Files};
+use super::guides;
+use super::tools::{Answer, Toolbox};
 use crate::link::Link;
-use crate::protocol::Entry;
-
-const GUIDE_FILES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
-const MAX_GUIDE_BYTES: usize = 32 << 10;
+use crate::protocol::{Entry, Memory};
 
 pub struct Conversation<'a> {
-    earlier: &'a [Entry],
-    added: Vec<Entry>,
-    link: &'a Link,
+    entries: Vec<Entry>,
+    /// Where each entry is recorded as it is added.
+    transcript: Option<&'a Link>,
 }
 
 impl<'a> Conversation<'a> {
     /// Goes on from `earlier`, after adding whatever it lacks to be sent to a model.
-    pub fn resume(earlier: &'a [Entry], files: &Files, link: &'a Link) -> Conversation<'a> {
-        let mut conversation = Conversation { earlier, added: Vec::new(), link };
+    pub fn resume(earlier: &[Entry], tools: &Toolbox<'a>) -> Conversation<'a> {
+        let mut conversation =
+            Conversation { entries: earlier.to_vec(), transcript: Some(tools.link) };
         if !earlier.iter().any(|entry| matches!(entry, Entry::System { .. })) {
-            conversation.add(Entry::System { text: system_prompt(files) });
+            conversation.add(prefix(tools, None));
         }
         for id in unanswered_calls(earlier) {
             conversation.answer(id, ToolError::Interrupted.into());
@@ -28,17 +27,30 @@ impl<'a> Conversation<'a> {
         conversation
     }
 
-    pub fn entries(&self) -> impl DoubleEndedIterator<Item = &Entry> {
-        self.earlier.iter().chain(&self.added)
+    /// A subagent's conversation, which is never resumed.
+    pub fn off_the_record(prefix: Entry) -> Conversation<'a> {
+        Conversation { entries: vec![prefix], transcript: None }
+    }
+
+    /// Starts afresh. The prompt is recorded last: a lead that finds none starts from the task.
+    pub fn restart(&mut self, tools: &Toolbox, memory: Memory, prompt: &str) {
+        self.add(Entry::Restart);
+        self.entries.clear();
+        self.add(prefix(tools, Some(memory)));
+        self.say(prompt);
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
     }
 
     pub fn has_begun(&self) -> bool {
-        self.entries().any(|entry| matches!(entry, Entry::Prompt { .. }))
+        self.entries.iter().any(|entry| matches!(entry, Entry::Prompt { .. }))
     }
 
     /// The model's final reply, if nothing has been said since.
     pub fn last_words(&self) -> Option<&str> {
-        match self.entries().next_back()? {
+        match self.entries.last()? {
             Entry::Reply { text, calls, .. } if calls.is_empty() => Some(text),
             _ => None,
         }
@@ -54,8 +66,18 @@ impl<'a> Conversation<'a> {
     }
 
     pub fn add(&mut self, entry: Entry) {
-        self.link.record(entry.clone());
-        self.added.push(entry);
+        self.transcript.inspect(|link| link.record(entry.clone()));
+        self.entries.push(entry);
+    }
+}
+
+/// Providers sign and cache this, so a conversation keeps it even if the guide or the tools change.
+fn prefix(tools: &Toolbox, memory: Option<Memory>) -> Entry {
+    let (extensions, guide) = (tools.extensions.instructions(), guides::at_root(tools.files()));
+    Entry::System {
+        text: System { extensions: extensions.trim(), guide: guide.as_deref() }.to_string(),
+        tools: tools.specs().to_vec(),
+        memory: memory.map(Box::new),
     }
 }
 
@@ -69,16 +91,4 @@ fn unanswered_calls(entries: &[Entry]) -> Vec<&str> {
         }
     }
     open
-}
-
-fn system_prompt(files: &Files) -> String {
-    let found = GUIDE_FILES.into_iter().find_map(|file| {
-        let text = files.read(&files.locate(file).ok()?).ok()?.content;
-        (!text.trim().is_empty()).then_some((file, text))
-    });
-    let guide = found.as_ref().map(|(file, text)| {
-        let (kept, rest) = text.split_at(text.floor_char_boundary(MAX_GUIDE_BYTES));
-        Guide { file, text: kept.trim(), is_cut: !rest.is_empty() }
-    });
-    System { guide }.to_string()
 }

@@ -1,7 +1,13 @@
 //! The agents that can do a task: the built-in one, or any program.
 
 mod builtin;
+mod calls;
+mod compaction;
 mod conversation;
+mod explore;
+mod extensions;
+mod guides;
+mod memory;
 mod nudge;
 mod program;
 mod relay;
@@ -17,19 +23,23 @@ use crate::link::Link;
 use crate::protocol::{Agent, AgentJob, Ending};
 use crate::runner::{Runner, within};
 
-const MAX_STEPS: u32 = 500;
 const HEADLINE_CHARS: usize = 100;
 
 /// Runs the job's agent until it ends or its time is up. Dropping the future cancels it.
 pub async fn run(job: &AgentJob, runner: &Runner, link: &Link) -> Ending {
-    let prompt = job.prompt.as_deref();
     let work = async {
         match &job.agent {
-            Agent::Builtin { model } => {
-                builtin::run(model, &job.history, prompt, MAX_STEPS, runner, link).await
-            }
+            Agent::Builtin { model } => builtin::run(job, model, runner, link).await,
+            Agent::Outside { program, .. } => Ending::CouldNotStart { why: program.name().into() },
             Agent::Command { script, model } => {
-                program::run(script, model.as_ref(), prompt.unwrap_or_default(), runner, link).await
+                program::run(
+                    script,
+                    model.as_ref(),
+                    job.prompt.as_deref().unwrap_or_default(),
+                    runner,
+                    link,
+                )
+                .await
             }
         }
     };

@@ -2,8 +2,8 @@
 
 use pleach_prompts::agent::Nudge;
 
-use super::tools::Spec;
 use super::wire::{Reply, Stop};
+use crate::protocol::ToolSpec;
 
 /// How open models begin a call, which shows as text where their server does not parse it.
 const CALL_MARKERS: &[&str] = &[
@@ -15,7 +15,7 @@ const CALL_MARKERS: &[&str] = &[
     "<|python_tag|>",
 ];
 
-pub fn needed_for(reply: &Reply, tools: &[Spec]) -> Option<Nudge> {
+pub fn needed_for(reply: &Reply, tools: &[ToolSpec]) -> Option<Nudge> {
     if reply.stop == Stop::CutOff {
         Some(Nudge::CutOff)
     } else {
@@ -23,7 +23,7 @@ pub fn needed_for(reply: &Reply, tools: &[Spec]) -> Option<Nudge> {
     }
 }
 
-fn holds_a_call(text: &str, tools: &[Spec]) -> bool {
+fn holds_a_call(text: &str, tools: &[ToolSpec]) -> bool {
     let is_marked = |line: &str| CALL_MARKERS.iter().any(|m| line.trim_start().starts_with(m));
     let dense: String = text.split_whitespace().collect();
     let names_a_tool =

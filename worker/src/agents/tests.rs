@@ -3,13 +3,15 @@
 use std::fs;
 use std::time::Duration;
 
+use pleach_prompts::agent::Nudge;
+use pleach_prompts::lead::{CapIsNear, Message};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::relay::Relay;
 use super::rig::{Lead, Slot, model, rig, stream};
 use super::*;
-use crate::protocol::{Entry, Wire};
+use crate::protocol::{Entry, Harness, ToWorker, Wire};
 
 fn job(agent: Agent) -> AgentJob {
     AgentJob {
@@ -20,6 +22,7 @@ fn job(agent: Agent) -> AgentJob {
         branch: None,
         product: None,
         time_limit: Duration::from_secs(60),
+        harness: Harness::default(),
     }
 }
 
@@ -158,10 +161,83 @@ async fn repeated_failures_are_warned_of_and_then_end_the_attempt() {
 
 #[tokio::test]
 async fn a_model_that_never_stops_meets_the_step_limit() {
-    let ((slot, mut lead), model) = (rig([calls("write", WRITE_A)]), model(Wire::Chat));
-    let work = builtin::run(&model, &[], Some("Do it."), 7, &slot.runner, &slot.link);
-    assert_gave_up(&lead.serve(work).await, "7 steps");
+    let job =
+        AgentJob { harness: Harness { steps: Some(7), ..Harness::default() }, ..builtin_job() };
+    let (ending, _, lead) = attempt(job, vec![calls("write", WRITE_A)]).await;
+    assert_gave_up(&ending, "7 steps");
     assert_eq!(lead.requests.len(), 7);
+}
+
+#[tokio::test]
+async fn a_conversation_keeps_the_tools_that_it_began_with() {
+    let harness = Harness { setup: Some("true".into()), ..Harness::default() };
+    let (_, _, first) = attempt(AgentJob { harness, ..builtin_job() }, vec![says("Done.")]).await;
+    let again = AgentJob { history: first.transcript.clone(), ..builtin_job() };
+    let (_, _, second) = attempt(again, vec![calls("setup", "{}"), says("Done.")]).await;
+    assert_eq!(second.requests[0].body["tools"], first.requests[0].body["tools"]);
+    assert!(results(&second)[0].starts_with("There is no tool `setup`."));
+}
+
+#[tokio::test]
+async fn a_worker_killed_anywhere_in_a_compaction_loses_nothing() {
+    let job = |history: &[Entry], prompt: Option<&str>| AgentJob {
+        harness: Harness { compact_at: Some(1), ..Harness::default() },
+        history: history.to_vec(),
+        prompt: prompt.map(str::to_owned),
+        ..builtin_job()
+    };
+    let bodies = vec![calls("todo", r#"{"items": ["[ ] lex"]}"#), says("Notes."), says("Done.")];
+    let (_, _, first) = attempt(job(&[], Some("Do it.")), bodies).await;
+    let [_, _, _, _, Entry::Restart, Entry::System { .. }, Entry::Prompt { text }, _] =
+        &first.transcript[..]
+    else {
+        panic!("{:?}", first.transcript);
+    };
+    // Between these, the lead finds no prompt and starts from the task.
+    for (history, bodies) in
+        [(0..4, vec![says("Notes."), says("Done.")]), (5..7, vec![says("Done.")])]
+    {
+        let (ending, _, lead) = attempt(job(&first.transcript[history], None), bodies).await;
+        assert_eq!(ending, finished("Done."));
+        assert_eq!(lead.requests.last().unwrap().body["messages"][1]["content"], *text);
+    }
+}
+
+#[tokio::test]
+async fn notices_are_heard_before_a_step_and_before_the_end() {
+    let (_, _, first) = attempt(builtin_job(), vec![says("Done.")]).await;
+    let (message, cap) = (Message { text: "Tabs." }.to_string(), CapIsNear.to_string());
+    let finishing =
+        || AgentJob { history: first.transcript.clone(), prompt: None, ..builtin_job() };
+    for (job, notice, is_heard) in
+        [(builtin_job(), &cap, true), (finishing(), &message, true), (finishing(), &cap, false)]
+    {
+        let (slot, mut lead) = rig([says("Done.")]);
+        slot.link.deliver(ToWorker::Notice(notice.clone()), Default::default());
+        assert_eq!(lead.serve(run(&job, &slot.runner, &slot.link)).await, finished("Done."));
+        assert_eq!(lead.transcript.contains(&Entry::Prompt { text: notice.clone() }), is_heard);
+        assert_eq!(lead.requests.len(), usize::from(is_heard));
+    }
+}
+
+#[test]
+fn the_latest_failure_and_all_of_the_users_messages_are_remembered() {
+    let prompt = |text: &str| Entry::Prompt { text: text.into() };
+    let done = || Entry::Reply { text: "Done.".into(), calls: Vec::new(), raw: Value::Null };
+    let [tabs, short] = ["Tabs.", "Be short."].map(|text| Message { text }.to_string());
+    let memory = memory::of(&[
+        prompt("Do it."),
+        done(),
+        prompt(&format!("First failure.\n\n{tabs}")),
+        done(),
+        prompt("Second failure."),
+        done(),
+        prompt(&short),
+        done(),
+        prompt(&Nudge::CutOff.to_string()),
+    ]);
+    assert_eq!((&*memory.task, memory.failure.as_deref()), ("Do it.", Some("Second failure.")));
+    assert_eq!(memory.messages, [tabs, short]);
 }
 
 fn program_job(script: &str) -> AgentJob {
@@ -204,7 +280,7 @@ fn a_headline_is_one_plain_line() {
 #[tokio::test]
 async fn the_relay_forwards_only_with_its_own_key_and_keeps_it() {
     let (slot, mut lead) = rig(["the answer".into()]);
-    let relay = Relay::start(&model(Wire::Chat), &slot.link).await.unwrap();
+    let relay = Relay::start(&model(Wire::Chat), &slot.runner, &slot.link).await.unwrap();
     let [("OPENAI_BASE_URL", url), ("OPENAI_API_KEY", key), ..] = &relay.variables()[..] else {
         panic!("{:?}", relay.variables());
     };

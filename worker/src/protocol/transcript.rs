@@ -8,9 +8,14 @@ use serde_json::Value;
 pub enum Entry {
     /// The conversation starts afresh here.
     Restart,
-    /// The system prompt, kept so that a resumed conversation has the very same prefix.
+    /// The system prompt and tools, kept so that a resumed conversation has the very same prefix.
     System {
         text: String,
+        #[serde(default)]
+        tools: Vec<ToolSpec>,
+        /// After a compaction, the parts from which the next prompt was made.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        memory: Option<Box<Memory>>,
     },
     /// Something said to the agent.
     Prompt {
@@ -39,4 +44,26 @@ pub struct ToolCall {
     pub name: String,
     /// As the model wrote them, which need not be valid JSON.
     pub arguments: String,
+}
+
+/// A tool as the model is told of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    pub parameters: Value,
+}
+
+/// What a conversation hands on to the one that takes its place.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    /// The very first prompt.
+    pub task: String,
+    /// Why the agent's work last came back.
+    pub failure: Option<String>,
+    /// What else it was told, by the user above all.
+    pub messages: Vec<String>,
+    pub todo: Vec<String>,
+    pub summary: Option<String>,
 }

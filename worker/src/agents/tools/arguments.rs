@@ -1,24 +1,37 @@
 //! From what a model wrote to a typed call. Slips with one possible meaning are mended, no others.
 
 use pleach_prompts::agent::ToolError;
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::Spec;
-use crate::protocol::ToolCall;
+use super::Call;
+use crate::protocol::{ToolCall, ToolSpec};
 
-/// `T` is an enum with a variant for each tool.
-pub fn parse<T: DeserializeOwned>(call: &ToolCall, specs: &[Spec]) -> Result<T, ToolError> {
-    let spec = specs.iter().find(|spec| spec.name == call.name).ok_or_else(|| {
+/// The arguments that tell most about a call, in that order.
+const SUBJECTS: [&str; 4] = ["command", "pattern", "path", "question"];
+
+pub fn parse(call: &ToolCall, specs: &[ToolSpec]) -> Result<Call, ToolError> {
+    let spec = spec_of(call, specs)?;
+    typed(&call.name, &fit(decode(&call.arguments)?, &spec.parameters)?.into())
+}
+
+pub fn spec_of<'a>(call: &ToolCall, specs: &'a [ToolSpec]) -> Result<&'a ToolSpec, ToolError> {
+    specs.iter().find(|spec| spec.name == call.name).ok_or_else(|| {
         let known = specs.iter().map(|spec| spec.name.clone()).collect();
         ToolError::UnknownTool { name: call.name.clone(), known }
-    })?;
-    let arguments = fit(decode(&call.arguments)?, &spec.parameters)?;
-    serde_json::from_value(json!({&spec.name: arguments}))
+    })
+}
+
+pub fn typed(name: &str, arguments: &Value) -> Result<Call, ToolError> {
+    serde_json::from_value(json!({name: arguments}))
         .map_err(|error| ToolError::Malformed { why: error.to_string() })
 }
 
-fn decode(text: &str) -> Result<Map<String, Value>, ToolError> {
+/// What a call is about, for the line that says what the agent is doing.
+pub fn subject(arguments: &Value) -> &str {
+    SUBJECTS.iter().find_map(|name| arguments[name].as_str()).unwrap_or_default()
+}
+
+pub fn decode(text: &str) -> Result<Map<String, Value>, ToolError> {
     if text.trim().is_empty() {
         return Ok(Map::new());
     }
@@ -31,7 +44,7 @@ fn decode(text: &str) -> Result<Map<String, Value>, ToolError> {
     }
 }
 
-fn fit(arguments: Map<String, Value>, schema: &Value) -> Result<Map<String, Value>, ToolError> {
+pub fn fit(arguments: Map<String, Value>, schema: &Value) -> Result<Map<String, Value>, ToolError> {
     let properties = &schema["properties"];
     let mut fitted = Map::new();
     for (name, value) in arguments.into_iter().filter(|(_, value)| !value.is_null()) {
@@ -61,6 +74,8 @@ fn coerce(value: Value, wanted: &str) -> Option<Value> {
             whole.map(|number| json!(number as u64))
         }
         ("integer", Value::String(text)) => text.trim().parse::<u64>().ok().map(Value::from),
+        ("boolean", flag @ Value::Bool(_)) => Some(flag),
+        ("boolean", Value::String(text)) => text.to_lowercase().parse().ok().map(Value::Bool),
         ("array", Value::Array(items)) => {
             items.iter().all(Value::is_string).then_some(Value::Array(items))
         }

@@ -22,6 +22,7 @@ pub struct Files {
 
 struct Root {
     dir: Dir,
+    path: PathBuf,
     /// The ways in which a path can name this folder.
     names: Vec<PathBuf>,
 }
@@ -120,6 +121,19 @@ impl Files {
         })
     }
 
+    /// Where a place is on disk, to list what lies beneath it. Nothing is opened by this path.
+    pub fn to_walk(&self, place: &Place) -> Result<PathBuf, ToolError> {
+        let root = self.root(place.is_temporary);
+        root.dir.metadata(&place.path).map_err(|error| place.failed(error))?;
+        Ok(root.path.join(&place.path).components().collect())
+    }
+
+    /// A path on disk, as the tools take it.
+    pub fn name_of(&self, path: &Path) -> Option<String> {
+        let temporary = || Some(Path::new("$TMPDIR").join(self.temp.strip(path)?));
+        self.tree.strip(path).or_else(temporary)?.into_os_string().into_string().ok()
+    }
+
     fn root(&self, is_temporary: bool) -> &Root {
         if is_temporary { &self.temp } else { &self.tree }
     }
@@ -128,7 +142,7 @@ impl Files {
 impl Root {
     fn open(path: &Path) -> io::Result<Root> {
         let dir = Dir::open_ambient_dir(path, ambient_authority())?;
-        Ok(Root { dir, names: vec![path.to_owned(), path.canonicalize()?] })
+        Ok(Root { dir, path: path.to_owned(), names: vec![path.to_owned(), path.canonicalize()?] })
     }
 
     fn strip(&self, path: &Path) -> Option<PathBuf> {

@@ -10,7 +10,7 @@ pub fn lines(
     limit: Option<usize>,
     max_bytes: usize,
 ) -> Result<Answer, ToolError> {
-    let mut answer = Answer { text: String::new(), effect: Effect::Looked };
+    let mut answer = Answer::new("", Effect::Looked);
     let (skipped, total) = (offset.unwrap_or(1).saturating_sub(1), text.lines().count());
     if total == 0 {
         answer.note(Note::EmptyFile);

@@ -6,7 +6,8 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use serde_json::json;
 
 use super::*;
-use crate::agents::rig::{HELD, Lead, Slot, rig};
+use crate::agents::rig::{HELD, Lead, Slot, model, rig};
+use crate::protocol::Wire;
 
 struct Bench<'a> {
     tools: Toolbox<'a>,
@@ -14,14 +15,21 @@ struct Bench<'a> {
 }
 
 impl Bench<'_> {
-    fn new(slot: &Slot, lead: Lead) -> Bench<'_> {
-        Bench { tools: Toolbox::new(&slot.runner, &slot.link, Some(2000)).unwrap(), lead }
+    async fn new(slot: &Slot, lead: Lead) -> Bench<'_> {
+        let Slot { runner, link, .. } = slot;
+        let model = Box::leak(Box::new(Model { context_window: Some(2000), ..model(Wire::Chat) }));
+        let harness = Box::leak(Box::default());
+        let extensions = Box::leak(Box::new(Extensions::start(harness, runner, link).await));
+        Bench { tools: Toolbox::new(model, harness, extensions, runner, link).unwrap(), lead }
     }
 
     async fn call(&mut self, name: &str, arguments: Value) -> Result<String, String> {
         let call =
             ToolCall { id: "id".into(), name: name.into(), arguments: arguments.to_string() };
-        let answer = self.lead.serve(self.tools.run(&call)).await;
+        let answer = match self.tools.permit(&call, self.tools.specs()).await {
+            Ok(call) => self.lead.serve(self.tools.run(call)).await,
+            Err(refusal) => refusal,
+        };
         if answer.is_error() { Err(answer.text) } else { Ok(answer.text) }
     }
 
@@ -32,10 +40,10 @@ impl Bench<'_> {
 
 #[test]
 fn only_slips_with_one_meaning_are_mended() {
-    let specs: Vec<Spec> = serde_json::from_str(&Tools.to_string()).unwrap();
+    let specs = own_specs().unwrap();
     let parse = |name: &str, arguments: &str| {
         let call = ToolCall { id: "id".into(), name: name.into(), arguments: arguments.into() };
-        arguments::parse::<Call>(&call, &specs)
+        arguments::parse(&call, &specs)
     };
     for slip in [
         r#"{"path": "a", "offset": "5", "limit": null}"#,
@@ -51,12 +59,13 @@ fn only_slips_with_one_meaning_are_mended() {
         assert_eq!(parse("claim", slip), Ok(Call::Claim { paths: vec!["[ab].rs".into()] }));
     }
     for (name, arguments, error) in [
-        ("cat", "{}", "no tool `cat`. The tools are: bash, read, write, edit, claim."),
+        ("cat", "{}", "no tool `cat`. The tools are: bash, read, write, edit, grep, glob,"),
         ("read", "", "`path` is missing"),
         ("read", "[]", "one JSON object"),
         ("read", "{path: 1}", "not valid JSON"),
         ("read", r#"{"path": "a", "limit": -1}"#, "`limit` must be a whole number"),
         ("write", r#"{"path": "a", "content": {}}"#, "`content` must be a string."),
+        ("job", r#"{"id": 1, "stop": "yes"}"#, "`stop` must be true or false."),
         ("write", r#"{"append": true}"#, "no argument `append`. It takes: path, content."),
         ("write", r#""{\"path\": \"a""#, "cut off"),
     ] {
@@ -68,7 +77,7 @@ fn only_slips_with_one_meaning_are_mended() {
 #[tokio::test]
 async fn edit_changes_only_the_matched_bytes() {
     let (slot, lead) = rig([]);
-    let mut bench = Bench::new(&slot, lead);
+    let mut bench = Bench::new(&slot, lead).await;
     let cases: [(&[u8], &str, &str, &[u8]); 7] = [
         (b"a\nb", "b", "c\nd", b"a\nc\nd"),
         (b"a\r\nb\r\nc\r\n", "a\nb\n", "x\ny\nz\n", b"x\r\ny\r\nz\r\nc\r\n"),
@@ -90,7 +99,7 @@ async fn edit_changes_only_the_matched_bytes() {
 #[tokio::test]
 async fn a_refused_edit_says_why_and_changes_nothing() {
     let (slot, lead) = rig([]);
-    let mut bench = Bench::new(&slot, lead);
+    let mut bench = Bench::new(&slot, lead).await;
     let content = b"aaa\nif x:\n\treturn 1\n\xe9\nif x:\n";
     fs::write(slot.path("f"), content).unwrap();
     for (old, new, error) in [
@@ -112,7 +121,7 @@ async fn a_refused_edit_says_why_and_changes_nothing() {
 #[tokio::test]
 async fn read_comes_in_parts_and_takes_only_text_files() {
     let (slot, lead) = rig([]);
-    let mut bench = Bench::new(&slot, lead);
+    let mut bench = Bench::new(&slot, lead).await;
     let make = r"seq 1000 >long; printf 'a\0' >binary; mkfifo fifo; : >empty; seq -s é 1000 >wide";
     bench.bash(make).await.unwrap();
     for (arguments, ending) in [
@@ -143,7 +152,7 @@ async fn read_comes_in_parts_and_takes_only_text_files() {
 #[tokio::test]
 async fn file_tools_stay_in_the_tree_and_out_of_git() {
     let (slot, lead) = rig([]);
-    let mut bench = Bench::new(&slot, lead);
+    let mut bench = Bench::new(&slot, lead).await;
     let outside = slot.home.path().join("outside");
     fs::write(&outside, "kept").unwrap();
     fs::write(slot.path(".git"), "kept").unwrap();
@@ -174,7 +183,7 @@ async fn file_tools_stay_in_the_tree_and_out_of_git() {
 #[tokio::test]
 async fn the_holder_of_a_path_is_named() {
     let (slot, lead) = rig([]);
-    let mut bench = Bench::new(&slot, lead);
+    let mut bench = Bench::new(&slot, lead).await;
     let holder = "lexer (src/lexer.rs)";
     let wrote = bench.call("write", json!({"path": slot.path(HELD), "content": "a"})).await;
     let edited = bench.call("edit", json!({"path": HELD, "old": "a", "new": "b"})).await;
@@ -189,7 +198,7 @@ async fn the_holder_of_a_path_is_named() {
 #[tokio::test]
 async fn the_working_folder_lasts_while_it_is_in_the_tree() {
     let (slot, lead) = rig([]);
-    let mut bench = Bench::new(&slot, lead);
+    let mut bench = Bench::new(&slot, lead).await;
     let failed = bench.bash("mkdir sub; cd sub; exit 3").await.unwrap_err();
     assert!(
         failed.starts_with("[The command exited with code 3.]\n[The shell is in sub."),
@@ -205,7 +214,7 @@ async fn the_working_folder_lasts_while_it_is_in_the_tree() {
 #[tokio::test]
 async fn long_output_is_cut_and_can_be_read_and_a_slow_command_is_ended() {
     let (slot, lead) = rig([]);
-    let mut bench = Bench::new(&slot, lead);
+    let mut bench = Bench::new(&slot, lead).await;
     let said = bench.bash("seq 10000").await.unwrap();
     assert!(said.len() < 2200 && said.starts_with("1\n") && said.contains("\n10000\n"));
     let path = said.rsplit(' ').next().unwrap().trim_end_matches(".]");
@@ -214,4 +223,43 @@ async fn long_output_is_cut_and_can_be_read_and_a_slow_command_is_ended() {
 
     let slow = bench.call("bash", json!({"command": "sleep 120", "timeout": 1})).await;
     assert!(slow.unwrap_err().contains("ended after 1 s"));
+}
+
+#[tokio::test]
+async fn searches_skip_what_git_ignores_and_follow_no_link_out() {
+    let (slot, lead) = rig([]);
+    let mut bench = Bench::new(&slot, lead).await;
+    let make = r"mkdir -p .git src/deep src/out; echo out/ >.gitignore; printf 'pin\0' >binary
+        for f in .git/a .hidden.c src/a.c src/deep/b.h src/out/c.c ../d.c $TMPDIR/log; do echo pin >$f; done
+        ln -s .. up; ln -s ../d.c link";
+    bench.bash(make).await.unwrap();
+    for (tool, arguments, found) in [
+        ("grep", json!({"pattern": "pin"}), ".hidden.c:1:pin\nsrc/a.c:1:pin\nsrc/deep/b.h:1:pin"),
+        ("grep", json!({"pattern": "(?i)PIN", "path": "src", "glob": "*.c"}), "src/a.c:1:pin"),
+        ("grep", json!({"pattern": "pin", "path": "src/out"}), "src/out/c.c:1:pin"),
+        ("grep", json!({"pattern": "pin", "path": "$TMPDIR/log"}), "$TMPDIR/log:1:pin"),
+        ("glob", json!({"pattern": "*.{c,h}"}), ".hidden.c\nsrc/a.c\nsrc/deep/b.h"),
+        ("glob", json!({"pattern": "src/*"}), "src/a.c"),
+        ("glob", json!({"pattern": "deep/*", "path": "src"}), "src/deep/b.h"),
+        ("glob", json!({"pattern": "up/**"}), "[Nothing matches.]"),
+    ] {
+        assert_eq!(bench.call(tool, arguments).await.unwrap(), found);
+    }
+    for (pattern, path, error) in
+        [("(", "", "not valid"), ("a", "up", "outside"), ("a", "x", "no file x")]
+    {
+        let said = bench.call("grep", json!({"pattern": pattern, "path": path})).await.unwrap_err();
+        assert!(said.contains(error), "{said}");
+    }
+}
+
+#[tokio::test]
+async fn a_search_is_bounded() {
+    let (slot, lead) = rig([]);
+    let mut bench = Bench::new(&slot, lead).await;
+    bench.bash("seq 100000 >long; seq -s é 1000 >wide").await.unwrap();
+    let many = bench.call("grep", json!({"pattern": "."})).await.unwrap();
+    assert!(many.len() < 2200 && many.ends_with("Narrow the pattern or the path.]"), "{many}");
+    let wide = bench.call("grep", json!({"pattern": "é500é"})).await.unwrap();
+    assert!(wide.len() < 320 && wide.contains("é500é"), "{wide}");
 }

@@ -8,6 +8,7 @@ use futures_util::{StreamExt, future};
 use serde_json::Value;
 use sse_stream::SseByteStream;
 
+use super::usage::Usage;
 use super::{Format, Reply, string};
 
 /// Far more than any reply, so that only a server that never stops reaches it.
@@ -26,22 +27,23 @@ pub async fn read_reply<F: Format>(body: Body) -> Result<Reply, String> {
         start.extend(chunk.map_err(|error| error.to_string())?);
     }
 
-    let mut reply = F::default();
+    let (mut reply, mut usage) = (F::default(), Usage::default());
     let mut cut_by = None;
     let read = if start.trim_ascii().starts_with(b"{") {
-        parse(&collect(start, &mut body).await).map(|answer| reply.whole(answer))
+        let answer = parse(&collect(start, &mut body).await);
+        answer.inspect(|answer| usage.take(answer)).map(|answer| reply.whole(answer))
     } else {
         let rest = (&mut body).filter_map(|chunk| {
             future::ready(chunk.map_err(|error| cut_by = Some(error.to_string())).ok())
         });
         // Not every server closes its last event with a blank line.
         let chunks = stream::iter([start.into()]).chain(rest).chain(stream::iter(["\n\n".into()]));
-        read_events(chunks.boxed(), &mut reply).await
+        read_events(chunks.boxed(), &mut reply, &mut usage).await
     };
     while body.next().await.is_some() {}
 
     // What goes wrong after the end of the reply does it no harm.
-    reply.finish().ok_or_else(|| {
+    reply.finish().map(|reply| Reply { tokens: usage.total(), ..reply }).ok_or_else(|| {
         cut_by.or(read.err()).unwrap_or_else(|| "the answer ended before the reply did".into())
     })
 }
@@ -53,13 +55,17 @@ pub async fn read_error(body: Body) -> String {
     message.unwrap_or_else(|| shortened(&String::from_utf8_lossy(&bytes)))
 }
 
-async fn read_events(chunks: BoxStream<'_, Bytes>, reply: &mut impl Format) -> Result<(), String> {
+async fn read_events(
+    chunks: BoxStream<'_, Bytes>,
+    reply: &mut impl Format,
+    usage: &mut Usage,
+) -> Result<(), String> {
     let mut events = SseByteStream::new(chunks.map(io::Result::Ok));
     while let Some(event) = events.next().await {
         match event.map_err(|error| error.to_string())?.data.as_deref().map(str::trim) {
             None | Some("") => {}
             Some("[DONE]") => reply.done(),
-            Some(data) => reply.event(parse(data.as_bytes())?),
+            Some(data) => reply.event(parse(data.as_bytes()).inspect(|event| usage.take(event))?),
         }
     }
     Ok(())
@@ -76,8 +82,14 @@ fn error_in(json: &Value) -> Option<String> {
         .into_iter()
         .find(|error| error.is_object() || !string(error).is_empty())
         .or(is_error.then_some(json))?;
-    let message = error["message"].as_str().or(error.as_str());
-    Some(message.map_or_else(|| shortened(&error.to_string()), shortened))
+    let Some(message) = error["message"].as_str().or(error.as_str()) else {
+        return Some(shortened(&error.to_string()));
+    };
+    // The cause may be only in the code, or in what OpenRouter quotes from the provider behind it.
+    Some(shortened(&match error["metadata"]["raw"].as_str().or(error["code"].as_str()) {
+        Some(cause) => format!("{message} ({cause})"),
+        None => message.to_owned(),
+    }))
 }
 
 fn shortened(message: &str) -> String {

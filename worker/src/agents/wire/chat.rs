@@ -10,6 +10,9 @@ use crate::protocol::ToolCall;
 /// Gemini's place for signatures, on a message or a call.
 const EXTRA: &str = "extra_content";
 
+/// How OpenRouter's names for Claude begin. Unlike other models, it caches only what is marked.
+const CLAUDE_BY_ROUTER: &str = "anthropic/";
+
 pub struct Chat {
     text: String,
     /// The message so far, less its text, calls and details.
@@ -43,16 +46,21 @@ impl Default for Chat {
 impl Format for Chat {
     const PATH: &str = "/v1/chat/completions";
 
-    /// The meter adds the output limit, since its name differs from server to server.
+    /// The meter gives the output limit the name that the server reads.
     fn body(request: &Request) -> Value {
         let tools = request.tools.iter().map(|tool| json!({"type": "function", "function": tool}));
         let system = json!({"role": "system", "content": request.system});
-        let messages = [system].into_iter().chain(request.turns.iter().flat_map(messages));
+        let mut messages: Vec<_> =
+            [system].into_iter().chain(request.turns.iter().flat_map(messages)).collect();
+        if request.model.name.starts_with(CLAUDE_BY_ROUTER) {
+            mark_for_cache(&mut messages);
+        }
         json!({
             "model": request.model.name,
+            "max_tokens": request.max_output(),
             "stream": true,
             "tools": tools.collect::<Value>(),
-            "messages": messages.collect::<Value>(),
+            "messages": messages,
         })
     }
 
@@ -83,7 +91,7 @@ impl Format for Chat {
             message["reasoning_details"] = self.reasoning_details.into();
         }
         let blocks = vec![with_content(message, &self.text, spelled)];
-        Some(Reply { text: self.text, calls, blocks, stop: self.stop? })
+        Some(Reply { text: self.text, calls, blocks, stop: self.stop?, tokens: None })
     }
 }
 
@@ -171,6 +179,21 @@ fn messages(turn: &Turn) -> Vec<Value> {
         Turn::Result { id, text, .. } => {
             vec![json!({"role": "tool", "tool_call_id": id, "content": text})]
         }
+    }
+}
+
+/// Marks the system prompt, and the ends of this request and of the one before it.
+fn mark_for_cache(messages: &mut [Value]) {
+    let is_reply = |message: &Value| message["role"] == "assistant";
+    let last = messages.len().saturating_sub(1);
+    let before_reply = messages.iter().rposition(is_reply).unwrap_or(0).saturating_sub(1);
+    for (at, message) in messages.iter_mut().enumerate().filter(|(_, message)| !is_reply(message)) {
+        // Only a part can bear a mark, and a message must keep its form when the mark moves on.
+        let mut part = json!({"type": "text", "text": message["content"]});
+        if [0, before_reply, last].contains(&at) {
+            part["cache_control"] = json!({"type": "ephemeral"});
+        }
+        message["content"] = json!([part]);
     }
 }
 

@@ -80,7 +80,7 @@ impl Format for Messages {
         }
         // A message may not end in thinking, as one that was cut off can.
         while blocks.pop_if(|block| string(&block["type"]).ends_with("thinking")).is_some() {}
-        Some(Reply { text, calls, blocks, stop: self.stop? })
+        Some(Reply { text, calls, blocks, stop: self.stop?, tokens: None })
     }
 }
 

@@ -13,6 +13,8 @@ pub struct Reply {
     pub stop: Stop,
     /// What the provider sent, changed only where it would refuse to take it back.
     pub(super) blocks: Vec<Value>,
+    /// The prompt and this reply together, as the provider counted them.
+    pub(super) tokens: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +32,12 @@ impl Reply {
         let is_empty = self.text.trim().is_empty() && self.calls.is_empty();
         let raw = match is_empty {
             true => Value::Null,
-            false => json!({"model": model.name, "wire": model.wire, "blocks": self.blocks}),
+            false => json!({
+                "model": model.name,
+                "wire": model.wire,
+                "tokens": self.tokens,
+                "blocks": self.blocks,
+            }),
         };
         Entry::Reply { text: self.text.clone(), calls: self.calls.clone(), raw }
     }

@@ -4,15 +4,14 @@ use pleach_prompts::agent::Note;
 use serde_json::Value;
 
 use super::reply::own_blocks;
-use crate::agents::tools::Spec;
-use crate::protocol::{Entry, Model, ToolCall};
+use crate::protocol::{Entry, Model, ToolCall, ToolSpec};
 
 const MAX_OUTPUT_TOKENS: u64 = 32_000;
 
 pub struct Request<'a> {
     pub(super) model: &'a Model,
     pub(super) system: &'a str,
-    pub(super) tools: &'a [Spec],
+    pub(super) tools: &'a [ToolSpec],
     pub(super) turns: Vec<Turn<'a>>,
 }
 
@@ -33,15 +32,13 @@ pub(super) enum Turn<'a> {
 }
 
 impl<'a> Request<'a> {
-    pub fn new(
-        model: &'a Model,
-        history: impl Iterator<Item = &'a Entry>,
-        tools: &'a [Spec],
-    ) -> Request<'a> {
-        let mut request = Request { model, system: "", tools, turns: Vec::new() };
+    pub fn new(model: &'a Model, history: impl IntoIterator<Item = &'a Entry>) -> Request<'a> {
+        let mut request = Request { model, system: "", tools: &[], turns: Vec::new() };
         for entry in history {
             match entry {
-                Entry::System { text } => request.system = text,
+                Entry::System { text, tools, .. } => {
+                    (request.system, request.tools) = (text, tools)
+                }
                 Entry::Prompt { text } => request.turns.push(Turn::User(text)),
                 Entry::Reply { text, calls, raw } => request.turns.push(
                     own_blocks(raw, model).map_or_else(|| retold(text, calls), Turn::Replayed),
@@ -55,8 +52,10 @@ impl<'a> Request<'a> {
         request
     }
 
+    /// Some servers count this against the context window before they begin.
     pub(super) fn max_output(&self) -> u64 {
-        self.model.max_output.map_or(MAX_OUTPUT_TOKENS, |most| most.min(MAX_OUTPUT_TOKENS))
+        let share = self.model.context_window.map(|window| window.div_ceil(4));
+        self.model.max_output.into_iter().chain(share).fold(MAX_OUTPUT_TOKENS, u64::min)
     }
 }
 

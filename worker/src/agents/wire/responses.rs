@@ -73,7 +73,7 @@ impl Format for Responses {
         }
         // Reasoning is taken back only with the item that it led to.
         while blocks.pop_if(|item| item["type"] == "reasoning").is_some() {}
-        Some(Reply { text, calls, blocks, stop })
+        Some(Reply { text, calls, blocks, stop, tokens: None })
     }
 }
 

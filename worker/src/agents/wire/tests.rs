@@ -9,13 +9,14 @@ use crate::protocol::Entry;
 const WIRES: [Wire; 3] = [Wire::Messages, Wire::Responses, Wire::Chat];
 
 fn opening() -> Vec<Entry> {
-    vec![Entry::System { text: "Be brief.".into() }, Entry::Prompt { text: "Go.".into() }]
+    let system = Entry::System { text: "Be brief.".into(), tools: Vec::new(), memory: None };
+    vec![system, Entry::Prompt { text: "Go.".into() }]
 }
 
-async fn ask_with(wire: Wire, answers: Vec<(u16, String)>) -> (Result<Reply, Ending>, Lead) {
+async fn ask_with(wire: Wire, answers: Vec<(u16, String)>) -> (Result<Reply, NoReply>, Lead) {
     let ((slot, mut lead), model, history) = (rig([]), model(wire), opening());
     lead.answers = answers;
-    (lead.serve(ask(&Request::new(&model, history.iter(), &[]), &slot.link)).await, lead)
+    (lead.serve(ask(&Request::new(&model, &history), &slot.link)).await, lead)
 }
 
 async fn reply_to(wire: Wire, body: String) -> Reply {
@@ -32,7 +33,7 @@ fn resent(reply: &Reply, from: Wire, to: Wire) -> Value {
     }
     history.push(Entry::Prompt { text: "More.".into() });
     let model = model(to);
-    let request = Request::new(&model, history.iter(), &[]);
+    let request = Request::new(&model, &history);
     match to {
         Wire::Messages => messages::Messages::body(&request),
         Wire::Responses => responses::Responses::body(&request),
@@ -218,13 +219,54 @@ async fn only_broken_streams_are_tried_again() {
 
         for (status, tries) in [(200, 4), (400, 1), (529, 1)] {
             let (ending, lead) = ask_with(wire, vec![(status, error.to_string())]).await;
-            assert!(matches!(ending, Err(Ending::GaveUp { why }) if why.ends_with(": Overloaded")));
+            assert!(matches!(ending, Err(NoReply::Failed(why)) if why.ends_with(": Overloaded")));
             assert_eq!(lead.requests.len(), tries);
         }
         assert_eq!(
             ask_with(wire, vec![(402, String::new())]).await.0.unwrap_err(),
-            Ending::Refused
+            NoReply::Refused
         );
+    }
+}
+
+#[test]
+fn tries_that_were_lost_to_sleep_do_not_count() {
+    let mut breaks = TRIES - 1;
+    let lost = || {
+        [Failure::Broken("reset".into()), Failure::Http { status: 502, message: "silence".into() }]
+    };
+    assert!(lost().into_iter().all(|failure| failure.count(&mut breaks, true).is_ok()));
+    assert!(lost().into_iter().all(|failure| failure.count(&mut breaks, false).is_err()));
+}
+
+#[tokio::test]
+async fn an_overflow_is_known_in_each_servers_words() {
+    let error = |error: Value| json!({"error": error}).to_string();
+    let saying = |message: &str| error(json!({"message": message}));
+    let by_code =
+        json!({"message": "Input tokens exceed the limit.", "code": "context_length_exceeded"});
+    let by_router =
+        json!({"message": "Provider returned error", "metadata": {"raw": "prompt is too long"}});
+    for answer in [
+        (400, saying("prompt is too long: 210000 tokens > 200000 maximum")),
+        (400, saying("This model's maximum context length is 32768 tokens.")),
+        (400, saying("the request exceeds the available context size, try increasing it")),
+        (
+            400,
+            format!(
+                "[{}]",
+                saying(
+                    "The input token count (9) exceeds the maximum number of tokens allowed (8)."
+                )
+            ),
+        ),
+        (400, error(by_code.clone())),
+        (400, error(by_router)),
+        (413, "<html>".into()),
+        (200, stream([json!({"type": "response.failed", "response": {"error": by_code}})])),
+    ] {
+        let (reply, _) = ask_with(Wire::Responses, vec![answer.clone()]).await;
+        assert!(matches!(reply, Err(NoReply::Overflow(_))), "{answer:?}");
     }
 }
 
