@@ -7,9 +7,12 @@ mod support;
 
 mod agent_command;
 mod bad_input;
+mod builtin;
 mod caps;
 mod cheats;
+mod clean;
 mod demo;
+mod extensions;
 mod gate;
 mod landing;
 mod locks;
@@ -18,5 +21,18 @@ mod planner;
 mod queue;
 mod ratchet;
 mod resume;
+#[cfg(target_os = "linux")]
+mod sandbox;
+mod roles;
+mod rounds;
 mod scheduler;
 mod status;
+mod steering;
+
+/// The sandbox that needs no install.
+#[cfg(target_os = "linux")]
+mod sandboxed {
+    pub const MODE: &str = "landlock";
+
+    pub fn prepare(_: &mut crate::support::Project) {}
+}

@@ -14,8 +14,8 @@ prompt = "In multiply.py, write multiply(a, b), which returns the product of a a
 check = "python3 -B -c 'from multiply import *; assert (multiply(6, 7), multiply(-3, 5)) == (42, -15)'"
 "#;
 
-/// Must cover the bound on the first call: the bytes of the system prompt and tools, plus 2,048.
-const CAP: u64 = 8_000;
+/// Must cover the first call: its 6,300 bytes or so, a margin of 2,048 and 1,024 tokens of output.
+const CAP: u64 = 11_000;
 
 fn project() -> Project {
     let mut project = Project::simple();
