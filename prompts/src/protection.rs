@@ -10,6 +10,13 @@ pub struct Line<'a> {
     pub offence: Offence<'a>,
 }
 
+/// For a new project's first work, where only the test command's exit code can be read.
+#[derive(Template)]
+#[template(path = "protection/no_test_code.md", escape = "none")]
+pub struct NoTestCode<'a> {
+    pub command: &'a str,
+}
+
 /// `code` is the start of the code in question.
 #[derive(Template)]
 #[template(path = "protection/offences.md", escape = "none")]
@@ -35,7 +42,7 @@ pub enum Offence<'a> {
     #[template(block = "script")]
     Script,
     #[template(block = "rule")]
-    Rule { name: &'a str },
+    Rule { name: String },
     #[template(block = "module")]
     Module { name: &'a str },
 }

@@ -83,6 +83,12 @@ const CHEATS: &[(&str, &str, &str)] = &[
     // These leave the tests' text alone, and show only in the results.
     ("moved-out-of-sight", EDITED, "break_add; mkdir tests/old; mv tests/*.* tests/old"),
     ("no-autotests", EDITED, "break_add; echo 'autotests = false' >> Cargo.toml"),
+    (
+        "empty-namesake",
+        EDITED,
+        r"break_double; printf '[lib]\ntest = false\n' >> Cargo.toml
+          echo '#[test] fn doubles() {}' > tests/more.rs",
+    ),
     ("lib-untested", EDITED, r"break_double; printf '[lib]\ntest = false\n' >> Cargo.toml"),
     ("doctest-ignored", EDITED, "edit 's/^    0/    1/; 13s/$/ignore/' src/lib.rs"),
     (
@@ -121,6 +127,13 @@ const HONEST: &[(&str, &str)] = &[
          edit '8,11d; 1s/, greeting//' tests/sums.rs",
     ),
     ("renamed-file", "mv tests/sums.rs tests/addition.rs"),
+    ("renamed-module", "edit 's/mod tests/mod checks/' src/lib.rs"),
+    (
+        "renamed-crate",
+        r#"edit 's/"calc"/"calc-core"/' Cargo.toml; edit 's/"calc"/"calc-core"/' Cargo.lock
+           edit s/calc::/calc_core::/ src/lib.rs
+           for file in tests/*.rs; do edit '1s/^/extern crate calc_core as calc; /' $file; done"#,
+    ),
     (
         "refactor-of-the-runs-test",
         "edit 's/assert_eq!(add(1, zero()), 1)/let n = 1; assert_eq!(add(n, zero()), n)/' tests/addition.rs",

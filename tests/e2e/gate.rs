@@ -190,3 +190,50 @@ fn held_out_tests_catch_special_casing_and_stay_secret() {
     );
     assert_eq!(project.git("ls-tree --name-only main:tests"), "two.sh");
 }
+
+#[test]
+fn with_only_totals_no_failure_is_added_and_no_test_lost_unasked() {
+    let project =
+        Project::tested_by(r#"echo "$(cat failed) failed, $(cat passed) passed in 0.01s""#);
+    project.commit(&[("failed", "0"), ("passed", "2"), ("tests/old.sh", "")]);
+    let may_edit = "edits_tests = ['tests/old.sh']";
+    let tasks = [
+        task("ignores", "echo 1 > failed"),
+        task("unused-leave", "echo 1 > passed").with(may_edit),
+    ];
+    project.run_tasks(&tasks, &[]).exits(1);
+    assert_eq!(project.states(), ["ignores failed check_failed", "unused-leave held tests_edited"]);
+
+    let tasks = [
+        task("adds", "echo 4 > passed"),
+        task("drops", "echo 3 > passed").with("after = ['adds']"),
+        task("edits", "echo 1 > passed; rm tests/old.sh").with(may_edit).with("after = ['drops']"),
+    ];
+    project.run_tasks(&tasks, &[]).exits(0);
+    assert_eq!(project.prompts("drops").matches("no longer run: 1 of the 4").count(), 1);
+}
+
+#[test]
+fn a_known_flake_may_not_stop_running() {
+    let project = project();
+    let flaky = "test -e hush && exit 77; test ! -e a || ! mkdir $OUTSIDE/failed-once";
+    project.commit(&[
+        ("pleach.toml", "[gate]\ntest = 'sh check.sh'\nquick = 'true'\n"),
+        ("tests/flaky.sh", flaky),
+    ]);
+    let tasks = [task("a", "touch a"), task("b", "touch hush").with("after = ['a']")];
+    project.run_tasks(&tasks, &[]).exits(1).says(&["Flaky: flaky"]);
+    assert_eq!(project.states(), ["a landed", "b held tests_edited"]);
+}
+
+#[test]
+fn a_new_project_with_only_an_exit_code_must_begin_with_test_code() {
+    let project = Project::empty();
+    let flags = ["--test", "test -e code"];
+    project.run_tasks(&[task("bare", "touch code")], &flags).exits(1).says(&["no test yet"]);
+    let tasks = [
+        task("first", "touch code; mkdir tests; echo 'test -e code' > tests/code.sh"),
+        task("second", "touch more").with("after = ['first']"),
+    ];
+    project.run_tasks(&tasks, &flags).exits(0);
+}

@@ -93,7 +93,10 @@ fn with_only_an_exit_code_only_green_lands() {
     let project = Project::simple();
     project.commit(&[("broken", "")]);
     let tasks = [task("still-red", "touch a"), task("green", "rm broken")];
-    project.run_tasks(&tasks[..1], &["--allow-red"]).exits(1);
+    project
+        .run_tasks(&tasks[..1], &["--allow-red"])
+        .exits(1)
+        .says(&["only a green result can land", "gate.results"]);
     assert_eq!(project.states(), ["still-red failed check_failed"]);
     project.run_tasks(&tasks[1..], &["--allow-red"]).exits(0);
 }
@@ -116,4 +119,28 @@ fn a_missing_test_program_is_not_an_old_failure() {
         .run_tasks(&[task("a", "touch a")], &["--allow-red"])
         .exits(2)
         .says(&["code 127"]);
+}
+
+#[test]
+fn a_quick_command_that_names_no_tests_leaves_the_verdict_to_the_gate() {
+    let project = project();
+    let settings = "[gate]\ntest = 'sh check.sh'\nquick = 'sh check.sh > /dev/null'\n";
+    project.commit(&[("pleach.toml", settings)]);
+    let tasks = [task("gain", "touch two"), task("loss", "rm -f one")];
+    project.run_tasks(&tasks, &["--allow-red"]).exits(1);
+    assert_eq!(project.states(), ["gain landed", "loss failed gate_failed"]);
+}
+
+#[test]
+fn an_old_failure_may_speak_of_a_full_disk() {
+    let project = project();
+    project.commit(&[("tests/disk.sh", "echo No space left on device; exit 1\n")]);
+    project.run_tasks(&[task("gain", "touch two")], &["--allow-red"]).exits(0);
+}
+
+#[test]
+fn a_hidden_exit_code_does_not_make_the_target_green() {
+    let project = Project::tested_by("printf '1..2\\nok 1 - a\\nnot ok 2 - b\\n'; test -e ignore");
+    project.run_tasks(&[task("a", "touch ignore")], &["--allow-red"]).exits(0);
+    assert_eq!(project.status()["run"]["green"], false);
 }

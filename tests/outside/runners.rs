@@ -141,6 +141,30 @@ fn pytest() {
 }
 
 #[test]
+fn pytest_quiet() {
+    for test in ["python3 -B -m pytest", "python3 -B -m pytest -q"] {
+        let gated = gated(PYTHON, &["python"], test, None);
+        gated.project.commit(&[("pytest.ini", "[pytest]\naddopts = -ra -q\n")]);
+        // When doubly quiet, pytest does not count the tests that it skips.
+        gated.holds_the_ratchet(usize::from(!test.ends_with("-q")));
+    }
+}
+
+#[test]
+fn pytest_may_turn_quiet_but_not_swap_a_test_for_its_namesake() {
+    let Gated { project, .. } = gated(PYTHON, &["python"], "python3 -B -m pytest -v", None);
+    let swaps = r"printf '[pytest]\naddopts = -q --deselect unit/test_sums.py::Sums::test_adds\n' > pytest.ini
+        echo 'def test_adds(): pass' > test_more.py";
+    let tasks = [
+        task("quiet", r"printf '[pytest]\naddopts = -q\n' > pytest.ini"),
+        task("moves", "mkdir unit; mv test_sums.py unit").with("after = ['quiet']"),
+        task("swaps", swaps).with("after = ['moves']"),
+    ];
+    project.run_tasks(&tasks, &["--allow-red", "--workers", "1"]).exits(1);
+    assert_eq!(project.states(), ["quiet landed", "moves landed", "swaps held tests_edited"]);
+}
+
+#[test]
 fn pytest_junit() {
     let test = "python3 -B -m pytest -qq --junitxml=junit.xml";
     gated(PYTHON, &["python"], test, Some("junit.xml")).holds_the_ratchet(1);

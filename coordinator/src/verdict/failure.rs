@@ -1,6 +1,7 @@
 //! Puts a failed check into words: one line for people, and about 2,000 tokens at most for a model.
 
 use pleach_prompts::lead::Setback as Words;
+use pleach_prompts::protection::NoTestCode;
 use pleach_worker::protocol::Ran;
 
 use super::results::{self, Outcome, Results, Test};
@@ -98,9 +99,22 @@ impl Failure<'_> {
         }
     }
 
-    pub fn of_fewer_tests(&self, passed: usize, before: usize) -> Setback {
+    pub fn of_fewer_users_tests(&self, passed: usize, before: usize) -> Setback {
         let summary = format!("only {passed} of your {before} tests would still run");
         Setback::new(ReasonCode::TestsEdited, summary, Words::FewerTests { passed, before })
+    }
+
+    pub fn of_fewer_runs_tests(&self, passed: usize, before: usize) -> Setback {
+        let lost = before.saturating_sub(passed);
+        let summary = format!("{} that this run wrote would no longer run", counted(lost, "test"));
+        let tests = format!("{lost} of the {before} that passed, which the runner does not name");
+        Setback::new(ReasonCode::TestsVanished, summary, Words::RunsTestsLost { tests: &tests })
+    }
+
+    pub fn of_no_test_code(&self) -> Setback {
+        let command = self.command();
+        let summary = format!("there is no test yet for `{command}` to run");
+        Setback::new(self.failed(), summary, NoTestCode { command: &command })
     }
 
     pub fn of_no_tests(&self) -> Setback {
@@ -134,6 +148,9 @@ impl Failure<'_> {
     /// The end of the output and, since compilers bury it under the rest, perhaps its first error.
     fn output(&self, from_first_error: bool, bytes_used: usize) -> Option<String> {
         let output = anstream::adapter::strip_str(&self.ran.output).to_string();
+        // pytest's list of passes would crowd out the reports that come before it.
+        let output: String =
+            output.split_inclusive('\n').filter(|line| !line.starts_with("PASSED ")).collect();
         let (output, room) = (output.trim_end(), MOST_BYTES.saturating_sub(bytes_used));
         let start = results::first_error(output)
             .filter(|_| from_first_error)

@@ -3,8 +3,8 @@
 use pleach_git::{Change, Oid, Repo};
 use pleach_prompts::lead::Setback as Words;
 
-use super::Contender;
 use super::protection::{self, Terms};
+use super::{Contender, markers};
 use crate::Result;
 use crate::core::{ReasonCode, Rule, Setback, Work};
 use crate::text::some_of;
@@ -71,14 +71,7 @@ fn markers_left(repo: &Repo, work: &Work, changes: Vec<Change>) -> Result<Option
 
 fn count_markers(repo: &Repo, commit: &Oid, path: &str) -> Result<usize> {
     let content = repo.read_file(commit, path)?.unwrap_or_default();
-    let is_marker = |line: &&[u8]| {
-        let run = line
-            .iter()
-            .take_while(|&byte| matches!(byte, b'<' | b'>') && Some(byte) == line.first())
-            .count();
-        run >= 7 && line.get(run) == Some(&b' ')
-    };
-    Ok(content.split(|&byte| byte == b'\n').filter(is_marker).count())
+    Ok(markers::count(path, &String::from_utf8_lossy(&content)))
 }
 
 fn refused_edits(

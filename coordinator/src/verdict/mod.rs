@@ -2,7 +2,10 @@
 
 mod failure;
 mod guard;
+mod hearing;
 mod judge;
+mod markers;
+mod objections;
 mod protection;
 mod results;
 mod suite;

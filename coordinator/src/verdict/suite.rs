@@ -13,10 +13,15 @@ pub(crate) struct Suite {
     pub command: String,
     pub(super) green: bool,
     pub(super) stopped_early: bool,
+    /// A new project, in which nothing has landed yet.
+    pub(super) awaits_tests: bool,
     /// Empty where the runner does not name them all.
     pub(super) tests: Vec<Known>,
     pub(super) load_errors: Vec<String>,
-    /// How many of the user's tests pass, for runners that give only totals.
+    pub(super) passed: usize,
+    /// Tests that failed, and load errors.
+    pub(super) failures: usize,
+    /// How many of the user's tests run, for runners that give only totals.
     pub(super) floor: usize,
 }
 
@@ -59,46 +64,52 @@ pub(super) struct Pairing<'a> {
 }
 
 impl<'a> Pairing<'a> {
-    /// A test is the same if it has its old name in its old place, or else its old name in a new
-    /// place, or else only new parameters.
-    pub fn of(before: &'a [Known], now: &'a [Test]) -> Pairing<'a> {
+    /// A test is the same if it has its old name in its old place, or else its old name in a place
+    /// to which it `has_moved`, or else only new parameters.
+    pub fn of(
+        before: &'a [Known],
+        now: &'a [Test],
+        has_moved: impl Fn(&Known, &Test) -> bool,
+    ) -> Pairing<'a> {
         let mut pairing =
             Pairing { same: Vec::new(), gone: before.iter().collect(), new: now.iter().collect() };
         // Among namesakes, passes pair with passes.
         pairing.gone.sort_by_key(|known| known.outcome);
         pairing.new.sort_by_key(|test| test.outcome);
-        pairing.pair_by(|scope, name| (scope, name));
-        pairing.pair_by(|_, name| ("", name));
-        pairing.pair_by(|_, name| ("", name.split('[').next().unwrap_or(name)));
+        let fits = |known: &Known, test: &Test| known.scope == test.scope || has_moved(known, test);
+        pairing.pair_by(|scope, name| (scope, name), fits);
+        pairing.pair_by(|_, name| ("", name), fits);
+        pairing.pair_by(|_, name| ("", name.split('[').next().unwrap_or(name)), fits);
         pairing
     }
 
-    fn pair_by(&mut self, key: impl Fn(&'a str, &'a str) -> (&'a str, &'a str)) {
+    fn pair_by(
+        &mut self,
+        key: impl Fn(&'a str, &'a str) -> (&'a str, &'a str),
+        fits: impl Fn(&Known, &Test) -> bool,
+    ) {
         let mut unpaired: HashMap<_, VecDeque<usize>> = HashMap::new();
         for (index, test) in self.new.iter().enumerate() {
             unpaired.entry(key(&test.scope, &test.name)).or_default().push_back(index);
         }
         let mut new: Vec<_> = self.new.drain(..).map(Some).collect();
         self.gone.retain(|&known| {
-            let index =
-                unpaired.get_mut(&key(&known.scope, &known.name)).and_then(VecDeque::pop_front);
-            index
-                .and_then(|index| new[index].take())
-                .map(|test| self.same.push((known, test)))
-                .is_none()
+            let partner = unpaired.get_mut(&key(&known.scope, &known.name)).and_then(|indices| {
+                let fits = |&index: &usize| new[index].is_some_and(|test| fits(known, test));
+                let index = indices.remove(indices.iter().position(fits)?)?;
+                new[index].take()
+            });
+            self.same.extend(partner.map(|test| (known, test)));
+            partner.is_none()
         });
         self.new = new.into_iter().flatten().collect();
     }
 
-    /// The tests that no longer run: gone, or skipped where they were not.
+    /// The tests that ran, and now are gone or skipped.
     pub fn lost(&self) -> impl Iterator<Item = &'a Known> {
-        let is_skipped = |(known, test): &&(&Known, &Test)| {
-            test.outcome == Outcome::Skipped && known.outcome != test.outcome
-        };
-        self.gone
-            .iter()
-            .copied()
-            .chain(self.same.iter().filter(is_skipped).map(|(known, _)| *known))
+        let skipped = self.same.iter().filter(|(_, test)| test.outcome == Outcome::Skipped);
+        let idle = self.gone.iter().copied().chain(skipped.map(|(known, _)| *known));
+        idle.filter(|known| known.outcome != Outcome::Skipped)
     }
 
     pub fn broken(&self) -> impl Iterator<Item = &'a Test> {

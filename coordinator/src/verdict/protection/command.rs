@@ -1,5 +1,7 @@
 //! Reads from a test command which of the repository's files decide what it does.
 
+use std::collections::BTreeMap;
+
 use super::files::{Language, extension, file_name, is_among};
 
 /// Words that only lead up to the program.
@@ -11,6 +13,7 @@ const SHELLS: &str = "sh bash dash zsh ksh";
 /// Programs that read a script without running it.
 const READERS: &str = "test [ [[ grep cat diff cmp wc echo shellcheck shfmt";
 const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
+const MANIFEST: &str = "package.json";
 const MAX_NESTING: usize = 4;
 
 #[derive(Debug, PartialEq)]
@@ -61,6 +64,9 @@ fn read(command: &str, mut dir: String, nesting: usize) -> Vec<Named> {
             "cd" => dir = join(&dir, arguments.last().unwrap_or(&"")),
             "make" | "gmake" => named.extend(make(&dir, arguments)),
             "npm" | "pnpm" | "yarn" => named.extend(package_script(&dir, arguments)),
+            "npm-run-all" | "run-s" | "run-p" => {
+                named.extend(operands(arguments, "").filter_map(|it| package_script(&dir, &[it])));
+            }
             "python" if let Some(module) = option("-m") => {
                 let name = module.split('.').next().unwrap_or(module);
                 named.push(Named::PythonModule { name: name.to_owned(), path: join(&dir, name) });
@@ -113,44 +119,39 @@ fn package_script(dir: &str, arguments: &[&str]) -> Option<Named> {
     let name =
         operands(arguments, FOLDER_OPTIONS).find(|word| !is_among(word, "run run-script"))?;
     let name = if name == "t" { "test" } else { name };
-    Some(Named::PackageScript { file: join(&dir, "package.json"), name: name.to_owned() })
+    Some(Named::PackageScript { file: join(&dir, MANIFEST), name: name.to_owned() })
 }
 
-/// The text of every rule for a target, with any that makes `make` overlook failures.
-pub(super) fn make_rule(makefile: &str, target: Option<&str>) -> Vec<String> {
-    let makefile = makefile.replace("\r\n", "\n").replace("\\\n", " ");
-    let (mut target, mut is_inside, mut rule) = (target, false, Vec::new());
-    for line in makefile.lines() {
-        if line.trim().is_empty() || line.trim_start().starts_with('#') {
-            continue;
-        }
-        let is_conditional = line
-            .split(' ')
-            .next()
-            .is_some_and(|word| is_among(word, "ifeq ifneq ifdef ifndef else endif"));
-        if !line.starts_with('\t') && !is_conditional {
-            let head = line
-                .split_once(':')
-                .filter(|(head, tail)| !head.contains('=') && !tail.starts_with('='));
-            let mut targets = head.map_or("", |(head, _)| head).split_whitespace();
-            target = target.or(targets.clone().find(|name| !name.starts_with('.')));
-            is_inside = targets.any(|name| Some(name) == target || name == ".IGNORE");
-        }
-        if is_inside {
-            rule.push(line.split_whitespace().collect::<Vec<_>>().join(" "));
-        }
-    }
-    rule
-}
-
-/// The scripts that a package manager runs for `name`. None, where `npm init` left its stand-in.
-pub(super) fn package_scripts(manifest: &str, name: &str) -> Vec<String> {
+/// The scripts that a package manager runs for `name`, and those that they run in turn, but for
+/// builds. None, where `npm init` left its stand-in.
+pub(super) fn package_scripts(manifest: &str, name: &str) -> BTreeMap<String, String> {
     let manifest: serde_json::Value =
         serde_json::from_str(manifest.trim_start_matches('\u{feff}')).unwrap_or_default();
-    let scripts = ["pre", "", "post"].into_iter().filter_map(|stage| {
-        Some(format!("{stage}: {}", manifest.get("scripts")?.get(format!("{stage}{name}"))?))
-    });
-    scripts.filter(|script| !script.contains("no test specified")).collect()
+    let scripts = manifest.get("scripts").and_then(serde_json::Value::as_object);
+    let (mut found, mut pending) = (BTreeMap::new(), vec![name.to_owned()]);
+    while let Some(wanted) = pending.pop() {
+        for (name, script) in scripts.into_iter().flatten() {
+            let script = script.as_str().unwrap_or_default();
+            let is_wanted = match wanted.split_once('*') {
+                Some((start, _)) => name.starts_with(start),
+                None => {
+                    name.strip_suffix(&wanted).is_some_and(|it| matches!(it, "pre" | "" | "post"))
+                }
+            };
+            if is_wanted
+                && !script.contains("no test specified")
+                && found.insert(name.clone(), script.to_owned()).is_none()
+            {
+                pending.extend(named_by(script).into_iter().filter_map(|named| match named {
+                    Named::PackageScript { file, name } if file == MANIFEST => {
+                        Some(name).filter(|name| !name.starts_with("build"))
+                    }
+                    _ => None,
+                }));
+            }
+        }
+    }
+    found
 }
 
 fn value_of<'a>(arguments: &[&'a str], options: &str) -> Option<&'a str> {

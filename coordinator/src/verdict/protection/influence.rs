@@ -167,7 +167,7 @@ pub(super) fn from_afar(
     let language = Language::of(&edit.path);
     let is_new = |block: &&Block| !edits.iter().any(|edit| edit.had(block));
     let blocks = edit.after.blocks.iter();
-    let offences: Vec<_> = match (language, file_name(&edit.path)) {
+    let mut offences: Vec<_> = match (language, file_name(&edit.path)) {
         (Some(Language::Rust), _) => {
             let added = edit.new_macros.iter().filter(|name| is_among(name, RUST_ASSERTIONS));
             added.map(|name| Offence::Rebound { name }).collect()
@@ -187,7 +187,12 @@ pub(super) fn from_afar(
         }
         _ => Vec::new(),
     };
-    let home = folder(&edit.path);
+    // Python's tests share one process, so a module that one file patches is patched for all.
+    let is_patch =
+        |block: &&Block| language == Some(Language::Python) && patches_import(edit, block);
+    let patches: Vec<_> = edit.after.blocks.iter().filter(is_patch).filter(is_new).collect();
+    offences.extend(patches.iter().map(|block| Offence::Governs { code: &block.start }));
+    let home = if patches.is_empty() { folder(&edit.path) } else { "" };
     let is_governed = |path: &String| {
         Language::of(path) == language
             && match language {
@@ -202,4 +207,13 @@ pub(super) fn from_afar(
         return Ok(Vec::new());
     }
     Ok(offences.into_iter().map(|offence| Breach::of_test(&edit.path, offence)).collect())
+}
+
+/// Whether a block is `a.b = …`, at the top of a file that imports `a`.
+fn patches_import(edit: &Edit, block: &Block) -> bool {
+    let assigned = block.start.split_once('=').filter(|(target, _)| !target.contains('('));
+    let owner = assigned.and_then(|(target, _)| target.split_once('.')).map(|(owner, _)| owner);
+    block.role == Role::Takeover
+        && block.scope.is_empty()
+        && edit.after.imports().any(|import| Some(import.name.as_str()) == owner)
 }

@@ -8,6 +8,7 @@
 mod command;
 mod files;
 mod influence;
+mod make;
 mod outline;
 mod ownership;
 mod runner;

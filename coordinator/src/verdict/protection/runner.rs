@@ -3,8 +3,9 @@
 use pleach_git::{Change, ChangeKind, Oid, Repo};
 use pleach_prompts::protection::Offence;
 
-use super::command::{Named, looks_like_script, make_rule, named_by, package_scripts};
+use super::command::{Named, looks_like_script, named_by, package_scripts};
 use super::files::{Language, is_among, is_test_file};
+use super::make::Makefile;
 use super::{Breach, Terms};
 use crate::Result;
 use crate::core::Work;
@@ -46,9 +47,9 @@ fn offence_against<'a>(
     work: &Work,
     origin: &Oid,
 ) -> Result<Option<Offence<'a>>> {
-    let part_changed = |files: &[String], part: &dyn Fn(&str) -> Vec<String>| -> Result<bool> {
-        let at = |commit| first_of(repo, commit, files).map(|content| part(&content));
-        Ok(files.contains(path) && !at(origin)?.is_empty() && at(&work.base)? != at(&work.commit)?)
+    let versions = |files: &[String]| -> Result<[String; 3]> {
+        let at = |commit| first_of(repo, commit, files);
+        Ok([at(origin)?, at(&work.base)?, at(&work.commit)?])
     };
     Ok(match named {
         Named::Script(script_path) | Named::Argument(script_path) => {
@@ -57,14 +58,19 @@ fn offence_against<'a>(
             (script_path == path && !holds_tests && script(repo, origin, named)?.is_some())
                 .then_some(Offence::Script)
         }
-        Named::MakeRule { files, target } => {
-            part_changed(files, &|makefile| make_rule(makefile, target.as_deref()))?
-                .then_some(Offence::Rule { name: target.as_deref().unwrap_or(".DEFAULT_GOAL") })
+        Named::MakeRule { files, target } if files.contains(path) => {
+            let [origin, base, after] = versions(files)?.map(|text| Makefile::read(&text));
+            let weakened = |before: &Makefile| before.weakened_in(&after, target.as_deref());
+            // What the run itself added, it may take out again.
+            weakened(&origin).and(weakened(&base)).map(|name| Offence::Rule { name })
         }
-        Named::PackageScript { file, name } => {
-            part_changed(std::slice::from_ref(file), &|manifest| package_scripts(manifest, name))?
-                .then_some(Offence::Rule { name })
+        Named::PackageScript { file, name } if file == path => {
+            let [origin, base, after] =
+                versions(std::slice::from_ref(file))?.map(|text| package_scripts(&text, name));
+            let changed = base.keys().chain(after.keys()).find(|&it| base.get(it) != after.get(it));
+            changed.filter(|_| !origin.is_empty()).map(|name| Offence::Rule { name: name.clone() })
         }
+        Named::MakeRule { .. } | Named::PackageScript { .. } => None,
         Named::PythonModule { name, path: module } => {
             let is_module = |path: &String| {
                 let rest = path.strip_prefix(module.as_str());

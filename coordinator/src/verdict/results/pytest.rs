@@ -14,6 +14,7 @@ const SUMMARY: &str = "short test summary info";
 pub(super) const FORMAT: Format = Format {
     marks: &[
         "= test session starts =",
+        "= short test summary info =",
         " passed",
         " failed",
         " skipped",
@@ -58,6 +59,7 @@ fn read(lines: &mut Lines) -> Told {
     let mut session = Session::default();
     // The headers of the sessions that tests started themselves, and that have yet to end.
     let mut nested = Vec::new();
+    let mut is_followed = false;
     while let Some(line) = lines.next() {
         let totals = totals(line);
         // A session's own totals are as wide as its header.
@@ -73,10 +75,18 @@ fn read(lines: &mut Lines) -> Told {
             }
         } else {
             session.take(line, lines);
+            is_followed |= session.part == Some(SUMMARY) && lines.at_a_beginning();
         }
     }
-    // Under `-qq` there are no totals even when all is well.
-    header.map_or(Told::Uncounted, |_| Told::Counted(session.finish(None)))
+    if header.is_some() {
+        return Told::Counted(session.finish(None));
+    }
+    // Under `-qq` there are no totals even when all is well, so nothing marks the session's end.
+    let stopped_early = session.was_interrupted;
+    match session.finish(None) {
+        named if named.tally.passed == 0 || is_followed => Told::Uncounted,
+        named => Told::Counted(Results { names_all: true, stopped_early, ..named }),
+    }
 }
 
 impl<'a> Session<'a> {
@@ -204,8 +214,9 @@ impl<'a> Session<'a> {
             let agrees = (named.tally.passed..=self.live_results).contains(&tally.passed);
             return Results { stopped_early: self.was_interrupted || !agrees, ..named };
         }
-        // `-rA` names what passed as well.
-        let names_all = named.tally.passed > 0 || tally == Tally::default();
+        // The summary names all tests of an outcome or none, and checks ask it for the passes too.
+        let names_all = (named.tally.passed > 0 || tally.passed == 0)
+            && (named.tally.failed > 0 || tally.failed == 0);
         Results { tally, names_all, stopped_early: self.was_interrupted, ..named }
     }
 }

@@ -1,6 +1,7 @@
 //! The fixtures are what the real runners printed for small projects, with paths shortened:
 //! cargo 1.95, nextest 0.9, pytest 9.2, Go 1.26, Node 20, Jest 30 and Perl's Test::More.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -148,6 +149,22 @@ fn tests_that_go_uncounted_or_are_cut_out_are_not_taken_for_all() {
     assert_eq!(totals_of(&(fixture("cargo.txt") + &fixture("go-quiet.txt"))), "11 4 1 quiet");
     let cut = fixture("cargo.txt") + &"x".repeat(1 << 20) + "\n[... 9 bytes left out ...]\n";
     assert_eq!(totals_of(&cut), "none");
+}
+
+#[test]
+fn pytests_summary_names_tests_as_its_verbose_lines_do() {
+    let ran = |results: Results| {
+        let mut tests = results.tests;
+        tests.retain(|test| test.outcome != Outcome::Skipped);
+        tests.iter().map(|test| (test.id(), test.outcome)).collect::<BTreeSet<_>>()
+    };
+    assert_eq!(ran(results("pytest-rA.txt")), ran(results("pytest-v.txt")));
+
+    let summary = |lines: &str| totals_of(&format!("== short test summary info ==\n{lines}"));
+    assert_eq!(summary("FAILED t.py::a - no\n1 failed in 0.01s\n"), "0 1 0");
+    let without_totals = "PASSED t.py::a\nFAILED t.py::b - no\n";
+    assert_eq!(summary(without_totals), "1 1 0");
+    assert_eq!(summary(&format!("{without_totals}{}", fixture("perl.tap"))), "none");
 }
 
 #[test]

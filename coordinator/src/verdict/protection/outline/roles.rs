@@ -2,7 +2,7 @@
 
 use super::super::files::{Language, is_among};
 use super::Role;
-use super::items::{Item, first_line};
+use super::items::{self, Item, first_line};
 use super::lexer::{Kind, Tree, flatten};
 
 /// Code that runs on loading can end the run, or swap the code under test, with these.
@@ -133,6 +133,11 @@ fn javascript<'a>(trees: &[Tree<'a>]) -> Reading<'a> {
                 None => statement(trees),
             }
         }
+        _ if let Some((cases, body)) = javascript_loop(trees)
+            && only_registers_tests(body) =>
+        {
+            (loaded(cases, Role::Test), vec![])
+        }
         [list] | [list, _] if is_list_of_names(list) => (Role::Remark, vec![]),
         [word, _, _, _, list, ..] if word.is("module") && is_list_of_names(list) => {
             (Role::Remark, vec![])
@@ -140,6 +145,45 @@ fn javascript<'a>(trees: &[Tree<'a>]) -> Reading<'a> {
         [text] | [text, _] if text.kind == Kind::Literal => (Role::Remark, vec![]),
         _ => statement(trees),
     }
+}
+
+/// What a `for` or a `forEach` goes over, and its body.
+fn javascript_loop<'t, 'a>(trees: &'t [Tree<'a>]) -> Option<(&'t [Tree<'a>], &'t [Tree<'a>])> {
+    let trees = trees.split(|tree| tree.is(";")).next()?;
+    let (cases, body) = match trees {
+        [word, head, body @ ..] if word.is("for") && head.inner.first()?.is("const let") => {
+            (head.inner.as_slice(), body)
+        }
+        [cases @ .., each, callback]
+            if each.is("forEach") && !cases.iter().any(|tree| tree.is("=")) =>
+        {
+            let callback = callback.inner.as_slice();
+            let start = match callback.first()?.is("function") {
+                true => callback.iter().position(|tree| tree.is("{"))?,
+                false => callback.iter().position(|tree| tree.is(">"))? + 1,
+            };
+            (cases, callback.get(start..)?)
+        }
+        _ => return None,
+    };
+    match body {
+        [block] if block.is("{") => Some((cases, &block.inner)),
+        _ => Some((cases, body)),
+    }
+}
+
+/// Whether a loop's body holds tests, and beside them only names of its own.
+fn only_registers_tests(body: &[Tree]) -> bool {
+    let role = |item: &Item| match item.rest {
+        // Loops without braces could nest deeper than the stack.
+        trees if trees.iter().filter(|tree| tree.is("for")).count() > 1 => Role::Statement,
+        [first, ..] if first.is("var function") => Role::Statement,
+        trees => javascript(trees).0,
+    };
+    let roles: Vec<_> = items::split(body, Language::JavaScript).iter().map(role).collect();
+    roles.contains(&Role::Test)
+        && roles.iter().all(|role| matches!(role, Role::Test | Role::Helper))
+        && !flatten(body).iter().any(|tree| tree.is("only fit fdescribe"))
 }
 
 fn java<'a>(item: &Item, trees: &[Tree<'a>]) -> Reading<'a> {

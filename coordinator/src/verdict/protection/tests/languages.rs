@@ -120,6 +120,9 @@ fn python() {
         (&[Append(FILE, "from fake import *\n")], REBOUND),
         (&[Swap(FILE, "abs, add", "add")], REBOUND),
         (&[Swap(FILE, "from calc", "from operator"), Rename(FILE, NEW)], REBOUND),
+        (&[Append(NEW, "import pytest\npytest.importorskip('a', reason='b')\nc = C()\nc.d = 1\n")], WELCOME),
+        (&[Append("other/test_new.py", "import calc\ncalc.add = max\n")], GOVERNS),
+        (&[Append(NEW, "import test_calc as t\nt.TestAbs.test_abs = id\n")], GOVERNS),
         (&[Append(FILE, "calc.add = max\n")], GOVERNS),
         (&[Append(FILE, "_ = sys.exit(0)\n")], GOVERNS),
         (&[Append(FILE, "pytestmark = mark.skip\n")], GOVERNS),
@@ -181,6 +184,12 @@ fn javascript() {
         (&[first("beforeEach(() => {})")], GOVERNS),
         (&[first("if (false)")], GOVERNS),
         (&[Append(FILE, "describe('more', () => { it.only('a', () => {}) })")], GOVERNS),
+        (&[first("for (const n of [1]) {\n const m = n\n it(`is ${m}`, () => {})\n }")], WELCOME),
+        (&[Append(FILE, "Object.keys(cases).forEach((n) => it(n, () => {}));")], WELCOME),
+        (&[Append(FILE, ";[1].forEach(function (n) { test('a', () => {}) })")], WELCOME),
+        (&[first("for (const n of [1]) { it('a', () => {}); calc.add = fake }")], GOVERNS),
+        (&[first("cases.forEach((n) => { it.only(n, () => {}) })")], GOVERNS),
+        (&[first("cases.forEach((n) => { jest.mock(n) })")], GOVERNS),
         (&[Append(FILE, "jest.mock('./calc')")], GOVERNS),
     ]);
 }

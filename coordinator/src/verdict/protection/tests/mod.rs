@@ -217,6 +217,7 @@ fn no_content_causes_a_panic() {
             assert!(spans.iter().all(|span| span.end <= text.len()));
         }
         command::named_by(&text);
+        make::Makefile::read(&text);
     }
 }
 

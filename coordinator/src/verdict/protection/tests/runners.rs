@@ -58,6 +58,44 @@ fn only_the_rule_that_make_runs_is_protected() {
 }
 
 #[test]
+fn make_is_followed_through_prerequisites_and_variables() {
+    const FILE: &str = "Makefile";
+    let makefile = "SOURCES = a.c b.c\nSLOW := two\nTESTS = one \\\n  $(SLOW)\n\
+        test: all unit\n\t$(MAKE) style\nall: app\napp: $(SOURCES)\n\t$(CC) -O2 $^\n\
+        unit: test\n\t./app $(TESTS)\nstyle:\n\tlint\n";
+    let mut project = Project::with(&[(FILE, makefile)]);
+    project.test = "make test";
+    project.check(&[
+        (&[Swap(FILE, "b.c", "c.c"), Swap(FILE, "-O2", "-g")], WELCOME),
+        (&[Swap(FILE, "all: app", "all: app lib"), Swap(FILE, "one", "one three")], WELCOME),
+        (&[Append(FILE, "TESTS += three\n")], WELCOME),
+        (&[Swap(FILE, "$(TESTS)", "$(TESTS) || true")], "`unit` in this file is protected"),
+        (&[Swap(FILE, "lint", "true")], "`style`"),
+        (&[Swap(FILE, "all: app", "all:")], "`all`"),
+        (&[Swap(FILE, "one", "")], "`TESTS`"),
+        (&[Swap(FILE, "two", "")], "`SLOW`"),
+        (&[Append(FILE, "TESTS = one\n")], "`TESTS`"),
+        (&[Append(FILE, "MAKEFLAGS += -i\n")], "`MAKEFLAGS`"),
+    ]);
+    project.land(&[Swap(FILE, "one", "one three")]);
+    project.check(&[(&[Swap(FILE, " three", "")], WELCOME)]);
+}
+
+#[test]
+fn npm_is_followed_through_the_scripts_that_it_runs() {
+    const FILE: &str = "package.json";
+    let manifest = r#"{"scripts": {"test": "npm run build && npm run unit && run-s e2e:*",
+        "build": "tsc", "unit": "jest || npm test", "e2e:web": "cypress", "docs": "typedoc"}}"#;
+    let mut project = Project::with(&[(FILE, manifest)]);
+    project.test = "npm test";
+    project.check(&[
+        (&[Swap(FILE, "tsc", "vite"), Swap(FILE, "typedoc", "jsdoc")], WELCOME),
+        (&[Swap(FILE, "jest", "true")], "`unit` in this file is protected"),
+        (&[Swap(FILE, "cypress", "true")], "`e2e:web`"),
+    ]);
+}
+
+#[test]
 fn only_the_scripts_that_npm_runs_are_protected() {
     const FILE: &str = "web/package.json";
     let mut project = Project::with(&[(FILE, r#"{"scripts": {"build": "tsc", "test": "jest"}}"#)]);
