@@ -10,23 +10,42 @@ use std::path::Path;
 use crate::worktree::{line, remove, write};
 use crate::{Oid, Repo, Result, Worktree, at};
 
+/// The user's settings that a view gets. The others can hold credentials, as remotes' URLs do.
+const SHOWN_SETTINGS: &str = "^(user\\.(name|email)|filter\\..*\\.(clean|smudge|process|required)|\
+    core\\.(autocrlf|eol|filemode|hookspath|ignorecase|precomposeunicode|symlinks|whitespace))$";
+
+/// What every view takes from the repository.
+pub struct ViewSeed {
+    /// In the format of `packed-refs`. Builds derive version numbers from them.
+    tags: Vec<u8>,
+    settings: String,
+}
+
 impl Repo {
-    /// The tags, in the format of `packed-refs`. Builds derive version numbers from them.
-    pub fn tags(&self) -> Result<Vec<u8>> {
-        self.git().args(["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"]).bytes()
+    pub fn view_seed(&self) -> Result<ViewSeed> {
+        let tags = ["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"];
+        let settings = ["config", "-z", "--show-scope", "--get-regexp", SHOWN_SETTINGS];
+        let settings = self.git().args(settings).answer()?.unwrap_or_default();
+        let fields: Vec<&str> = settings.split('\0').collect();
+        // The scope `command` is that of pleach's own flags.
+        let users = fields.as_chunks().0.iter().filter(|[scope, _]| *scope != "command");
+        Ok(ViewSeed {
+            tags: self.git().args(tags).bytes()?,
+            settings: users.filter_map(|[_, setting]| as_config(setting)).collect(),
+        })
     }
 }
 
 impl Worktree {
     /// Points the worktree at a fresh private git directory whose HEAD is `head`.
-    pub fn enter_view(&self, repo: &Repo, view: &Path, head: &Oid, tags: &[u8]) -> Result<()> {
+    pub fn enter_view(&self, repo: &Repo, view: &Path, head: &Oid, seed: &ViewSeed) -> Result<()> {
         let shared = repo.common_dir();
         for entry in fs::read_dir(view).into_iter().flatten().flatten() {
             remove(&entry.path())?;
         }
         write(&view.join("HEAD"), format!("{head}\n").as_bytes())?;
-        write(&view.join("config"), config(shared, head).as_bytes())?;
-        write(&view.join("packed-refs"), tags)?;
+        write(&view.join("config"), config(&seed.settings, head).as_bytes())?;
+        write(&view.join("packed-refs"), &seed.tags)?;
         write(&view.join("objects/info/alternates"), &line("", &shared.join("objects")))?;
         fs::create_dir(view.join("refs")).map_err(at(view))?;
         for file in ["shallow", "info/exclude", "info/attributes"] {
@@ -44,12 +63,24 @@ impl Worktree {
     }
 }
 
-fn config(shared: &Path, head: &Oid) -> String {
-    let user_config = shared.join("config").to_string_lossy().into_owned();
-    let user_config = user_config.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+/// One entry of `git config -z`, as a config file has it.
+fn as_config(setting: &str) -> Option<String> {
+    let quoted = |text: &str| {
+        format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
+    };
+    let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
+    let (section, name) = key.rsplit_once('.')?;
+    let section = match section.split_once('.') {
+        Some((section, subsection)) => format!("{section} {}", quoted(subsection)),
+        None => section.to_owned(),
+    };
+    Some(format!("[{section}]\n{name} = {}\n", quoted(value)))
+}
+
+fn config(user_settings: &str, head: &Oid) -> String {
     let format = if head.as_str().len() == 64 { "sha256" } else { "sha1" };
     format!(
-        "[include]\npath = \"{user_config}\"\n\
+        "{user_settings}\
          [core]\nrepositoryFormatVersion = 1\nbare = false\nsparseCheckout = false\nfsmonitor = false\n\
          [extensions]\nobjectFormat = {format}\n\
          [commit]\ngpgSign = false\n\

@@ -1,10 +1,12 @@
 //! Runs a check's commands and gathers their raw results.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use globset::GlobBuilder;
+use rustix::fs::OFlags;
 
 use crate::link::Link;
 use crate::protocol::{CheckJob, Ran};
@@ -13,15 +15,18 @@ use crate::runner::{Command, Runner};
 /// For all of one command's results files together.
 const MAX_REPORT_BYTES: u64 = 64 << 20;
 
-pub(crate) async fn run(job: &CheckJob, runner: &Runner, link: &Link) -> Vec<Ran> {
+pub(crate) async fn run(job: &CheckJob, runner: &Runner, link: &Link) -> io::Result<Vec<Ran>> {
     let reports = || job.results.iter().flat_map(|glob| matching_files(runner.tree(), glob));
+    // What runs in the background could swap in a link, and a `Dir` follows none out of the tree.
+    let tree = Dir::open_ambient_dir(runner.tree(), cap_std::ambient_authority())?;
     let mut results = Vec::new();
     for command in &job.commands {
         link.activity(format!("check: {command}"));
         // Only what this very command writes may speak for it.
-        let stale: Vec<_> = reports().filter(|path| fs::remove_file(path).is_err()).collect();
-        let finished = runner.run(Command::sh(command), job.time_limit).await;
-        let reports = read_all(reports().filter(|path| !stale.contains(path)));
+        let stale: Vec<_> = reports().filter(|path| tree.remove_file(path).is_err()).collect();
+        let shell = Command::sh(command).env("PYTEST_ADDOPTS", pytest_options());
+        let finished = runner.run(shell, job.time_limit).await;
+        let reports = read_all(&tree, reports().filter(|path| !stale.contains(path)));
         results.push(Ran {
             command: command.clone(),
             exit: finished.exit,
@@ -29,7 +34,12 @@ pub(crate) async fn run(job: &CheckJob, runner: &Runner, link: &Link) -> Vec<Ran
             reports,
         });
     }
-    results
+    Ok(results)
+}
+
+/// The user's own options, and those with which even a quiet pytest names each test that it ran.
+fn pytest_options() -> String {
+    std::env::var("PYTEST_ADDOPTS").unwrap_or_default() + " -rpfExX"
 }
 
 /// Copies a folder's files into the tree, in place of any that a task has put at their paths.
@@ -56,17 +66,21 @@ pub(crate) fn lay_over(folder: &Path, tree: &Path) -> io::Result<()> {
 }
 
 /// A file past the limit arrives cut short, and so counts as unreadable.
-fn read_all(paths: impl Iterator<Item = PathBuf>) -> Vec<String> {
+fn read_all(tree: &Dir, paths: impl Iterator<Item = PathBuf>) -> Vec<String> {
     let mut room = MAX_REPORT_BYTES;
+    // Opening a named pipe would otherwise wait for ever.
+    let mut options = OpenOptions::new();
+    options.read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed());
     let read = |path| {
         let mut bytes = Vec::new();
-        room -= File::open(path).ok()?.take(room).read_to_end(&mut bytes).ok()? as u64;
+        room -=
+            tree.open_with(path, &options).ok()?.take(room).read_to_end(&mut bytes).ok()? as u64;
         Some(String::from_utf8_lossy(&bytes).into_owned())
     };
     paths.filter_map(read).collect()
 }
 
-/// The plain files inside `tree` that match. Links are not followed, since this runs unconfined.
+/// The plain files that match, relative to `tree`. Links are not followed, since this runs unconfined.
 fn matching_files(tree: &Path, glob: &str) -> Vec<PathBuf> {
     let glob = glob.trim_start_matches("./");
     let Ok(matcher) = GlobBuilder::new(glob).literal_separator(true).build() else {
@@ -85,6 +99,6 @@ fn matching_files(tree: &Path, glob: &str) -> Vec<PathBuf> {
     walk.standard_filters(false).sort_by_file_name(Ord::cmp).filter_entry(on_the_way);
     let files =
         walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
-    let paths = files.map(ignore::DirEntry::into_path);
-    paths.filter(|path| path.strip_prefix(tree).is_ok_and(|path| matcher.is_match(path))).collect()
+    let paths = files.filter_map(|file| Some(file.path().strip_prefix(tree).ok()?.to_owned()));
+    paths.filter(|path| matcher.is_match(path)).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 
 use axum::Router;
 use axum::body::{Body, to_bytes};
@@ -10,11 +10,11 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
-use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::link::{self, Link};
 use crate::protocol::{Headers, Model, Wire};
+use crate::runner::Runner;
 
 const MAX_BODY_BYTES: usize = 64 << 20;
 
@@ -49,8 +49,8 @@ struct Route {
 }
 
 impl Relay {
-    pub async fn start(model: &Model, link: &Link) -> io::Result<Relay> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+    pub async fn start(model: &Model, runner: &Runner, link: &Link) -> io::Result<Relay> {
+        let listener = runner.listen().await?;
         let (address, key, stop) = (listener.local_addr()?, new_key()?, CancellationToken::new());
         let route = Route { key: key.clone(), link: link.clone() };
         let server = axum::serve(listener, Router::new().fallback(forward).with_state(route));

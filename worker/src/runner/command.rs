@@ -1,7 +1,11 @@
 //! A command as plain data, before anything is started.
 
 use std::ffi::OsString;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
 
 const DEFAULT_OUTPUT_LIMIT: usize = 16 << 20;
 
@@ -13,7 +17,7 @@ pub struct Command {
     pub(super) env: Vec<(OsString, OsString)>,
     pub(super) stdin: Option<Vec<u8>>,
     pub(super) output_limit: usize,
-    needs_network: bool,
+    pub(super) needs_network: bool,
 }
 
 impl Command {
@@ -67,5 +71,23 @@ impl Command {
     pub fn network(mut self) -> Command {
         self.needs_network = true;
         self
+    }
+}
+
+/// A command with its folder and its whole environment settled, so that any process can start it.
+#[derive(Serialize, Deserialize)]
+pub struct Launch {
+    pub(super) program: OsString,
+    pub(super) args: Vec<OsString>,
+    pub(super) dir: OsString,
+    pub(super) env: Vec<(OsString, OsString)>,
+}
+
+impl Launch {
+    pub fn command(&self, [stdin, stdout, stderr]: [OwnedFd; 3]) -> std::process::Command {
+        let mut command = std::process::Command::new(&self.program);
+        command.args(&self.args).current_dir(&self.dir).env_clear().envs(self.env.iter().cloned());
+        command.process_group(0).stdin(stdin).stdout(stdout).stderr(stderr);
+        command
     }
 }

@@ -5,6 +5,10 @@ use std::env::{join_paths, split_paths};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use crate::protocol::Policy;
+
+pub type Variables = BTreeMap<OsString, OsString>;
+
 const SECRET_WORDS: &[&str] = &[
     "AUTH",
     "AUTHORIZATION",
@@ -74,11 +78,19 @@ pub fn is_secret(name: &str) -> bool {
 
 pub fn for_tree(
     tree: &Path,
+    policy: &Policy,
     inherited: impl Iterator<Item = (OsString, OsString)>,
-) -> BTreeMap<OsString, OsString> {
-    let mut env: BTreeMap<_, _> = inherited.collect();
+) -> Variables {
+    let mut env: Variables = inherited.collect();
     let foreign_bin = env.get(OsStr::new("VIRTUAL_ENV")).map(|venv| Path::new(venv).join("bin"));
-    env.retain(|name, _| !is_withheld(&name.to_string_lossy()));
+    let is_let_in = |name: &OsStr| policy.variables.iter().any(|wanted| name == wanted.as_str());
+    env.retain(|name, _| is_let_in(name) || !is_withheld(&name.to_string_lossy()));
+    for name in ["NODE_PATH", "PYTHONPATH"] {
+        retain_paths(&mut env, name, |folder| {
+            let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+            !policy.hidden.iter().any(|hidden| folder.starts_with(hidden))
+        });
+    }
     env.extend(UNATTENDED.iter().map(|(name, value)| (name.into(), value.into())));
 
     let path = env.entry("PATH".into()).or_insert_with(|| DEFAULT_PATH.into());
@@ -95,8 +107,17 @@ pub fn for_tree(
     env
 }
 
+/// Keeps the folders of a search path that are wanted, and the relative ones.
+pub fn retain_paths(env: &mut Variables, name: &str, is_wanted: impl Fn(&Path) -> bool) {
+    let Some(path) = env.remove(OsStr::new(name)) else { return };
+    let kept = split_paths(&path).filter(|folder| folder.is_relative() || is_wanted(folder));
+    let kept = join_paths(kept).ok().filter(|path| !path.is_empty());
+    env.extend(kept.map(|path| (name.into(), path)));
+}
+
 fn is_withheld(name: &str) -> bool {
-    is_secret(name) || name.starts_with("GIT_") || OTHER_TREE.contains(&name)
+    let steers_git = name.starts_with("GIT_") && !name.starts_with("GIT_SSL_CA");
+    is_secret(name) || steers_git || OTHER_TREE.contains(&name)
 }
 
 #[cfg(test)]
@@ -122,11 +143,18 @@ mod tests {
             ("CARGO_TARGET_DIR", "/checkout/target"),
             ("GIT_DIR", "/checkout/.git"),
             ("OPENAI_API_KEY", "/checkout"),
+            ("PYTHONPATH", "/checkout/src:/opt/lib"),
+            ("DB_PASSWORD", "let in"),
             ("LANG", "C"),
         ];
-        let env = || for_tree(tree.path(), inherited.iter().map(|(k, v)| (k.into(), v.into())));
+        let (hidden, variables) = (vec!["/checkout".into()], vec!["DB_PASSWORD".into()]);
+        let policy = Policy { hidden, variables, ..Policy::default() };
+        let env =
+            || for_tree(tree.path(), &policy, inherited.iter().map(|(k, v)| (k.into(), v.into())));
         assert!(!format!("{:?}", env()).contains("/checkout"), "{:?}", env());
         assert_eq!(env()[OsStr::new("LANG")], "C");
+        assert_eq!(env()[OsStr::new("PYTHONPATH")], "/opt/lib");
+        assert_eq!(env()[OsStr::new("DB_PASSWORD")], "let in");
 
         let bin = tree.path().join(".venv/bin");
         std::fs::create_dir_all(&bin).unwrap();

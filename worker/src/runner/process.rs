@@ -1,17 +1,13 @@
 //! One running command: a process group of its own, and one pipe for all that it prints.
 
-use std::io;
-use std::os::unix::process::ExitStatusExt;
-use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustix::process::Pid;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
-use tokio::process::Child;
 use tokio::time::{Instant, timeout_at};
 
+use super::child::Child;
 use super::family::{Family, Leftovers, Marks};
 use super::within;
 use crate::protocol::Exit;
@@ -25,7 +21,6 @@ const READ_BYTES: usize = 64 << 10;
 /// Dropping a process that has not exited ends it and all that it started.
 pub struct Process {
     child: Child,
-    group: Pid,
     marks: Marks,
     /// `None` once every writer has closed it.
     output: Option<pipe::Receiver>,
@@ -38,54 +33,47 @@ struct Exited {
     exit: Exit,
     drain_until: Instant,
     is_drained: bool,
+    is_explained: bool,
 }
 
 impl Process {
-    pub(super) fn start(
-        mut program: tokio::process::Command,
-        input: Option<Vec<u8>>,
+    pub(super) fn new(
+        child: Child,
+        output: pipe::Receiver,
         marks: Marks,
         leftovers: Arc<Leftovers>,
-    ) -> io::Result<Process> {
-        let (reader, writer) = io::pipe()?;
-        let output = Some(pipe::Receiver::from_owned_fd(reader.into())?);
-        let mut child = program
-            .process_group(0)
-            .stdin(if input.is_some() { Stdio::piped() } else { Stdio::null() })
-            .stdout(writer.try_clone()?)
-            .stderr(writer)
-            .spawn()?;
-        let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        let group = group.ok_or(io::ErrorKind::NotFound)?;
-        if let Some((mut stdin, input)) = child.stdin.take().zip(input) {
-            tokio::spawn(async move { stdin.write_all(&input).await });
-        }
-        Ok(Process { child, group, marks, output, buffer: Vec::new(), exited: None, leftovers })
+    ) -> Process {
+        Process { child, marks, output: Some(output), buffer: Vec::new(), exited: None, leftovers }
     }
 
     /// The next piece of output, or `None` once the command has exited and all is read. Cancel safe.
+    ///
+    /// If the command failed and the sandbox may be why, the last piece says so.
     pub async fn read(&mut self) -> Option<&[u8]> {
         self.buffer.clear();
         self.buffer.reserve(READ_BYTES);
         while self.buffer.is_empty() {
             let is_closed = self.output.is_none();
-            let read = read_some(&mut self.output, &mut self.buffer);
             match &mut self.exited {
-                Some(exited) if exited.is_drained || is_closed => return None,
+                Some(exited) if exited.is_drained || is_closed => {
+                    if exited.exit.is_success() || std::mem::replace(&mut exited.is_explained, true)
+                    {
+                        return None;
+                    }
+                    self.buffer = self.child.explain()?.into_bytes();
+                }
                 Some(exited) => {
+                    let read = read_some(&mut self.output, &mut self.buffer);
                     _ = timeout_at(exited.drain_until, read).await;
                     exited.is_drained = Instant::now() >= exited.drain_until;
                 }
                 None => tokio::select! {
-                    () = read, if !is_closed => {}
-                    status = self.child.wait() => {
-                        self.leftovers.adopt(self.group);
-                        let (exit, drain_until) = (exit_of(status), Instant::now() + DRAIN);
-                        self.exited = Some(Exited { exit, drain_until, is_drained: false });
-                    }
+                    () = read_some(&mut self.output, &mut self.buffer), if !is_closed => {}
+                    exit = self.child.wait() => self.note_exit(exit),
                 },
             }
         }
+        self.child.overhear(&self.buffer);
         Some(&self.buffer)
     }
 
@@ -114,8 +102,18 @@ impl Process {
         }
     }
 
+    fn note_exit(&mut self, exit: Exit) {
+        if self.child.is_lost() {
+            self.leftovers.start_ending(self.family());
+        } else if let Some(group) = self.child.group {
+            self.leftovers.adopt(group);
+        }
+        let drain_until = Instant::now() + DRAIN;
+        self.exited = Some(Exited { exit, drain_until, is_drained: false, is_explained: false });
+    }
+
     fn family(&self) -> Family {
-        Family { groups: vec![self.group], marks: self.marks.clone() }
+        Family { groups: Vec::from_iter(self.child.group), marks: self.marks.clone() }
     }
 }
 
@@ -139,14 +137,5 @@ async fn read_some(output: &mut Option<pipe::Receiver>, buffer: &mut Vec<u8>) {
         && matches!(pipe.read_buf(buffer).await, Ok(0) | Err(_))
     {
         *output = None;
-    }
-}
-
-fn exit_of(status: io::Result<ExitStatus>) -> Exit {
-    match status {
-        Ok(status) => {
-            status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or(0)), Exit::Code)
-        }
-        Err(error) => Exit::NotStarted(error.to_string()),
     }
 }

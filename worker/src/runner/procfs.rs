@@ -13,10 +13,8 @@ use super::family::{Family, Marks, Target};
 pub fn living(family: &mut Family) -> Option<Vec<Target>> {
     let (mut groups, mut loners) = (Vec::new(), Vec::new());
     let (myself, my_group) = (getpid(), getpgrp());
-    for entry in fs::read_dir("/proc").ok()?.flatten() {
-        let pid = entry.file_name().to_str().and_then(parse_pid);
-        let Some(pid) = pid.filter(|&pid| pid != myself) else { continue };
-        let Some(group) = group_if_running(pid) else { continue };
+    for Running { pid, group, .. } in running()?.filter(|process| process.pid != myself) {
+        let Some(group) = group else { continue };
         if !family.groups.contains(&group) && bears(pid, &family.marks) {
             if pid == group && group != my_group {
                 family.groups.push(group);
@@ -31,14 +29,31 @@ pub fn living(family: &mut Family) -> Option<Vec<Target>> {
     Some(groups.into_iter().map(Target::Group).chain(loners).collect())
 }
 
+pub fn own_children() -> Vec<Pid> {
+    let all = running().into_iter().flatten();
+    all.filter(|process| process.parent == Some(getpid())).map(|process| process.pid).collect()
+}
+
+struct Running {
+    pid: Pid,
+    parent: Option<Pid>,
+    group: Option<Pid>,
+}
+
 /// Zombies don't count: in a container without an init process they stay for ever.
-fn group_if_running(pid: Pid) -> Option<Pid> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The fields follow the program's name, which is in brackets and may hold any byte.
-    let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
-    let mut fields = fields.split_whitespace();
-    let (state, group) = (fields.next()?, fields.nth(1)?);
-    parse_pid(group).filter(|_| !matches!(state, "Z" | "X"))
+fn running() -> Option<impl Iterator<Item = Running>> {
+    Some(fs::read_dir("/proc").ok()?.flatten().filter_map(|entry| {
+        let pid = parse_pid(entry.file_name().to_str()?)?;
+        let stat = fs::read(entry.path().join("stat")).ok()?;
+        // The fields follow the program's name, which is in brackets and may hold any byte.
+        let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+        let mut fields = fields.split_whitespace();
+        let (state, parent, group) = (fields.next()?, fields.next()?, fields.next()?);
+        // A process whose first thread has exited looks like a zombie too.
+        let is_dead =
+            matches!(state, "Z" | "X") && matches!(fields.nth(14), None | Some("0" | "1"));
+        (!is_dead).then(|| Running { pid, parent: parse_pid(parent), group: parse_pid(group) })
+    }))
 }
 
 fn bears(pid: Pid, marks: &Marks) -> bool {

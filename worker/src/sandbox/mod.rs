@@ -1,7 +1,7 @@
 //! Confines all that a worker could have written or asked for.
 //!
 //! A job's commands are children of one confined process, `pleach confined`. So they share a
-//! loopback and can signal each other, and starting one costs no more than it does outside.
+//! loopback and can signal each other, and no command waits for a sandbox to be built anew.
 
 mod denial;
 #[cfg(target_os = "linux")]
