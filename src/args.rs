@@ -5,7 +5,7 @@ use std::num::NonZeroU16;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use pleach_coordinator::amount::{Count, Dollars};
+use pleach_coordinator::amount::{Count, Dollars, Span};
 use pleach_coordinator::settings::{
     AgentKind, Caps, Gate, Layer, Sandbox, SandboxMode, parse_choice,
 };
@@ -60,7 +60,30 @@ pub enum Command {
     #[command(after_help = "Example:\n  pleach why parser\n  pleach approve parser")]
     Approve { task: String },
     /// Give a task that has stopped a new set of attempts, from its saved work
-    Retry { task: String },
+    #[command(
+        after_help = "To finish a task yourself, commit on its branch, then:\n  pleach retry parser --as-is"
+    )]
+    Retry {
+        task: String,
+        /// Send its branch through the gate as it stands, without its agent
+        #[arg(long)]
+        as_is: bool,
+    },
+    /// Stop one task, or the whole run; all work is saved
+    Stop { task: Option<String> },
+    /// Add a task to the run
+    #[command(
+        after_help = "Example:\n  pleach add \"Document the CSV format in README.md\" --after csv"
+    )]
+    Add {
+        text: String,
+        /// Start it only once this task has landed
+        #[arg(long, value_name = "TASK")]
+        after: Vec<String>,
+    },
+    /// Change workers, worker_tokens, run_tokens, worker_usd, run_usd, attempts or deadline
+    #[command(after_help = "Examples:\n  pleach set workers 8\n  pleach set run_usd 50")]
+    Set { key: String, value: String },
     /// Say something to a task's agent, or answer its question
     #[command(after_help = "Example:\n  pleach tell parser \"Keep the old syntax working too.\"")]
     Tell { task: String, text: String },
@@ -75,6 +98,15 @@ pub enum Command {
         /// The command to run, once the paths are free
         #[arg(last = true, required = true, value_name = "CMD")]
         command: Vec<OsString>,
+    },
+    /// Remove pleach's worktrees, and the branches whose work has landed
+    Clean {
+        /// Only say what would be done
+        #[arg(long)]
+        dry_run: bool,
+        /// Also delete the branches of work that never landed, and the records of all runs
+        #[arg(long)]
+        unlanded: bool,
     },
     /// Watch scripted agents build a small compiler, with no key and no network
     Demo {
@@ -104,6 +136,15 @@ pub struct RunArgs {
 pub struct PlanArgs {
     #[command(flatten)]
     pub goal: Goal,
+    /// Run the tests, and plan one task for each cause of failure
+    #[arg(long)]
+    pub from_failures: bool,
+    /// With no model: find which of the units in FILE, one on each line, make --with fail
+    #[arg(long, value_name = "FILE", requires = "with", conflicts_with_all = ["goal_source", "from_failures"])]
+    pub from_units: Option<PathBuf>,
+    /// Builds the units on its stdin (also in the file $PLEACH_UNITS) with the new tool, and tests the result
+    #[arg(long, value_name = "CMD", requires = "from_units")]
+    pub with: Option<String>,
     /// Where to write the plan, or - for stdout [default: pleach-plan.toml]
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
@@ -135,6 +176,15 @@ pub struct Options {
     /// Go on even if the tests fail at the start; no test that passes may then be lost
     #[arg(long)]
     pub allow_red: bool,
+    /// Keep planning until the tests pass and nothing is left; needs a cap on the run
+    #[arg(long)]
+    pub until_green: bool,
+    /// Go on in the background, even if the terminal closes
+    #[arg(long)]
+    pub detach: bool,
+    /// This process is the one that --detach started.
+    #[arg(long, hide = true)]
+    pub detached: bool,
     /// A folder of tests outside the repository, which the gate runs and no worker sees
     #[arg(long, value_name = "DIR")]
     pub held_out: Option<PathBuf>,
@@ -170,6 +220,9 @@ pub struct Options {
     /// Dollars for the whole run
     #[arg(long, value_name = "X", help_heading = "Caps")]
     pub run_usd: Option<Dollars>,
+    /// Save and stop after this long, such as 8h
+    #[arg(long, value_name = "TIME", help_heading = "Caps")]
+    pub deadline: Option<Span>,
 
     /// auto confines commands with bubblewrap, else Landlock; off runs them with your own rights
     #[arg(long, value_name = "auto|off", value_parser = parse_choice::<SandboxMode>, help_heading = "Safety")]
@@ -196,9 +249,11 @@ impl Options {
                 run_tokens: self.run_tokens,
                 worker_usd: self.worker_usd,
                 run_usd: self.run_usd,
+                deadline: self.deadline,
                 ..Caps::default()
             },
             agent_login: self.agent_login.then_some(true),
+            until_green: self.until_green.then_some(true),
             trust: self.trust.then_some(true),
             sandbox: Sandbox {
                 mode: self.sandbox,

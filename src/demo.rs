@@ -5,9 +5,8 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use pleach_coordinator::home::Home;
 use pleach_coordinator::lead::Order;
-use pleach_coordinator::{Problem, Result};
+use pleach_coordinator::{Problem, Result, clean};
 use pleach_demo::{Server, compiler};
 use pleach_git::Repo;
 
@@ -39,13 +38,18 @@ pub fn run(dir: Option<PathBuf>) -> Result<u8> {
         yes: true,
         ..Options::default()
     };
-    let request = crate::run::request(dir.clone(), Order::Goal(compiler::GOAL.into()), &options);
-    let exit_code = crate::run::lead_and_sum_up(pleach_coordinator::lead::Request {
-        ignores_user_file: true,
-        without_sandbox: pleach_coordinator::settings::WithoutSandbox::GoOn,
-        ..request
-    })?;
-    remove_slots(&repo)?;
+    let request =
+        crate::run::request(dir.clone(), Order::Goal(Some(compiler::GOAL.into())), &options);
+    let exit_code = crate::run::lead_and_sum_up(
+        pleach_coordinator::lead::Request {
+            ignores_user_file: true,
+            without_sandbox: pleach_coordinator::settings::WithoutSandbox::GoOn,
+            ..request
+        },
+        &options,
+    )?;
+    // No later run will want these worktrees warm.
+    clean::clean(&repo, clean::Options::default(), drop)?;
     if exit_code != 0 {
         return Ok(exit_code);
     }
@@ -74,16 +78,6 @@ fn empty_folder(given: Option<PathBuf>) -> Result<PathBuf> {
         ));
     }
     dir.canonicalize().map_err(Problem::at(&dir))
-}
-
-/// No later run will want these worktrees warm.
-fn remove_slots(repo: &Repo) -> Result<()> {
-    let slots = Home::of(repo).slots()?;
-    for slot in fs::read_dir(&slots).into_iter().flatten().flatten() {
-        pleach_worker::remove_slot(repo.common_dir(), &slot.path())?;
-    }
-    _ = fs::remove_dir(slots);
-    Ok(())
 }
 
 fn show_and_run(dir: &Path, command: &[&str]) -> Result<()> {

@@ -1,9 +1,12 @@
 //! The `pleach` command: arguments, screens and reports. It decides nothing.
 
 mod args;
+mod clean;
 mod demo;
+mod detach;
 mod lock;
 mod look;
+mod plan;
 mod run;
 mod screens;
 mod steer;
@@ -23,14 +26,20 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::run(args),
         Command::Resume(options) => run::resume(options),
-        Command::Plan(args) => run::plan(args),
+        Command::Plan(args) => plan::run(args),
         Command::Status { json } => look::status(json),
         Command::Why { task } => look::why(&task),
         Command::Approve { task } => steer::approve(&task),
-        Command::Retry { task } => steer::retry(&task),
+        Command::Retry { task, as_is } => steer::retry(&task, as_is),
+        Command::Stop { task } => steer::stop(task.as_deref()),
+        Command::Add { text, after } => steer::add(&text, &after),
+        Command::Set { key, value } => steer::set(&key, &value),
         Command::Tell { task, text } => steer::tell(&task, &text),
         Command::Locks => lock::list(),
         Command::Lock { globs, command } => lock::hold(globs, &command),
+        Command::Clean { dry_run, unlanded } => {
+            clean::run(pleach_coordinator::clean::Options { dry_run, unlanded })
+        }
         Command::Demo { dir } => demo::run(dir),
         Command::Confined => {
             pleach_worker::sandbox::serve_inside().map(|()| 0).map_err(Problem::plain)

@@ -1,4 +1,4 @@
-//! Token counts, sums of money and spans of time, as people write and read them.
+//! Token counts, sums of money, sizes and spans of time, as people write and read them.
 
 use std::fmt;
 use std::str::FromStr;
@@ -17,6 +17,38 @@ pub struct Dollars(pub f64);
 /// A span of time: `90s`, `20m`, `1.5h` or `2d`.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct Span(pub Duration);
+
+/// Bytes of disk: `500MB` or `2GB`.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize)]
+pub struct Size(pub u64);
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Size, String> {
+        let units = [
+            ("", 1.0),
+            ("m", 1e6),
+            ("mb", 1e6),
+            ("g", 1e9),
+            ("gb", 1e9),
+            ("gib", 1073741824.0),
+            ("tb", 1e12),
+        ];
+        scaled(text, &units)
+            .map(|bytes| Size(bytes as u64))
+            .ok_or_else(|| format!("`{text}` is not a size; write it like 500MB or 2GB"))
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&match self.0 as f64 {
+            bytes if bytes < 1e9 => format!("{:.0} MB", bytes / 1e6),
+            bytes => format!("{:.1} GB", bytes / 1e9),
+        })
+    }
+}
 
 impl FromStr for Count {
     type Err = String;
@@ -129,7 +161,7 @@ macro_rules! deserialize_from_str {
     )*};
 }
 
-deserialize_from_str!(Count, Dollars, Span);
+deserialize_from_str!(Count, Dollars, Size, Span);
 
 #[cfg(test)]
 mod tests {

@@ -4,6 +4,7 @@
 //! model is spoken to.
 
 pub mod amount;
+pub mod clean;
 pub mod core;
 pub mod home;
 pub mod journal;
@@ -12,6 +13,7 @@ pub mod plan;
 mod problem;
 mod programs;
 pub mod settings;
+pub mod split;
 pub mod steer;
 pub mod text;
 pub mod transcript;

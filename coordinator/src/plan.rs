@@ -1,6 +1,6 @@
 //! Plans: the file that people and the planner write, and what makes one valid.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use pleach_locks::PathPattern;
@@ -73,12 +73,17 @@ impl TaskSpec {
 impl Plan {
     /// Reads and validates the text of the plan file called `name`.
     pub fn parse(text: &str, name: &str) -> Result<Plan> {
+        Plan::parse_next(text, name, None)
+    }
+
+    /// A plan that follows on from `earlier` tasks may come after them, and may have no tasks itself.
+    pub(crate) fn parse_next(text: &str, name: &str, earlier: Option<&[TaskId]>) -> Result<Plan> {
         let Plan::<Spanned<TaskSpec>> { goal, test, setup, tasks } =
             text::parse_toml(text, name, |key| {
                 matches!(key, "goal" | "test" | "setup")
                     .then(|| format!("Move `{key}` above the first [[task]]."))
             })?;
-        let file = Source { text, name, tasks: &tasks };
+        let file = Source { text, name, tasks: &tasks, earlier };
         file.check_ids()?;
         file.check_order()?;
         let tasks = tasks.into_iter().map(|task| Arc::new(task.into_inner())).collect();
@@ -90,11 +95,23 @@ impl Plan {
     }
 }
 
+/// An id made of a text's first words, and a number if that is taken.
+pub(crate) fn new_id(text: &str, is_taken: impl Fn(&str) -> bool) -> TaskId {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let mut stem = words.take(4).collect::<Vec<_>>().join("-").to_lowercase();
+    stem.truncate(32);
+    let stem = if stem.is_empty() { "task" } else { stem.trim_end_matches('-') };
+    let mut ids =
+        std::iter::once(stem.to_owned()).chain((2..).map(|number| format!("{stem}-{number}")));
+    ids.find(|id| !is_taken(id)).unwrap_or_default().into()
+}
+
 /// A plan that has been read, with what is needed to point at its lines.
 struct Source<'a> {
     text: &'a str,
     name: &'a str,
     tasks: &'a [Spanned<TaskSpec>],
+    earlier: Option<&'a [TaskId]>,
 }
 
 impl Source<'_> {
@@ -127,13 +144,15 @@ impl Source<'_> {
     }
 
     fn check_ids(&self) -> Result<()> {
-        if !(1..=MAX_TASKS).contains(&self.tasks.len()) {
+        if !(usize::from(self.earlier.is_none())..=MAX_TASKS).contains(&self.tasks.len()) {
             let cause = format!("{} has {} tasks", self.name, self.tasks.len());
             return Err(Problem::new(
                 cause,
                 format!("Give it 1 to {MAX_TASKS} [[task]] tables, each with an id and a prompt."),
             ));
         }
+        let used: HashSet<_> =
+            self.earlier.unwrap_or_default().iter().map(|id| id.to_lowercase()).collect();
         let mut seen = HashMap::new();
         for (index, task) in self.tasks.iter().map(Spanned::get_ref).enumerate() {
             let id = clip(&task.id, 2 * MAX_ID_LENGTH);
@@ -142,6 +161,14 @@ impl Source<'_> {
             if !is_plain || !(1..=MAX_ID_LENGTH).contains(&task.id.len()) {
                 let mend = format!("Use up to {MAX_ID_LENGTH} letters, digits, `-` and `_`.");
                 return self.problem(index, "id", format!("`{id}` can't be an id"), mend);
+            }
+            if used.contains(&task.id.to_lowercase()) {
+                return self.problem(
+                    index,
+                    "id",
+                    format!("an earlier task has the id `{id}`"),
+                    "Give this one a new id.",
+                );
             }
             // Ids name files and branches, and some file systems ignore case.
             if let Some(first) = seen.insert(task.id.to_lowercase(), index) {
@@ -167,6 +194,7 @@ impl Source<'_> {
     fn check_order(&self) -> Result<()> {
         let ids: Vec<&str> = (0..self.tasks.len()).map(|index| &*self.task(index).id).collect();
         let indexes: HashMap<_, _> = ids.iter().copied().zip(0..).collect();
+        let earlier: HashSet<_> = self.earlier.unwrap_or_default().iter().collect();
         let (mut cleared, mut on_path) = (vec![false; ids.len()], vec![false; ids.len()]);
         for start in 0..ids.len() {
             // Depth first, without recursion: each entry is a task and its prerequisites still to visit.
@@ -179,6 +207,9 @@ impl Source<'_> {
                     path.pop();
                     continue;
                 };
+                if earlier.contains(id) {
+                    continue;
+                }
                 let Some(&next) = indexes.get(&**id) else {
                     let cause =
                         format!("`{}` comes after the unknown id `{}`", ids[index], clip(id, 100));

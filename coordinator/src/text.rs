@@ -66,6 +66,12 @@ pub(crate) fn parse_toml<T: DeserializeOwned>(
         let line = error.span().map(|span| line_of(text, span.start));
         let place = line.map_or(name.to_owned(), |line| format!("{name}, line {line}"));
         let message = error.message().trim();
+        if let Some(key) = message.strip_prefix("missing field ") {
+            return Problem::new(
+                format!("{place}: {key} is missing"),
+                format!("Add {key} to the table that starts on that line."),
+            );
+        }
         let Some(names) = message.strip_prefix("unknown field ") else {
             let source = line.and_then(|line| text.lines().nth(line - 1)).unwrap_or_default();
             return Problem::new(

@@ -1,6 +1,7 @@
 //! The one way in which the git program is started.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
@@ -40,6 +41,7 @@ pub(crate) struct Git {
     subcommand: Option<OsString>,
     input: Option<Vec<u8>>,
     time_limit: Option<Duration>,
+    lock: Option<File>,
 }
 
 impl Git {
@@ -52,7 +54,7 @@ impl Git {
         for name in RELOCATING {
             command.env_remove(name);
         }
-        let git = Git { command, subcommand: None, input: None, time_limit: None };
+        let git = Git { command, subcommand: None, input: None, time_limit: None, lock: None };
         SETTINGS.into_iter().fold(git, Git::setting)
     }
 
@@ -86,6 +88,12 @@ impl Git {
         self
     }
 
+    /// Has git hold a locked file, as its stdin, so that the lock outlives this process if git does.
+    pub fn holding(mut self, lock: File) -> Git {
+        self.lock = Some(lock);
+        self
+    }
+
     pub fn time_limit(mut self, limit: Duration) -> Git {
         self.time_limit = Some(limit);
         self
@@ -94,7 +102,11 @@ impl Git {
     /// Runs git, and accepts the exit codes `0..=highest_code`.
     pub fn output(mut self, highest_code: i32) -> Result<Output> {
         let name = self.subcommand.unwrap_or_default().to_string_lossy().into_owned();
-        let stdin = if self.input.is_some() { Stdio::piped() } else { Stdio::null() };
+        let stdin = match self.lock.take() {
+            Some(lock) => lock.into(),
+            None if self.input.is_some() => Stdio::piped(),
+            None => Stdio::null(),
+        };
         self.command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = self.command.spawn().map_err(Error::Missing)?;
         let (group, stdin) = (Pid::from_child(&child), child.stdin.take());

@@ -1,12 +1,17 @@
 //! Moving the target branch, and with it the checkout that the user may have of it.
 
 use std::ffi::OsStr;
+use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use crate::command::{Git, fields};
 use crate::repo::{full_name, uncommitted_files};
-use crate::{Error, Oid, Repo, Result};
+use crate::{ChangeKind, Error, Oid, Repo, Result, at};
+
+const LANDING_LOCK: &str = "pleach/landing.lock";
+const LONGEST_FAST_FORWARD: Duration = Duration::from_secs(20);
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Landing {
@@ -45,7 +50,7 @@ impl Repo {
             }
         }
         let moved = match checkouts.first() {
-            Some(dir) => fast_forward(dir, branch, to),
+            Some(dir) => fast_forward(dir, branch, to, self.landing_lock()?),
             None => {
                 let swap = ["update-ref", "-m", "pleach: land", &name, to.as_str(), from.as_str()];
                 self.git().args(swap).run()
@@ -56,6 +61,64 @@ impl Repo {
             (None, Err(error), None) => Err(error),
             (None, moved, checkout) => self.obstacle(checkout.unwrap_or_default(), from, to, moved),
         }
+    }
+
+    /// A fast-forward outlives a killed lead. This waits until it has ended.
+    pub fn wait_for_landing(&self) -> Result<()> {
+        self.landing_lock().map(drop)
+    }
+
+    /// Puts back the checkout of a fast-forward that a power cut stopped halfway.
+    ///
+    /// Only files that hold exactly what the landing writes, or that it left missing or empty, are touched.
+    pub fn undo_half_landing(&self, branch: &str, from: &Oid, to: &Oid) -> Result<()> {
+        let is_ours = |checkout: &Checkout| checkout.branch == Some(full_name(branch));
+        let Some(Checkout { dir, .. }) = self.checkouts()?.into_iter().find(is_ours) else {
+            return Ok(());
+        };
+        let changed_at = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+        let Some(began) = changed_at(&self.common_dir().join(LANDING_LOCK)) else { return Ok(()) };
+        let index_lock = git_dir_of(&dir).join("index.lock");
+        let margin = Duration::from_secs(1);
+        // A lock from any other moment is somebody else's, and with none, git never began.
+        if !changed_at(&index_lock)
+            .is_some_and(|at| at + margin >= began && at <= began + LONGEST_FAST_FORWARD)
+        {
+            return Ok(());
+        }
+        fs::remove_file(&index_lock).map_err(at(&index_lock))?;
+        for change in self.changes(from, to)? {
+            let (file, landing) = (dir.join(&change.path), self.read_file(to, &change.path)?);
+            if fs::read(&file).is_ok_and(|found| !found.is_empty() && Some(found) != landing) {
+                continue;
+            }
+            match change.kind {
+                ChangeKind::Added => _ = fs::remove_file(&file),
+                _ => Git::within(&dir)
+                    .args(["checkout-index", "--force", "--index", "--", &change.path])
+                    .run()?,
+            }
+        }
+        Ok(())
+    }
+
+    /// The full names of the branches that worktrees have checked out.
+    pub(crate) fn branches_in_use(&self) -> Result<Vec<String>> {
+        Ok(self.checkouts()?.into_iter().filter_map(|checkout| checkout.branch).collect())
+    }
+
+    /// Git inherits this lock, so it is held for as long as git runs.
+    fn landing_lock(&self) -> Result<File> {
+        let path = self.common_dir().join(LANDING_LOCK);
+        let file = File::options()
+            .create(true)
+            .truncate(false)
+            .read(true)
+            .write(true)
+            .open(&path)
+            .map_err(at(&path))?;
+        file.lock().map_err(at(&path))?;
+        Ok(file)
     }
 
     /// The outcome, if the branch no longer stands at `from`.
@@ -149,8 +212,10 @@ fn git_dir_of(checkout: &Path) -> PathBuf {
     dir.canonicalize().unwrap_or(dir)
 }
 
-fn fast_forward(checkout: &Path, branch: &str, to: &Oid) -> Result<()> {
+fn fast_forward(checkout: &Path, branch: &str, to: &Oid, lock: File) -> Result<()> {
+    _ = lock.set_modified(SystemTime::now());
     Git::within(checkout)
+        .holding(lock)
         .env("GIT_REFLOG_ACTION", "pleach")
         // The user's own `--squash` or `--no-ff` would land something that was never tested.
         .env("PLEACH_NO_OPTIONS", "")

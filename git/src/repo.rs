@@ -106,11 +106,13 @@ impl Repo {
         set.map_or_else(|| self.git().args(["update-ref", &name, commit.as_str()]).run(), Ok)
     }
 
-    /// Deletes those of the branches that still stand where they are expected to.
+    /// Deletes those of the branches that still stand where they are expected to, and are not checked out.
     pub fn delete_branches(&self, branches: &[(String, Oid)]) -> Result<()> {
-        let mut orders = String::new();
+        let (mut orders, in_use) = (String::new(), self.branches_in_use()?);
         for (branch, expected) in branches {
-            if self.branch_tip(branch)?.as_ref() == Some(expected) {
+            if self.branch_tip(branch)?.as_ref() == Some(expected)
+                && !in_use.contains(&full_name(branch))
+            {
                 orders += &format!("delete {} {expected}\n", full_name(branch));
             }
         }

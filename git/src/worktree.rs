@@ -84,6 +84,10 @@ impl Worktree {
         fs::rename(draft, &head).map_err(at(head))
     }
 
+    pub fn head(&self) -> Result<Oid> {
+        self.git().args(["rev-parse", "--verify", "HEAD"]).oid()
+    }
+
     /// Makes the tracked files those of `commit`, and leaves the others.
     pub fn restore(&self, commit: &Oid) -> Result<()> {
         self.clear_dead_lock()?;

@@ -15,6 +15,48 @@ pub struct Planner<'a> {
     pub instructions: Option<&'a str>,
     /// The roles that tasks may have, each with its instructions.
     pub roles: &'a [(String, String)],
+    /// More rounds will follow, and no task may be let at the user's tests.
+    pub until_green: bool,
+}
+
+/// The run so far, for the planner of a later round.
+#[derive(Template)]
+#[template(path = "lead/retrospect.md", escape = "none")]
+pub struct Retrospect {
+    /// A rendered [`RedSuite`], unless the tests pass.
+    pub tests: Option<String>,
+    pub landed_count: usize,
+    pub landed: Vec<String>,
+    pub under_way: Vec<String>,
+    pub stopped: Vec<String>,
+    pub contested: Vec<(String, u32)>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Template)]
+#[template(path = "lead/red_suite.md", escape = "none")]
+pub struct RedSuite<'a> {
+    pub passed: usize,
+    /// How many tests fail with one message, some of their names, and that message.
+    pub groups: Vec<(usize, String, String)>,
+    pub more_groups: usize,
+    pub output: Option<&'a str>,
+    pub has_log: bool,
+}
+
+/// The goal of a run that was given none but to get to green.
+#[derive(Template)]
+#[template(path = "lead/notices.md", block = "default_goal", escape = "none")]
+pub struct DefaultGoal;
+
+#[derive(Template)]
+#[template(path = "lead/review.md", escape = "none")]
+pub struct Review<'a> {
+    pub id: &'a str,
+    pub prompt: &'a str,
+    pub diff: &'a str,
+    pub file: &'a str,
+    pub instructions: Option<&'a str>,
 }
 
 /// Why the planner's file was not accepted.
@@ -45,6 +87,9 @@ pub struct Task<'a> {
     pub adds_failing_tests: bool,
     /// Who else is at work, and on which paths.
     pub neighbours: &'a [(String, String)],
+    /// The last words of the tasks that it comes after.
+    pub hand_offs: &'a [(String, String)],
+    pub notes: &'a [String],
     /// The diff so far, where a new conversation takes over earlier work.
     pub earlier_work: Option<&'a str>,
 }
@@ -89,6 +134,8 @@ pub enum Setback<'a> {
     CallRefused { call: &'a str },
     #[template(block = "call_allowed")]
     CallAllowed { call: &'a str },
+    #[template(block = "objection")]
+    Objection { text: &'a str },
     #[template(block = "conflict")]
     Conflict { files: &'a str },
     #[template(block = "markers")]
@@ -117,4 +164,14 @@ pub enum Setback<'a> {
     FewerTests { passed: usize, before: usize },
     #[template(block = "runs_tests_lost")]
     RunsTestsLost { tests: &'a str },
+}
+
+/// The prompt of a task that was split from one big failure.
+#[derive(Template)]
+#[template(path = "lead/failing_units.md", escape = "none")]
+pub struct FailingUnits<'a> {
+    pub units: &'a str,
+    pub are_several: bool,
+    pub check: &'a str,
+    pub output: &'a str,
 }

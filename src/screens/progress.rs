@@ -49,8 +49,19 @@ impl Observer for Progress {
             say("agent", &format!("{role}{}", billing(member)));
         }
         if crew.members().any(|(_, member)| member.model.is_some() || member.has_login()) {
-            let soft = if state.terms.has_soft_cap { " (soft: by reported usage, so they can be passed)" } else { "" };
-            say("caps", &format!("{} for each worker; {} for the run{soft}", cap(limits.worker_cap), cap(limits.run_cap)));
+            let soft = if state.terms.has_soft_cap {
+                " (soft: by reported usage, so they can be passed)"
+            } else {
+                ""
+            };
+            say(
+                "caps",
+                &format!(
+                    "{} for each worker; {} for the run{soft}",
+                    cap(limits.worker_cap),
+                    cap(limits.run_cap)
+                ),
+            );
         }
         say("sandbox", &sandbox(policy));
         notes.iter().for_each(|note| say("note", note));
@@ -73,11 +84,16 @@ fn billing(member: &AgentChoice) -> String {
     let name = member.name();
     match &member.model {
         Some(model) => {
-            let key = model.provider.key_env().map_or("with no key".into(), |key| format!("billed to {key}"));
+            let key = model
+                .provider
+                .key_env()
+                .map_or("with no key".into(), |key| format!("billed to {key}"));
             format!("{name}, with {} at {}, {key}", model.name, model.provider.base_url())
         }
         None if member.has_login() => {
-            format!("{name}, billed to its own login, which pleach never reads; it gets its config folder and the network")
+            format!(
+                "{name}, billed to its own login, which pleach never reads; it gets its config folder and the network"
+            )
         }
         None => "your command, with no model set, so whatever it spends is not metered".into(),
     }
@@ -110,6 +126,12 @@ fn describe(event: &Event, state: &State) -> Vec<(Style, String, String)> {
     let setback =
         |id| task(id).and_then(|task| task.setback.as_ref()).map_or("", |setback| &setback.summary);
     match event {
+        Event::PlanningStarted { round: round @ 2.., .. } => {
+            one(BUSY, "planner", format!("planning round {round}"))
+        }
+        Event::NotPlanned { reason: Some(reason) } if state.has_begun => {
+            one(WARN, "planner", reason.text.clone())
+        }
         Event::PlanningStarted { .. } => one(BUSY, "planner", "reading the repository".into()),
         Event::Planned { plan } => {
             one(GOOD, "planner", format!("planned {}", counted(plan.tasks.len(), "task")))
@@ -144,10 +166,22 @@ fn describe(event: &Event, state: &State) -> Vec<(Style, String, String)> {
             ..
         } => one(WARN, "gate", failure.summary.clone()),
         Event::Approved { task: id } => one(PLAIN, id, "approved".into()),
-        Event::Retried { task: id } => one(PLAIN, id, "is to be tried again".into()),
+        Event::Retried { task: id, .. } => one(PLAIN, id, "is to be tried again".into()),
         Event::Assumed { task: id, text } => one(PLAIN, id, format!("assumes: {text}")),
         Event::Told { task: id, .. } => one(PLAIN, id, "has a message from you".into()),
         Event::Rested => one(PLAIN, "meter", "the wait is over".into()),
+        Event::Added { task } => one(PLAIN, &task.id, "was added".into()),
+        Event::Set { limits, .. } => {
+            let (worker, run) = (cap(limits.worker_cap), cap(limits.run_cap));
+            one(
+                PLAIN,
+                "limits",
+                format!(
+                    "{}; {worker} for each; {run} for the run",
+                    counted(limits.workers, "worker")
+                ),
+            )
+        }
         Event::Flaked { tests } => one(WARN, "gate", flaky(tests)),
         Event::Landed { commit, tasks } => {
             let text = format!("landed; {} is now at {}", state.run.into, commit.short());

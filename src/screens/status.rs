@@ -27,7 +27,11 @@ pub fn status(sight: &Sight) -> String {
     );
     head.extend(test_lines(state));
     head.push(format!("Spent: {}", spending(state.spend, state.terms.limits.run_cap)));
-    head.extend(state.terms.has_soft_cap.then(|| paint(WARN, "Caps are soft: an agent is on its own login, with the network on.")));
+    head.extend(
+        state.terms.has_soft_cap.then(|| {
+            paint(WARN, "Caps are soft: an agent is on its own login, with the network on.")
+        }),
+    );
     if let Some((until, why)) = state.throttled.as_ref().filter(|(until, _)| *until > sight.now) {
         head.push(paint(
             WARN,
@@ -93,8 +97,7 @@ struct Layout {
 
 impl Layout {
     fn row(&self, sight: &Sight, name: &str, worker: &str, state: TaskState, note: &str) -> String {
-        let (spend, cap) =
-            (sight.state.spend_of(worker), sight.state.cap_of(worker).tokens);
+        let (spend, cap) = (sight.state.spend_of(worker), sight.state.cap_of(worker).tokens);
         let tokens = match (spend.tokens.total(), cap) {
             (0, _) => "-".to_owned(),
             (used, Some(cap)) => format!("{}/{}", Count(used), Count(cap)),

@@ -86,6 +86,9 @@ pub fn obstacle(state: &State, files: &RunFiles) -> Option<Problem> {
         ReasonCode::NoPlan => {
             "Try a stronger --model, or write a plan yourself and give it to --plan.".into()
         }
+        ReasonCode::NoProgress => "See `pleach why TASK` for what failed. Add a task or a stronger --model, then `pleach resume`.".into(),
+        ReasonCode::Deadline => "`pleach resume` goes on for as long again.".into(),
+        ReasonCode::DiskFull => format!("Free some space (`pleach clean` removes the worktrees), or lower caps.free_disk, {again}."),
         code if code.task_state() == TaskState::Capped => {
             format!("Give a higher cap: {}.", raised_cap(*code, state)?)
         }

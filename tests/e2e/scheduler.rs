@@ -78,7 +78,7 @@ fn slots_are_reused_with_their_caches_and_set_up_once() {
         ["a", "b", "c"].map(|id| task(id, "echo $PLEACH_TASK >> cache; cp cache $PLEACH_TASK"));
     project.run_tasks(&tasks, &["--workers", "1"]).exits(0);
     assert_eq!(project.read("c"), "a\nb\nc\n");
-    assert_eq!(project.lines("setups"), ["2", "1"]);
+    assert_eq!(project.lines("setups"), ["2001", "1"]);
 }
 
 #[test]

@@ -106,6 +106,11 @@ impl Live {
         }
     }
 
+    #[track_caller]
+    pub fn wait_for_more_lines(&mut self, count: usize) {
+        self.wait_for_count("\n", self.stderr.lines().count() + count);
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }

@@ -7,6 +7,7 @@ mod check;
 mod job;
 mod link;
 pub mod protocol;
+mod retire;
 mod runner;
 pub mod sandbox;
 mod serve;
@@ -15,4 +16,5 @@ mod slot;
 
 pub use runner::is_secret;
 pub use serve::serve;
-pub use slot::{SlotError, remove as remove_slot, rescue as rescue_slot};
+pub use slot::{SlotError, rescue as rescue_slot};
+pub use retire::{Retired, is_in_use as slot_is_in_use, retire as retire_slot};

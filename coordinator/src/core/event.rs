@@ -10,7 +10,8 @@ use pleach_meter::{Cap, Fact};
 use serde::{Deserialize, Serialize};
 
 use super::{Reason, ReasonCode};
-use crate::plan::Plan;
+use crate::amount::Span;
+use crate::plan::{Plan, TaskSpec};
 use crate::settings::Layer;
 
 pub type TaskId = Arc<str>;
@@ -42,6 +43,7 @@ pub enum Event {
 
     PlanningStarted {
         slot: usize,
+        round: u32,
     },
     Planned {
         plan: Plan,
@@ -112,6 +114,18 @@ pub enum Event {
     /// A person gave a stopped task a new set of attempts.
     Retried {
         task: TaskId,
+        /// Its branch goes to the check as it stands.
+        as_is: bool,
+    },
+    StopAsked {
+        task: TaskId,
+    },
+    Added {
+        task: Arc<TaskSpec>,
+    },
+    Set {
+        limits: Box<Limits>,
+        flags: Box<Layer>,
     },
     /// A person allowed the edits or the command that the task was held for.
     Approved {
@@ -190,6 +204,9 @@ pub struct Terms {
     pub limits: Limits,
     /// Some agent is on its own login, so the caps go by what it reports.
     pub has_soft_cap: bool,
+    pub has_reviewer: bool,
+    /// The planner goes on until the suite passes and it has nothing left.
+    pub until_green: bool,
     /// The flags given so far, which a later `resume` need not repeat.
     pub flags: Layer,
 }
@@ -219,6 +236,9 @@ pub struct Limits {
     pub gate_slots: usize,
     pub attempts: u32,
     pub reruns: u32,
+    pub rounds_without_gain: u32,
+    /// Counted from the start of the lead.
+    pub deadline: Option<Span>,
     pub worker_cap: Cap,
     /// What roles have in place of `worker_cap`.
     pub role_caps: BTreeMap<String, Cap>,
@@ -236,7 +256,14 @@ pub enum Step {
     Agent,
     /// The worker's own check.
     Check,
+    Review,
     Gate,
+}
+
+impl Step {
+    pub(super) fn needs_model(self) -> bool {
+        matches!(self, Step::Agent | Step::Review)
+    }
 }
 
 /// A task's change: the diff from `base` to `commit`.
@@ -259,6 +286,8 @@ pub enum Report {
         work: Work,
         flaked: Option<Vec<String>>,
     },
+    /// The reviewer raised no objection.
+    Reviewed,
     Setback(Setback),
     /// Cancelled, or refused by the meter.
     CutShort,

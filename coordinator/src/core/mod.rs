@@ -6,8 +6,10 @@
 mod board;
 mod decide;
 mod event;
+mod fold;
 mod queue;
 mod reason;
+mod rounds;
 mod state;
 mod task;
 
@@ -16,5 +18,6 @@ pub use decide::decide;
 pub use event::*;
 pub use queue::{Batch, Queue};
 pub use reason::{Reason, ReasonCode, TaskState};
+pub use rounds::Rounds;
 pub use state::{Planning, State};
 pub use task::{Phase, Task};

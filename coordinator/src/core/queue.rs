@@ -236,8 +236,27 @@ impl Queue {
         (self.tip, self.score, self.tip_test, self.tip_failure) = (tip, None, None, None);
     }
 
+    /// Takes a task out of the queue, unless git is landing it at this moment.
+    pub(super) fn remove(&mut self, task: &TaskId) -> bool {
+        if self.landing().is_some_and(|batch| batch.tasks.contains(task)) {
+            return false;
+        }
+        let first_spoilt = self.stack.iter().position(|batch| batch.tasks.contains(task));
+        self.search.take_if(|_| first_spoilt.is_some() || self.line.contains(task));
+        self.unstack(first_spoilt.unwrap_or(self.stack.len()));
+        self.stack.iter_mut().for_each(|batch| batch.deferred.retain(|other| other != task));
+        self.line.retain(|other| other != task);
+        true
+    }
+
+    /// Git has come back without building or landing its batch.
+    pub(super) fn git_gave_up(&mut self) {
+        self.git_has = None;
+        self.start_over();
+    }
+
     /// Returns every batch's tasks to the line.
-    pub(super) fn start_over(&mut self) {
+    fn start_over(&mut self) {
         self.unstack(0);
         self.search = None;
     }

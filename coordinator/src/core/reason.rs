@@ -14,6 +14,10 @@ impl Reason {
     pub fn new(code: ReasonCode, text: impl Into<String>) -> Reason {
         Reason { code, text: text.into() }
     }
+
+    pub(super) fn stopped_by_user() -> Reason {
+        Reason::new(ReasonCode::Stopped, "you stopped it")
+    }
 }
 
 /// For programs. These names are in `status --json` and in the journal, and never change.
@@ -29,17 +33,20 @@ pub enum ReasonCode {
     Conflict,
     ConflictMarkers,
     TestsVanished,
+    ReviewFailed,
     // A task needs a person.
     TestsEdited,
     ProtectedFile,
     CommandApproval,
     Question,
     CheckoutInTheWay,
+    Stopped,
     // A cap was reached.
     WorkerTokens,
     WorkerUsd,
     RunTokens,
     RunUsd,
+    Deadline,
     // A task waits, or will never start.
     WaitsForTask,
     WaitsForLock,
@@ -49,7 +56,9 @@ pub enum ReasonCode {
     TargetRed,
     CouldNotRun,
     GitFailed,
+    DiskFull,
     NoPlan,
+    NoProgress,
     BadKey,
     NoCredit,
     Quota,
@@ -92,10 +101,9 @@ impl ReasonCode {
     pub fn task_state(self) -> TaskState {
         use ReasonCode::*;
         match self {
-            TestsEdited | ProtectedFile | CommandApproval | Question | CheckoutInTheWay => {
-                TaskState::Held
-            }
-            WorkerTokens | WorkerUsd | RunTokens | RunUsd => TaskState::Capped,
+            TestsEdited | ProtectedFile | CommandApproval | Question | CheckoutInTheWay
+            | Stopped => TaskState::Held,
+            WorkerTokens | WorkerUsd | RunTokens | RunUsd | Deadline => TaskState::Capped,
             DependencyFailed => TaskState::Skipped,
             _ => TaskState::Failed,
         }

@@ -58,6 +58,10 @@ pub struct Task {
     pub briefed: bool,
     /// Its own paths, and those that it claimed since.
     pub paths: Vec<PathPattern>,
+    /// A person has asked for it to stop, and its slot has yet to report.
+    pub(super) is_to_stop: bool,
+    /// The work is a person's own.
+    pub(super) skips_review: bool,
     pub(super) report: Option<Report>,
     /// The kinds of setback that it has been sent back for.
     pub(super) warned: BTreeSet<ReasonCode>,

@@ -1,4 +1,4 @@
-//! A task's two steps in a worker's slot: the agent's go, and its own check.
+//! A task's steps in a worker's slot: the agent's go, its own check, and perhaps a review.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -14,9 +14,13 @@ use super::briefing::Briefing;
 use super::check::Trial;
 use super::context::{Context, Reins, blocking};
 use super::employ::{Engagement, Product};
+use super::logs;
 use super::pool::Slot;
+use super::review;
 use crate::Result;
-use crate::core::{Event, Limits, ReasonCode, Report, Rule, Setback, State, Task, Verdict, Work};
+use crate::core::{
+    Event, Limits, ReasonCode, Report, Rule, Setback, State, Step, Task, Verdict, Work,
+};
 use crate::text::clip;
 use crate::verdict::{self, Contender};
 
@@ -38,6 +42,9 @@ pub(super) struct Assignment {
     pub cap: Cap,
     /// The others who hold paths, each with a list of them.
     pub neighbours: Vec<(String, String)>,
+    /// The last words of the tasks that it comes after.
+    pub hand_offs: Vec<(String, String)>,
+    pub notes: Vec<String>,
 }
 
 /// The work on a task's branch, if there is any.
@@ -69,7 +76,13 @@ impl Assignment {
         let paths = |other: &Task| {
             other.paths.iter().take(8).map(|path| path.as_str()).collect::<Vec<_>>().join(", ")
         };
+        let before = state.board.get(task)?.spec.after.iter().filter_map(|id| state.board.get(id));
+        let before = before.filter(|task| !task.summary.trim().is_empty()).take(8);
         Some(Assignment {
+            hand_offs: before
+                .map(|task| (task.spec.id.to_string(), clip(task.summary.trim(), 1000)))
+                .collect(),
+            notes: state.notes.clone(),
             task: state.board.get(task)?.clone(),
             slot: Slot::Worker(slot),
             branch: state.branch(task),
@@ -88,13 +101,17 @@ impl Assignment {
         })
     }
 
-    pub async fn work(self, context: Arc<Context>, mut reins: Reins) -> Event {
-        reins.cancel.run_until_cancelled(tokio::time::sleep(self.back_off())).await;
-        self.report(self.run_agent(&context, &mut reins).await)
-    }
-
-    pub async fn check(self, context: Arc<Context>, cancel: CancellationToken) -> Event {
-        self.report(self.run_check(&context, &cancel).await)
+    /// The effect of the task's next step.
+    pub async fn take_step(self, context: Arc<Context>, mut reins: Reins) -> Event {
+        let report = match self.task.next {
+            Step::Agent => self.run_agent(&context, &mut reins).await,
+            Step::Review => review::run(&self, &context, &mut reins).await,
+            Step::Check | Step::Gate => self.run_check(&context, &reins.cancel).await,
+        };
+        Event::Reported {
+            task: self.task.spec.id.clone(),
+            report: report.unwrap_or_else(|problem| Report::Lost(problem.cause)),
+        }
     }
 
     pub fn saved_work(&self, repo: &Repo) -> Result<Option<Work>> {
@@ -129,12 +146,8 @@ impl Assignment {
         FIRST_BACK_OFF * ((1 << crashes.min(6)) - 1)
     }
 
-    fn report(&self, report: Result<Report>) -> Event {
-        let report = report.unwrap_or_else(|problem| Report::Lost(problem.cause));
-        Event::Reported { task: self.task.spec.id.clone(), report }
-    }
-
     async fn run_agent(&self, context: &Arc<Context>, reins: &mut Reins) -> Result<Report> {
+        reins.cancel.run_until_cancelled(tokio::time::sleep(self.back_off())).await;
         let (task, id) = (&self.task, &self.task.spec.id);
         let agent = context.crew.for_task(&task.spec, task.failures > 0 && self.is_last_attempt());
         let Briefing { start, prompt, history } =
@@ -149,27 +162,23 @@ impl Assignment {
             .extend((task.heard < messages).then(|| Event::Heard { task: id.clone(), messages }));
         let log = task.setback.as_ref().and_then(|setback| setback.log.as_ref());
         // A gate's log would give the held-out tests away.
-        let log =
-            log.filter(|log| self.rule.held_out.is_none() || !log.starts_with(Trial::GATE_LOG));
-        let product = Product::Branch {
-            name: self.branch.clone(),
-            setup: self.rule.setup.clone(),
-            failure_log: log.and_then(|log| std::fs::read_to_string(context.files.log(log)).ok()),
-            approved: task.waived.iter().cloned().collect(),
-        };
-        let (account, transcript, cap, tag, slot) =
-            (id.clone(), id.to_string(), self.cap, self.tag(), self.slot);
+        let log = log.filter(|log| self.rule.held_out.is_none() || !logs::is_of_gate(log));
         let engagement = Engagement {
             agent,
-            account,
-            cap,
-            transcript,
-            tag,
-            slot,
+            account: id.clone(),
+            cap: self.cap,
+            transcript: id.to_string(),
+            tag: self.tag(),
+            slot: self.slot,
             start,
+            setup: self.rule.setup.clone(),
+            failure_log: log.and_then(|log| std::fs::read_to_string(context.files.log(log)).ok()),
             prompt,
             history,
-            product,
+            product: Product::Branch {
+                name: self.branch.clone(),
+                approved: task.waived.iter().cloned().collect(),
+            },
             on_prompt,
         };
         Ok(report_of(engagement.run(context, reins).await?.1))

@@ -113,6 +113,8 @@ fn whole_task(assignment: &Assignment, agent: &AgentChoice, diff: Option<String>
         starts_red: assignment.rule.ratchet && !assignment.is_green,
         adds_failing_tests: assignment.rule.ratchet && spec.adds_failing_tests,
         neighbours: &assignment.neighbours,
+        hand_offs: &assignment.hand_offs,
+        notes: &assignment.notes,
         earlier_work: None,
     };
     let goal = assignment.goal.as_ref().map(|goal| clip(goal.trim(), MOST_GOAL_CHARACTERS));

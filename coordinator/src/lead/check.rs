@@ -9,10 +9,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::attempt::Assignment;
 use super::context::{Context, blocking};
+use super::logs;
 use super::pool::Slot;
 use super::session::{self, Client};
 use crate::core::{Event, Rule, State, TaskId, Verdict};
-use crate::verdict::{Case, Contender, Judgement, Place};
+use crate::verdict::{self, Case, Contender, Judgement, Place};
 use crate::{Problem, Result};
 
 /// How often a gate slot may be lost in one test before the test counts as one that could not run.
@@ -34,9 +35,6 @@ pub(super) struct Trial {
 }
 
 impl Trial {
-    /// How the names of gate slots' logs begin. No task's id can.
-    pub const GATE_LOG: &str = "gate+";
-
     pub fn own_check(assignment: &Assignment, task: Contender) -> Trial {
         let rule = &assignment.rule;
         Trial {
@@ -47,7 +45,7 @@ impl Trial {
             commands: assignment.commands().into_iter().collect(),
             rule: rule.clone(),
             tag: Some(assignment.tag()),
-            log: format!("{}.{}.log", task.spec.id, task.work.commit.short()),
+            log: logs::of_own_check(&task.spec.id, &task.work.commit),
             case: Case {
                 place: Place::OwnCheck,
                 tasks: vec![task],
@@ -90,7 +88,7 @@ impl Trial {
                 .collect(),
             rule: rule.clone(),
             tag: None,
-            log: format!("{}{}.log", Trial::GATE_LOG, commit.short()),
+            log: logs::of_gate(commit),
             case: Case {
                 place: if batch.is_some() || against == Some(commit) {
                     Place::Gate
@@ -187,12 +185,27 @@ impl Trial {
         if let Some(suite) = suite.filter(|_| self.case.place != Place::OwnCheck) {
             context.baselines.store(&self.commit, &suite)?;
         }
-        if let Verdict::Fail(setback) | Verdict::CouldNotRun(setback) = &mut verdict {
+        let write_log = || {
             let log = runs.iter().map(|ran| {
                 format!("$ {}\n{}\n[{}]\n", ran.command, ran.output.trim_end(), ran.exit)
             });
-            let written = std::fs::write(context.files.log(&self.log), log.collect::<String>());
-            setback.log = written.ok().map(|()| self.log.clone());
+            std::fs::write(context.files.log(&self.log), log.collect::<String>())
+                .ok()
+                .map(|()| self.log.clone())
+        };
+        match (&mut verdict, runs.first()) {
+            (Verdict::Fail(setback) | Verdict::CouldNotRun(setback), _) => {
+                setback.log = write_log()
+            }
+            (Verdict::Pass(score), Some(ran))
+                if !score.green && self.case.place != Place::OwnCheck =>
+            {
+                // A planner will want to know what is still red.
+                let digest = verdict::digest(ran, self.rule.held_out.is_some());
+                _ = std::fs::write(context.files.log(&logs::digest(&self.commit)), digest);
+                write_log();
+            }
+            _ => {}
         }
         Ok(verdict)
     }

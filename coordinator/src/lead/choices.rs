@@ -9,7 +9,7 @@ use super::{Order, Request, preflight};
 use crate::core::{Rule, Terms};
 use crate::home::Home;
 use crate::plan::TaskSpec;
-use crate::settings::{Crew, Layer, Settings};
+use crate::settings::{Crew, Layer, Settings, crew};
 use crate::{Problem, Result};
 
 pub(super) struct Choices {
@@ -69,7 +69,15 @@ impl Choices {
             .transpose()?
             .unwrap_or_default();
         let has_soft_cap = crew.members().any(|(_, member)| member.has_login());
-        let terms = Terms { rule, limits: settings.limits(), has_soft_cap, flags: flags.clone() };
+        let (limits, has_reviewer) = (settings.limits(), crew.role(crew::REVIEWER).is_some());
+        let until_green = settings.until_green() && !matches!(request.order, Order::PlanOnly(_));
+        if until_green && limits.run_cap == Default::default() && limits.deadline.is_none() {
+            let cause =
+                "--until-green goes on for as long as it gains, so it needs a cap on the run";
+            return Err(Problem::new(cause, "Add --run-usd, --run-tokens or --deadline."));
+        }
+        let terms =
+            Terms { rule, limits, has_soft_cap, has_reviewer, until_green, flags: flags.clone() };
         Ok(Choices {
             signs_commits: preflight::signs_commits(repo, origin)?,
             settings,

@@ -8,10 +8,11 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use pleach_locks::RECHECK_INTERVAL;
 use pleach_meter::Fact;
-use tokio::runtime::Handle;
+use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
+use tokio::task::JoinSet;
 
-use super::Observer;
+use super::alert::Alert;
 use super::attempt::Assignment;
 use super::check::Trial;
 use super::claims::Claims;
@@ -19,8 +20,9 @@ use super::context::{Context, Input};
 use super::landing::Plot;
 use super::planner::Round;
 use super::running::Running;
-use crate::core::{Event, State, Step, decide};
-use crate::journal::{self, Journal};
+use super::{Observer, logs, watch};
+use crate::core::{Event, State, decide};
+use crate::journal::Journal;
 use crate::{Problem, Result};
 
 /// So that a flood of facts can't put off the commit that meters and workers wait for.
@@ -36,6 +38,8 @@ pub(super) struct Dispatcher<'a> {
     effects: Vec<BoxFuture<'static, Event>>,
     receipts: Vec<oneshot::Sender<()>>,
     has_landed: bool,
+    alerts: JoinSet<()>,
+    signals: u32,
 }
 
 impl<'a> Dispatcher<'a> {
@@ -45,15 +49,27 @@ impl<'a> Dispatcher<'a> {
         claims: Claims,
         observer: &'a mut dyn Observer,
     ) -> Self {
-        let (running, effects, receipts, has_landed) = Default::default();
-        Dispatcher { context, journal, claims, observer, running, effects, receipts, has_landed }
+        let (running, effects, receipts, has_landed, alerts, signals) = Default::default();
+        Dispatcher {
+            context,
+            journal,
+            claims,
+            observer,
+            running,
+            effects,
+            receipts,
+            has_landed,
+            alerts,
+            signals,
+        }
     }
 
-    pub fn run(mut self, inputs: &Receiver<Input>, runtime: &Handle) -> Result<State> {
+    /// Returns when the run has finished, or at a second signal.
+    pub fn run(mut self, inputs: &Receiver<Input>, runtime: &Runtime) -> Result<State> {
         self.claims.retake(self.journal.state())?;
         let (mut first, mut next_look) = (Input::Wake, Instant::now());
-        loop {
-            self.journal.begin(|event, state| self.observer.event(event, state))?;
+        while self.signals < 2 {
+            self.begin()?;
             for input in
                 std::iter::once(first).chain(inputs.try_iter()).take(MOST_INPUTS_PER_COMMIT)
             {
@@ -66,36 +82,53 @@ impl<'a> Dispatcher<'a> {
             self.journal.commit()?;
             self.act(runtime);
             if self.journal.state().exit_code.is_some() {
-                return Ok(self.journal.into_state());
+                runtime.block_on(self.alerts.join_all());
+                break;
             }
-            let input = (Instant::now() < next_look)
+            let must_look = self.signals > 1 || Instant::now() >= next_look;
+            first = (!must_look)
                 .then(|| inputs.recv_deadline(next_look).ok())
-                .flatten();
-            first = input.unwrap_or_else(|| {
-                next_look = Instant::now() + RECHECK_INTERVAL;
-                Input::Wake
-            });
+                .flatten()
+                .unwrap_or_else(|| {
+                    next_look = Instant::now() + RECHECK_INTERVAL;
+                    Input::Wake
+                });
         }
+        Ok(self.journal.into_state())
+    }
+
+    /// Opens a transaction, and follows whatever people have written to the journal since the last.
+    fn begin(&mut self) -> Result<()> {
+        let mut was_steered = false;
+        self.journal.begin(|event, state| {
+            was_steered = true;
+            self.observer.event(event, state);
+        })?;
+        if was_steered {
+            let (state, meter) = (self.journal.state(), &self.context.meter);
+            meter.set_run_cap(state.terms.limits.run_cap);
+            self.running.workers().for_each(|id| meter.set_cap(id, state.cap_of(id)));
+            self.claims.release_ended(state);
+            self.claims.retake(state)?;
+        }
+        Ok(())
     }
 
     fn take_in(&mut self, input: Input) -> Result<()> {
+        let state = self.journal.state();
         let event = match input {
             Input::Fact(fact, receipt) => {
                 self.receipts.extend(receipt);
                 Some(fact)
             }
             Input::Claim(request) => self.claims.answer(request)?,
-            Input::Wake
-                if self
-                    .journal
-                    .state()
-                    .resting_until
-                    .is_some_and(|until| until <= journal::now()) =>
-            {
-                Some(Event::Rested)
+            Input::Wake => {
+                self.claims.look_outside(state)?.or_else(|| watch::look(state, &self.context))
             }
-            Input::Wake => self.claims.look_outside(self.journal.state())?,
-            Input::Signal => (!self.journal.state().interrupted).then_some(Event::Interrupted),
+            Input::Signal => {
+                self.signals += 1;
+                (!state.interrupted).then_some(Event::Interrupted)
+            }
             Input::Failed(problem) => return Err(problem),
         };
         event.map_or(Ok(()), |event| self.record(&event))
@@ -107,17 +140,13 @@ impl<'a> Dispatcher<'a> {
         let (state, context) = (self.journal.state(), self.context.clone());
         self.observer.event(event, state);
         let effect = match event {
-            Event::PlanningStarted { slot } => {
+            Event::PlanningStarted { slot, .. } => {
                 let reins = self.running.start_worker(&state.planner(), state);
                 Some(Round::new(state, *slot).run(context, reins).boxed())
             }
-            Event::Started { task, slot, step } => {
+            Event::Started { task, slot, .. } => {
                 Assignment::new(state, task, *slot).map(|assignment| {
-                    let reins = self.running.start_worker(task, state);
-                    match step {
-                        Step::Agent => assignment.work(context, reins).boxed(),
-                        Step::Check | Step::Gate => assignment.check(context, reins.cancel).boxed(),
-                    }
+                    assignment.take_step(context, self.running.start_worker(task, state)).boxed()
                 })
             }
             Event::TestStarted { test, slot, batch } => {
@@ -133,6 +162,14 @@ impl<'a> Dispatcher<'a> {
             _ => None,
         };
         self.effects.extend(effect);
+        if let Some((script, alert)) = self
+            .context
+            .settings
+            .notify()
+            .and_then(|script| Some((script, Alert::of(event, state)?)))
+        {
+            self.alerts.spawn(alert.send(script.to_owned()));
+        }
         self.has_landed |= matches!(event, Event::Landed { .. });
         match event {
             Event::Reported { task, .. } => self.running.end_worker(task),
@@ -155,11 +192,12 @@ impl<'a> Dispatcher<'a> {
     }
 
     /// Does what has just been committed.
-    fn act(&mut self, runtime: &Handle) {
+    fn act(&mut self, runtime: &Runtime) {
         self.receipts.drain(..).for_each(|receipt| _ = receipt.send(()));
         let state = self.journal.state();
         if std::mem::take(&mut self.has_landed) {
             self.context.baselines.prune(state);
+            logs::prune(&self.context.files, state);
         }
         self.running.follow(state);
         for effect in self.effects.drain(..) {

@@ -29,6 +29,8 @@ pub(super) struct Engagement<'a> {
     pub tag: TaskTag,
     pub slot: Slot,
     pub start: Work,
+    pub setup: Option<String>,
+    pub failure_log: Option<String>,
     /// `None` goes on where the conversation was cut off.
     pub prompt: Option<String>,
     /// Empty for a new conversation.
@@ -40,12 +42,7 @@ pub(super) struct Engagement<'a> {
 
 pub(super) enum Product {
     /// A task's work.
-    Branch {
-        name: String,
-        setup: Option<String>,
-        failure_log: Option<String>,
-        approved: Vec<String>,
-    },
+    Branch { name: String, approved: Vec<String> },
     /// One file, from a tree that is then thrown away.
     File(&'static str),
 }
@@ -63,16 +60,21 @@ impl Engagement<'_> {
         if history.is_empty() {
             transcript.append(&Entry::Restart).map_err(Problem::at(&path))?;
         }
-        let harness = Harness { effort: agent.effort.clone(), ..context.harness.clone() };
-        let (branch, product, failure_log, harness) = match self.product {
-            Product::Branch { name, setup, failure_log, approved } => {
-                (Some(name), None, failure_log, Harness { setup, approved, ..harness })
+        let (setup, failure_log, time_limit) =
+            (self.setup, self.failure_log, context.settings.attempt_time());
+        let harness = Harness {
+            effort: agent.effort.clone(),
+            setup: setup.clone(),
+            ..context.harness.clone()
+        };
+        let (branch, product, harness) = match self.product {
+            Product::Branch { name, approved } => {
+                (Some(name), None, Harness { approved, ..harness })
             }
             Product::File(file) => {
-                (None, Some(file.to_owned()), None, Harness { holds_for_answers: false, ..harness })
+                (None, Some(file.to_owned()), Harness { holds_for_answers: false, ..harness })
             }
         };
-        let (setup, time_limit) = (harness.setup.clone(), context.settings.attempt_time());
         let work = AgentJob {
             agent: agent.agent.clone(),
             prompt,
@@ -88,7 +90,7 @@ impl Engagement<'_> {
             setup,
             task: Some(self.tag),
             failure_log,
-            kind: JobKind::Agent(work),
+            kind: JobKind::Agent(Box::new(work)),
         };
 
         context.meter.set_cap(&account, self.cap);

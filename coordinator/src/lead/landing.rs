@@ -135,9 +135,11 @@ impl Plot {
     /// If a dead lead's landing went through, the event that it did not live to record.
     pub fn recover(&self, repo: &Repo) -> Result<Option<Event>> {
         let Some(commit) = &self.commit else { return Ok(None) };
-        Ok(repo
-            .contains(&target_tip(repo, &self.into)?, commit)?
-            .then(|| self.landed(repo, commit)))
+        let tip = target_tip(repo, &self.into)?;
+        if tip == self.parent {
+            repo.undo_half_landing(&self.into, &self.parent, commit)?;
+        }
+        Ok(repo.contains(&tip, commit)?.then(|| self.landed(repo, commit)))
     }
 
     fn landed(&self, repo: &Repo, commit: &Oid) -> Event {

@@ -3,6 +3,7 @@
 //! One thread owns the journal. It records what effects report, asks the core what follows, commits,
 //! and only then starts the effects of those decisions. Effects run as tokio tasks.
 
+mod alert;
 mod attempt;
 mod baselines;
 mod briefing;
@@ -13,12 +14,16 @@ mod context;
 mod dispatch;
 mod employ;
 mod landing;
+mod logs;
 mod planner;
 mod pool;
 mod preflight;
+mod retrospect;
+mod review;
 mod running;
 mod session;
 mod start;
+mod watch;
 
 use std::path::PathBuf;
 
@@ -28,6 +33,7 @@ use crate::core::{Event, State};
 use crate::plan::Plan;
 use crate::settings::{Crew, Layer, WithoutSandbox};
 
+pub(crate) use preflight::branch_folder;
 pub use start::Lead;
 
 /// What the user asked for.
@@ -48,10 +54,11 @@ pub struct Request {
 pub type Confirm = fn(&Plan) -> bool;
 
 pub enum Order {
-    Goal(String),
+    /// With no goal, it is to make the tests pass.
+    Goal(Option<String>),
     Plan(Plan),
     /// Ends with the plan.
-    PlanOnly(String),
+    PlanOnly(Option<String>),
     Resume,
 }
 

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use pleach_git::Oid;
 use pleach_meter::Cap;
-use pleach_prompts::lead as words;
+use pleach_prompts::lead::{self as words, Retrospect};
 use pleach_worker::protocol::{Ending, TaskTag};
 
 use super::context::{Context, Reins, blocking};
 use super::employ::{Engagement, Product};
 use super::pool::Slot;
-use super::preflight;
+use super::{logs, preflight, retrospect};
 use crate::core::{Event, Reason, ReasonCode, State, TaskId, Terms, Work};
 use crate::plan::{FILE_NAME, Plan};
 use crate::settings::crew;
@@ -23,6 +23,11 @@ pub(super) struct Round {
     tip: Oid,
     terms: Terms,
     cap: Cap,
+    /// `None` where the planner has only the goal to go by.
+    retrospect: Option<Retrospect>,
+    /// The ids of the tasks so far.
+    earlier: Vec<TaskId>,
+    is_first: bool,
 }
 
 /// How one go of the planner ended.
@@ -35,17 +40,27 @@ enum Go {
 
 impl Round {
     pub fn new(state: &State, slot: usize) -> Round {
+        let (is_first, terms) = (state.rounds.number == 1 && !state.has_begun, &state.terms);
+        let has_history = !is_first
+            || (terms.rule.ratchet && !terms.rule.new_project && state.queue.score.is_some());
         Round {
+            is_first,
+            retrospect: has_history.then(|| retrospect::of(state)),
+            earlier: state.board.tasks().map(|task| task.spec.id.clone()).collect(),
             id: state.planner(),
             slot: Slot::Worker(slot),
-            goal: state.run.goal.clone().unwrap_or_default(),
+            goal: state.run.goal.clone().unwrap_or_else(|| words::DefaultGoal.to_string()),
             tip: state.queue.tip.clone(),
             terms: state.terms.clone(),
             cap: state.cap_of(&state.planner()),
         }
     }
 
-    pub async fn run(self, context: Arc<Context>, mut reins: Reins) -> Event {
+    pub async fn run(mut self, context: Arc<Context>, mut reins: Reins) -> Event {
+        if let Some(retrospect) = &mut self.retrospect {
+            retrospect.tests =
+                std::fs::read_to_string(context.files.log(&logs::digest(&self.tip))).ok();
+        }
         let no_plan =
             |text| Event::NotPlanned { reason: Some(Reason::new(ReasonCode::NoPlan, text)) };
         let path = context.files.plan();
@@ -54,8 +69,13 @@ impl Round {
             Ok(None) => return Event::NotPlanned { reason: None },
             Err(problem) => return no_plan(format!("the planner wrote no valid plan: {problem}")),
         };
+        if !self.is_first {
+            return Event::Planned { plan };
+        }
         _ = plan.to_toml().map(|text| std::fs::write(&path, text));
-        let Some(confirm) = context.confirm else { return Event::Planned { plan } };
+        let Some(confirm) = context.confirm.filter(|_| !plan.tasks.is_empty()) else {
+            return Event::Planned { plan };
+        };
         context
             .inbox
             .report(Event::Active { worker: self.id, activity: "waits for your answer".into() });
@@ -73,8 +93,8 @@ impl Round {
         reins: &mut Reins,
     ) -> Result<Option<Plan>> {
         let path = context.files.plan();
-        if path.exists() {
-            return Plan::parse(&text::read(&path)?, &path.display().to_string()).map(Some);
+        if self.is_first && path.exists() {
+            return self.parse(&text::read(&path)?, &path.display().to_string()).map(Some);
         }
         self.write_plan(context, reins).await
     }
@@ -118,6 +138,7 @@ impl Round {
             Vec::new()
         };
         let job = history.is_empty().then(|| self.job(context));
+        let log = std::fs::read_to_string(context.files.log(&logs::of_gate(&self.tip)));
         let engagement = Engagement {
             agent,
             account: self.id.clone(),
@@ -130,6 +151,9 @@ impl Round {
                 job.into_iter().chain(rejection.map(rejected)).collect::<Vec<_>>().join("\n\n"),
             ),
             history,
+            // With failures to trace, it must be able to run the tests.
+            setup: self.terms.rule.setup.clone().filter(|_| self.retrospect.is_some()),
+            failure_log: log.ok().filter(|_| self.terms.rule.held_out.is_none()),
             product: Product::File(FILE_NAME),
             on_prompt: Vec::new(),
         };
@@ -153,17 +177,35 @@ impl Round {
             may_be_red: self.terms.rule.ratchet,
             instructions: context.crew.planner().instructions.as_deref(),
             roles: &context.crew.task_roles(),
+            until_green: self.terms.until_green,
         };
-        words.to_string()
+        self.retrospect
+            .iter()
+            .fold(words.to_string(), |job, retrospect| format!("{job}\n\n{retrospect}"))
+    }
+
+    /// Only a planner that has seen how the run stands may find nothing to do.
+    fn parse(&self, text: &str, name: &str) -> Result<Plan> {
+        Plan::parse_next(text, name, self.retrospect.as_ref().map(|_| &self.earlier[..]))
     }
 
     fn read_plan(&self, context: &Context, commit: &Oid) -> Result<Plan> {
         let bytes = context.repo.read_file(commit, FILE_NAME)?;
         let bytes = bytes.ok_or_else(|| Problem::plain(format!("{FILE_NAME} does not exist")))?;
-        let mut plan = Plan::parse(&text::decode(&bytes, FILE_NAME)?, FILE_NAME)?;
+        let mut plan = self.parse(&text::decode(&bytes, FILE_NAME)?, FILE_NAME)?;
         plan.goal = Some(self.goal.clone());
         for task in &plan.tasks {
             context.crew.require_role(task)?;
+            if self.terms.until_green && !task.edits_tests.is_empty() {
+                let cause = format!(
+                    "`{}` has `edits_tests`, but the existing tests are the measure of this run",
+                    task.id
+                );
+                return Err(Problem::new(
+                    cause,
+                    "Remove it, and have the task mend the code instead.",
+                ));
+            }
             if task.agent.is_some() {
                 return Err(Problem::new(
                     format!("`{}` names an agent, which is the user's choice", task.id),

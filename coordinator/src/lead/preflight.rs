@@ -49,7 +49,7 @@ pub(super) fn target(repo: &Repo, into: Option<&str>) -> Result<Target> {
 
 /// The folder of branch names for pleach's runs, and the highest run number in it.
 /// Git can't have both a branch `pleach` and branches under `pleach/`.
-pub(super) fn branch_folder(repo: &Repo, into: &str) -> Result<(String, u64)> {
+pub(crate) fn branch_folder(repo: &Repo, into: &str) -> Result<(String, u64)> {
     let mut folder = "pleach".to_owned();
     loop {
         let branches = repo.branches_under(&folder)?;

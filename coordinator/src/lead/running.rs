@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use pleach_meter::{Cap, Spend, weighted};
+use pleach_meter::Spend;
 use pleach_prompts::lead as words;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -42,6 +42,10 @@ impl Running {
         self.tests.entry(test).or_default().clone()
     }
 
+    pub fn workers(&self) -> impl Iterator<Item = &TaskId> {
+        self.workers.keys()
+    }
+
     pub fn end_worker(&mut self, id: &str) {
         self.workers.remove(id);
     }
@@ -79,14 +83,9 @@ impl Running {
     /// Tells an agent, once, that it should wrap up.
     pub fn warn_if_near_cap(&mut self, id: &str, last_call: Spend, state: &State) {
         let limits = &state.terms.limits;
-        let share = |spend: Spend, cap: Cap| {
-            let tokens = cap
-                .tokens
-                .map(|cap| weighted(spend.tokens, limits.cache_read_weight) as f64 / cap as f64);
-            tokens.unwrap_or(0.0).max(spend.usd().zip(cap.usd).map_or(0.0, |(usd, cap)| usd / cap))
-        };
         let is_near = |spend, cap| {
-            share(spend, cap) >= NEAR_CAP.min(1.0 - CALLS_TO_WRAP_UP * share(last_call, cap))
+            state.share(spend, cap)
+                >= NEAR_CAP.min(1.0 - CALLS_TO_WRAP_UP * state.share(last_call, cap))
         };
         if let Some(worker) = self.workers.get_mut(id).filter(|worker| !worker.was_warned)
             && (is_near(state.spend_of(id), state.cap_of(id))

@@ -23,6 +23,9 @@ use crate::transcript::Transcript;
 /// How long an agent that the meter has refused gets to end by itself.
 const TIME_AFTER_REFUSAL: Duration = Duration::from_secs(5);
 
+/// Far enough above the workers' numbers that more workers can be added to a run.
+const FIRST_GATE_NUMBER: usize = 2000;
+
 const PAYMENT_REQUIRED: u16 = 402;
 
 type Answers = mpsc::Sender<(ToWorker, Bytes)>;
@@ -96,9 +99,7 @@ pub(super) async fn run(
 fn spec(context: &Context, slot: Slot) -> SlotSpec {
     let (number, keep_only) = match slot {
         Slot::Worker(number) => (number, None),
-        Slot::Gate(number) => {
-            (context.settings.limits().workers + number, Some(context.settings.keep()))
-        }
+        Slot::Gate(number) => (FIRST_GATE_NUMBER + number, Some(context.settings.keep())),
     };
     SlotSpec {
         repository: context.repo.common_dir().to_owned(),

@@ -97,9 +97,12 @@ impl Lead {
             inbox,
         });
 
-        let ended = Dispatcher::new(context.clone(), journal, claims, observer)
-            .run(&inputs, runtime.handle());
-        runtime.block_on(context.pool.shut_down());
+        let ended =
+            Dispatcher::new(context.clone(), journal, claims, observer).run(&inputs, &runtime);
+        // Otherwise the workers save their files by themselves, once this process has gone.
+        if ended.as_ref().is_ok_and(|state| state.exit_code.is_some()) {
+            runtime.block_on(context.pool.shut_down());
+        }
         // A question to the user may still be waiting for its answer.
         runtime.shutdown_background();
         ended
@@ -108,7 +111,7 @@ impl Lead {
 
 fn begin(repo: &Repo, home: &Home, request: &Request) -> Result<(RunFiles, Journal, Choices)> {
     let (goal, plan) = match &request.order {
-        Order::Goal(goal) | Order::PlanOnly(goal) => (Some(goal.clone()), None),
+        Order::Goal(goal) | Order::PlanOnly(goal) => (goal.clone(), None),
         Order::Plan(plan) => (plan.goal.clone(), Some(plan)),
         Order::Resume => (None, None),
     };
@@ -154,6 +157,7 @@ fn resume(repo: &Repo, home: &Home, request: &Request) -> Result<(RunFiles, Jour
             format!("run {} lands on {}, and that can't change", state.run.id, state.run.into);
         return Err(Problem::new(cause, "Leave out --into, or start a new run."));
     }
+    repo.wait_for_landing()?;
     let tip = landing::target_tip(repo, &state.run.into)?;
     let choices = Choices::check(
         repo,

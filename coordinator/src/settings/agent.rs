@@ -85,7 +85,7 @@ impl Settings {
         let (agent, model) = match (script, program) {
             // A program gets at a key that happens to be in the shell only if the user names a model.
             (Some(script), _) => {
-                let choice = named.map(|name| self.model(name)).transpose()?;
+                let choice = named.map(|name| self.model(name, role)).transpose()?;
                 (
                     Agent::Command {
                         script: script.clone(),
@@ -102,7 +102,8 @@ impl Settings {
                 None,
             ),
             (None, _) => {
-                let choice = self.model(named.map_or_else(|| self.default_model(program), Ok)?)?;
+                let choice =
+                    self.model(named.map_or_else(|| self.default_model(program), Ok)?, role)?;
                 let model = choice.model.clone();
                 let agent = match program {
                     Some(program) if !speaks(Some(program), choice.provider.wire()) => {
@@ -172,7 +173,7 @@ impl Settings {
         Some(self.providers().get(full_name.split_once('/')?.0)?.wire)
     }
 
-    fn model(&self, full_name: &str) -> Result<ModelChoice> {
+    fn model(&self, full_name: &str, role: &Role) -> Result<ModelChoice> {
         let providers = self.providers();
         let known: Vec<_> = providers.keys().map(String::as_str).collect();
         let Some((provider, name)) =
@@ -225,6 +226,7 @@ impl Settings {
             wire,
             context_window,
             max_output: catalog.max_output(name),
+            effort: role.effort.clone(),
         };
         Ok(ModelChoice { name: full_name.to_owned(), provider, model })
     }

@@ -10,7 +10,7 @@ use pleach_worker::protocol::Rules;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::amount::{Count, Dollars, Span};
+use crate::amount::{Count, Dollars, Size, Span};
 use crate::{Problem, Result, text};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -23,6 +23,8 @@ pub struct Layer {
     pub agent_command: Option<String>,
     pub agent_login: Option<bool>,
     pub allow_red: Option<bool>,
+    pub until_green: Option<bool>,
+    pub notify: Option<String>,
     pub trust: Option<bool>,
     pub caps: Caps,
     pub gate: Gate,
@@ -116,6 +118,9 @@ pub struct Caps {
     pub cache_read_weight: Option<f64>,
     pub attempts: Option<NonZeroU32>,
     pub attempt_time: Option<Span>,
+    pub deadline: Option<Span>,
+    pub free_disk: Option<Size>,
+    pub rounds_without_gain: Option<NonZeroU32>,
     pub at_usage_limit: Option<AtUsageLimit>,
 }
 
@@ -141,8 +146,16 @@ pub struct Worktree {
 }
 
 /// Settings with which a cloned repository could take the user's key, leave the sandbox or misstate the bill.
-const USER_ONLY: [&str; 7] =
-    ["base_url", "providers", "prices", "agent_login", "trust", "sandbox", "gate.held_out"];
+const USER_ONLY: [&str; 8] = [
+    "base_url",
+    "providers",
+    "prices",
+    "agent_login",
+    "notify",
+    "trust",
+    "sandbox",
+    "gate.held_out",
+];
 
 impl Layer {
     /// Reads a settings file. One that does not exist sets nothing.
@@ -191,6 +204,9 @@ impl Layer {
         tighten(&mut ours.run_usd, user.run_usd);
         tighten(&mut ours.attempts, user.attempts);
         tighten(&mut ours.attempt_time, user.attempt_time);
+        tighten(&mut ours.deadline, user.deadline);
+        tighten(&mut ours.rounds_without_gain, user.rounds_without_gain);
+        ours.free_disk.take_if(|floor| Some(*floor) < user.free_disk);
         // A smaller weight would stretch every token cap.
         if user.cache_read_weight.is_some()
             || user.worker_tokens.is_some()

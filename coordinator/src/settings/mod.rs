@@ -19,6 +19,7 @@ pub use crew::Crew;
 pub use layer::{AgentKind, Caps, Gate, Layer, Sandbox, SandboxMode, parse_choice};
 pub use sandbox::WithoutSandbox;
 
+use crate::amount::Size;
 use crate::core::{Limits, Rule};
 use crate::{Problem, Result, home, verdict};
 
@@ -27,6 +28,8 @@ pub const FILE_NAME: &str = "pleach.toml";
 const DEFAULT_WORKERS: usize = 4;
 const DEFAULT_WORKER_TOKENS: u64 = 25_000_000;
 const DEFAULT_ATTEMPTS: u32 = 3;
+const DEFAULT_ROUNDS_WITHOUT_GAIN: u32 = 3;
+const DEFAULT_FREE_DISK: Size = Size(200_000_000);
 const DEFAULT_ATTEMPT_TIME: Duration = Duration::from_secs(2 * 3600);
 const DEFAULT_TEST_TIME: Duration = Duration::from_secs(3600);
 
@@ -92,6 +95,10 @@ impl Settings {
                 tokens: tokens(caps.worker_tokens).or(Some(DEFAULT_WORKER_TOKENS)),
                 usd: caps.worker_usd.map(|cap| cap.0),
             },
+            rounds_without_gain: caps
+                .rounds_without_gain
+                .map_or(DEFAULT_ROUNDS_WITHOUT_GAIN, u32::from),
+            deadline: caps.deadline,
             role_caps: self.role_caps(),
             run_cap: Cap { tokens: tokens(caps.run_tokens), usd: caps.run_usd.map(|cap| cap.0) },
             stops_at_usage_limit: caps.at_usage_limit == Some(layer::AtUsageLimit::Stop),
@@ -116,7 +123,7 @@ impl Settings {
             results: gate.results.clone(),
             protect: gate.protect.clone().unwrap_or_default(),
             held_out: gate.held_out.as_deref().map(|folder| held_out(repo, folder)).transpose()?,
-            ratchet: self.all.allow_red.unwrap_or(false),
+            ratchet: self.all.allow_red.unwrap_or(false) || self.until_green(),
         })
     }
 
@@ -141,6 +148,7 @@ impl Settings {
             home: std::env::home_dir().filter(|_| self.reads_home),
             user_rules: &self.user_rules,
             project_rules: &self.project_rules,
+            key_variables: self.key_variables(),
             is_trusted: self.all.trust.unwrap_or(false),
             is_confined: policy.confinement.is_some(),
         })?;
@@ -154,6 +162,18 @@ impl Settings {
             ..Harness::default()
         };
         Ok((harness, notes))
+    }
+
+    pub(crate) fn until_green(&self) -> bool {
+        self.all.until_green.unwrap_or(false)
+    }
+
+    pub(crate) fn notify(&self) -> Option<&str> {
+        self.all.notify.as_deref()
+    }
+
+    pub(crate) fn free_disk(&self) -> Size {
+        self.all.caps.free_disk.unwrap_or(DEFAULT_FREE_DISK)
     }
 
     pub(crate) fn catalog(&self) -> Catalog {

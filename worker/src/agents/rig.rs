@@ -56,7 +56,7 @@ pub fn rig(bodies: impl IntoIterator<Item = String>) -> (Slot, Lead) {
 }
 
 pub fn model(wire: Wire) -> Model {
-    Model { name: "small".into(), wire, context_window: None, max_output: Some(8000) }
+    Model { name: "small".into(), wire, context_window: None, max_output: Some(8000), effort: None }
 }
 
 pub fn stream(events: impl IntoIterator<Item = Value>) -> String {

@@ -44,7 +44,7 @@ pub struct TaskTag {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum JobKind {
-    Agent(AgentJob),
+    Agent(Box<AgentJob>),
     Check(CheckJob),
 }
 
@@ -104,6 +104,8 @@ pub struct Model {
     pub wire: Wire,
     pub context_window: Option<u64>,
     pub max_output: Option<u64>,
+    /// How hard it should reason, in its provider's own word.
+    pub effort: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

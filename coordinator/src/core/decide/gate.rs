@@ -4,7 +4,7 @@ use crate::core::{Event, Queue, Reason, ReasonCode, State, Verdict};
 
 pub(super) fn advance(state: &State) -> Option<Event> {
     let queue = &state.queue;
-    if state.terms.rule.test.is_none() || state.run.plan_only {
+    if !state.tests_the_target() {
         return None;
     }
     if let Some(tests) = &queue.flaked {

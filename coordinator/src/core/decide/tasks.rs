@@ -24,7 +24,7 @@ pub(super) fn settle(state: &State) -> Option<Event> {
 pub(super) fn startable(state: &State) -> impl Iterator<Item = &Task> {
     let may_start = state.queue.score.is_some() && !state.run.plan_only;
     let ready = state.board.ready().take_while(move |_| may_start);
-    ready.filter(|task| task.next != Step::Agent || state.can_call_a_model())
+    ready.filter(|task| !task.next.needs_model() || state.can_call_a_model())
 }
 
 pub(super) fn start(state: &State) -> Option<Event> {
@@ -36,21 +36,46 @@ pub(super) fn start(state: &State) -> Option<Event> {
     let workers = state.terms.limits.workers;
     state.board.free_slot(workers, None)?;
     let task = startable(state).find(|task| state.board.lock_in_the_way(task).is_none())?;
-    let slot = state.board.free_slot(workers, task.last_slot)?;
+    let slot = state
+        .board
+        .free_slot(workers, task.last_slot)
+        .filter(|_| task.attempts > 0 || can_afford_another(state))?;
     Some(Event::Started { task: task.spec.id.clone(), slot, step: task.next })
+}
+
+/// When money runs low, a few tasks that are finished beat many that are half done.
+fn can_afford_another(state: &State) -> bool {
+    let (cap, (landed, their_cost)) = (state.terms.limits.run_cap, state.landed);
+    if cap == Default::default() {
+        return true;
+    }
+    let at_work = state.board.holding().filter(|task| matches!(task.phase, Phase::Working { .. }));
+    let spent: Vec<_> =
+        at_work.map(|task| state.share(state.spend_of(&task.spec.id), cap)).collect();
+    let usual = match landed {
+        0 => spent.iter().copied().fold(0.0, f64::max),
+        _ => state.share(their_cost, cap) / landed as f64,
+    };
+    let to_finish: f64 = spent.iter().map(|spent| (usual - spent).max(usual / 4.0)).sum();
+    spent.is_empty() || state.share(state.spend, cap) + to_finish + usual <= 1.0
 }
 
 fn after_report(state: &State, task: &Task, report: &Report) -> Event {
     let id = task.spec.id.clone();
+    if task.is_to_stop {
+        return stop(task, Reason::stopped_by_user());
+    }
     let lost = match (report, &task.phase) {
-        (Report::Worked { .. } | Report::Passed { .. }, _) if task.heard < task.messages.len() => {
-            return Event::Recalled { task: id };
+        (Report::Worked { .. } | Report::Passed { .. } | Report::Reviewed, phase) => {
+            return match phase {
+                _ if task.heard < task.messages.len() => Event::Recalled { task: id },
+                _ if task.next == Step::Gate => Event::Queued { task: id },
+                &Phase::Working { slot } if state.wants_worker(&id) => {
+                    Event::Started { task: id, slot, step: task.next }
+                }
+                _ => Event::Excused { task: id },
+            };
         }
-        (Report::Passed { .. }, _) => return Event::Queued { task: id },
-        (Report::Worked { .. }, &Phase::Working { slot }) if state.wants_worker(&id) => {
-            return Event::Started { task: id, slot, step: Step::Check };
-        }
-        (Report::Worked { .. }, _) => return Event::Excused { task: id },
         (Report::Setback(setback), _) if setback.doubts_target => {
             return Event::Suspected { task: id };
         }

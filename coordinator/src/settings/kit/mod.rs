@@ -30,6 +30,8 @@ pub(super) struct Sources<'a> {
     /// From `[commands]` in the user's settings, and in the repository's.
     pub user_rules: &'a Rules,
     pub project_rules: &'a Rules,
+    /// The variables that hold providers' keys, which no server is ever given.
+    pub key_variables: Vec<String>,
     pub is_trusted: bool,
     pub is_confined: bool,
 }

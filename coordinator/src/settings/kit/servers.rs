@@ -47,7 +47,10 @@ pub(super) fn find(
             continue;
         }
         let server = format!("MCP server {:?}", clip(&name, 60));
-        let mut variables = Variables::new(sources.is_trusted, |name| std::env::var(name).ok());
+        let mut variables =
+            Variables::new(sources.is_trusted, sources.key_variables.clone(), |name| {
+                std::env::var(name).ok()
+            });
         let why_not = match transport(&server, entry, &mut variables)? {
             None => "pleach speaks only `stdio` and `http`.",
             Some(Transport::Http { .. }) if !sources.is_trusted => {
@@ -100,14 +103,20 @@ fn transport(server: &str, entry: Entry, variables: &mut Variables) -> Result<Op
 
 struct Variables {
     is_trusted: bool,
+    /// The variables that hold providers' keys.
+    keys: Vec<String>,
     environment: fn(&str) -> Option<String>,
     /// Each variable that was left as it is written, and why.
     missing: BTreeSet<String>,
 }
 
 impl Variables {
-    fn new(is_trusted: bool, environment: fn(&str) -> Option<String>) -> Variables {
-        Variables { is_trusted, environment, missing: BTreeSet::new() }
+    fn new(
+        is_trusted: bool,
+        keys: Vec<String>,
+        environment: fn(&str) -> Option<String>,
+    ) -> Variables {
+        Variables { is_trusted, keys, environment, missing: BTreeSet::new() }
     }
 
     /// Expands `${NAME}` and `${NAME:-default}`.
@@ -140,16 +149,13 @@ impl Variables {
         match name {
             // A server starts in its worktree, and must not be led to the user's checkout.
             "CLAUDE_PROJECT_DIR" | "PWD" => Ok(".".into()),
-            _ if is_providers_key(name) => Err("since only the meter gets a provider's key"),
+            _ if self.keys.iter().any(|key| key == name) => {
+                Err("since only the meter gets a provider's key")
+            }
             _ if !self.is_trusted && !HARMLESS.contains(&name) => Err("which needs `--trust`"),
             _ => (self.environment)(name).ok_or("which is not set"),
         }
     }
-}
-
-fn is_providers_key(name: &str) -> bool {
-    name == "PLEACH_API_KEY"
-        || pleach_meter::presets().values().any(|preset| preset.key_env.as_deref() == Some(name))
 }
 
 #[cfg(test)]
@@ -158,6 +164,8 @@ mod tests {
 
     #[test]
     fn variables_expand_only_with_trust_and_a_providers_key_never() {
+        let keys =
+            || pleach_meter::presets().into_values().filter_map(|preset| preset.key_env).collect();
         let environment = |name: &str| (name != "UNSET").then(|| name.to_lowercase());
         for (text, trusted, untrusted) in [
             ("a ${TOKEN} b ${HOME}", "a token b home", "a ${TOKEN} b home"),
@@ -166,8 +174,8 @@ mod tests {
             ("${OPENAI_API_KEY:-}${PLEACH_API_KEY}", "${PLEACH_API_KEY}", "${PLEACH_API_KEY}"),
             ("${CLAUDE_PROJECT_DIR}/bin", "./bin", "./bin"),
         ] {
-            assert_eq!(Variables::new(true, environment).expand(text), trusted);
-            assert_eq!(Variables::new(false, environment).expand(text), untrusted);
+            assert_eq!(Variables::new(true, keys(), environment).expand(text), trusted);
+            assert_eq!(Variables::new(false, keys(), environment).expand(text), untrusted);
         }
     }
 }

@@ -32,6 +32,7 @@ impl World {
             home: Some(self.root.path().join("home")),
             user_rules: &self.rules,
             project_rules: &Rules { allow: vec!["curl *".into()], ..Rules::default() },
+            key_variables: vec!["ANTHROPIC_API_KEY".into()],
             is_trusted,
             is_confined,
         })

@@ -55,13 +55,17 @@ impl Format for Chat {
         if request.model.name.starts_with(CLAUDE_BY_ROUTER) {
             mark_for_cache(&mut messages);
         }
-        json!({
+        let mut body = json!({
             "model": request.model.name,
             "max_tokens": request.max_output(),
             "stream": true,
             "tools": tools.collect::<Value>(),
             "messages": messages,
-        })
+        });
+        if let Some(effort) = &request.model.effort {
+            body["reasoning_effort"] = json!(effort);
+        }
+        body
     }
 
     fn event(&mut self, event: Value) {

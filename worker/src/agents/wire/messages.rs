@@ -33,14 +33,18 @@ impl Format for Messages {
         });
         let mut system = [text_block(request.system)];
         mark_for_cache(&mut system);
-        json!({
+        let mut body = json!({
             "model": request.model.name,
             "max_tokens": request.max_output(),
             "stream": true,
             "tools": tools.collect::<Value>(),
             "system": system,
             "messages": messages(&request.turns),
-        })
+        });
+        if let Some(effort) = &request.model.effort {
+            body["output_config"] = json!({"effort": effort});
+        }
+        body
     }
 
     fn event(&mut self, event: Value) {

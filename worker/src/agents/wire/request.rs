@@ -46,7 +46,7 @@ impl<'a> Request<'a> {
                 Entry::ToolResult { id, text, is_error } => {
                     request.turns.push(Turn::Result { id, text, is_error: *is_error });
                 }
-                Entry::Restart | Entry::Output { .. } => {}
+                Entry::Restart | Entry::Output { .. } | Entry::Session(_) => {}
             }
         }
         request

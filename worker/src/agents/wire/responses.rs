@@ -29,7 +29,7 @@ impl Format for Responses {
                 "strict": false,
             })
         });
-        json!({
+        let mut body = json!({
             "model": request.model.name,
             "max_output_tokens": request.max_output(),
             "stream": true,
@@ -38,7 +38,11 @@ impl Format for Responses {
             "tools": tools.collect::<Value>(),
             "instructions": request.system,
             "input": request.turns.iter().flat_map(items).collect::<Value>(),
-        })
+        });
+        if let Some(effort) = &request.model.effort {
+            body["reasoning"] = json!({"effort": effort});
+        }
+        body
     }
 
     fn event(&mut self, event: Value) {

@@ -54,7 +54,7 @@ pub fn estimated_tokens(entry: &Entry) -> u64 {
         }
         Entry::Prompt { text } | Entry::ToolResult { text, .. } => text.len(),
         Entry::Reply { raw, .. } => raw["blocks"].to_string().len(),
-        Entry::Restart | Entry::Output { .. } => 0,
+        Entry::Restart | Entry::Output { .. } | Entry::Session(_) => 0,
     };
     (bytes as u64).div_ceil(BYTES_PER_TOKEN)
 }
