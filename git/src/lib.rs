@@ -21,6 +21,7 @@ pub use landing::Landing;
 pub use merge::Merge;
 pub use objects::{Change, ChangeKind};
 pub use repo::{MINIMUM_VERSION, Repo};
+pub use view::ViewSeed;
 pub use worktree::{Ignored, Worktree};
 
 /// The id of a git object, in hex.

@@ -4,5 +4,8 @@
 //! compiler checks, and renders it with `to_string()`.
 
 pub mod agent;
+pub mod extensions;
 pub mod lead;
+pub mod outside;
 pub mod protection;
+pub mod sandbox;

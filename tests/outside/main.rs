@@ -5,8 +5,12 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod agents;
+mod bubblewrap;
 mod gutted;
+mod mcp;
 mod real_model;
 mod real_project;
 mod runners;
+mod stacks;
 mod tools;

@@ -1,11 +1,14 @@
 //! One job, from checkout to outcome.
 
+use std::fs::File;
+use std::io::Write;
+
 use tokio_util::sync::CancellationToken;
 
 use crate::link::Link;
-use crate::protocol::{AgentJob, Ending, Job, JobKind, Outcome};
+use crate::protocol::{AgentJob, Ending, Job, JobKind, Outcome, SlotSpec};
 use crate::runner::Runner;
-use crate::slot::{Slot, SlotError, Unsaved};
+use crate::slot::{Slot, SlotError, Unsaved, at};
 use crate::{agents, check, setup};
 
 pub(crate) async fn run(
@@ -19,7 +22,13 @@ pub(crate) async fn run(
         JobKind::Check(_) => &job.commit,
     };
     slot.check_out(&job.commit, head)?;
-    let runner = Runner::new(slot.worktree.dir(), &slot.spec.dir, environment(slot, job));
+    let runner = Runner::for_job(&slot.spec, slot.worktree.dir(), environment(slot, job))
+        .map_err(at(&slot.spec.dir))?;
+    if let Some(log) = &job.failure_log {
+        // Only a new file will do: an old one could be a link that a command planted.
+        _ = File::create_new(runner.temp_dir().join("failure.log"))
+            .and_then(|mut file| file.write_all(log.as_bytes()));
+    }
     if let Some(command) = &job.setup {
         link.activity("setting up");
         let failure =
@@ -32,18 +41,22 @@ pub(crate) async fn run(
             Some(_) => {}
         }
     }
-    if let Some(log) = &job.failure_log {
-        _ = std::fs::write(runner.temp_dir().join("failure.log"), log);
-    }
     match &job.kind {
-        JobKind::Agent(agent) => work(slot, job, agent, &runner, link, cancel).await,
+        JobKind::Agent(agent) => {
+            // What is let in for the agent, such as its login, is not for the set-up to see.
+            let policy = agents::policy(&agent.agent, &slot.spec.policy);
+            let spec = SlotSpec { policy, ..slot.spec.clone() };
+            let runner = Runner::for_job(&spec, runner.tree(), environment(slot, job))
+                .map_err(at(&spec.dir))?;
+            work(slot, job, agent, &runner, link, cancel).await
+        }
         JobKind::Check(check) => {
             if let Some(folder) = &check.held_out {
-                check::lay_over(folder, runner.tree())
-                    .map_err(|source| SlotError::Io { path: folder.clone(), source })?;
+                check::lay_over(folder, runner.tree()).map_err(at(folder))?;
             }
             let results = cancel.run_until_cancelled(check::run(check, &runner, link)).await;
             runner.end_all().await;
+            let results = results.transpose().map_err(at(runner.tree()))?;
             Ok(results.map_or(Outcome::Cancelled, Outcome::Checked))
         }
     }
@@ -80,8 +93,14 @@ fn environment(slot: &Slot, job: &Job) -> Vec<(String, String)> {
     if let Some(task) = &job.task {
         variables.extend([
             ("PLEACH_TASK", task.id.clone()),
-            ("PLEACH_ATTEMPT", task.attempt.to_string()),
+            ("PLEACH_SEED", seed(&task.id).to_string()),
+("PLEACH_ATTEMPT", task.attempt.to_string()),
         ]);
     }
     variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+/// The same for all of a task's attempts, so that each task can keep to its own sample of a huge suite.
+fn seed(task: &str) -> u32 {
+    task.bytes().fold(0x811c_9dc5, |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)) >> 1
 }

@@ -4,12 +4,13 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use pleach_git::{Ignored, Oid, Repo, Worktree};
+use pleach_git::{Ignored, Oid, Repo, ViewSeed, Worktree};
 use pleach_locks::FileLock;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::SlotSpec;
+use crate::retire::{KNOWN, Known};
 use crate::runner;
 use crate::setup::SetupRecord;
 
@@ -50,7 +51,7 @@ pub(crate) struct Slot {
     pub spec: SlotSpec,
     pub repo: Repo,
     pub worktree: Worktree,
-    tags: Vec<u8>,
+    view_seed: ViewSeed,
     _lock: FileLock,
 }
 
@@ -66,20 +67,13 @@ pub fn rescue(repository: &Path, dir: &Path) -> Result<()> {
     remove_record(&dir.join(UNSAVED))
 }
 
-/// Removes a slot and its registration, once its work is saved.
-pub fn remove(repository: &Path, dir: &Path) -> Result<()> {
-    rescue(repository, dir)?;
-    Worktree::forget(&Repo::at(repository.to_owned()), &worktree_name(dir))?;
-    fs::remove_dir_all(dir).map_err(at(dir))
-}
-
 impl Slot {
     pub fn open(spec: SlotSpec, first_commit: &Oid) -> Result<Slot> {
         rescue(&spec.repository, &spec.dir)?;
         let lock = take_lock(&spec.dir)?;
         let repo = Repo::at(spec.repository.clone());
         let worktree = open_worktree(&repo, &spec.dir, first_commit)?;
-        Ok(Slot { tags: repo.tags()?, repo, worktree, spec, _lock: lock })
+        Ok(Slot { view_seed: repo.view_seed()?, repo, worktree, spec, _lock: lock })
     }
 
     /// Fills the worktree from `commit`, with `head` as the HEAD that commands see.
@@ -88,10 +82,16 @@ impl Slot {
             Some(kept) => self.worktree.reset(commit, Ignored::Remove, kept)?,
             None => self.worktree.reset(commit, Ignored::Keep, &not_work(&self.spec.dir))?,
         }
+        write_record(&self.spec.dir.join(KNOWN), &Known { head: commit.clone(), files: commit.clone() })?;
         let temp = self.spec.dir.join("tmp");
         _ = fs::remove_dir_all(&temp);
         fs::create_dir_all(&temp).map_err(at(&temp))?;
-        Ok(self.worktree.enter_view(&self.repo, &self.spec.dir.join("git"), head, &self.tags)?)
+        Ok(self.worktree.enter_view(
+            &self.repo,
+            &self.spec.dir.join("git"),
+            head,
+            &self.view_seed,
+        )?)
     }
 
     pub fn mark_unsaved(&self, unsaved: &Unsaved) -> Result<()> {
@@ -119,6 +119,7 @@ fn save(repo: &Repo, worktree: &Worktree, dir: &Path, unsaved: &Unsaved) -> Resu
         return Ok(start.clone());
     }
     let commit = repo.commit(&tree, &[start], "Save work in progress")?;
+    write_record(&dir.join(KNOWN), &Known { head: start.clone(), files: commit.clone() })?;
     let Some(branch) = branch else { return Ok(commit) };
     match repo.branch_tip(branch)? {
         Some(tip) if repo.tree_of(&tip)? == tree && repo.contains(&tip, start)? => return Ok(tip),
@@ -132,7 +133,7 @@ fn save(repo: &Repo, worktree: &Worktree, dir: &Path, unsaved: &Unsaved) -> Resu
 }
 
 /// Gitignore patterns for the untracked files that builds and set-up made, not the agent.
-fn not_work(dir: &Path) -> Vec<String> {
+pub(crate) fn not_work(dir: &Path) -> Vec<String> {
     let cargo_output = dir.join("tree/target/CACHEDIR.TAG").exists().then_some("/target/");
     let patterns = BUILD_OUTPUT.into_iter().chain(cargo_output).map(str::to_owned);
     patterns.chain(SetupRecord::read(dir).iter().flat_map(SetupRecord::patterns)).collect()
@@ -148,11 +149,11 @@ fn take_over(dir: &Path) -> Result<FileLock> {
     Ok(lock)
 }
 
-fn open_worktree(repo: &Repo, dir: &Path, commit: &Oid) -> Result<Worktree> {
+pub(crate) fn open_worktree(repo: &Repo, dir: &Path, commit: &Oid) -> Result<Worktree> {
     Ok(Worktree::open(repo, &worktree_name(dir), &dir.join("tree"), commit)?)
 }
 
-fn worktree_name(dir: &Path) -> String {
+pub(crate) fn worktree_name(dir: &Path) -> String {
     format!("pleach-{}", dir.file_name().unwrap_or_default().display())
 }
 
@@ -174,6 +175,6 @@ pub(crate) fn remove_record(path: &Path) -> Result<()> {
     }
 }
 
-fn at(path: &Path) -> impl FnOnce(io::Error) -> SlotError {
+pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> SlotError {
     move |source| SlotError::Io { path: path.to_owned(), source }
 }
