@@ -101,8 +101,11 @@ impl Live {
 
     #[track_caller]
     pub fn wait_for_count(&mut self, text: &str, count: usize) {
-        while self.stderr.matches(text).count() < count {
+        let mut seen = self.stderr.matches(text).count();
+        while seen < count {
+            let new = self.stderr.len();
             assert!(self.read_line(), "it ended without saying {text:?}:\n{}", self.stderr);
+            seen += self.stderr[new..].matches(text).count();
         }
     }
 

@@ -28,7 +28,7 @@ fn the_target_moves_only_to_tested_commits_and_every_good_branch_lands() {
 #[test]
 fn the_promises_hold_with_a_crash_possible_at_every_event() {
     for seed in seeds() {
-        World::new(Scenario { crash_chance: 0.03, ..Scenario::random(seed) })
+        World::new(Scenario { crash_chance: 0.03, stops: 4, ..Scenario::random(seed) })
             .run()
             .assert_promises_were_kept();
     }

@@ -39,6 +39,7 @@ pub struct Scenario {
     pub flakes: u32,
     pub lost_workers: u32,
     pub outside_commits: u32,
+    pub stops: u32,
     pub crash_chance: f64,
 }
 
@@ -80,6 +81,7 @@ impl Scenario {
             flakes,
             lost_workers,
             outside_commits,
+            stops: 0,
             crash_chance: 0.0,
         }
     }
@@ -101,6 +103,7 @@ impl Scenario {
             flakes: 0,
             lost_workers: 0,
             outside_commits: 0,
+            stops: 0,
             crash_chance: 0.0,
         }
     }
@@ -123,6 +126,7 @@ fn limits(workers: usize, gate_slots: usize) -> Limits {
         reruns: 0,
         worker_cap,
         run_cap: Cap::default(),
-        cache_read_weight: 1.0, ..Limits::default(),
+        cache_read_weight: 1.0,
+        ..Limits::default()
     }
 }

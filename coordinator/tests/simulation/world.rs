@@ -85,7 +85,10 @@ impl World {
             Event::Planned { plan: Plan { tasks, ..Plan::default() } },
         ]);
         for _ in 0..2000 * self.scenario.tasks.len() {
-            if self.state.exit_code.is_some() && self.state.paused.is_none() {
+            if self.state.exit_code.is_some()
+                && self.state.paused.is_none()
+                && self.stopped_by_hand().is_empty()
+            {
                 return self;
             }
             if self.scenario.outside_commits > 0 && self.rng.u8(0..40) == 0 {
@@ -93,6 +96,7 @@ impl World {
                     (self.scenario.outside_commits - 1, self.commits_by_hand + 1);
                 self.history.commit_by_hand();
             }
+            self.steer();
             let facts = self.next_facts();
             // An effect has done its deed by now, but a crash keeps the journal from hearing of it.
             let crashes =
@@ -171,6 +175,25 @@ impl World {
         assert_eq!(self.state.exit_code, Some(exit_code), "seed {seed}");
     }
 
+    /// A person stops some task, wherever it is, and soon thinks better of it.
+    fn steer(&mut self) {
+        if spend_one(&mut self.scenario.stops, &mut self.rng) {
+            let task =
+                self.scenario.tasks[self.rng.usize(..self.scenario.tasks.len())].spec.id.clone();
+            if self.state.exit_code.is_none() {
+                self.transact(vec![Event::StopAsked { task }]);
+            }
+        }
+    }
+
+    fn stopped_by_hand(&self) -> Vec<Event> {
+        let is_stopped = |task: &&Task| {
+            matches!(task.phase, Phase::Stopped(Reason { code: ReasonCode::Stopped, .. }))
+        };
+        let retry = |task: &Task| Event::Retried { task: task.spec.id.clone(), as_is: false };
+        self.state.board.tasks().filter(is_stopped).map(retry).collect()
+    }
+
     fn lead_started(&self) -> Event {
         let rule = Rule { test: Some("test".into()), ..Rule::default() };
         Event::LeadStarted(Box::new(Terms {
@@ -201,7 +224,12 @@ impl World {
             .unwrap_or(self.state.queue.tip.clone());
         let moved = (tip != self.history.target)
             .then(|| Event::TargetMoved { tip: self.history.target.clone() });
-        self.transact(landing.into_iter().chain([self.lead_started()]).chain(moved).collect());
+        let facts = landing
+            .into_iter()
+            .chain(self.stopped_by_hand())
+            .chain([self.lead_started()])
+            .chain(moved);
+        self.transact(facts.collect());
     }
 
     fn is_on_target(&self, batch: &Batch) -> bool {
@@ -313,6 +341,9 @@ impl World {
                 if spend_one(&mut self.scenario.lost_workers, &mut self.rng) =>
             {
                 report(task, Report::Lost("killed".into()))
+            }
+            Effect::Agent { task, .. } if !self.state.wants_worker(&task) => {
+                report(task, Report::CutShort)
             }
             Effect::Agent { task, has_paid: true } => {
                 report(task, Report::Worked { summary: String::new() })
