@@ -9,6 +9,7 @@ mod extensions;
 mod guides;
 mod memory;
 mod nudge;
+mod outside;
 mod program;
 mod relay;
 mod repeats;
@@ -18,6 +19,8 @@ mod rig;
 mod tests;
 mod tools;
 mod wire;
+
+pub use outside::policy;
 
 use crate::link::Link;
 use crate::protocol::{Agent, AgentJob, Ending};
@@ -30,7 +33,9 @@ pub async fn run(job: &AgentJob, runner: &Runner, link: &Link) -> Ending {
     let work = async {
         match &job.agent {
             Agent::Builtin { model } => builtin::run(job, model, runner, link).await,
-            Agent::Outside { program, .. } => Ending::CouldNotStart { why: program.name().into() },
+            Agent::Outside { program, billing } => {
+                outside::run(job, *program, billing, runner, link).await
+            }
             Agent::Command { script, model } => {
                 program::run(
                     script,

@@ -26,7 +26,7 @@ pub async fn run(
 ) -> Ending {
     link.record(Entry::Prompt { text: prompt.to_owned() });
     let relay = match model {
-        Some(model) => Relay::start(model, link).await.map(Some),
+        Some(model) => Relay::start(model, runner, link).await.map(Some),
         None => Ok(None),
     };
     let relay = match relay {

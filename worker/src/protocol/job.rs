@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use pleach_git::Oid;
+use pleach_git::{Hook, Oid};
 use serde::{Deserialize, Serialize};
 
 use super::{Billing, Entry, Kit, Outside, Policy};
@@ -13,6 +13,8 @@ use super::{Billing, Entry, Kit, Outside, Policy};
 pub struct SlotSpec {
     /// The repository's shared git directory.
     pub repository: PathBuf,
+    /// The user's checkout, from which included files and submodules come.
+    pub checkout: Option<PathBuf>,
     /// The slot's own folder, which holds its worktree and its private files.
     pub dir: PathBuf,
     /// Unique within the run, among workers and gates.
@@ -46,6 +48,7 @@ pub struct TaskTag {
 pub enum JobKind {
     Agent(Box<AgentJob>),
     Check(CheckJob),
+    Hooks(HooksJob),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -89,7 +92,10 @@ pub enum Agent {
     Builtin {
         model: Model,
     },
-    Outside { program: Outside, billing: Billing },
+    Outside {
+        program: Outside,
+        billing: Billing,
+    },
     /// Any program, run with `sh -c` and given the prompt on stdin.
     Command {
         script: String,
@@ -127,6 +133,18 @@ pub struct CheckJob {
     pub time_limit: Duration,
 }
 
+/// The user's commit hooks, run on the change from `base`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HooksJob {
+    pub hooks: Vec<(Hook, PathBuf)>,
+    pub base: Oid,
+    /// Where the files are saved if a hook changes them.
+    pub branch: String,
+    pub message: String,
+    /// For each hook.
+    pub time_limit: Duration,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
@@ -137,6 +155,11 @@ pub enum Outcome {
     },
     /// One result for each command. The lead judges them.
     Checked(Vec<Ran>),
+    /// The files as the hooks left them, with their message or the run of the one that refused.
+    Hooked {
+        commit: Oid,
+        message: Result<String, Ran>,
+    },
     SetupFailed(Ran),
     /// The slot itself failed: git, the disk.
     Broken(String),
@@ -158,11 +181,18 @@ pub enum Ending {
         why: String,
     },
     /// It needs a person's answer.
-    Asked { question: String },
+    Asked {
+        question: String,
+    },
     /// A rule or hook wants a person to allow this call, given as it goes into [`Harness::approved`].
-    NeedsApproval { call: String },
+    NeedsApproval {
+        call: String,
+    },
     /// Its own login has reached a usage limit, which ends at this many seconds since 1970 if it said.
-    UsageLimit { resets_at: Option<u64>, notice: String },
+    UsageLimit {
+        resets_at: Option<u64>,
+        notice: String,
+    },
     /// Its program does not exist or can't be run.
     CouldNotStart {
         why: String,

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use frame::{Reader, Writer};
 pub use job::*;
 pub use kit::*;
-pub use outside::{Billing, Outside, Usage};
+pub use outside::{Billing, Outside, Session, Usage};
 pub use sandbox::{Confinement, Policy};
 pub use transcript::{Entry, Memory, ToolCall, ToolSpec};
 

@@ -1,6 +1,6 @@
 //! The coding agents of other makers that pleach can drive.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +30,36 @@ pub struct Usage {
     pub cache_read: u64,
     pub cache_write: u64,
     pub output: u64,
+}
+
+/// A conversation that an agent keeps in its own files.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Session {
+    pub id: String,
+    /// The worktree in which it began.
+    pub tree: PathBuf,
+    /// All that has been reported of it, on the agent's own login.
+    pub used: Usage,
+}
+
+impl Usage {
+    pub fn plus(self, other: Usage) -> Usage {
+        self.zip(other, u64::saturating_add)
+    }
+
+    /// By how much each count exceeds the other's.
+    pub fn beyond(self, other: Usage) -> Usage {
+        self.zip(other, u64::saturating_sub)
+    }
+
+    fn zip(self, other: Usage, join: fn(u64, u64) -> u64) -> Usage {
+        Usage {
+            input: join(self.input, other.input),
+            cache_read: join(self.cache_read, other.cache_read),
+            cache_write: join(self.cache_write, other.cache_write),
+            output: join(self.output, other.output),
+        }
+    }
 }
 
 impl Outside {

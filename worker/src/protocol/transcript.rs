@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Session;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Entry {
@@ -36,6 +38,8 @@ pub enum Entry {
     Output {
         text: String,
     },
+    /// Where an outside agent can take up its conversation. The last one counts.
+    Session(Session),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

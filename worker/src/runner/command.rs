@@ -15,6 +15,7 @@ pub struct Command {
     pub(super) args: Vec<OsString>,
     pub(super) dir: PathBuf,
     pub(super) env: Vec<(OsString, OsString)>,
+    pub(super) withheld: &'static [&'static str],
     pub(super) stdin: Option<Vec<u8>>,
     pub(super) output_limit: usize,
     pub(super) needs_network: bool,
@@ -27,6 +28,7 @@ impl Command {
             args: Vec::new(),
             dir: PathBuf::new(),
             env: Vec::new(),
+            withheld: &[],
             stdin: None,
             output_limit: DEFAULT_OUTPUT_LIMIT,
             needs_network: false,
@@ -42,6 +44,10 @@ impl Command {
         self
     }
 
+    pub fn args(self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Command {
+        args.into_iter().fold(self, Command::arg)
+    }
+
     /// The working folder, relative to the tree.
     pub fn dir(mut self, dir: impl Into<PathBuf>) -> Command {
         self.dir = dir.into();
@@ -51,6 +57,19 @@ impl Command {
     /// Sets a variable, even one that the runner would withhold if it were inherited.
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Command {
         self.env.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn envs(
+        self,
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Command {
+        variables.into_iter().fold(self, |command, (name, value)| command.env(name, value))
+    }
+
+    /// Keeps it from inheriting variables whose names begin with any of these.
+    pub fn withhold(mut self, prefixes: &'static [&'static str]) -> Command {
+        self.withheld = prefixes;
         self
     }
 

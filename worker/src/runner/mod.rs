@@ -83,6 +83,11 @@ impl Runner {
         &self.0.temp_dir
     }
 
+    /// The slot's private home, which outlasts its jobs. It is `HOME` only in the sandbox.
+    pub fn home(&self) -> PathBuf {
+        self.0.temp_dir.with_file_name("home")
+    }
+
     /// Runs a command to its end. What it puts in the background lives until [`Runner::end_all`].
     pub async fn run(&self, command: Command, time_limit: Duration) -> Finished {
         let mut output = Capture::new(command.output_limit);
@@ -167,9 +172,12 @@ impl Slot {
         streams: [OwnedFd; 3],
         output: io::PipeReader,
     ) -> io::Result<Process> {
-        let Command { program, args, dir, env: own_env, needs_network, .. } = command;
+        let Command { program, args, dir, env: own_env, withheld, needs_network, .. } = command;
         let marks = self.marks.and_command(self.commands_started.fetch_add(1, Ordering::Relaxed));
         let mut env = environment::for_tree(&self.tree, &self.policy, std::env::vars_os());
+        env.retain(|name, _| {
+            !withheld.iter().any(|start| name.to_string_lossy().starts_with(start))
+        });
         if let Some(sandbox) = &self.sandbox {
             sandbox.adapt(&mut env, needs_network);
         }

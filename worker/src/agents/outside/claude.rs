@@ -3,13 +3,17 @@
 use serde_json::Value;
 
 use super::event::{Event, content, list, text, usage};
-use super::{Adapter, Home, Invocation, option};
+use super::{Adapter, Home, Invocation, Meter, option};
 use crate::protocol::Usage;
 use crate::runner::Command;
 
 pub(super) const ADAPTER: Adapter = Adapter {
     // The sandbox hides the login unless it is named.
-    homes: &[Home { variable: "CLAUDE_CONFIG_DIR", default: ".claude", own: &["", ".credentials.json"] }],
+    homes: &[Home {
+        variable: "CLAUDE_CONFIG_DIR",
+        default: ".claude",
+        own: &["", ".credentials.json"],
+    }],
     prefixes: &["ANTHROPIC_", "CLAUDE"],
     command,
     read,
@@ -44,19 +48,18 @@ const MODEL_ALIASES: [&str; 4] = ["FABLE", "HAIKU", "OPUS", "SONNET"];
 const LIMIT_NOTICES: [&str; 2] = ["Claude AI usage limit reached", "You've hit your "];
 
 fn command(run: &Invocation) -> Command {
-    let model = run.model.map(|name| name.strip_prefix("anthropic/").filter(|_| run.meter.is_none()).unwrap_or(name));
     let command = Command::new("claude")
         .args(FLAGS)
-        .args(option("--model", model))
+        .args(option("--model", run.model_at("anthropic/")))
         .args(option("--effort", run.effort))
         .args(option("--resume", run.session))
         .envs(SWITCHES.map(|name| (name, "1")))
         .env("CLAUDE_CODE_TMPDIR", run.temp_dir);
     // The `env` of a settings file would override the address of the relay.
-    match run.meter {
-        Some((model, _)) => command
-            .arg("--setting-sources=")
-            .envs(MODEL_ALIASES.map(|alias| (format!("ANTHROPIC_DEFAULT_{alias}_MODEL"), &model.name))),
+    match &run.meter {
+        Some(Meter { model, .. }) => command.arg("--setting-sources=").envs(
+            MODEL_ALIASES.map(|alias| (format!("ANTHROPIC_DEFAULT_{alias}_MODEL"), &model.name)),
+        ),
         None => command.arg("--setting-sources=user"),
     }
 }
@@ -72,16 +75,23 @@ fn read(event: &Value) -> Option<Vec<Event>> {
             Vec::from_iter(call.zip(counts).map(|(call, counts)| call_used(call, counts)))
         }
         // It dresses its own errors up as replies.
-        ("assistant", _) if message["model"] == "<synthetic>" => vec![Event::Remarked(content(&message["content"]))],
+        ("assistant", _) if message["model"] == "<synthetic>" => {
+            vec![Event::Remarked(content(&message["content"]))]
+        }
         ("assistant" | "user", _) => {
             let is_reply = event["type"] == "assistant";
-            let blocks = list(&message["content"]).iter().filter_map(|block| read_block(block, is_reply));
-            blocks.chain(message["id"].as_str().map(|call| call_used(call, &message["usage"]))).collect()
+            let blocks =
+                list(&message["content"]).iter().filter_map(|block| read_block(block, is_reply));
+            blocks
+                .chain(message["id"].as_str().map(|call| call_used(call, &message["usage"])))
+                .collect()
         }
         ("rate_limit_event", _) => {
             let limit = &event["rate_limit_info"];
             let is_reached = limit["status"] == "rejected" && limit["isUsingOverage"] != true;
-            Vec::from_iter(is_reached.then(|| Event::Limited { resets_at: limit["resetsAt"].as_u64() }))
+            Vec::from_iter(
+                is_reached.then(|| Event::Limited { resets_at: limit["resetsAt"].as_u64() }),
+            )
         }
         ("result", _) => read_result(event),
         _ => return None,
@@ -91,7 +101,11 @@ fn read(event: &Value) -> Option<Vec<Event>> {
 fn read_block(block: &Value, is_reply: bool) -> Option<Event> {
     Some(match block["type"].as_str()? {
         "text" if is_reply => Event::Said(text(&block["text"])),
-        "tool_use" => Event::Called { id: text(&block["id"]), tool: text(&block["name"]), input: block["input"].clone() },
+        "tool_use" => Event::Called {
+            id: text(&block["id"]),
+            tool: text(&block["name"]),
+            input: block["input"].clone(),
+        },
         "tool_result" => Event::Returned {
             id: text(&block["tool_use_id"]),
             text: content(&block["content"]),
@@ -102,27 +116,39 @@ fn read_block(block: &Value, is_reply: bool) -> Option<Event> {
 }
 
 fn call_used(call: &str, counts: &Value) -> Event {
-    let names = ["/input_tokens", "/cache_read_input_tokens", "/cache_creation_input_tokens", "/output_tokens"];
+    let names = [
+        "/input_tokens",
+        "/cache_read_input_tokens",
+        "/cache_creation_input_tokens",
+        "/output_tokens",
+    ];
     Event::CallUsed { call: call.to_owned(), usage: usage(counts, names) }
 }
 
 fn read_result(result: &Value) -> Vec<Event> {
     // `usage` leaves out subagents and side calls.
-    let names = ["/inputTokens", "/cacheReadInputTokens", "/cacheCreationInputTokens", "/outputTokens"];
+    let names =
+        ["/inputTokens", "/cacheReadInputTokens", "/cacheCreationInputTokens", "/outputTokens"];
     let models = result["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
-    let used = Event::SessionUsed(models.map(|counts| usage(counts, names)).fold(Usage::default(), Usage::plus));
+    let used = Event::SessionUsed(
+        models.map(|counts| usage(counts, names)).fold(Usage::default(), Usage::plus),
+    );
 
     let words = [&result["result"], &result["errors"][0], &result["subtype"]];
     let words = words.into_iter().map(text).find(|words| !words.is_empty()).unwrap_or_default();
-    let is_notice = LIMIT_NOTICES.iter().any(|start| words.starts_with(start)) && words.contains("limit");
+    let is_notice =
+        LIMIT_NOTICES.iter().any(|start| words.starts_with(start)) && words.contains("limit");
     if is_notice || result["api_error_status"] == 429 {
         let resets_at = words.rsplit_once('|').and_then(|(_, time)| time.trim().parse().ok());
         return vec![used, Event::Limited { resets_at }, Event::Failed(words)];
     }
     let verdict = match result["stop_reason"].as_str() {
         _ if result["is_error"] == true || result["subtype"] != "success" => Event::Failed(words),
-        Some(reason @ ("max_tokens" | "refusal")) => Event::Failed(format!("its last reply ended with `{reason}`")),
+        Some(reason @ ("max_tokens" | "refusal")) => {
+            Event::Failed(format!("its last reply ended with `{reason}`"))
+        }
         _ => Event::Finished,
     };
-    vec![used, verdict]
+    let refusal = (result["api_error_status"] == 402).then_some(Event::Refused);
+    [used, verdict].into_iter().chain(refusal).collect()
 }

@@ -6,19 +6,36 @@ use crate::protocol::Usage;
 
 pub enum Event {
     /// It is at work in the conversation with this id.
-    Started { session: String },
+    Started {
+        session: String,
+    },
     Thinking,
     Said(String),
-    Called { id: String, tool: String, input: Value },
-    Returned { id: String, text: String, is_error: bool },
+    Called {
+        id: String,
+        tool: String,
+        input: Value,
+    },
+    Returned {
+        id: String,
+        text: String,
+        is_error: bool,
+    },
     /// The program's own words, not the model's.
     Remarked(String),
     /// What one call to the model has used so far. It may be told again, and grow.
-    CallUsed { call: String, usage: Usage },
+    CallUsed {
+        call: String,
+        usage: Usage,
+    },
     /// What the whole conversation has used, earlier runs of the program included.
     SessionUsed(Usage),
     /// Its login is used up, until this many seconds since 1970.
-    Limited { resets_at: Option<u64> },
+    Limited {
+        resets_at: Option<u64>,
+    },
+    /// The meter has answered 402.
+    Refused,
     Finished,
     Failed(String),
 }
@@ -40,5 +57,7 @@ pub fn content(value: &Value) -> String {
 
 /// The counts at these JSON pointers: of input, cache reads, cache writes and output.
 pub fn usage(value: &Value, pointers: [&str; 4]) -> Usage {
-    pointers.map(|pointer| value.pointer(pointer).and_then(Value::as_u64).unwrap_or(0)).into()
+    let count = |pointer| value.pointer(pointer).and_then(Value::as_u64).unwrap_or(0);
+    let [input, cache_read, cache_write, output] = pointers.map(count);
+    Usage { input, cache_read, cache_write, output }
 }

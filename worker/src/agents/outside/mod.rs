@@ -40,13 +40,22 @@ struct Adapter {
 /// What an adapter makes its command from.
 struct Invocation<'a> {
     /// `None` on its own login.
-    meter: Option<(&'a Model, &'a Relay)>,
-    model: Option<&'a str>,
+    meter: Option<Meter<'a>>,
+    /// As the user wrote it.
+    login_model: Option<&'a str>,
     effort: Option<&'a str>,
     /// The conversation to go on with.
     session: Option<&'a str>,
     tree: &'a Path,
     temp_dir: &'a Path,
+}
+
+struct Meter<'a> {
+    model: &'a Model,
+    /// The relay's address, with `/v1`.
+    url: String,
+    /// The variable that holds the relay's key.
+    key_variable: &'static str,
 }
 
 struct Driver<'a> {
@@ -65,6 +74,22 @@ impl Adapter {
             Outside::Codex => &codex::ADAPTER,
             Outside::Opencode => &opencode::ADAPTER,
         }
+    }
+}
+
+impl<'a> Meter<'a> {
+    fn behind(relay: &Relay, model: &'a Model) -> Option<Meter<'a>> {
+        let find = |ending| relay.variables().into_iter().find(|(name, _)| name.ends_with(ending));
+        let url = format!("{}/v1", find("_BASE_URL")?.1.trim_end_matches("/v1"));
+        Some(Meter { model, url, key_variable: find("_API_KEY")?.0 })
+    }
+}
+
+impl Invocation<'_> {
+    /// The model's name for an agent that knows one provider, which the user may have put before it.
+    fn model_at(&self, provider: &str) -> Option<&str> {
+        let on_login = self.login_model.map(|name| name.strip_prefix(provider).unwrap_or(name));
+        self.meter.as_ref().map(|meter| meter.model.name.as_str()).or(on_login)
     }
 }
 
@@ -118,23 +143,30 @@ impl Driver<'_> {
     }
 
     /// Runs the program once. Tells how that ended, and whether the model replied at all.
-    async fn take_turn(&self, session: Option<&Session>, prompt: String) -> io::Result<(Ending, bool)> {
+    async fn take_turn(
+        &self,
+        session: Option<&Session>,
+        prompt: String,
+    ) -> io::Result<(Ending, bool)> {
         let has_login = self.relay.is_none();
         let mut turn = Turn::new(self.program, has_login, session, self.runner.tree(), self.link);
         let exit = stream::follow(self.command(session)?, prompt, self.runner, &mut turn).await?;
-        let is_refused = self.relay.as_ref().is_some_and(Relay::has_refused);
-        Ok((if is_refused { Ending::Refused } else { turn.ending(exit) }, turn.has_replied()))
+        Ok((turn.ending(exit), turn.has_replied()))
     }
 
     fn command(&self, session: Option<&Session>) -> io::Result<Command> {
-        let (metered, model) = match self.billing {
-            Billing::Metered(model) => (Some(model), Some(model.name.as_str())),
+        let (metered, login_model) = match self.billing {
+            Billing::Metered(model) => (Some(model), None),
             Billing::Login { model } => (None, model.as_deref()),
         };
         let adapter = Adapter::of(self.program);
         let command = (adapter.command)(&Invocation {
-            meter: metered.zip(self.relay.as_ref()),
-            model,
+            meter: self
+                .relay
+                .as_ref()
+                .zip(metered)
+                .and_then(|(relay, model)| Meter::behind(relay, model)),
+            login_model,
             effort: self.effort,
             session: session.map(|session| session.id.as_str()),
             tree: self.runner.tree(),

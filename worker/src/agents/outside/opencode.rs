@@ -3,9 +3,8 @@
 use serde_json::{Value, json};
 
 use super::event::{Event, text, usage};
-use super::{Adapter, Home, Invocation, option};
-use crate::agents::relay::Relay;
-use crate::protocol::{Model, Wire};
+use super::{Adapter, Home, Invocation, Meter, option};
+use crate::protocol::Wire;
 use crate::runner::Command;
 
 pub(super) const ADAPTER: Adapter = Adapter {
@@ -22,7 +21,8 @@ pub(super) const ADAPTER: Adapter = Adapter {
 const FLAGS: [&str; 4] = ["run", "--format=json", "--auto", "--title=pleach"];
 const SWITCHES: [&str; 2] = ["OPENCODE_DISABLE_LSP_DOWNLOAD", "OPENCODE_DISABLE_PROJECT_CONFIG"];
 /// Plugins and the list of models serve logins.
-const METERED_SWITCHES: [&str; 3] = ["OPENCODE_DISABLE_DEFAULT_PLUGINS", "OPENCODE_DISABLE_MODELS_FETCH", "OPENCODE_PURE"];
+const METERED_SWITCHES: [&str; 3] =
+    ["OPENCODE_DISABLE_DEFAULT_PLUGINS", "OPENCODE_DISABLE_MODELS_FETCH", "OPENCODE_PURE"];
 
 fn command(run: &Invocation) -> Command {
     let mut config = json!({
@@ -31,21 +31,26 @@ fn command(run: &Invocation) -> Command {
         "snapshot": false,
         "permission": {"websearch": "deny", "codesearch": "deny"},
     });
-    let command = Command::new("opencode").args(FLAGS).args(option("--session", run.session)).envs(SWITCHES.map(|name| (name, "1")));
-    let command = match run.meter {
-        Some((model, relay)) => {
-            let name = format!("pleach/{}", model.name);
+    let command = Command::new("opencode")
+        .args(FLAGS)
+        .args(option("--session", run.session))
+        .envs(SWITCHES.map(|name| (name, "1")));
+    let command = match &run.meter {
+        Some(meter) => {
+            let name = format!("pleach/{}", meter.model.name);
             config["enabled_providers"] = json!(["pleach"]);
-            config["provider"] = json!({"pleach": provider(model, relay, run.effort)});
+            config["provider"] = json!({"pleach": provider(meter, run.effort)});
             config["small_model"] = json!(name);
             command.args(["--model", &name]).envs(METERED_SWITCHES.map(|name| (name, "1")))
         }
-        None => command.args(option("--model", run.model)).args(option("--variant", run.effort)),
+        None => {
+            command.args(option("--model", run.login_model)).args(option("--variant", run.effort))
+        }
     };
     command.env("OPENCODE_CONFIG_CONTENT", config.to_string())
 }
 
-fn provider(model: &Model, relay: &Relay, effort: Option<&str>) -> Value {
+fn provider(Meter { model, url, key_variable }: &Meter, effort: Option<&str>) -> Value {
     let (package, effort_option) = match model.wire {
         Wire::Messages => ("@ai-sdk/anthropic", "effort"),
         Wire::Responses => ("@ai-sdk/openai", "reasoningEffort"),
@@ -56,7 +61,7 @@ fn provider(model: &Model, relay: &Relay, effort: Option<&str>) -> Value {
     let options = effort.map_or(json!({}), |effort| json!({effort_option: effort}));
     json!({
         "npm": package,
-        "options": {"baseURL": format!("{}/v1", relay.url()), "apiKey": relay.key()},
+        "options": {"baseURL": url, "apiKey": format!("{{env:{key_variable}}}")},
         "models": {&model.name: {"limit": limit, "options": options}},
     })
 }
@@ -71,13 +76,23 @@ fn read(event: &Value) -> Option<Vec<Event>> {
             let (id, state) = (text(&part["callID"]), &part["state"]);
             let is_error = state["status"] == "error";
             vec![
-                Event::Called { id: id.clone(), tool: text(&part["tool"]), input: state["input"].clone() },
-                Event::Returned { id, text: text(&state[if is_error { "error" } else { "output" }]), is_error },
+                Event::Called {
+                    id: id.clone(),
+                    tool: text(&part["tool"]),
+                    input: state["input"].clone(),
+                },
+                Event::Returned {
+                    id,
+                    text: text(&state[if is_error { "error" } else { "output" }]),
+                    is_error,
+                },
             ]
         }
         "step_finish" => {
-            let mut used = usage(&part["tokens"], ["/input", "/cache/read", "/cache/write", "/output"]);
-            used.output = used.output.saturating_add(part["tokens"]["reasoning"].as_u64().unwrap_or(0));
+            let mut used =
+                usage(&part["tokens"], ["/input", "/cache/read", "/cache/write", "/output"]);
+            used.output =
+                used.output.saturating_add(part["tokens"]["reasoning"].as_u64().unwrap_or(0));
             let verdict = match part["reason"].as_str() {
                 Some("stop") => Some(Event::Finished),
                 // It exits 0 after these.
@@ -86,13 +101,18 @@ fn read(event: &Value) -> Option<Vec<Event>> {
                 }
                 _ => None,
             };
-            [Event::CallUsed { call: text(&part["id"]), usage: used }].into_iter().chain(verdict).collect()
+            [Event::CallUsed { call: text(&part["id"]), usage: used }]
+                .into_iter()
+                .chain(verdict)
+                .collect()
         }
         "error" => {
             let (error, details) = (&event["error"], &event["error"]["data"]);
             let why = text(details.get("message").unwrap_or(&error["name"]));
             let is_limit = details["statusCode"] == 429 || why.contains("usage limit");
-            is_limit.then_some(Event::Limited { resets_at: None }).into_iter().chain([Event::Failed(why)]).collect()
+            let limit = is_limit.then_some(Event::Limited { resets_at: None });
+            let refusal = (details["statusCode"] == 402).then_some(Event::Refused);
+            limit.into_iter().chain(refusal).chain([Event::Failed(why)]).collect()
         }
         _ => return None,
     })

@@ -29,6 +29,7 @@ pub struct Turn<'a> {
     recorded_session: Option<Session>,
     has_lost_session: bool,
     has_replied: bool,
+    is_refused: bool,
     used_by_call: HashMap<String, Usage>,
     summary: String,
     last_remarks: Vec<String>,
@@ -56,6 +57,7 @@ impl<'a> Turn<'a> {
             recorded_session: resumed.cloned(),
             has_lost_session: false,
             has_replied: false,
+            is_refused: false,
             used_by_call: HashMap::new(),
             summary: String::new(),
             last_remarks: Vec::new(),
@@ -111,16 +113,23 @@ impl<'a> Turn<'a> {
         let name = self.program.name();
         let with_remarks = |why: String| [&[why], &self.last_remarks[..]].concat().join("\n");
         match (&self.verdict, self.limit.filter(|_| self.has_login), exit) {
-            (Some(Ok(())), _, None | Some(Exit::Code(0))) => Ending::Finished { summary: self.summary.clone() },
-            (Some(Err(why)), Some(resets_at), _) => Ending::UsageLimit { resets_at, notice: why.clone() },
+            (Some(Ok(())), _, None | Some(Exit::Code(0))) => {
+                Ending::Finished { summary: self.summary.clone() }
+            }
+            (Some(Err(_)), ..) if self.is_refused => Ending::Refused,
+            (Some(Err(why)), Some(resets_at), _) => {
+                Ending::UsageLimit { resets_at, notice: why.clone() }
+            }
             (Some(Err(why)), None, _) => Ending::GaveUp { why: format!("{name} failed: {why}") },
             (None, _, Some(exit @ (Exit::Code(126 | 127) | Exit::NotStarted(_)))) => {
                 Ending::CouldNotStart { why: with_remarks(format!("{name} {exit}")) }
             }
-            (Some(Ok(())), _, Some(exit)) => Ending::GaveUp { why: with_remarks(format!("{name} {exit}")) },
-            (None, _, Some(exit)) => {
-                Ending::GaveUp { why: with_remarks(format!("{name} {exit} before it had finished")) }
+            (Some(Ok(())), _, Some(exit)) => {
+                Ending::GaveUp { why: with_remarks(format!("{name} {exit}")) }
             }
+            (None, _, Some(exit)) => Ending::GaveUp {
+                why: with_remarks(format!("{name} {exit} before it had finished")),
+            },
             (None, _, None) => Ending::GaveUp { why: format!("{name} lost its conversation") },
         }
     }
@@ -138,14 +147,19 @@ impl<'a> Turn<'a> {
                 self.reply(self.summary.clone(), Vec::new());
             }
             Event::Called { id, tool, input } => {
-                let subject = SUBJECTS.iter().find_map(|name| input[name].as_str()).unwrap_or_default();
+                let subject =
+                    SUBJECTS.iter().find_map(|name| input[name].as_str()).unwrap_or_default();
                 let subject = subject.replace(&format!("{}/", self.session.tree.display()), "");
                 self.link.activity(headline(&format!("{tool} {}", subject.trim())));
                 let arguments = clip(&input.to_string(), MAX_ENTRY_BYTES);
                 self.reply(String::new(), vec![ToolCall { id, name: tool, arguments }]);
             }
             Event::Returned { id, text, is_error } => {
-                self.link.record(Entry::ToolResult { id, text: clip(&text, MAX_ENTRY_BYTES), is_error });
+                self.link.record(Entry::ToolResult {
+                    id,
+                    text: clip(&text, MAX_ENTRY_BYTES),
+                    is_error,
+                });
             }
             Event::Remarked(text) => self.remark(&text),
             Event::CallUsed { call, usage } => {
@@ -156,6 +170,7 @@ impl<'a> Turn<'a> {
             }
             Event::SessionUsed(usage) => self.report(usage.beyond(self.session.used)),
             Event::Limited { resets_at } => self.limit = Some(resets_at.or(self.limit.flatten())),
+            Event::Refused => self.is_refused = !self.has_login,
             Event::Finished => self.verdict = Some(Ok(())),
             Event::Failed(why) => self.verdict = Some(Err(clip(&why, MAX_REMARK_BYTES))),
         }
