@@ -102,6 +102,10 @@ impl Repo {
         Ok(())
     }
 
+    pub fn is_checked_out(&self, branch: &str) -> Result<bool> {
+        Ok(self.branches_in_use()?.contains(&full_name(branch)))
+    }
+
     /// The full names of the branches that worktrees have checked out.
     pub(crate) fn branches_in_use(&self) -> Result<Vec<String>> {
         Ok(self.checkouts()?.into_iter().filter_map(|checkout| checkout.branch).collect())
@@ -205,7 +209,7 @@ impl Checkout {
     }
 }
 
-fn git_dir_of(checkout: &Path) -> PathBuf {
+pub(crate) fn git_dir_of(checkout: &Path) -> PathBuf {
     let dot_git = checkout.join(".git");
     let pointer = std::fs::read_to_string(&dot_git).unwrap_or_default();
     let dir = pointer.strip_prefix("gitdir: ").map_or(dot_git, |dir| checkout.join(dir.trim_end()));

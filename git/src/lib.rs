@@ -5,10 +5,13 @@
 //! repositories that it cannot open (reftable, SHA-256, partial clones).
 
 mod command;
+mod hooks;
+mod included;
 mod landing;
 mod merge;
 mod objects;
 mod repo;
+mod submodules;
 mod view;
 mod worktree;
 
@@ -17,10 +20,12 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use hooks::Hook;
 pub use landing::Landing;
 pub use merge::Merge;
 pub use objects::{Change, ChangeKind};
 pub use repo::{MINIMUM_VERSION, Repo};
+pub use submodules::SUBMODULE_EDITS;
 pub use view::ViewSeed;
 pub use worktree::{Ignored, Worktree};
 
@@ -79,6 +84,11 @@ pub enum Error {
     TimedOut(String),
     #[error("`{0}` is not an object id")]
     NotAnId(String),
+    #[error(
+        "your clone of the submodule {} lacks the commit {}: run `git submodule update --init --recursive`",
+        path.display(), commit.short()
+    )]
+    SubmoduleBehind { path: PathBuf, commit: Oid },
     #[error("{}: {source}", path.display())]
     Io { path: PathBuf, source: std::io::Error },
 }

@@ -8,6 +8,9 @@ use crate::{Oid, Repo, Result};
 /// A signer that waits for a passphrase would otherwise hold up the queue for ever.
 const SIGNING_TIME_LIMIT: Duration = Duration::from_secs(60);
 
+/// For the trial before a run, which a person is waiting for.
+const TRIAL_TIME_LIMIT: Duration = Duration::from_secs(10);
+
 /// One file that differs between two commits. A rename is a deletion and an addition.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
@@ -133,6 +136,21 @@ impl Repo {
         Ok(fields(&output).map(text).collect())
     }
 
+    pub fn message(&self, commit: &Oid) -> Result<String> {
+        let read = |repo: &git2::Repository| {
+            Ok(text(repo.find_commit(commit.as_str().parse()?)?.message_bytes()))
+        };
+        let log = ["log", "-1", "--no-show-signature", "--format=%B", commit.as_str(), "--"];
+        self.in_process(read).map_or_else(|| self.git().args(log).text(), Ok)
+    }
+
+    /// The message with `trailer` among its trailers, and nowhere else.
+    pub fn with_trailer(&self, message: &str, trailer: &str) -> Result<String> {
+        let rest: Vec<_> = message.lines().filter(|line| *line != trailer).collect();
+        let add = ["interpret-trailers", "--no-divider", "--if-exists=add", "--trailer", trailer];
+        self.git().args(add).input(storable(&rest.join("\n"))).text()
+    }
+
     /// Writes an unsigned commit.
     pub fn commit(&self, tree: &Oid, parents: &[&Oid], message: &str) -> Result<Oid> {
         let message = storable(message);
@@ -155,6 +173,12 @@ impl Repo {
             .arg("-S")
             .time_limit(SIGNING_TIME_LIMIT)
             .oid()
+    }
+
+    /// Fails unless the user's key signs at once.
+    pub fn try_signing(&self) -> Result<()> {
+        let trial = self.commit_tree(&self.empty_tree()?, &[], "Try signing\n");
+        trial.arg("-S").time_limit(TRIAL_TIME_LIMIT).run()
     }
 
     fn commit_tree(&self, tree: &Oid, parents: &[&Oid], message: &str) -> Git {

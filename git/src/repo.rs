@@ -16,6 +16,7 @@ pub struct Repo {
     library: OnceLock<Option<Mutex<git2::Repository>>>,
     version: OnceLock<(u32, u32)>,
     pub(crate) identity: OnceLock<Option<crate::objects::Identity>>,
+    pub(crate) hooks_folder: OnceLock<PathBuf>,
 }
 
 impl Repo {
@@ -27,7 +28,7 @@ impl Repo {
             Error::Failed { stderr, .. } => Error::NotARepository(stderr),
             other => other,
         })?;
-        Ok(Repo { checkout: ask("--show-toplevel").ok(), ..Repo::at(common_dir) })
+        Ok(Repo::at(common_dir).seen_from(ask("--show-toplevel").ok()))
     }
 
     /// The repository whose shared git directory is known already.
@@ -38,7 +39,13 @@ impl Repo {
             library: OnceLock::new(),
             version: OnceLock::new(),
             identity: OnceLock::new(),
+            hooks_folder: OnceLock::new(),
         }
+    }
+
+    /// Names the user's checkout.
+    pub fn seen_from(self, checkout: Option<PathBuf>) -> Repo {
+        Repo { checkout, ..self }
     }
 
     /// Makes a repository whose first commit holds the files in `dir`.

@@ -21,6 +21,12 @@ pub struct ViewSeed {
     settings: String,
 }
 
+impl ViewSeed {
+    pub fn has_filters(&self) -> bool {
+        self.settings.contains("[filter ")
+    }
+}
+
 impl Repo {
     pub fn view_seed(&self) -> Result<ViewSeed> {
         let tags = ["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"];
@@ -39,28 +45,40 @@ impl Repo {
 impl Worktree {
     /// Points the worktree at a fresh private git directory whose HEAD is `head`.
     pub fn enter_view(&self, repo: &Repo, view: &Path, head: &Oid, seed: &ViewSeed) -> Result<()> {
-        let shared = repo.common_dir();
         for entry in fs::read_dir(view).into_iter().flatten().flatten() {
             remove(&entry.path())?;
         }
-        write(&view.join("HEAD"), format!("{head}\n").as_bytes())?;
-        write(&view.join("config"), config(&seed.settings, head).as_bytes())?;
-        write(&view.join("packed-refs"), &seed.tags)?;
-        write(&view.join("objects/info/alternates"), &line("", &shared.join("objects")))?;
-        fs::create_dir(view.join("refs")).map_err(at(view))?;
-        for file in ["shallow", "info/exclude", "info/attributes"] {
-            if let Ok(content) = fs::read(shared.join(file)) {
-                write(&view.join(file), &content)?;
-            }
-        }
+        write_borrowing_git_dir(view, repo, head, seed)?;
         copy_index(&self.git_dir.join("index"), &view.join("index")).map_err(at(view))?;
         self.point_at(view)
     }
 
     /// Makes the worktree an ordinary one again, which `git worktree remove` accepts.
     pub fn leave_view(&self) -> Result<()> {
-        self.point_at(&self.git_dir)
+        self.point_at(&self.git_dir)?;
+        self.filled_submodules()?.iter().try_for_each(|module| module.worktree.leave_view())
     }
+}
+
+/// Writes a git directory that has no objects of its own, and no refs but tags.
+pub(crate) fn write_borrowing_git_dir(
+    dir: &Path,
+    repo: &Repo,
+    head: &Oid,
+    seed: &ViewSeed,
+) -> Result<()> {
+    let shared = repo.common_dir();
+    write(&dir.join("HEAD"), format!("{head}\n").as_bytes())?;
+    write(&dir.join("config"), config(&seed.settings, head).as_bytes())?;
+    write(&dir.join("packed-refs"), &seed.tags)?;
+    write(&dir.join("objects/info/alternates"), &line("", &shared.join("objects")))?;
+    fs::create_dir_all(dir.join("refs")).map_err(at(dir))?;
+    for file in ["shallow", "info/exclude", "info/attributes"] {
+        if let Ok(content) = fs::read(shared.join(file)) {
+            write(&dir.join(file), &content)?;
+        }
+    }
+    Ok(())
 }
 
 /// One entry of `git config -z`, as a config file has it.

@@ -28,6 +28,8 @@ pub struct Worktree {
     pub(crate) dir: PathBuf,
     /// Named on every call, since the worktree's own `.git` is in an agent's reach.
     pub(crate) git_dir: PathBuf,
+    /// The file that lists what was copied in from the user's checkout.
+    pub(crate) record_of_copies: PathBuf,
 }
 
 impl Worktree {
@@ -37,7 +39,11 @@ impl Worktree {
     /// it picks the name itself, refuses a folder that has files, and fails when two run at once.
     pub fn open(repo: &Repo, name: &str, dir: &Path, commit: &Oid) -> Result<Worktree> {
         let git_dir = repo.common_dir().join("worktrees").join(name);
-        let worktree = Worktree { dir: dir.to_owned(), git_dir };
+        let worktree = Worktree {
+            dir: dir.to_owned(),
+            git_dir,
+            record_of_copies: dir.with_extension("copied"),
+        };
         fs::create_dir_all(dir).map_err(at(dir))?;
         let back_link = line("", &dir.join(".git"));
         if fs::read(worktree.git_dir.join("gitdir")).ok().as_ref() != Some(&back_link) {
@@ -58,6 +64,10 @@ impl Worktree {
             fs::rename(&draft, &worktree.git_dir).map_err(at(&worktree.git_dir))?;
         }
         worktree.point_at(&worktree.git_dir)?;
+        // With its index gone, a snapshot would leave out the tracked files that are ignored.
+        if !worktree.is_empty() && !worktree.git_dir.join("index").exists() {
+            worktree.git().args(["read-tree", commit.as_str()]).run()?;
+        }
         Ok(worktree)
     }
 
@@ -70,9 +80,18 @@ impl Worktree {
         &self.dir
     }
 
+    /// Whether the folder is gone, or holds no more than `.git`.
+    pub fn is_empty(&self) -> bool {
+        fs::read_dir(&self.dir)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .all(|file| file.file_name() == ".git")
+    }
+
     /// Makes the files those of `commit`. Untracked ones go, but for the gitignore patterns `kept`.
     pub fn reset(&self, commit: &Oid, ignored: Ignored, kept: &[String]) -> Result<()> {
-        self.restore(commit)?;
+        self.read_tree(commit)?;
         let clean =
             self.git().args(["clean", if ignored == Ignored::Keep { "-ffdq" } else { "-ffdqx" }]);
         clean.args(kept.iter().flat_map(|pattern| ["-e", pattern])).run()?;
@@ -90,6 +109,24 @@ impl Worktree {
 
     /// Makes the tracked files those of `commit`, and leaves the others.
     pub fn restore(&self, commit: &Oid) -> Result<()> {
+        self.read_tree(commit)?;
+        let modules = self.filled_submodules()?;
+        modules.iter().try_for_each(|module| module.worktree.restore(&module.shared_commit()?))
+    }
+
+    /// Puts one file through its clean filter. A checkout tries only the other half of the pair.
+    pub fn try_clean_filter(&self) -> Result<()> {
+        let filtered = ["ls-files", "-z", "--", ".", ":(exclude,attr:!filter)"];
+        let filtered = self.git().env("GIT_LITERAL_PATHSPECS", "0").args(filtered).bytes()?;
+        let mut paths = fields(&filtered).map(std::ffi::OsStr::from_bytes);
+        let is_plain =
+            |path: &_| self.dir.join(path).symlink_metadata().is_ok_and(|file| file.is_file());
+        paths
+            .find(|path| is_plain(*path))
+            .map_or(Ok(()), |path| self.git().args(["hash-object", "--"]).arg(path).run())
+    }
+
+    fn read_tree(&self, commit: &Oid) -> Result<()> {
         self.clear_dead_lock()?;
         self.git().args(["read-tree", "--reset", "-u", commit.as_str()]).run()
     }
@@ -100,12 +137,16 @@ impl Worktree {
     /// stored even if it is ignored.
     pub fn snapshot(&self, left_out: &[String], forced: Option<&str>) -> Result<Oid> {
         self.clear_dead_lock()?;
-        let mut paths = self.list(&["--modified"], &[])?;
+        let mut new = Vec::new();
         for path in fields(&self.list(&["--others", "--exclude-standard"], left_out)?) {
             match path.strip_suffix(b"/") {
-                Some(nested) => self.list_nested_repository(nested, left_out, &mut paths)?,
-                None => paths.extend([path, b"\0"].concat()),
+                Some(nested) => self.list_nested_repository(nested, left_out, &mut new)?,
+                None => new.extend([path, b"\0"].concat()),
             }
+        }
+        let (mut paths, copied) = (self.list(&["--modified"], &[])?, self.copied());
+        for path in fields(&new).filter(|path| !copied.contains(*path)) {
+            paths.extend([path, b"\0"].concat());
         }
         if let Some(path) = forced.filter(|path| self.dir.join(path).is_file()) {
             paths.extend([path.as_bytes(), b"\0"].concat());
@@ -114,17 +155,22 @@ impl Worktree {
             let stage = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"];
             self.git().args(stage).input(paths).run()?;
         }
+        self.stage_submodule_edits(left_out)?;
         self.git().arg("write-tree").oid()
     }
 
     /// Every file that git does not track, ignored or not. A whole folder is named once.
     pub fn untracked(&self) -> Result<Vec<String>> {
-        Ok(fields(&self.list(&["--others", "--directory", "--no-empty-directory"], &[])?)
-            .map(text)
-            .collect())
+        let own = self.list(&["--others", "--directory", "--no-empty-directory"], &[])?;
+        let mut paths: Vec<_> = fields(&own).map(text).collect();
+        for module in self.filled_submodules()? {
+            let inner = module.worktree.untracked()?;
+            paths.extend(inner.iter().map(|path| format!("{}/{path}", module.path.display())));
+        }
+        Ok(paths)
     }
 
-    fn list(&self, kinds: &[&str], left_out: &[String]) -> Result<Vec<u8>> {
+    pub(crate) fn list(&self, kinds: &[&str], left_out: &[String]) -> Result<Vec<u8>> {
         let excludes = left_out.iter().flat_map(|pattern| ["-x", pattern]);
         self.git().args(["ls-files", "-z"]).args(kinds).args(excludes).bytes()
     }
@@ -162,7 +208,7 @@ impl Worktree {
         write(&pointer, &line("gitdir: ", git_dir))
     }
 
-    fn git(&self) -> Git {
+    pub(crate) fn git(&self) -> Git {
         self.git_for(&self.dir)
     }
 

@@ -140,6 +140,18 @@ pub enum Setback<'a> {
     Conflict { files: &'a str },
     #[template(block = "markers")]
     Markers { files: &'a str },
+    #[template(block = "hook_refused")]
+    HookRefused {
+        hook: &'a str,
+        exit: &'a str,
+        /// Given where the hook judges the commit's message.
+        subject: Option<&'a str>,
+        output: Option<String>,
+    },
+    #[template(block = "submodule_edited")]
+    SubmoduleEdited { patches: &'a str },
+    #[template(block = "mass_deletion")]
+    MassDeletion { lost: usize, files: usize },
     #[template(block = "command_failed")]
     CommandFailed {
         at_gate: bool,

@@ -4,6 +4,7 @@
 
 mod agents;
 mod check;
+mod hooks;
 mod job;
 mod link;
 pub mod protocol;
@@ -14,7 +15,7 @@ mod serve;
 mod setup;
 mod slot;
 
+pub use retire::{Retired, is_in_use as slot_is_in_use, retire as retire_slot};
 pub use runner::is_secret;
 pub use serve::serve;
 pub use slot::{SlotError, rescue as rescue_slot};
-pub use retire::{Retired, is_in_use as slot_is_in_use, retire as retire_slot};

@@ -33,7 +33,15 @@ impl Link {
     /// A link, and the messages that must be written to the lead.
     pub fn new() -> (Link, mpsc::UnboundedReceiver<(ToLead, Bytes)>) {
         let (outbox, outgoing) = mpsc::unbounded_channel();
-        (Link { outbox, open_calls: Arc::default(), next_call: Arc::default(), notices: Arc::default() }, outgoing)
+        (
+            Link {
+                outbox,
+                open_calls: Arc::default(),
+                next_call: Arc::default(),
+                notices: Arc::default(),
+            },
+            outgoing,
+        )
     }
 
     pub fn send(&self, message: ToLead) {
@@ -101,7 +109,11 @@ impl Link {
                 self.calls().remove(call)
             }
             ToWorker::Notice(text) => {
-                return self.notices.lock().unwrap_or_else(PoisonError::into_inner).push(text.clone());
+                return self
+                    .notices
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .push(text.clone());
             }
             _ => None,
         };

@@ -54,8 +54,7 @@ pub fn retire(repo: &Repo, dir: &Path, rescue_prefix: &str) -> Result<Retired, S
     if is_in_use(dir) {
         return Ok(Retired::InUse);
     }
-    let known =
-        slot::read_record::<Known>(&dir.join(KNOWN)).filter(|_| dir.join("tree/.git").exists());
+    let known = slot::read_record::<Known>(&dir.join(KNOWN)).filter(|_| !slot::has_vanished(dir));
     let unsaved = known.map(|known| unsaved_commit(repo, dir, &known)).transpose()?.flatten();
     let rescued = unsaved.map(|commit| {
         let branch = format!("{rescue_prefix}{}", commit.short());

@@ -57,7 +57,8 @@ async fn run(
     cancel: &CancellationToken,
 ) -> Outcome {
     let attempt = async {
-        let slot = kept.take().map_or_else(|| Slot::open(spec.clone(), &job.commit), Ok)?;
+        let slot = kept.take().filter(|slot| !slot.has_vanished());
+        let slot = slot.map_or_else(|| Slot::open(spec.clone(), &job.commit), Ok)?;
         let outcome = job::run(&slot, job, link, cancel).await?;
         // After an error the slot is opened anew, which saves and mends it.
         *kept = Some(slot);

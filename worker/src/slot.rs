@@ -33,6 +33,8 @@ pub enum SlotError {
     Git(#[from] pleach_git::Error),
     #[error("{}: {source}", path.display())]
     Io { path: PathBuf, source: io::Error },
+    #[error("its files were removed while it was in use")]
+    Vanished,
 }
 
 type Result<T> = std::result::Result<T, SlotError>;
@@ -61,7 +63,7 @@ pub fn rescue(repository: &Path, dir: &Path) -> Result<()> {
     let Some(unsaved) = read_record::<Unsaved>(&dir.join(UNSAVED)) else { return Ok(()) };
     let repo = Repo::at(repository.to_owned());
     // A worktree that was deleted under us must not be saved as the deletion of every file.
-    if dir.join("tree/.git").exists() {
+    if !has_vanished(dir) {
         save(&repo, &open_worktree(&repo, dir, &unsaved.start)?, dir, &unsaved)?;
     }
     remove_record(&dir.join(UNSAVED))
@@ -71,27 +73,45 @@ impl Slot {
     pub fn open(spec: SlotSpec, first_commit: &Oid) -> Result<Slot> {
         rescue(&spec.repository, &spec.dir)?;
         let lock = take_lock(&spec.dir)?;
-        let repo = Repo::at(spec.repository.clone());
+        let repo = Repo::at(spec.repository.clone()).seen_from(spec.checkout.clone());
         let worktree = open_worktree(&repo, &spec.dir, first_commit)?;
         Ok(Slot { view_seed: repo.view_seed()?, repo, worktree, spec, _lock: lock })
     }
 
     /// Fills the worktree from `commit`, with `head` as the HEAD that commands see.
-    pub fn check_out(&self, commit: &Oid, head: &Oid) -> Result<()> {
-        match &self.spec.keep_only {
-            Some(kept) => self.worktree.reset(commit, Ignored::Remove, kept)?,
-            None => self.worktree.reset(commit, Ignored::Keep, &not_work(&self.spec.dir))?,
+    /// Returns the folders of objects that its submodules borrow.
+    pub fn check_out(&self, commit: &Oid, head: &Oid) -> Result<Vec<PathBuf>> {
+        let Slot { spec, repo, worktree, view_seed, .. } = self;
+        let (ignored, kept) = match &spec.keep_only {
+            Some(kept) => (Ignored::Remove, kept.clone()),
+            None => (Ignored::Keep, not_work(&spec.dir)),
+        };
+        // What a failed checkout leaves is nobody's work.
+        remove_record(&spec.dir.join(KNOWN))?;
+        worktree.reset(commit, ignored, &kept)?;
+        if view_seed.has_filters() {
+            worktree.try_clean_filter()?;
         }
-        write_record(&self.spec.dir.join(KNOWN), &Known { head: commit.clone(), files: commit.clone() })?;
+        worktree.enter_view(repo, &self.view(), head, view_seed)?;
+        let borrowed = worktree.fill_submodules(repo, &self.view(), ignored, &kept)?;
+        worktree.copy_included(repo)?;
+        write_record(
+            &spec.dir.join(KNOWN),
+            &Known { head: commit.clone(), files: commit.clone() },
+        )?;
         let temp = self.spec.dir.join("tmp");
         _ = fs::remove_dir_all(&temp);
         fs::create_dir_all(&temp).map_err(at(&temp))?;
-        Ok(self.worktree.enter_view(
-            &self.repo,
-            &self.spec.dir.join("git"),
-            head,
-            &self.view_seed,
-        )?)
+        Ok(borrowed)
+    }
+
+    /// The git directory that commands see.
+    pub fn view(&self) -> PathBuf {
+        self.spec.dir.join("git")
+    }
+
+    pub fn has_vanished(&self) -> bool {
+        has_vanished(&self.spec.dir)
     }
 
     pub fn mark_unsaved(&self, unsaved: &Unsaved) -> Result<()> {
@@ -100,6 +120,9 @@ impl Slot {
 
     /// Commits the agent's files on its branch. If it changed nothing, that is the starting commit.
     pub fn save(&self, unsaved: &Unsaved) -> Result<Oid> {
+        if self.has_vanished() {
+            return Err(SlotError::Vanished);
+        }
         let commit = save(&self.repo, &self.worktree, &self.spec.dir, unsaved)?;
         remove_record(&self.spec.dir.join(UNSAVED))?;
         Ok(commit)
@@ -108,7 +131,10 @@ impl Slot {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        _ = self.worktree.leave_view();
+        // A lone `.git` would make a worktree that is gone look like the deletion of every file.
+        if !self.has_vanished() {
+            _ = self.worktree.leave_view();
+        }
     }
 }
 
@@ -137,6 +163,11 @@ pub(crate) fn not_work(dir: &Path) -> Vec<String> {
     let cargo_output = dir.join("tree/target/CACHEDIR.TAG").exists().then_some("/target/");
     let patterns = BUILD_OUTPUT.into_iter().chain(cargo_output).map(str::to_owned);
     patterns.chain(SetupRecord::read(dir).iter().flat_map(SetupRecord::patterns)).collect()
+}
+
+/// Whether a slot's worktree has been removed or emptied, its `.git` and all.
+pub(crate) fn has_vanished(dir: &Path) -> bool {
+    fs::read_dir(dir.join("tree")).map_or(true, |mut entries| entries.next().is_none())
 }
 
 fn take_lock(dir: &Path) -> Result<FileLock> {

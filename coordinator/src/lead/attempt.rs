@@ -14,9 +14,8 @@ use super::briefing::Briefing;
 use super::check::Trial;
 use super::context::{Context, Reins, blocking};
 use super::employ::{Engagement, Product};
-use super::logs;
 use super::pool::Slot;
-use super::review;
+use super::{hooks, logs, mishaps, review};
 use crate::Result;
 use crate::core::{
     Event, Limits, ReasonCode, Report, Rule, Setback, State, Step, Task, Verdict, Work,
@@ -24,7 +23,7 @@ use crate::core::{
 use crate::text::clip;
 use crate::verdict::{self, Contender};
 
-const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
+const FIRST_BACK_OFF: Duration = Duration::from_secs(1);
 
 /// What a step needs to know, as it stood when the step was decided.
 pub(super) struct Assignment {
@@ -184,24 +183,41 @@ impl Assignment {
         Ok(report_of(engagement.run(context, reins).await?.1))
     }
 
+    fn contender(&self, work: &Work) -> Contender {
+        let Task { spec, waived, .. } = &self.task;
+        Contender { spec: spec.clone(), work: work.clone(), waived: waived.clone() }
+    }
+
+    /// Turns down work whose diff alone shows that it can't land.
+    fn inspect(&self, repo: &Repo, work: &Work) -> Result<Option<Report>> {
+        let task = self.contender(work);
+        let setback = match mishaps::find(repo, &task)? {
+            None => verdict::inspect(repo, &task, &self.origin, &self.rule)?,
+            found => found,
+        };
+        Ok(setback.map(|setback| Report::Setback(Setback { work: Some(task.work), ..setback })))
+    }
+
     async fn run_check(
         &self,
         context: &Arc<Context>,
         cancel: &CancellationToken,
     ) -> Result<Report> {
         let nothing = || Work { base: self.tip.clone(), commit: self.tip.clone() };
-        let work = blocking(|| self.saved_work(&context.repo))?.unwrap_or_else(nothing);
-        let task = Contender {
-            spec: self.task.spec.clone(),
-            work: work.clone(),
-            waived: self.task.waived.clone(),
-        };
-        if let Some(setback) =
-            blocking(|| verdict::inspect(&context.repo, &task, &self.origin, &self.rule))?
-        {
-            return Ok(Report::Setback(Setback { work: Some(work), ..setback }));
+        let mut work = blocking(|| self.saved_work(&context.repo))?.unwrap_or_else(nothing);
+        if let Some(report) = blocking(|| self.inspect(&context.repo, &work))? {
+            return Ok(report);
         }
-        let trial = Trial::own_check(self, task);
+        let inspected = work.clone();
+        if let Some(report) = hooks::apply(self, &mut work, context, cancel).await? {
+            return Ok(report);
+        }
+        if work != inspected
+            && let Some(report) = blocking(|| self.inspect(&context.repo, &work))?
+        {
+            return Ok(report);
+        }
+        let trial = Trial::own_check(self, self.contender(&work));
         let (mut flaked, mut reruns) = (None, self.limits.reruns);
         loop {
             match trial.run(context, cancel).await? {

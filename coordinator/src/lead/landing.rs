@@ -6,12 +6,11 @@ use pleach_git::{Landing, Oid, Repo};
 use pleach_prompts::lead::Setback as Words;
 
 use super::context::{Context, blocking};
+use super::message;
 use crate::core::{Built, Event, Reason, ReasonCode, Setback, State, TaskId, Work};
 use crate::plan::TaskSpec;
-use crate::text::{clip, counted, some_of};
+use crate::text::{counted, some_of};
 use crate::{Problem, Result};
-
-const MOST_BODY_CHARACTERS: usize = 2000;
 
 /// A batch, with all that git needs to build or land it.
 pub(super) struct Plot {
@@ -74,7 +73,8 @@ impl Plot {
         for Entry { spec, work, .. } in &self.entries {
             let merge = repo.replay(&work.base, &work.commit, &head)?;
             if merge.is_clean {
-                head = commit(repo, &merge.tree, &[&head], &message(spec))?;
+                let message = message::of_work(repo, spec, &work.commit)?;
+                head = commit(repo, &merge.tree, &[&head], &message)?;
                 summary += &format!("\n- {}: {}", spec.id, spec.title());
                 built.tasks.push((spec.id.clone(), head.clone()));
             } else if head == self.tip {
@@ -164,17 +164,6 @@ pub(super) fn target_tip(repo: &Repo, into: &str) -> Result<Oid> {
             format!("Bring it back with `git branch {into} COMMIT`."),
         )
     })
-}
-
-/// The body is what the task asked for, which is also what a later conflict needs to know.
-fn message(spec: &TaskSpec) -> String {
-    let (title, prompt) = (spec.title(), spec.prompt.trim());
-    let body = if prompt == title {
-        String::new()
-    } else {
-        format!("{}\n\n", clip(prompt, MOST_BODY_CHARACTERS))
-    };
-    format!("{title}\n\n{body}Pleach-Task: {}", spec.id)
 }
 
 fn queue_failed(what: &str, problem: &Problem) -> Event {

@@ -173,6 +173,7 @@ mod tests {
         let machine = Machine::new([("HOME".into(), (&home).into()), ("PATH".into(), path)].into());
         let slot = SlotSpec {
             repository: home.join("work/project/.git"),
+            checkout: None,
             dir: home.join("slot"),
             number: 1,
             keep_only: None,
