@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use pleach_coordinator::checklist::Checklist;
 use pleach_coordinator::lead::{Lead, Order, Request};
 use pleach_coordinator::plan::{FILE_NAME, Plan};
 use pleach_coordinator::{Problem, Result, split, text};
@@ -10,23 +11,34 @@ use crate::args::PlanArgs;
 use crate::screens::{self, Progress};
 use crate::{run, terminal};
 
+/// Starts a plan that was made from a checklist. A fingerprint of the rest follows.
+const STAMP: &str = "# Made from a checklist. Until it is edited, `pleach plan` may replace it. ";
+
 pub fn run(mut args: PlanArgs) -> Result<u8> {
     let output = output_file(args.output.take())?;
     args.options.allow_red |= args.from_failures;
-    let flags = if args.options.allow_red { " --allow-red" } else { "" };
-    let plan = match args.from_units.as_ref().zip(args.with.as_ref()) {
-        Some((units, command)) => from_units(units, command)?,
-        None => match from_planner(args)? {
+    let into = args.options.into.iter().map(|into| format!(" --into {into}"));
+    let flags: String = into.chain(args.options.allow_red.then(|| " --allow-red".into())).collect();
+    let is_from_checklist = args.from.is_some();
+    let plan = match (&args.from, args.from_units.as_ref().zip(args.with.as_ref())) {
+        (Some(checklist), _) => from_checklist(checklist, &output, args.options.into.as_deref())?,
+        (None, Some((units, command))) => from_units(units, command)?,
+        (None, None) => match from_planner(args)? {
             Ok(plan) => plan,
             Err(exit_code) => return Ok(exit_code),
         },
     };
+    let toml = if is_from_checklist { stamped(&plan.to_toml()?) } else { plan.to_toml()? };
     if plan.tasks.is_empty() {
+        // Yesterday's plan would do it all again.
+        if is_from_checklist && is_replaceable(&output) {
+            std::fs::remove_file(&output).map_err(Problem::at(&output))?;
+        }
         terminal::progress("There is nothing to do.");
     } else if output == Path::new("-") {
-        terminal::result(terminal::lines(plan.to_toml()?.trim_end()));
-    } else if let Err(error) = std::fs::write(&output, plan.to_toml()?) {
-        terminal::result(terminal::lines(&plan.to_toml()?));
+        terminal::result(terminal::lines(toml.trim_end()));
+    } else if let Err(error) = std::fs::write(&output, &toml) {
+        terminal::result(terminal::lines(&toml));
         return Err(Problem::new(
             format!("{}: {error}", output.display()),
             "The plan is printed above instead.",
@@ -41,9 +53,20 @@ pub fn run(mut args: PlanArgs) -> Result<u8> {
     Ok(0)
 }
 
+fn stamped(toml: &str) -> String {
+    format!("{STAMP}{:016x}\n{toml}", text::fingerprint(toml.as_bytes()))
+}
+
+/// Whether the file holds nothing that could not be made again for free.
+fn is_replaceable(path: &Path) -> bool {
+    let plan = path.is_file().then(|| text::read(path).ok()).flatten().unwrap_or_default();
+    plan.split_once('\n').is_some_and(|(_, toml)| stamped(toml) == plan)
+}
+
 /// Checked before anything is spent.
 fn output_file(given: Option<PathBuf>) -> Result<PathBuf> {
-    if given.is_none() && Path::new(FILE_NAME).exists() {
+    let usual = Path::new(FILE_NAME);
+    if given.is_none() && usual.exists() && !is_replaceable(usual) {
         return Err(Problem::new(
             format!("{FILE_NAME} exists already"),
             "Name a file with -o FILE, which is then overwritten.",
@@ -78,6 +101,24 @@ fn from_planner(args: PlanArgs) -> Result<std::result::Result<Plan, u8>> {
         return Ok(Ok(Plan::default()));
     }
     Plan::parse(&text::read(&files.plan())?, FILE_NAME).map(Ok)
+}
+
+fn from_checklist(path: &Path, output: &Path, into: Option<&str>) -> Result<Plan> {
+    if path.canonicalize().is_ok_and(|path| output.canonicalize().ok() == Some(path)) {
+        let cause = format!("the plan would overwrite the checklist {}", path.display());
+        return Err(Problem::new(cause, "Give -o another file."));
+    }
+    let list = Checklist::read(path, &crate::current_repo()?, into)?;
+    let left_out = [
+        (list.ticked, "ticked"),
+        (list.landed, "already landed"),
+        (list.open_under_ticked, "open, but under a ticked item"),
+        (list.without_box, "with no box"),
+    ];
+    for (count, why) in left_out.into_iter().filter(|(count, _)| *count > 0) {
+        terminal::progress(format_args!("Left out: {} {why}.", text::counted(count, "item")));
+    }
+    Ok(list.plan)
 }
 
 fn from_units(units: &Path, command: &str) -> Result<Plan> {

@@ -1,7 +1,7 @@
 //! The commands that say something to a run.
 
-use pleach_coordinator::core::State;
-use pleach_coordinator::{Result, steer};
+use pleach_coordinator::core::{Phase, State};
+use pleach_coordinator::{Problem, Result, steer};
 
 use crate::look::Sight;
 use crate::terminal::{self, line};
@@ -15,14 +15,34 @@ pub fn approve(task: &str) -> Result<u8> {
 
 pub fn retry(task: &str, as_is: bool) -> Result<u8> {
     let next = if as_is { "goes to the tests as it stands" } else { "will be tried again" };
-    say(|sight| steer::retry(&sight.files, task, as_is), |_| format!("{task} {next}."))
+    let retry = |sight: &Sight| {
+        let branch = sight.state.branch(task);
+        if sight.repo.is_checked_out(&branch)? {
+            let (cause, mend) = (
+                format!("{branch} is checked out, and the agent would move it under you"),
+                "Leave it with `git switch --detach`.",
+            );
+            if !as_is {
+                return Err(Problem::new(
+                    cause,
+                    format!("{mend} If you have finished the task yourself, add --as-is."),
+                ));
+            }
+            terminal::progress(format_args!("If the tests send it back: {cause}. {mend}"));
+        }
+        steer::retry(&sight.files, task, as_is)
+    };
+    say(retry, |_| format!("{task} {next}."))
 }
 
 pub fn tell(task: &str, text: &str) -> Result<u8> {
-    say(
-        |sight| steer::tell(&sight.files, task, text),
-        |_| format!("{task} will be told at its next step."),
-    )
+    let told = |state: &State| match state.board.get(task).map(|task| &task.phase) {
+        Some(Phase::Stopped(_)) => {
+            format!("{task} has stopped, and will be told once it goes on: pleach retry {task}")
+        }
+        _ => format!("{task} will be told at its next step."),
+    };
+    say(|sight| steer::tell(&sight.files, task, text), told)
 }
 
 pub fn add(text: &str, after: &[String]) -> Result<u8> {

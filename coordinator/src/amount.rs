@@ -35,7 +35,9 @@ impl FromStr for Size {
             ("gib", 1073741824.0),
             ("tb", 1e12),
         ];
+        // A bare `2` or `1.5` is a forgotten unit, not a few bytes.
         scaled(text, &units)
+            .filter(|bytes| *bytes == 0.0 || (1e3..1e18).contains(bytes))
             .map(|bytes| Size(bytes as u64))
             .ok_or_else(|| format!("`{text}` is not a size; write it like 500MB or 2GB"))
     }
@@ -73,9 +75,19 @@ impl FromStr for Dollars {
     fn from_str(text: &str) -> Result<Dollars, String> {
         let dollars =
             scaled(text.trim().trim_start_matches('$'), &[("", 1.0), ("$", 1.0), ("usd", 1.0)]);
-        dollars.filter(|dollars| *dollars > 0.0 && *dollars < 1e9).map(Dollars).ok_or_else(|| {
-            format!("`{text}` is not a sum of dollars above zero; write it like 20 or 0.50")
-        })
+        // `1.500` is fifteen hundred to much of the world.
+        let may_be_thousands = |dollars: &f64| {
+            let fraction = text.split('.').nth(1).unwrap_or_default();
+            (1.0..1e3).contains(dollars)
+                && fraction.matches(char::is_numeric).count() == 3
+                && fraction.get(2..3) == Some("0")
+        };
+        dollars
+            .filter(|dollars| (1e-4..1e9).contains(dollars) && !may_be_thousands(dollars))
+            .map(Dollars)
+            .ok_or_else(|| {
+                format!("`{text}` is not a sum of dollars above zero; write it like 20 or 0.50")
+            })
     }
 }
 
@@ -85,7 +97,7 @@ impl FromStr for Span {
     fn from_str(text: &str) -> Result<Span, String> {
         let seconds =
             scaled(text, &[("s", 1.0), ("m", 60.0), ("min", 60.0), ("h", 3600.0), ("d", 86400.0)]);
-        let seconds = seconds.filter(|seconds| *seconds > 0.0 && *seconds < 1e9);
+        let seconds = seconds.filter(|seconds| (1e-3..1e9).contains(seconds));
         seconds.map(|seconds| Span(Duration::from_secs_f64(seconds))).ok_or_else(|| {
             format!("`{text}` is not a span of time; write it with a unit, like 90s, 20m or 2h")
         })
@@ -102,7 +114,9 @@ fn scaled(text: &str, units: &[(&str, f64)]) -> Option<f64> {
     let (whole, fraction) = number.trim().split_once('.').unwrap_or((number.trim(), ""));
     let groups: Vec<_> = whole.split(['_', ',', ' ', '\u{a0}', '\u{202f}']).collect();
     let is_grouped = groups.len() == 1
-        || (!whole.starts_with('0') && groups[1..].iter().all(|group| group.len() == 3));
+        || (!whole.starts_with('0')
+            && (1..=3).contains(&groups[0].len())
+            && groups[1..].iter().all(|group| group.len() == 3));
     let number = format!("{}.{fraction}", groups.concat());
     let is_unsigned = number.chars().all(|c| c.is_ascii_digit() || c == '.');
     number.parse::<f64>().ok().filter(|_| is_grouped && is_unsigned).map(|number| number * scale)
@@ -183,10 +197,11 @@ mod tests {
         {
             assert!(text.parse::<Count>().is_err(), "{text}");
         }
-        for text in ["0", "0,50", "20k", "€20", "inf"] {
+        for text in ["0", "0,50", "1.500", "1234,567", "20k", "€20", "inf"] {
             assert!(text.parse::<Dollars>().is_err(), "{text}");
         }
         assert!("20".parse::<Span>().is_err());
+        assert!("1.5".parse::<Size>().is_err());
     }
 
     #[test]

@@ -17,6 +17,8 @@ const RELEASE: &str = env!("CARGO_PKG_VERSION");
 /// Snapshots grow with the tasks, so they are spaced to cost the same for each event.
 const FEWEST_EVENTS_PER_SNAPSHOT: i64 = 500;
 
+const RECORDS_PER_PAGE: i64 = 256;
+
 const SCHEMA: &str = "
     CREATE TABLE events (number INTEGER PRIMARY KEY, at INTEGER NOT NULL, event TEXT NOT NULL);
     CREATE TABLE snapshot (number INTEGER NOT NULL, release TEXT NOT NULL, state TEXT NOT NULL);";
@@ -28,6 +30,13 @@ pub struct Journal {
     /// The last event that `state` holds, and the last that the snapshot does.
     folded: i64,
     snapshotted: i64,
+}
+
+/// An event as it was stored. They are numbered from 1.
+pub struct Record {
+    pub number: i64,
+    pub at: u64,
+    pub event: Event,
 }
 
 /// Milliseconds since 1970.
@@ -96,6 +105,32 @@ impl Journal {
             Ok(())
         };
         fold().map_err(failed(&self.path))
+    }
+
+    /// Every event after the one with this number, unfolded.
+    ///
+    /// They are read a page at a time, so a slow reader holds neither much memory nor a
+    /// transaction that would keep the lead's log from being recycled.
+    pub fn records(&self, mut after: i64) -> impl Iterator<Item = Result<Record>> {
+        let mut page = Vec::new().into_iter();
+        std::iter::from_fn(move || {
+            if page.len() == 0 {
+                match self.page(after) {
+                    Ok(records) => page = records.into_iter(),
+                    Err(error) => return Some(Err(failed(&self.path)(error))),
+                }
+            }
+            page.next().inspect(|record| after = record.number).map(Ok)
+        })
+    }
+
+    fn page(&self, after: i64) -> rusqlite::Result<Vec<Record>> {
+        let sql = "SELECT number, at, event FROM events WHERE number > ? ORDER BY number LIMIT ?";
+        let record = |row: &rusqlite::Row| {
+            let at = row.get::<_, i64>(1)? as u64;
+            Ok(Record { number: row.get(0)?, at, event: from_json(row, 2)? })
+        };
+        self.db.prepare_cached(sql)?.query_map([after, RECORDS_PER_PAGE], record)?.collect()
     }
 
     /// Starts a transaction. No other process can write until [`Journal::commit`].

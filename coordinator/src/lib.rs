@@ -4,6 +4,7 @@
 //! model is spoken to.
 
 pub mod amount;
+pub mod checklist;
 pub mod clean;
 pub mod core;
 pub mod home;

@@ -17,6 +17,9 @@ pub const FILE_NAME: &str = "pleach-plan.toml";
 
 const MAX_TASKS: usize = 100_000;
 const MAX_ID_LENGTH: usize = 64;
+/// For a goal, and for a prompt.
+const MAX_TEXT_BYTES: usize = 1 << 20;
+const TOO_LONG_MEND: &str = "Commit the detail as a file, and name that file instead.";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, bound(deserialize = "T: Deserialize<'de>"))]
@@ -84,6 +87,8 @@ impl Plan {
                     .then(|| format!("Move `{key}` above the first [[task]]."))
             })?;
         let file = Source { text, name, tasks: &tasks, earlier };
+        require_short_goal(goal.as_deref(), &format!("the goal in {name}"))?;
+        require_few_enough(tasks.len(), name)?;
         file.check_ids()?;
         file.check_order()?;
         let tasks = tasks.into_iter().map(|task| Arc::new(task.into_inner())).collect();
@@ -93,6 +98,24 @@ impl Plan {
     pub fn to_toml(&self) -> Result<String> {
         toml::to_string(self).map_err(Problem::plain)
     }
+}
+
+pub(crate) fn require_short_goal(goal: Option<&str>, name: &str) -> Result<()> {
+    if goal.is_some_and(|goal| goal.len() > MAX_TEXT_BYTES) {
+        let cause = format!("{name} is larger than {} MiB", MAX_TEXT_BYTES >> 20);
+        return Err(Problem::new(cause, TOO_LONG_MEND));
+    }
+    Ok(())
+}
+
+pub(crate) fn require_few_enough(tasks: usize, name: &str) -> Result<()> {
+    if tasks > MAX_TASKS {
+        return Err(Problem::new(
+            format!("{name} has more than {MAX_TASKS} tasks"),
+            "Split it up.",
+        ));
+    }
+    Ok(())
 }
 
 /// An id made of a text's first words, and a number if that is taken.
@@ -144,12 +167,9 @@ impl Source<'_> {
     }
 
     fn check_ids(&self) -> Result<()> {
-        if !(usize::from(self.earlier.is_none())..=MAX_TASKS).contains(&self.tasks.len()) {
-            let cause = format!("{} has {} tasks", self.name, self.tasks.len());
-            return Err(Problem::new(
-                cause,
-                format!("Give it 1 to {MAX_TASKS} [[task]] tables, each with an id and a prompt."),
-            ));
+        if self.tasks.is_empty() && self.earlier.is_none() {
+            let mend = "Give it [[task]] tables, each with an id and a prompt.";
+            return Err(Problem::new(format!("{} has 0 tasks", self.name), mend));
         }
         let used: HashSet<_> =
             self.earlier.unwrap_or_default().iter().map(|id| id.to_lowercase()).collect();
@@ -177,6 +197,11 @@ impl Source<'_> {
                     self.line(first, "id")
                 );
                 return self.problem(index, "id", cause, "Give each task an id of its own.");
+            }
+            if task.prompt.len() > MAX_TEXT_BYTES {
+                let cause =
+                    format!("the prompt of `{id}` is larger than {} MiB", MAX_TEXT_BYTES >> 20);
+                return self.problem(index, "prompt", cause, TOO_LONG_MEND);
             }
             if task.prompt.trim().is_empty() {
                 return self.problem(

@@ -114,16 +114,20 @@ pub fn add(files: &RunFiles, prompt: &str, after: &[String]) -> Result<State> {
 
 /// Changes the number of workers, or a cap. It lasts as a flag would.
 pub fn set(repo: &Repo, files: &RunFiles, key: &str, value: &str) -> Result<State> {
-    let key = key.trim_start_matches("caps.").replace('-', "_");
-    if !SETTABLE.contains(&key.as_str()) {
-        return Err(Problem::new(
-            format!("`{key}` can't be set during a run"),
-            suggest(&key, &SETTABLE),
-        ));
-    }
+    let path: Vec<_> = key.trim_start_matches("caps.").split('.').collect();
+    let key = path.last().unwrap_or(&key).replace('-', "_");
     let number = value.parse::<u32>().map_or(json!(value), |number| json!(number));
-    let change =
-        if key == "workers" { json!({"workers": number}) } else { json!({"caps": {&key: number}}) };
+    let change = match path[..] {
+        ["workers"] => json!({"workers": number}),
+        [_] if SETTABLE.contains(&key.as_str()) => json!({"caps": {&key: number}}),
+        ["roles", role, "worker_tokens" | "worker_usd"] => json!({"roles": {role: {&key: number}}}),
+        _ => {
+            return Err(Problem::new(
+                format!("`{}` can't be set during a run", path.join(".")),
+                suggest(&key, &SETTABLE),
+            ));
+        }
+    };
     let change: Layer = serde_json::from_value(change)
         .map_err(|error| Problem::plain(format!("`{key}` can't be {value}: {error}")))?;
     say(files, |state| {
@@ -131,6 +135,15 @@ pub fn set(repo: &Repo, files: &RunFiles, key: &str, value: &str) -> Result<Stat
             return Err(Problem::new(
                 "the price of this run's model is not known",
                 "Cap tokens instead.",
+            ));
+        }
+        if let Some(role) =
+            change.roles.keys().find(|role| !state.terms.limits.role_caps.contains_key(*role))
+        {
+            let known: Vec<_> = state.terms.limits.role_caps.keys().map(String::as_str).collect();
+            return Err(Problem::new(
+                format!("this run has no role `{role}`"),
+                suggest(role, &known),
             ));
         }
         let flags = change.over(&state.terms.flags)?;

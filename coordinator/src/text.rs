@@ -8,30 +8,36 @@ use serde::de::DeserializeOwned;
 
 use crate::{Problem, Result};
 
-/// For a plan, a goal or a settings file.
-const MAX_BYTES: u64 = 64 << 20;
+/// For a plan, and for any file that has no lower limit of its own.
+const MAX_BYTES: usize = 64 << 20;
+
+const END_OF_DOS_FILE: char = '\u{1a}';
 
 /// Reads a text file, with or without a BOM, in UTF-8 or UTF-16, with any line ends.
 pub fn read(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)).map_err(
-        |error| {
-            Problem::new(
-                format!("{} can't be read: {error}", path.display()),
-                "Check the file's name and place.",
-            )
-        },
-    )?;
-    decode(&bytes, &path.display().to_string())
+    read_at_most(path, MAX_BYTES)
+}
+
+pub(crate) fn read_at_most(path: &Path, most_bytes: usize) -> Result<String> {
+    let (mut bytes, name) = (Vec::new(), path.display().to_string());
+    let read = |file: File| file.take(most_bytes as u64 + 1).read_to_end(&mut bytes);
+    File::open(path).and_then(read).map_err(|error| {
+        Problem::new(format!("{name} can't be read: {error}"), "Check the file's name and place.")
+    })?;
+    require_small(&bytes, most_bytes, &name)?;
+    decode(&bytes, &name)
+}
+
+fn require_small(bytes: &[u8], most_bytes: usize, name: &str) -> Result<()> {
+    if bytes.len() > most_bytes {
+        let cause = format!("{name} is larger than {} MiB", most_bytes >> 20);
+        return Err(Problem::new(cause, "Check that it is the right file, or split it up."));
+    }
+    Ok(())
 }
 
 pub(crate) fn decode(bytes: &[u8], name: &str) -> Result<String> {
-    if bytes.len() as u64 > MAX_BYTES {
-        return Err(Problem::new(
-            format!("{name} is larger than {} MiB", MAX_BYTES >> 20),
-            "Split it up.",
-        ));
-    }
+    require_small(bytes, MAX_BYTES, name)?;
     // Without a BOM, UTF-16 shows in the zero half of its first character.
     let likely = match bytes {
         [1..=255, 0, ..] => encoding_rs::UTF_16LE,
@@ -48,7 +54,14 @@ pub(crate) fn decode(bytes: &[u8], name: &str) -> Result<String> {
             ),
             "Save the file as UTF-8.",
         )),
-        None => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
+        // Files that were joined, or converted twice, have more than one BOM or carriage return.
+        None => Ok(text
+            .replace('\u{feff}', "")
+            .replace("\r\r\n", "\n")
+            .replace("\r\n", "\n")
+            .replace('\r', "\n")
+            .trim_end_matches(END_OF_DOS_FILE)
+            .to_owned()),
     }
 }
 
@@ -83,6 +96,18 @@ pub(crate) fn parse_toml<T: DeserializeOwned>(
         let (unknown, known) = (names.next().unwrap_or_default(), names.collect::<Vec<_>>());
         let mend = elsewhere(unknown).unwrap_or_else(|| suggest(unknown, &known));
         Problem::new(format!("{place}: unknown key `{unknown}`"), mend)
+    })
+}
+
+/// A text as a TOML value.
+pub fn toml_string(text: &str) -> String {
+    toml::Value::from(text).to_string()
+}
+
+/// FNV-1a, which unlike the standard library's hash is the same in every release.
+pub fn fingerprint(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3)
     })
 }
 

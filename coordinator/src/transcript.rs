@@ -1,7 +1,7 @@
 //! Transcripts: one file of JSON Lines for each worker, appended to as things happen.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -41,6 +41,25 @@ pub fn entries(path: &Path) -> impl Iterator<Item = Entry> + use<> {
         .into_iter()
         .flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
     lines.filter_map(|line| serde_json::from_slice(&line).ok())
+}
+
+/// A place in a transcript that may still be growing.
+#[derive(Default)]
+pub struct Bookmark(u64);
+
+impl Bookmark {
+    /// The entries after this place, which moves past each. Half a line is left for the next time.
+    pub fn read_on(&mut self, path: &Path) -> impl Iterator<Item = Entry> + use<'_> {
+        let mut file = File::open(path).ok().map(BufReader::new);
+        file.take_if(|file| file.seek(SeekFrom::Start(self.0)).is_err());
+        let whole_lines = std::iter::from_fn(move || {
+            let mut line = Vec::new();
+            file.as_mut()?.read_until(b'\n', &mut line).ok().filter(|_| line.ends_with(b"\n"))?;
+            self.0 += line.len() as u64;
+            Some(line)
+        });
+        whole_lines.fuse().filter_map(|line| serde_json::from_slice(&line).ok())
+    }
 }
 
 /// The conversation that is under way: the entries since the last restart.

@@ -69,7 +69,7 @@ fn a_planner_that_never_writes_a_plan_starts_no_worker() {
 fn the_plan_of_a_new_project_supplies_its_test_command() {
     let project = Project::empty();
     let agent = r#"case $PLEACH_TASK in
-        planner) printf 'test = "sh check.sh"\n[[task]]\nid = "start"\nprompt = "Start."\n' > pleach-plan.toml;;
+        planner) printf 'test = "sh check.sh"\nsetup = "cat check.sh"\n[[task]]\nid = "start"\nprompt = "Start."\n' > pleach-plan.toml;;
         *) echo true > check.sh;;
     esac"#;
     project.pleach(&["run", "Something new", "--agent-command", agent]).exits(0);

@@ -254,3 +254,15 @@ fn a_deadline_and_a_disk_floor_save_and_stop() {
     project.pleach(&["resume"]).exits(0);
     assert_eq!(project.task("a")["attempts"], 1);
 }
+
+#[test]
+fn a_run_under_nohup_outlives_a_hang_up() {
+    let project = Project::simple();
+    let latch = project.latch("busy");
+    let args = project.plan(&[task("a", "cat $OUTSIDE/busy; touch a")]);
+    let run = Live::start(project.command("nohup").arg(crate::support::PLEACH).args(args));
+    let held = latch.reached();
+    run.signal(Signal::HUP);
+    drop(held);
+    run.finish().exits(0);
+}

@@ -96,7 +96,7 @@ fn a_run_that_gains_nothing_stops_by_itself() {
     });
     until_green(&project, &server, &[])
         .exits(1)
-        .says(&["3 rounds in a row made no more tests pass"]);
+        .says(&["3 rounds in a row mended no failing test"]);
     assert_eq!(project.status()["run"]["reason_code"], "no_progress");
     assert_eq!(planner_prompts(&server).len(), 3);
 }
@@ -213,4 +213,22 @@ fn when_money_runs_low_what_is_started_is_finished_first() {
     let cap = (server.usage_of("first").total() * 37 / 10).to_string();
     project.pleach(&[&run[..], &["--run-tokens", &cap]].concat()).exits(3);
     assert_eq!(project.landed().len(), 3);
+}
+
+#[test]
+fn padding_a_red_suite_or_endless_chores_only_put_the_stop_off() {
+    let agent = r#"if [ $PLEACH_TASK = planner ]; then
+        printf '[[task]]\nid = "t%s"\nprompt = "More."\n' $(ls tests | wc -l) > pleach-plan.toml
+        else echo true > tests/$PLEACH_TASK.sh; fi"#;
+    for (runner, words) in
+        [(TAP_RUNNER, "9 rounds in a row mended no failing test"), ("true", "the tests pass, but")]
+    {
+        let project = Project::tested_by(runner);
+        project.commit(&[("tests/red.sh", "false")]);
+        project
+            .pleach(&["run", "--until-green", "--deadline", "1h", "--agent-command", agent])
+            .exits(1)
+            .says(&[words]);
+        assert_eq!(project.landed().len(), 9);
+    }
 }

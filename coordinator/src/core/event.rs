@@ -286,8 +286,10 @@ pub enum Report {
         work: Work,
         flaked: Option<Vec<String>>,
     },
-    /// The reviewer raised no objection.
-    Reviewed,
+    /// The reviewer raised no objection. If that is because it failed, `missed` says how.
+    Reviewed {
+        missed: Option<String>,
+    },
     Setback(Setback),
     /// Cancelled, or refused by the meter.
     CutShort,

@@ -34,9 +34,12 @@ pub enum ReasonCode {
     ConflictMarkers,
     TestsVanished,
     ReviewFailed,
+    HookRefused,
+    SubmoduleEdited,
     // A task needs a person.
     TestsEdited,
     ProtectedFile,
+    MassDeletion,
     CommandApproval,
     Question,
     CheckoutInTheWay,
@@ -101,8 +104,8 @@ impl ReasonCode {
     pub fn task_state(self) -> TaskState {
         use ReasonCode::*;
         match self {
-            TestsEdited | ProtectedFile | CommandApproval | Question | CheckoutInTheWay
-            | Stopped => TaskState::Held,
+            TestsEdited | ProtectedFile | MassDeletion | CommandApproval | Question
+            | CheckoutInTheWay | Stopped => TaskState::Held,
             WorkerTokens | WorkerUsd | RunTokens | RunUsd | Deadline => TaskState::Capped,
             DependencyFailed => TaskState::Skipped,
             _ => TaskState::Failed,
@@ -120,7 +123,10 @@ impl ReasonCode {
     }
 
     pub fn is_refused_edit(self) -> bool {
-        matches!(self, ReasonCode::TestsEdited | ReasonCode::ProtectedFile)
+        matches!(
+            self,
+            ReasonCode::TestsEdited | ReasonCode::ProtectedFile | ReasonCode::MassDeletion
+        )
     }
 }
 

@@ -124,6 +124,13 @@ impl State {
         }
     }
 
+    /// The role whose own cap this worker has, in place of the one for all workers.
+    pub fn capping_role(&self, worker: &str, in_dollars: bool) -> Option<&str> {
+        let role = self.board.get(worker).map_or(crew::PLANNER, |task| task.spec.role());
+        let (role, cap) = self.terms.limits.role_caps.get_key_value(role)?;
+        (if in_dollars { cap.usd.is_some() } else { cap.tokens.is_some() }).then_some(role)
+    }
+
     pub fn count(&self, state: TaskState) -> usize {
         self.board.tasks().filter(|task| task.state() == state).count()
     }

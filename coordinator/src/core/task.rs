@@ -47,6 +47,8 @@ pub struct Task {
     pub setback: Option<Setback>,
     /// What the agent decided by itself, where it would have liked to ask.
     pub assumptions: Vec<String>,
+    /// Why the reviewer gave no opinion, if it was asked and did not.
+    pub missed_review: Option<String>,
     /// All that a person has said to it. The agent has been given the first `heard`.
     pub messages: Vec<String>,
     pub heard: usize,

@@ -3,13 +3,14 @@
 use std::process::Stdio;
 use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use crate::core::{Event, State, TaskState};
 use crate::text::counted;
 
-const TIME_LIMIT: Duration = Duration::from_secs(30);
+const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 pub(super) struct Alert {
     kind: &'static str,
@@ -57,19 +58,23 @@ impl Alert {
             .args(["-c", &script])
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
-            .kill_on_drop(true);
+            .stderr(Stdio::null())
+            .process_group(0);
         command.envs([
             ("PLEACH_EVENT", self.kind),
             ("PLEACH_TASK", &self.task),
             ("PLEACH_MESSAGE", &message),
         ]);
         let Ok(mut child) = command.spawn() else { return };
+        let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         let finish = async {
             if let Some(mut stdin) = child.stdin.take() {
                 _ = stdin.write_all(format!("{message}\n").as_bytes()).await;
             }
             child.wait().await
         };
-        _ = tokio::time::timeout(TIME_LIMIT, finish).await;
+        if tokio::time::timeout(TIME_LIMIT, finish).await.is_err() {
+            group.into_iter().for_each(|group| _ = kill_process_group(group, Signal::KILL));
+        }
     }
 }

@@ -33,37 +33,26 @@ impl Choices {
         tasks: impl Iterator<Item = &'a TaskSpec> + Clone,
     ) -> Result<Choices> {
         let settings = Settings::load(repo, flags, request.ignores_user_file)?;
-        let (crew, rule) = (settings.crew(tasks)?, settings.rule(repo, origin, fallback)?);
-        let agents = || crew.members().map(|(_, member)| &member.agent);
-        for agent in agents() {
-            match agent {
-                Agent::Builtin { .. } => {}
-                Agent::Outside { program, .. } => {
-                    preflight::require_program("agent", program.name())?
-                }
-                Agent::Command { script, .. } => {
-                    preflight::require_program("agent", script)?;
-                    if rule.setup.is_none() && !matches!(request.order, Order::Resume) {
-                        preflight::require_committed(repo, origin, script)?;
-                    }
-                }
-            }
-        }
-        require_meaningful(&request.flags, &crew)?;
-        // Set-up comes first, and may be what installs the test program.
-        match (&rule.setup, &rule.test) {
-            (Some(setup), _) => preflight::require_program("set-up", setup)?,
-            (None, Some(test)) => preflight::require_program("test", test)?,
-            (None, None) => {}
-        }
-        let hidden = repo
-            .checkout()
-            .map(Path::to_owned)
-            .into_iter()
-            .chain([Home::of(repo).slots()?])
-            .chain(rule.held_out.clone());
-        let mut policy = settings.policy(hidden.collect(), request.without_sandbox)?;
-        let has_builtin = agents().any(|agent| matches!(agent, Agent::Builtin { .. }));
+        let rule = settings.rule(repo, origin, fallback)?;
+        let crew = crew(repo, request, &settings, &rule, origin, tasks)?;
+        require_programs(&rule)?;
+        let policy = policy(repo, request, &settings, &rule)?;
+        let signs_commits = preflight::signs_commits(repo)?;
+        let choices = Choices::of(repo, request, flags, origin, settings, (crew, rule, policy))?;
+        Ok(Choices { signs_commits, ..choices })
+    }
+
+    /// Puts together the parts that have each been checked.
+    pub fn of(
+        repo: &Repo,
+        request: &Request,
+        flags: &Layer,
+        origin: &Oid,
+        settings: Settings,
+        (crew, rule, mut policy): (Crew, Rule, Policy),
+    ) -> Result<Choices> {
+        let has_builtin =
+            crew.members().any(|(_, member)| matches!(member.agent, Agent::Builtin { .. }));
         let (harness, notes) = has_builtin
             .then(|| settings.harness(repo, origin, &mut policy))
             .transpose()?
@@ -78,16 +67,64 @@ impl Choices {
         }
         let terms =
             Terms { rule, limits, has_soft_cap, has_reviewer, until_green, flags: flags.clone() };
-        Ok(Choices {
-            signs_commits: preflight::signs_commits(repo, origin)?,
-            settings,
-            crew,
-            policy,
-            harness,
-            notes,
-            terms,
-        })
+        Ok(Choices { signs_commits: false, settings, crew, policy, harness, notes, terms })
     }
+}
+
+/// The gate's rule as the project's committed files alone would make it.
+pub fn detected_rule(repo: &Repo) -> Result<Rule> {
+    let tip = preflight::starting_commit(repo, None)?;
+    flags_alone(repo, &Layer::default())?.rule(repo, &tip, &Rule::default())
+}
+
+/// Settings from no file: with no checkout there is no `pleach.toml`.
+pub(super) fn flags_alone(repo: &Repo, flags: &Layer) -> Result<Settings> {
+    Settings::load(&Repo::at(repo.common_dir().to_owned()), flags, true)
+}
+
+pub(super) fn crew<'a>(
+    repo: &Repo,
+    request: &Request,
+    settings: &Settings,
+    rule: &Rule,
+    origin: &Oid,
+    tasks: impl Iterator<Item = &'a TaskSpec> + Clone,
+) -> Result<Crew> {
+    let crew = settings.crew(tasks)?;
+    for (_, member) in crew.members() {
+        match &member.agent {
+            Agent::Builtin { .. } => {}
+            Agent::Outside { program, .. } => preflight::require_program("agent", program.name())?,
+            Agent::Command { script, .. } => {
+                preflight::require_program("agent", script)?;
+                if rule.setup.is_none() && !matches!(request.order, Order::Resume) {
+                    preflight::require_committed(repo, origin, script)?;
+                }
+            }
+        }
+    }
+    require_meaningful(&request.flags, &crew)?;
+    Ok(crew)
+}
+
+/// Set-up comes first, and may be what installs the test program.
+pub(super) fn require_programs(rule: &Rule) -> Result<()> {
+    match (&rule.setup, &rule.test) {
+        (Some(setup), _) => preflight::require_program("set-up", setup),
+        (None, Some(test)) => preflight::require_program("test", test),
+        (None, None) => Ok(()),
+    }
+}
+
+pub(super) fn policy(
+    repo: &Repo,
+    request: &Request,
+    settings: &Settings,
+    rule: &Rule,
+) -> Result<Policy> {
+    let checkout = repo.checkout().map(Path::to_owned);
+    let hidden = checkout.into_iter().chain([Home::of(repo).slots()?]).chain(rule.held_out.clone());
+    settings.policy(hidden.collect(), request.without_sandbox)
 }
 
 /// A flag that would do nothing must not leave the user believing that it protects them.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crossbeam::channel::Sender;
-use pleach_git::Repo;
+use pleach_git::{Oid, Repo};
 use pleach_meter::Meter;
 use pleach_worker::protocol::{Harness, Holder, Policy};
 use tokio::sync::{Semaphore, mpsc, oneshot};
@@ -25,6 +25,8 @@ pub(super) struct Context {
     pub crew: Crew,
     pub policy: Policy,
     pub harness: Harness,
+    /// The first commit of a new project, on which set-up has nothing to work with yet.
+    pub blank_commit: Option<Oid>,
     pub signs_commits: bool,
     pub confirm: Option<Confirm>,
     pub meter: Meter,

@@ -75,6 +75,7 @@ impl Engagement<'_> {
                 (None, Some(file.to_owned()), Harness { holds_for_answers: false, ..harness })
             }
         };
+        let setup = setup.filter(|_| context.blank_commit.as_ref() != Some(&start.commit));
         let work = AgentJob {
             agent: agent.agent.clone(),
             prompt,

@@ -12,9 +12,13 @@ mod choices;
 mod claims;
 mod context;
 mod dispatch;
+mod doctor;
 mod employ;
+mod hooks;
 mod landing;
 mod logs;
+mod message;
+mod mishaps;
 mod planner;
 mod pool;
 mod preflight;
@@ -33,7 +37,9 @@ use crate::core::{Event, State};
 use crate::plan::Plan;
 use crate::settings::{Crew, Layer, WithoutSandbox};
 
-pub(crate) use preflight::branch_folder;
+pub use choices::detected_rule;
+pub use doctor::{Finding, examine};
+pub(crate) use preflight::{branch_folder, starting_commit};
 pub use start::Lead;
 
 /// What the user asked for.

@@ -12,6 +12,9 @@ const SHELL_WORDS: [&str; 28] = [
     "ulimit", "umask", "unset", "until", "while",
 ];
 
+pub(super) const NO_TEST_COMMAND: &str =
+    "no test command is set, and none was found in the project's files";
+
 /// The branch on which work will land, and where it stands.
 pub(super) struct Target {
     pub name: String,
@@ -40,11 +43,16 @@ pub(super) fn target(repo: &Repo, into: Option<&str>) -> Result<Target> {
         let cause = format!("a branch `{name}` can't be created, because {clash} exists");
         return Err(Problem::new(cause, "Give --into another name."));
     }
-    let tip = match repo.head()? {
-        Some(head) => head,
-        None => repo.commit(&repo.empty_tree()?, &[], "Start the project")?,
-    };
-    Ok(Target { name, tip, is_new: true })
+    Ok(Target { name, tip: starting_commit(repo, None)?, is_new: true })
+}
+
+/// Where a run would start: on the branch `into` if it exists, else on what is checked out.
+pub(crate) fn starting_commit(repo: &Repo, into: Option<&str>) -> Result<Oid> {
+    let named = into.map(|name| repo.branch_tip(name)).transpose()?.flatten();
+    match named.or(repo.head()?) {
+        Some(commit) => Ok(commit),
+        None => Ok(repo.commit(&repo.empty_tree()?, &[], "Start the project")?),
+    }
 }
 
 /// The folder of branch names for pleach's runs, and the highest run number in it.
@@ -97,11 +105,11 @@ pub(super) fn require_committed(repo: &Repo, commit: &Oid, command: &str) -> Res
 }
 
 /// Where the user signs, a key that can't be used now would hold up every landing.
-pub(super) fn signs_commits(repo: &Repo, tip: &Oid) -> Result<bool> {
+pub(super) fn signs_commits(repo: &Repo) -> Result<bool> {
     if !repo.signs_commits()? {
         return Ok(false);
     }
-    repo.signed_commit(&repo.tree_of(tip)?, &[], "Try signing").map(|_| true).map_err(|error| {
+    repo.try_signing().map(|()| true).map_err(|error| {
         let mend =
             "Unlock your signing key in its agent, so that `git commit -S` asks for nothing.";
         Problem::new(format!("commit.gpgSign is on, but a commit can't be signed: {error}"), mend)

@@ -26,7 +26,7 @@ pub(super) async fn run(
 ) -> Result<Report> {
     let (task, repo) = (&assignment.task, &context.repo);
     let (Some(agent), Some(work)) = (context.crew.role(crew::REVIEWER), &task.work) else {
-        return Ok(Report::Reviewed);
+        return Ok(Report::Reviewed { missed: None });
     };
     let diff = clip(&blocking(|| repo.diff(&work.base, &work.commit, &[]))?, MOST_DIFF_CHARACTERS);
     let (id, instructions) = (&task.spec.id, agent.instructions.as_deref());
@@ -57,8 +57,12 @@ pub(super) async fn run(
         return Ok(Report::CutShort);
     }
     // A reviewer that fails or runs out of money has raised no objection, and finished work still lands.
-    let written =
-        repo.read_file(&commit, FILE_NAME)?.filter(|_| matches!(ending, Ending::Finished { .. }));
+    let missed = |why: &str| Ok(Report::Reviewed { missed: Some(clip(why, 200)) });
+    let written = match ending {
+        Ending::Finished { .. } => repo.read_file(&commit, FILE_NAME)?,
+        Ending::GaveUp { why } | Ending::CouldNotStart { why } => return missed(&why),
+        _ => return missed("the reviewer was cut short, as by a cap"),
+    };
     let written = written.filter(|text| {
         repo.read_file(&work.commit, FILE_NAME).ok().flatten().as_ref() != Some(text)
     });
@@ -66,7 +70,7 @@ pub(super) async fn run(
         String::from_utf8_lossy(&written.unwrap_or_default()).trim(),
         MOST_OBJECTION_CHARACTERS,
     );
-    Ok(objection.lines().next().map_or(Report::Reviewed, |first_line| {
+    Ok(objection.lines().next().map_or(Report::Reviewed { missed: None }, |first_line| {
         let summary = format!("the reviewer objects: {}", clip(first_line, 200));
         Report::Setback(Setback::new(
             ReasonCode::ReviewFailed,

@@ -103,6 +103,7 @@ fn spec(context: &Context, slot: Slot) -> SlotSpec {
     };
     SlotSpec {
         repository: context.repo.common_dir().to_owned(),
+        checkout: context.repo.checkout().map(ToOwned::to_owned),
         dir: context.slots.join(slot.name()),
         number,
         keep_only,

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use crossbeam::channel::Receiver;
 use pleach_git::Repo;
 use pleach_locks::FileLock;
 use pleach_meter::{Book, Meter};
+use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Semaphore, oneshot};
 
@@ -18,6 +20,7 @@ use super::{Confirm, Observer, Order, Request, landing, preflight};
 use crate::core::{Event, Rule, Run, State};
 use crate::home::{Home, RunFiles};
 use crate::journal::Journal;
+use crate::plan;
 use crate::settings::Settings;
 use crate::{Problem, Result};
 
@@ -52,49 +55,22 @@ impl Lead {
 
     /// Runs until no task can move without a person.
     pub fn run(self, observer: &mut dyn Observer) -> Result<State> {
-        let Lead { repo, files, journal, choices, confirm, _lock } = self;
-        let Choices { settings, crew, policy, harness, mut notes, signs_commits, .. } = choices;
+        let Lead { repo, files, journal, mut choices, confirm, _lock } = self;
         let home = Home::of(&repo);
-        let slots = home.slots()?;
         // A dead lead's workers may still be saving, and tasks must go on from what they save.
-        for slot in std::fs::read_dir(&slots).into_iter().flatten().flatten() {
+        for slot in std::fs::read_dir(home.slots()?).into_iter().flatten().flatten() {
             pleach_worker::rescue_slot(repo.common_dir(), &slot.path())?;
         }
-        notes.extend(preflight::unseen_files(&repo)?);
-        observer.starting(journal.state(), &crew, &policy, &notes);
+        choices.notes.extend(preflight::unseen_files(&repo)?);
+        observer.starting(journal.state(), &choices.crew, &choices.policy, &choices.notes);
 
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(2)
-            .enable_all()
-            .build()
-            .map_err(Problem::plain)?;
-        let (sender, inputs) = crossbeam::channel::unbounded();
-        let inbox = Inbox(sender);
+        let Stage { context, inputs, runtime } =
+            Stage::set(repo, files, choices, confirm, journal.state())?;
         let _entered = runtime.enter();
-        forward_signals(&inbox).map_err(Problem::plain)?;
-        let meter = meter(journal.state(), &settings, inbox.clone())?;
-        let pool =
-            Pool::new(settings.key_variables(), &policy.variables).map_err(Problem::plain)?;
-        let claims = Claims::new(home.locks(), inbox.clone());
-        let _bell = files.on_ring({
-            let inbox = inbox.clone();
+        let claims = Claims::new(home.locks(), context.inbox.clone());
+        let _bell = context.files.on_ring({
+            let inbox = context.inbox.clone();
             move || inbox.send(Input::Wake)
-        });
-        let context = Arc::new(Context {
-            baselines: Baselines::new(files.results()),
-            test_turns: Semaphore::new(settings.tests_at_once()),
-            repo,
-            files,
-            slots,
-            settings,
-            crew,
-            policy,
-            harness,
-            signs_commits,
-            confirm,
-            meter,
-            pool,
-            inbox,
         });
 
         let ended =
@@ -109,12 +85,59 @@ impl Lead {
     }
 }
 
+/// What effects need in order to run, and where they report.
+pub(super) struct Stage {
+    pub context: Arc<Context>,
+    pub inputs: Receiver<Input>,
+    pub runtime: Runtime,
+}
+
+impl Stage {
+    pub fn set(
+        repo: Repo,
+        files: RunFiles,
+        choices: Choices,
+        confirm: Option<Confirm>,
+        state: &State,
+    ) -> Result<Stage> {
+        let Choices { settings, crew, policy, harness, signs_commits, .. } = choices;
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(2)
+            .enable_all()
+            .build()
+            .map_err(Problem::plain)?;
+        let (sender, inputs) = crossbeam::channel::unbounded();
+        let inbox = Inbox(sender);
+        let _entered = runtime.enter();
+        forward_signals(&inbox).map_err(Problem::plain)?;
+        let context = Arc::new(Context {
+            blank_commit: state.terms.rule.new_project.then(|| state.run.origin.clone()),
+            baselines: Baselines::new(files.results()),
+            test_turns: Semaphore::new(settings.tests_at_once()),
+            meter: meter(state, &settings, inbox.clone())?,
+            pool: Pool::new(settings.key_variables(), &policy.variables).map_err(Problem::plain)?,
+            slots: Home::of(&repo).slots()?,
+            repo,
+            files,
+            settings,
+            crew,
+            policy,
+            harness,
+            signs_commits,
+            confirm,
+            inbox,
+        });
+        Ok(Stage { context, inputs, runtime })
+    }
+}
+
 fn begin(repo: &Repo, home: &Home, request: &Request) -> Result<(RunFiles, Journal, Choices)> {
     let (goal, plan) = match &request.order {
         Order::Goal(goal) | Order::PlanOnly(goal) => (goal.clone(), None),
         Order::Plan(plan) => (plan.goal.clone(), Some(plan)),
         Order::Resume => (None, None),
     };
+    plan::require_short_goal(goal.as_deref(), "the goal")?;
     let target = preflight::target(repo, request.into.as_deref())?;
     let from_plan = plan.map(|plan| Rule {
         test: plan.test.clone(),
@@ -131,7 +154,7 @@ fn begin(repo: &Repo, home: &Home, request: &Request) -> Result<(RunFiles, Journ
     )?;
     if plan.is_some() && choices.terms.rule.test.is_none() {
         return Err(Problem::new(
-            "no test command is set, and none was found in the project's files",
+            preflight::NO_TEST_COMMAND,
             "Give one with --test CMD, as `test` under [gate] in pleach.toml, or as `test` at the top of the plan.",
         ));
     }
@@ -199,8 +222,9 @@ fn meter(state: &State, settings: &Settings, inbox: Inbox) -> Result<Meter> {
     })?)
 }
 
+/// A hang-up is left alone, since a handler would undo `nohup`.
 fn forward_signals(inbox: &Inbox) -> std::io::Result<()> {
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
         let (mut signals, inbox) = (signal(kind)?, inbox.clone());
         tokio::spawn(async move {
             while signals.recv().await.is_some() {

@@ -42,12 +42,18 @@ fn is_idle(state: &State) -> bool {
 }
 
 fn why_not_again(state: &State) -> Option<Reason> {
-    let rounds = state.rounds.without_gain;
-    let no_progress = || {
-        let text =
-            format!("{} in a row made no more tests pass", counted(rounds as usize, "round"));
+    let no_progress = |rounds| {
+        let rounds = counted(rounds as usize, "round");
+        let text = match state.queue.is_green() {
+            true => format!(
+                "the tests pass, but the planner has found more to do for {rounds} without adding to them"
+            ),
+            false => format!("{rounds} in a row mended no failing test"),
+        };
         Reason::new(ReasonCode::NoProgress, text)
     };
     let capped = state.run_cap_hit.map(|limit| state.describe_cap(limit, &state.planner()));
-    capped.or_else(|| (rounds >= state.terms.limits.rounds_without_gain).then(no_progress))
+    capped.or_else(|| {
+        state.rounds.stalled_for(state.terms.limits.rounds_without_gain).map(no_progress)
+    })
 }

@@ -66,7 +66,7 @@ fn after_report(state: &State, task: &Task, report: &Report) -> Event {
         return stop(task, Reason::stopped_by_user());
     }
     let lost = match (report, &task.phase) {
-        (Report::Worked { .. } | Report::Passed { .. } | Report::Reviewed, phase) => {
+        (Report::Worked { .. } | Report::Passed { .. } | Report::Reviewed { .. }, phase) => {
             return match phase {
                 _ if task.heard < task.messages.len() => Event::Recalled { task: id },
                 _ if task.next == Step::Gate => Event::Queued { task: id },

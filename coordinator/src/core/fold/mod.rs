@@ -14,7 +14,9 @@ impl State {
             Event::LeadStarted(terms) => self.lead_started(terms),
             Event::Paused { reason } => self.paused = Some(reason.clone()),
             Event::Interrupted => self.interrupted = true,
-            Event::Finished { exit_code } => self.exit_code = Some(*exit_code),
+            Event::Finished { exit_code } => {
+                (self.exit_code, self.throttled) = (Some(*exit_code), None)
+            }
             Event::Rested => (self.resting_until, self.throttled) = (None, None),
             Event::Meter(fact) => self.metered(fact),
             Event::LocksSeen { outside } => self.board.outside_locks.clone_from(outside),

@@ -49,7 +49,8 @@ impl State {
         }
         match &self.planning {
             Planning::Failed(Reason { code: ReasonCode::NoProgress, .. }) => {
-                (self.planning, self.rounds.without_gain) = (Planning::Done, 0)
+                self.planning = Planning::Done;
+                self.rounds.forgive();
             }
             Planning::Failed(_) => self.planning = Planning::Wanted,
             _ => {}

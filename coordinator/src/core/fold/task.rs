@@ -49,7 +49,9 @@ impl State {
                 };
                 flaked.iter().for_each(|tests| self.flaked(tests));
             }
-            Report::Reviewed => task.next = Step::Gate,
+            Report::Reviewed { missed } => {
+                (task.next, task.missed_review) = (Step::Gate, missed.clone())
+            }
             Report::Setback(setback) => {
                 task.setback = Some(setback.clone());
                 task.contested()
