@@ -37,6 +37,10 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Write a short pleach.toml with the test and set-up commands that were found
+    Init,
+    /// Check this machine and repository, and try the tests in a fresh worktree; spends nothing
+    Doctor(Options),
     /// Split a goal into tasks, run them, and land what passes the tests
     #[command(after_help = RUN_NOTES)]
     Run(RunArgs),
@@ -49,13 +53,71 @@ pub enum Command {
     )]
     Plan(PlanArgs),
     /// Show the newest run
+    #[command(after_help = "Examples:\n  pleach status\n  pleach status --watch")]
     Status {
+        /// Keep the view live, with transcripts, diffs and keys to steer
+        #[arg(short, long, conflicts_with = "json")]
+        watch: bool,
         /// Print JSON, for programs
         #[arg(long)]
         json: bool,
+        #[command(flatten)]
+        which: WhichRun,
     },
     /// Say why a task stands where it does, with the diff or the failure behind it
-    Why { task: String },
+    #[command(after_help = "Example:\n  pleach why parser")]
+    Why {
+        task: String,
+        #[command(flatten)]
+        which: WhichRun,
+    },
+    /// Show what a task's agent, or the planner, was told, said and did
+    #[command(after_help = "Examples:\n  pleach logs parser -f\n  pleach logs planner")]
+    Logs {
+        /// A task, or `planner`
+        task: String,
+        /// Show the task's reviewer instead
+        #[arg(long)]
+        review: bool,
+        /// Go on printing until the task or the run ends
+        #[arg(short, long)]
+        follow: bool,
+        #[command(flatten)]
+        which: WhichRun,
+    },
+    /// Show a task's change: the commit that landed, or the work saved on its branch
+    #[command(after_help = "Example:\n  pleach diff parser | git apply")]
+    Diff {
+        task: String,
+        #[command(flatten)]
+        which: WhichRun,
+    },
+    /// Sum up a run: on one screen, as a pull request's body, or as a web page
+    #[command(
+        after_help = "Examples:\n  pleach report -o report.html\n  pleach report --format markdown | gh pr create --fill --body-file -"
+    )]
+    Report {
+        /// [default: by the name of FILE, or else text]
+        #[arg(long)]
+        format: Option<crate::report::Format>,
+        /// Write the report to a file
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+        #[command(flatten)]
+        which: WhichRun,
+    },
+    /// Print a run's journal as JSON Lines, for programs
+    #[command(after_help = "Example:\n  pleach events -f | jq 'select(.event == \"landed\")'")]
+    Events {
+        /// Go on printing until the run ends
+        #[arg(short, long)]
+        follow: bool,
+        #[command(flatten)]
+        which: WhichRun,
+    },
+    /// List this repository's runs, newest first
+    #[command(after_help = "To open an earlier one:\n  pleach report --run 2")]
+    Runs,
     /// Allow the edits or the command that a task is held for, and no more; it must still pass the gate
     #[command(after_help = "Example:\n  pleach why parser\n  pleach approve parser")]
     Approve { task: String },
@@ -70,6 +132,7 @@ pub enum Command {
         as_is: bool,
     },
     /// Stop one task, or the whole run; all work is saved
+    #[command(after_help = "Examples:\n  pleach stop parser\n  pleach stop")]
     Stop { task: Option<String> },
     /// Add a task to the run
     #[command(
@@ -88,6 +151,7 @@ pub enum Command {
     #[command(after_help = "Example:\n  pleach tell parser \"Keep the old syntax working too.\"")]
     Tell { task: String, text: String },
     /// List the locks that are held
+    #[command(after_help = "Example:\n  pleach locks")]
     Locks,
     /// Hold paths while a command runs, so that no task starts on them
     #[command(after_help = "Example:\n  pleach lock 'src/parse/**' -- $EDITOR src/parse/mod.rs")]
@@ -100,6 +164,7 @@ pub enum Command {
         command: Vec<OsString>,
     },
     /// Remove pleach's worktrees, and the branches whose work has landed
+    #[command(after_help = "Example:\n  pleach clean --dry-run")]
     Clean {
         /// Only say what would be done
         #[arg(long)]
@@ -109,16 +174,29 @@ pub enum Command {
         unlanded: bool,
     },
     /// Watch scripted agents build a small compiler, with no key and no network
+    #[command(after_help = "Example:\n  pleach demo")]
     Demo {
         /// Where to make the demo's repository [default: a new temporary folder]
         dir: Option<PathBuf>,
     },
+    /// Print a script that completes pleach's commands in your shell
+    #[command(
+        after_help = "Examples:\n  source <(pleach completions bash)\n  pleach completions fish > ~/.config/fish/completions/pleach.fish"
+    )]
+    Completions { shell: clap_complete::Shell },
     /// Serve one slot for a lead, on stdin and stdout
     #[command(hide = true)]
     Worker,
     /// Start a worker's commands, from inside its sandbox
     #[command(hide = true)]
     Confined,
+}
+
+#[derive(Args)]
+pub struct WhichRun {
+    /// A number from `pleach runs` [default: the newest]
+    #[arg(long, value_name = "N")]
+    pub run: Option<u64>,
 }
 
 #[derive(Args)]
@@ -136,6 +214,9 @@ pub struct RunArgs {
 pub struct PlanArgs {
     #[command(flatten)]
     pub goal: Goal,
+    /// With no model: make a task of each open item of a Markdown checklist
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["goal_source", "from_failures", "from_units"])]
+    pub from: Option<PathBuf>,
     /// Run the tests, and plan one task for each cause of failure
     #[arg(long)]
     pub from_failures: bool,

@@ -4,17 +4,22 @@ mod args;
 mod clean;
 mod demo;
 mod detach;
+mod doctor;
+mod init;
 mod lock;
+mod logs;
 mod look;
 mod plan;
+mod report;
 mod run;
 mod screens;
 mod steer;
 mod terminal;
+mod watch;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use pleach_coordinator::{Problem, Result};
 
 use args::{Cli, Command};
@@ -24,11 +29,23 @@ const COULD_NOT_START: u8 = 2;
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Init => init::run(),
+        Command::Doctor(options) => doctor::run(&options),
         Command::Run(args) => run::run(args),
         Command::Resume(options) => run::resume(options),
         Command::Plan(args) => plan::run(args),
-        Command::Status { json } => look::status(json),
-        Command::Why { task } => look::why(&task),
+        Command::Status { watch: true, .. } => look::Sight::of_newest_run().and_then(watch::watch),
+        Command::Status { json, which, .. } => look::status(which.run, json),
+        Command::Why { task, which } => look::why(which.run, &task),
+        Command::Logs { task, review, follow, which } => {
+            logs::logs(which.run, &task, review, follow)
+        }
+        Command::Diff { task, which } => look::diff(which.run, &task),
+        Command::Report { format, output, which } => {
+            report::run(which.run, format, output.as_deref())
+        }
+        Command::Events { follow, which } => logs::events(which.run, follow),
+        Command::Runs => look::runs(),
         Command::Approve { task } => steer::approve(&task),
         Command::Retry { task, as_is } => steer::retry(&task, as_is),
         Command::Stop { task } => steer::stop(task.as_deref()),
@@ -40,6 +57,7 @@ fn main() -> ExitCode {
         Command::Clean { dry_run, unlanded } => {
             clean::run(pleach_coordinator::clean::Options { dry_run, unlanded })
         }
+        Command::Completions { shell } => completions(shell),
         Command::Demo { dir } => demo::run(dir),
         Command::Confined => {
             pleach_worker::sandbox::serve_inside().map(|()| 0).map_err(Problem::plain)
@@ -50,6 +68,14 @@ fn main() -> ExitCode {
         terminal::complain(&problem);
         COULD_NOT_START
     }))
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<u8> {
+    // Written straight to a closed pipe, it would panic.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "pleach", &mut script);
+    terminal::result(String::from_utf8_lossy(&script).trim_end());
+    Ok(0)
 }
 
 fn current_dir() -> Result<std::path::PathBuf> {

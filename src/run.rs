@@ -1,19 +1,21 @@
 //! The commands that start a lead: `run` and `resume`.
 
 use std::io::{IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use pleach_coordinator::core::State;
+use pleach_coordinator::core::{Event, Planning, State};
 use pleach_coordinator::home::RunFiles;
-use pleach_coordinator::lead::{Lead, Order, Request};
+use pleach_coordinator::lead::{Lead, Observer, Order, Request};
 use pleach_coordinator::plan::Plan;
-use pleach_coordinator::settings::WithoutSandbox;
+use pleach_coordinator::settings::{Crew, WithoutSandbox};
 use pleach_coordinator::{Problem, Result, text};
+use pleach_git::Repo;
+use pleach_worker::protocol::Policy;
 
 use crate::args::{Goal, Options, RunArgs};
 use crate::look::Sight;
 use crate::screens::{self, Progress};
-use crate::{detach, terminal};
+use crate::{detach, terminal, watch};
 
 pub fn run(args: RunArgs) -> Result<u8> {
     let order = match &args.plan {
@@ -47,7 +49,7 @@ pub fn request(dir: PathBuf, order: Order, options: &Options) -> Request {
 }
 
 pub fn lead_and_sum_up(request: Request, options: &Options) -> Result<u8> {
-    let dir = request.dir.clone();
+    let (dir, asks) = (request.dir.clone(), request.confirm.is_some());
     let lead = Lead::take_on(request)?;
     if options.detach {
         return detach::hand_over(lead);
@@ -56,8 +58,11 @@ pub fn lead_and_sum_up(request: Request, options: &Options) -> Result<u8> {
         detach::take_over();
     }
     let files = lead.files().clone();
-    match lead.run(&mut Progress::default()) {
-        Ok(state) => sum_up(&dir, state, files),
+    let repo = Repo::discover(&dir)?;
+    let progress = Progress::default();
+    let outcome = lead.run(&mut Show { progress, repo: &repo, files: &files, asks, view: None });
+    match outcome {
+        Ok(state) => sum_up(repo, state, files),
         Err(problem) => {
             terminal::complain(&problem);
             Ok(1)
@@ -65,16 +70,37 @@ pub fn lead_and_sum_up(request: Request, options: &Options) -> Result<u8> {
     }
 }
 
-fn sum_up(dir: &Path, state: State, files: RunFiles) -> Result<u8> {
+/// Plain lines, with the live view over them where there is a terminal for it.
+struct Show<'a> {
+    progress: Progress,
+    repo: &'a Repo,
+    files: &'a RunFiles,
+    /// Each plan will be put to the person, which needs the terminal.
+    asks: bool,
+    view: Option<watch::Beside>,
+}
+
+impl Observer for Show<'_> {
+    fn starting(&mut self, state: &State, crew: &Crew, policy: &Policy, notes: &[String]) {
+        self.progress.starting(state, crew, policy, notes);
+    }
+
+    fn event(&mut self, event: &Event, state: &State) {
+        self.progress.event(event, state);
+        if self.asks && matches!(state.planning, Planning::UnderWay { .. }) {
+            // A view that the person has left is kept, so that it is not opened again.
+            self.view.take_if(|view| !view.was_left());
+        } else if self.view.is_none() && state.has_begun && watch::is_possible() {
+            self.view = Some(watch::Beside::open(self.repo, self.files.clone()));
+        }
+    }
+}
+
+fn sum_up(repo: Repo, state: State, files: RunFiles) -> Result<u8> {
     let exit_code = exit_code(&state);
     match screens::obstacle(&state, &files).filter(|_| exit_code == crate::COULD_NOT_START) {
         Some(problem) => terminal::complain(&problem),
-        None => terminal::result(screens::summary(&Sight::of(
-            pleach_git::Repo::discover(dir)?,
-            files,
-            state,
-            false,
-        )?)),
+        None => terminal::result(screens::summary(&Sight::of(repo, files, state, false)?)),
     }
     Ok(exit_code)
 }

@@ -1,7 +1,9 @@
 //! Writing to the terminal. Text from models, tests and plans passes through here as text.
 
-use std::fmt::Display;
+use std::collections::VecDeque;
+use std::fmt::{self, Display};
 use std::io::Write;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anstyle::{AnsiColor, Style};
 use pleach_coordinator::Problem;
@@ -15,6 +17,50 @@ pub const BUSY: Style = AnsiColor::Cyan.on_default();
 pub const WARN: Style = AnsiColor::Magenta.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 
+const MOST_LINES_HELD: usize = 500;
+
+/// The latest progress, while the live view has the terminal.
+static HELD: Mutex<Option<VecDeque<String>>> = Mutex::new(None);
+
+/// A line in several styles, which can be printed or drawn. Its text must be harmless already.
+#[derive(Default)]
+pub struct Row(pub Vec<(Style, String)>);
+
+impl Row {
+    pub fn of(style: Style, text: impl Into<String>) -> Row {
+        Row::default().and(style, text)
+    }
+
+    pub fn and(mut self, style: Style, text: impl Into<String>) -> Row {
+        self.0.push((style, text.into()));
+        self
+    }
+
+    pub fn then(mut self, rest: Row) -> Row {
+        self.0.extend(rest.0);
+        self
+    }
+
+    pub fn text(&self) -> String {
+        self.0.iter().map(|(_, text)| text.as_str()).collect()
+    }
+
+    pub fn width(&self) -> usize {
+        self.0.iter().map(|(_, text)| text.width()).sum()
+    }
+}
+
+impl Display for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(end) = self.0.iter().rposition(|(_, text)| !text.trim().is_empty()) else {
+            return Ok(());
+        };
+        self.0[..=end].iter().enumerate().try_for_each(|(place, (style, text))| {
+            f.write_str(&paint(*style, if place == end { text.trim_end() } else { text }))
+        })
+    }
+}
+
 /// Writes a result. A closed pipe is the reader's way of saying "enough", and no error.
 pub fn result(text: impl Display) {
     _ = writeln!(anstream::stdout(), "{text}");
@@ -22,7 +68,29 @@ pub fn result(text: impl Display) {
 
 /// Writes progress. A run must outlive a terminal that has gone.
 pub fn progress(text: impl Display) {
-    _ = writeln!(anstream::stderr(), "{text}");
+    match &mut *held() {
+        Some(lines) => {
+            lines.drain(..lines.len().saturating_sub(MOST_LINES_HELD - 1));
+            lines.push_back(text.to_string());
+        }
+        None => _ = writeln!(anstream::stderr(), "{text}"),
+    }
+}
+
+/// Keeps progress back until [`release_progress`].
+pub fn hold_progress() {
+    held().get_or_insert_default();
+}
+
+pub fn release_progress() {
+    let mut held = held();
+    for line in held.take().iter().flatten() {
+        _ = writeln!(anstream::stderr(), "{line}");
+    }
+}
+
+fn held() -> MutexGuard<'static, Option<VecDeque<String>>> {
+    HELD.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn complain(problem: &Problem) {

@@ -107,9 +107,19 @@ impl Ledger {
             let mut state = lock(&self.state);
             state.charge(account, spend);
             state.next_call += 1;
-            let purses = [(state.account(account).purse, Limit::WorkerTokens), (state.run, Limit::RunTokens)];
-            let is_spent = |purse: &Purse| purse.cap.tokens.is_some_and(|cap| weighted(purse.settled.tokens, state.cache_read_weight) >= cap);
-            (state.next_call - 1, purses.iter().find(|(purse, _)| is_spent(purse)).map(|(_, limit)| *limit))
+            let purses = [
+                (state.account(account).purse, Limit::WorkerTokens),
+                (state.run, Limit::RunTokens),
+            ];
+            let is_spent = |purse: &Purse| {
+                purse.cap.tokens.is_some_and(|cap| {
+                    weighted(purse.settled.tokens, state.cache_read_weight) >= cap
+                })
+            };
+            (
+                state.next_call - 1,
+                purses.iter().find(|(purse, _)| is_spent(purse)).map(|(_, limit)| *limit),
+            )
         };
         _ = (self.book)(Fact::Settled { call, account: account.into(), spend }).await;
         if let Some(limit) = passed {

@@ -1,10 +1,17 @@
 //! What people and programs are shown. Every screen is a plain function of the journal.
 
+#[cfg(test)]
+mod glance_tests;
 mod json;
+mod needs;
 mod progress;
+#[cfg(test)]
+pub mod scenes;
 mod status;
 mod summary;
+pub mod transcript;
 mod why;
+mod workers;
 
 use anstyle::Style;
 use pleach_coordinator::amount::{Count, Dollars};
@@ -14,12 +21,14 @@ use pleach_coordinator::text::{counted, some_of};
 use pleach_meter::{Cap, Spend};
 
 pub use json::json;
+pub use needs::needs;
 pub use progress::Progress;
-pub use status::status;
+pub use status::{overview, status};
 pub use summary::{obstacle, summary};
-pub use why::why;
+pub use why::{next_step, patch_style, why};
+pub use workers::{table, workers};
 
-use crate::terminal::{BAD, BOLD, BUSY, DIM, GOOD, WARN, cell, paint};
+use crate::terminal::{BAD, BOLD, BUSY, DIM, GOOD, Row, WARN, cell, paint};
 
 /// Every screen fits a plain terminal.
 const WIDTH: usize = 80;
@@ -61,7 +70,7 @@ fn style(state: TaskState) -> Style {
 }
 
 /// "1.2M of 5M tokens (91% cache reads), $0.84 of $20.00"
-fn spending(spend: Spend, cap: Cap) -> String {
+pub fn spending(spend: Spend, cap: Cap) -> String {
     let of = |cap: Option<String>| cap.map(|cap| format!(" of {cap}")).unwrap_or_default();
     let (total, reads) = (spend.tokens.total(), spend.tokens.cache_read);
     let mut text =
@@ -75,8 +84,19 @@ fn spending(spend: Spend, cap: Cap) -> String {
     text
 }
 
+/// How much of a cap is used, in `width` columns.
+fn bar(share: f64, width: usize) -> Row {
+    let used = ((share * width as f64).ceil() as usize).min(width);
+    let style = match share {
+        ..0.75 => GOOD,
+        ..0.9 => WARN,
+        _ => BAD,
+    };
+    Row::of(style, "━".repeat(used)).and(DIM, "╌".repeat(width - used))
+}
+
 /// "41 passing, 3 failing, 1 skipped"
-fn tally(tally: Tally) -> String {
+pub fn tally(tally: Tally) -> String {
     let others = [(tally.failed, "failing"), (tally.skipped, "skipped")]
         .into_iter()
         .filter(|(count, _)| *count > 0);
@@ -98,6 +118,6 @@ fn test_lines(state: &State) -> Vec<String> {
 }
 
 /// The time from one instant of the journal to another.
-fn span(from: u64, to: u64) -> pleach_coordinator::amount::Span {
+pub fn span(from: u64, to: u64) -> pleach_coordinator::amount::Span {
     pleach_coordinator::amount::Span(std::time::Duration::from_millis(to.saturating_sub(from)))
 }

@@ -68,15 +68,17 @@ impl Observer for Progress {
     }
 
     fn event(&mut self, event: &Event, state: &State) {
-        for (style, subject, text) in describe(event, state) {
-            let clock =
-                paint(DIM, format_args!("{:>7}", span(self.started_at, state.last_event_at)));
-            terminal::progress(format_args!(
-                "{clock} {} {}",
-                paint(style, format_args!("{subject}:")),
-                line(&text)
-            ));
-        }
+        self.lines(event, state).iter().for_each(terminal::progress);
+    }
+}
+
+impl Progress {
+    pub(super) fn lines(&self, event: &Event, state: &State) -> Vec<String> {
+        let lines = describe(event, state).into_iter().map(|(style, subject, text)| {
+            let clock = format!("{:>7}", span(self.started_at, state.last_event_at));
+            format!("{} {} {}", paint(DIM, clock), paint(style, subject + ":"), line(&text))
+        });
+        lines.collect()
     }
 }
 

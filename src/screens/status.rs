@@ -1,129 +1,125 @@
 //! `pleach status`: one screen, however many tasks there are.
 
-use pleach_coordinator::amount::{Count, Dollars};
-use pleach_coordinator::core::{Phase, Planning, Task, TaskState};
+use pleach_coordinator::core::{State, Task, TaskState};
+use pleach_coordinator::text::some_of;
 
-use super::summary::{headline, needs_you, next_steps};
-use super::{WIDTH, id_width, span, spending, style, test_lines};
+use super::summary::{headline, next_steps};
+use super::workers::{Worker, table, workers};
+use super::{WIDTH, bar, needs, span, spending, test_lines};
 use crate::look::Sight;
-use crate::terminal::{BOLD, DIM, WARN, cell, paint};
+use crate::terminal::{BAD, BOLD, DIM, GOOD, PLAIN, Row, WARN, cell, paint};
 
-const MOST_ROWS: usize = 16;
+/// A plain terminal's rows, less one for the prompt.
+const HEIGHT: usize = 23;
 
-/// The order in which tasks get a row. Stopped ones have their own section above.
-const SHOWN: [TaskState; 5] = [
-    TaskState::Working,
-    TaskState::Queued,
-    TaskState::Waiting,
-    TaskState::Skipped,
-    TaskState::Landed,
-];
+/// What the table keeps for itself, however much needs a person.
+const FEWEST_TABLE_ROWS: usize = 6;
+
+const MOST_TREND_COLUMNS: usize = 16;
 
 pub fn status(sight: &Sight) -> String {
-    let state = &sight.state;
-    let mut head = vec![paint(BOLD, headline(sight))];
-    head.extend(
-        state.run.goal.iter().map(|goal| format!("Goal: {}", cell(goal, WIDTH - 6).trim_end())),
-    );
-    head.extend(test_lines(state));
-    head.push(format!("Spent: {}", spending(state.spend, state.terms.limits.run_cap)));
-    head.extend(
-        state.terms.has_soft_cap.then(|| {
-            paint(WARN, "Caps are soft: an agent is on its own login, with the network on.")
-        }),
-    );
-    if let Some((until, why)) = state.throttled.as_ref().filter(|(until, _)| *until > sight.now) {
-        head.push(paint(
-            WARN,
-            cell(&format!("Waiting {}: {why}", span(sight.now, *until)), WIDTH).trim_end(),
-        ));
+    let text = |rows: Vec<Row>| rows.iter().map(Row::to_string).collect::<Vec<_>>();
+    let run = text(overview(sight, WIDTH, 0));
+    let room = HEIGHT.saturating_sub(run.len() + 3);
+    let mut needs = text(needs(sight, WIDTH, room.saturating_sub(FEWEST_TABLE_ROWS)));
+    let room = room.saturating_sub(needs.len().max(1)) + usize::from(needs.is_empty());
+    let next = if needs.is_empty() { next_steps(sight) } else { Vec::new() };
+    if !needs.is_empty() {
+        needs.insert(0, paint(BOLD, "Needs you"));
     }
-    let sections = [head, needs_you(sight, 4), table(sight), next_steps(sight)];
+    let sections = [needs, run, text(tasks(sight, room.max(3))), next];
     let sections = sections.iter().filter(|section| !section.is_empty());
     sections.map(|section| section.join("\n")).collect::<Vec<_>>().join("\n\n")
 }
 
-fn table(sight: &Sight) -> Vec<String> {
+/// The run as a whole. The bar of its spend is `bar_width` columns wide.
+pub fn overview(sight: &Sight, width: usize, bar_width: usize) -> Vec<Row> {
     let state = &sight.state;
-    let tasks = SHOWN
-        .iter()
-        .flat_map(|shown| state.board.tasks().filter(move |task| task.state() == *shown));
-    let tasks: Vec<_> = tasks.collect();
-    let (shown, left_out) =
-        tasks.split_at(tasks.len().min(MOST_ROWS.max(state.count(TaskState::Working))));
-    let layout = Layout {
-        id: id_width(shown.iter().map(|task| &*task.spec.id)),
-        has_prices: state.spend.usd().is_some(),
-    };
-    let mut rows = Vec::new();
-    if let (Planning::UnderWay { .. }, Some(planner)) =
-        (&state.planning, state.workers.get(&state.planner()))
-    {
-        rows.push(layout.row(
-            sight,
-            "planner",
-            &state.planner(),
-            TaskState::Working,
-            &planner.activity,
-        ));
+    let fit = |style, text: &str| Row::of(style, cell(text, width).trim_end());
+    let mut rows = vec![fit(BOLD, &headline(sight))];
+    rows.extend(state.run.goal.iter().map(|goal| fit(PLAIN, &format!("Goal: {goal}"))));
+    for line in test_lines(state) {
+        let row = fit(PLAIN, &line);
+        let room = width.saturating_sub(row.width());
+        let trend = trend(&state.passing).filter(|trend| trend.width() <= room);
+        rows.push(row.then(trend.filter(|_| line.starts_with("Tests")).unwrap_or_default()));
     }
-    rows.extend(shown.iter().map(|task| {
-        layout.row(sight, &task.spec.id, &task.spec.id, task.state(), &note(sight, task))
-    }));
-    let counts = SHOWN
-        .map(|shown| (left_out.iter().filter(|task| task.state() == shown).count(), shown.name()));
-    let counts: Vec<_> = counts
-        .iter()
-        .filter(|(count, _)| *count > 0)
-        .map(|(count, name)| format!("{count} {name}"))
-        .collect();
-    if !counts.is_empty() {
-        rows.push(paint(DIM, format_args!("and {} more", counts.join(", "))));
+    let cap = state.terms.limits.run_cap;
+    let mut spent = fit(PLAIN, &format!("Spent: {}", spending(state.spend, cap)));
+    let bar_width = bar_width.min(width.saturating_sub(spent.width() + 2));
+    if bar_width > 0 && (cap.tokens.is_some() || cap.usd.is_some()) {
+        spent = spent.and(PLAIN, "  ").then(bar(state.share(state.spend, cap), bar_width));
     }
-    if !rows.is_empty() {
-        let cost = if layout.has_prices { "     COST" } else { "" };
-        rows.insert(
-            0,
-            paint(DIM, format_args!("{}  STATE         TOKENS{cost}", cell("TASK", layout.id))),
-        );
+    rows.push(spent);
+    if state.terms.has_soft_cap {
+        rows.push(fit(WARN, "Caps are soft: an agent is on its own login, with the network on."));
     }
+    if let Some((until, why)) = state.throttled.as_ref().filter(|(until, _)| *until > sight.now) {
+        rows.push(fit(WARN, &format!("Waiting {}: {why}", span(sight.now, *until))));
+    }
+    rows.extend([queue(sight), waiting(state)].iter().flatten().map(|line| fit(PLAIN, line)));
     rows
 }
 
-struct Layout {
-    id: usize,
-    has_prices: bool,
+/// "▁▂▄█ +29 in 3 landings"
+fn trend(passing: &[usize]) -> Option<Row> {
+    const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let recent = &passing[passing.len().saturating_sub(MOST_TREND_COLUMNS)..];
+    let [first, .., last] = recent else { return None };
+    let (least, most) = (recent.iter().min()?, recent.iter().max()?);
+    let level =
+        |count: &usize| LEVELS[(count - least) * (LEVELS.len() - 1) / (most - least).max(1)];
+    let style = if last < first { BAD } else { GOOD };
+    let landings = pleach_coordinator::text::counted(recent.len() - 1, "landing");
+    let row = Row::of(style, format!("  {}", recent.iter().map(level).collect::<String>()));
+    Some(row.and(PLAIN, format!(" {:+} in {landings}", *last as i64 - *first as i64)))
 }
 
-impl Layout {
-    fn row(&self, sight: &Sight, name: &str, worker: &str, state: TaskState, note: &str) -> String {
-        let (spend, cap) = (sight.state.spend_of(worker), sight.state.cap_of(worker).tokens);
-        let tokens = match (spend.tokens.total(), cap) {
-            (0, _) => "-".to_owned(),
-            (used, Some(cap)) => format!("{}/{}", Count(used), Count(cap)),
-            (used, None) => Count(used).to_string(),
-        };
-        let mut numbers = format!("{tokens:>12}");
-        if self.has_prices {
-            numbers +=
-                &format!("{:>9}", spend.usd().map_or("-".into(), |usd| Dollars(usd).to_string()));
-        }
-        let note = cell(note, WIDTH.saturating_sub(self.id + numbers.len() + 12));
-        let state = paint(style(state), cell(state.name(), 8));
-        format!("{}  {state}{numbers}  {note}", cell(name, self.id)).trim_end().to_owned()
-    }
+fn queue(sight: &Sight) -> Option<String> {
+    let queue = &sight.state.queue;
+    let at_gate: Vec<_> = queue.stack.iter().flat_map(|batch| &batch.tasks).collect();
+    let is_testing_target =
+        sight.run_state() == "running" && queue.score.is_none() && at_gate.is_empty();
+    let parts = [
+        is_testing_target.then(|| format!("{} is yet to pass its tests", sight.state.run.into)),
+        (!at_gate.is_empty()).then(|| format!("testing {}", some_of(&at_gate, 3))),
+        (!queue.line.is_empty()).then(|| format!("{} in line", queue.line.len())),
+    ];
+    listed("Queue", parts)
 }
 
-fn note(sight: &Sight, task: &Task) -> String {
-    let quiet_since =
-        sight.state.workers.get(&task.spec.id).map_or(sight.now, |worker| worker.active_at);
-    let quiet = span(quiet_since, sight.now);
-    match (&task.phase, sight.activity(task)) {
-        (Phase::Landed { commit }, _) => format!("{} {}", commit.short(), task.spec.title()),
-        (Phase::Working { .. }, Some(activity)) if quiet.0.as_secs() >= 30 => {
-            format!("({quiet}) {activity}")
-        }
-        (_, Some(activity)) => activity.to_owned(),
-        _ => sight.reason(task).map(|reason| reason.text).unwrap_or_default(),
+/// Each task's own row names what it waits for. To find every lock in the way would take too long.
+fn waiting(state: &State) -> Option<String> {
+    let has_landed = |task: &Task| task.state() == TaskState::Landed;
+    let waiting = state.board.tasks().filter(|task| task.state() == TaskState::Waiting);
+    let (ready, blocked): (Vec<_>, Vec<_>) = waiting.partition(|task| {
+        task.spec.after.iter().filter_map(|id| state.board.get(id)).all(has_landed)
+    });
+    let part = |count: usize, cause| (count > 0).then(|| format!("{count} for {cause}"));
+    listed("Waiting", [part(blocked.len(), "other tasks"), part(ready.len(), "a worker or a lock")])
+}
+
+fn listed(title: &str, parts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+    let parts: Vec<_> = parts.into_iter().flatten().collect();
+    (!parts.is_empty()).then(|| format!("{title}: {}", parts.join("; ")))
+}
+
+/// The table, in `height` rows. Tasks that need a person are shown above it.
+fn tasks(sight: &Sight, height: usize) -> Vec<Row> {
+    let mut all = workers(sight);
+    all.retain(|Worker { state, .. }| {
+        !matches!(state, TaskState::Held | TaskState::Capped | TaskState::Failed)
+    });
+    if all.is_empty() {
+        return Vec::new();
     }
+    let (shown, left_out) = all.split_at(if all.len() < height { all.len() } else { height - 2 });
+    let counts = left_out.chunk_by(|a, b| a.label() == b.label());
+    let counts: Vec<_> =
+        counts.map(|same| format!("{} {}", same.len(), same[0].label().1)).collect();
+    let mut rows = table(sight, shown, WIDTH, 0);
+    if !counts.is_empty() {
+        rows.push(Row::of(DIM, cell(&format!("and {}", counts.join(", ")), WIDTH)));
+    }
+    rows
 }

@@ -1,6 +1,9 @@
 //! How a run stands, what needs a person, and what to type next.
 
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::Path;
 
 use pleach_coordinator::Problem;
 use pleach_coordinator::amount::Count;
@@ -66,8 +69,10 @@ pub fn obstacle(state: &State, files: &RunFiles) -> Option<Problem> {
         .tip_failure()
         .and_then(|failure| failure.log.as_ref())
         .map(|log| files.log(log));
-    let see_log =
-        log.map(|log| format!("The whole log is {}\n", log.display())).unwrap_or_default();
+    let see_log = log.map_or_else(String::new, |log| {
+        let hint = sandbox_hint(&log).map(|hint| format!("{}\n", line(&hint))).unwrap_or_default();
+        format!("{hint}The whole log is {}\n", log.display())
+    });
     let again = if state.has_begun { "then run `pleach resume`" } else { "then run again" };
     let mend = match code {
         ReasonCode::TargetRed if !state.has_begun && !state.terms.rule.ratchet => format!(
@@ -96,6 +101,15 @@ pub fn obstacle(state: &State, files: &RunFiles) -> Option<Problem> {
         _ => return Some(Problem::plain(text)),
     };
     Some(Problem::new(text, mend))
+}
+
+/// The setting that would help, if the end of a log looks like the sandbox's doing.
+fn sandbox_hint(log: &Path) -> Option<String> {
+    const MOST_BYTES: u64 = 256 << 10;
+    let (mut file, mut end) = (File::open(log).ok()?, Vec::new());
+    file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(MOST_BYTES))).ok()?;
+    file.read_to_end(&mut end).ok()?;
+    pleach_worker::sandbox::denial_hint(&String::from_utf8_lossy(&end))
 }
 
 /// The run's own obstacle, then the first `most` tasks that have stopped.
@@ -172,7 +186,7 @@ pub(super) fn next_steps(sight: &Sight) -> Vec<String> {
     vec![format!("{} {next}", paint(BOLD, "Next:"))]
 }
 
-fn stopped(state: &State) -> impl Iterator<Item = (&Task, &Reason)> {
+pub(super) fn stopped(state: &State) -> impl Iterator<Item = (&Task, &Reason)> {
     state.board.tasks().filter_map(|task| match &task.phase {
         Phase::Stopped(reason) if task.state() != TaskState::Skipped => Some((task, reason)),
         _ => None,
@@ -180,7 +194,7 @@ fn stopped(state: &State) -> impl Iterator<Item = (&Task, &Reason)> {
 }
 
 /// The flag that doubles the cap which stopped work for this reason.
-fn raised_cap(code: ReasonCode, state: &State) -> Option<String> {
+pub(super) fn raised_cap(code: ReasonCode, state: &State) -> Option<String> {
     let (worker, run) = (state.terms.limits.worker_cap, state.terms.limits.run_cap);
     Some(match code {
         ReasonCode::WorkerTokens => {
@@ -194,7 +208,7 @@ fn raised_cap(code: ReasonCode, state: &State) -> Option<String> {
 }
 
 /// A path as seen from the current folder, where that is shorter.
-pub(super) fn near(path: &std::path::Path) -> String {
+pub(super) fn near(path: &Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();
     line(&path.strip_prefix(here).unwrap_or(path).display().to_string())
 }

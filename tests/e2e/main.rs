@@ -13,21 +13,25 @@ mod cheats;
 mod clean;
 mod demo;
 mod extensions;
+mod first_run;
 mod gate;
 mod landing;
 mod locks;
 mod model;
+mod outside_agents;
 mod planner;
 mod queue;
 mod ratchet;
+mod repositories;
 mod resume;
-#[cfg(target_os = "linux")]
-mod sandbox;
 mod roles;
 mod rounds;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod scheduler;
 mod status;
 mod steering;
+mod views;
 
 /// The sandbox that needs no install.
 #[cfg(target_os = "linux")]

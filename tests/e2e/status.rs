@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Project, assert_has, task};
+use crate::support::{Ended, PLEACH, Project, assert_has, task};
 
 #[test]
 fn the_json_has_its_promised_shape_during_a_run_and_after() {
@@ -48,16 +48,11 @@ fn the_screen_fits_and_puts_what_needs_a_person_first() {
     let screen = project.pleach(&["status"]).exits(0).stdout;
     assert_has(
         &screen,
-        &[
-            "0 of 41 tasks landed",
-            "bad failed after 3 attempts",
-            "work: pleach/1/bad",
-            "24 skipped",
-        ],
+        &["0 of 41 tasks landed", "bad failed after 3 attempts", "pleach retry bad", " skipped\n"],
     );
     assert!(screen.find("bad failed") < screen.find("after-0"));
     assert!(
-        screen.lines().all(|line| line.chars().count() <= 80) && screen.lines().count() <= 30,
+        screen.lines().all(|line| line.chars().count() <= 80) && screen.lines().count() < 24,
         "{screen}"
     );
 }
@@ -82,4 +77,56 @@ fn escape_sequences_from_plans_and_tests_reach_no_terminal() {
             && !shown.contains(['\x07', '\u{9b}']),
         "{shown:?}"
     );
+}
+
+#[test]
+fn a_dead_lead_is_the_first_thing_said() {
+    let project = Project::simple();
+    let latch = project.latch("busy");
+    let run = project.start_tasks(&[task("a", "cat $OUTSIDE/busy")], &[]);
+    let _held = latch.reached();
+    assert!(!project.pleach(&["status"]).exits(0).stdout.contains("Needs you"));
+    run.kill();
+    let screen = project.pleach(&["status"]).exits(0).stdout;
+    assert!(screen.starts_with("Needs you\nThe lead is dead"), "{screen}");
+    assert_has(&screen, &["\n  pleach resume\n"]);
+}
+
+#[test]
+fn a_target_that_fails_for_want_of_the_network_names_the_setting() {
+    let project = Project::tested_by("echo 'Could not resolve host: example.invalid'; exit 1");
+    let hint = pleach_worker::sandbox::denial_hint("could not resolve host").unwrap();
+    let hint = hint.split_whitespace().collect::<Vec<_>>().join(" ");
+    project.run_tasks(&[task("a", "touch a")], &[]).exits(2).says(&["on main itself", &hint]);
+}
+
+#[test]
+fn a_closed_pipe_ends_a_command_quietly() {
+    let project = Project::simple();
+    project.run_tasks(&[task("a", "touch a")], &[]).exits(0);
+    for args in [&["status"][..], &["status", "--json"], &["completions", "zsh"], &["--help"]] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let output = project.command(PLEACH).args(args).stdout(writer).output().unwrap();
+        assert_eq!(Ended::from(output).exits(0).stderr, "");
+    }
+    project.pleach(&["status", "--watch"]).exits(2).says(&["needs a terminal"]);
+}
+
+#[test]
+fn every_command_has_an_example_and_is_completed() {
+    let project = Project::simple();
+    let help = project.pleach(&["--help"]).stdout;
+    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let names =
+        listed.take_while(|line| !line.is_empty()).filter_map(|line| line[2..].split(' ').next());
+    let names: Vec<_> = names.filter(|name| !["", "help"].contains(name)).collect();
+    assert!(names.contains(&"status"), "{help}");
+    let script = project.pleach(&["completions", "fish"]).exits(0).stdout;
+    for name in names {
+        let help = project.pleach(&[name, "--help"]).exits(0).stdout;
+        let (_, after_options) = help.split_once("--help").unwrap();
+        assert_has(after_options, &[&format!("pleach {name}")]);
+        assert_has(&script, &[&format!("-a \"{name}\"")]);
+    }
 }

@@ -1,0 +1,93 @@
+//! How long `pleach status` takes on a long run, and what its idle live view costs.
+//!
+//! `cargo bench --bench status -- [TASKS] [EVENTS]`. It needs Linux, and tmux on PATH.
+
+#![allow(clippy::unwrap_used)]
+
+#[path = "../tests/support/mod.rs"]
+mod support;
+
+use std::ops::Range;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use pleach_coordinator::core::Event;
+use pleach_coordinator::journal;
+use pleach_meter::{Fact, Spend, Tokens};
+use rustix::process::Signal;
+use support::{PLEACH, Project, task};
+
+const WORKERS: usize = 8;
+const SAMPLES: usize = 101;
+const IDLE: Duration = Duration::from_secs(10);
+
+fn main() {
+    let mut sizes = std::env::args().filter_map(|arg| arg.parse::<usize>().ok());
+    let (tasks, events) = (sizes.next().unwrap_or(1000), sizes.next().unwrap_or(1_000_000));
+    let project = Project::simple();
+    let plan: Vec<_> = (0..tasks)
+        .map(|n| task(&format!("task-{n}"), "sleep 3600").with(&format!("paths = ['src/{n}/**']")))
+        .collect();
+    let mut run = project.start_tasks(&plan, &["--workers", &WORKERS.to_string()]);
+    run.wait_for_count("started", WORKERS.min(tasks));
+
+    // A command takes a snapshot when one is due. Readers then fold nearly the most that they ever do.
+    let unsnapshotted = (tasks.max(500) - 50).min(events);
+    append(&project, tasks, 0..events - unsnapshotted);
+    project.pleach(&["tell", "task-0", "Go on."]).exits(0);
+    append(&project, tasks, events - unsnapshotted..events);
+    project.pleach(&["tell", "task-0", "Go on."]).exits(0);
+
+    let mut times: Vec<_> = (0..SAMPLES).map(|_| time_status(&project)).collect();
+    times.sort();
+    println!("{tasks} tasks, {events} events, {WORKERS} workers");
+    println!("status: median {:.1?}, fastest {:.1?} (goal: 20ms)", times[SAMPLES / 2], times[0]);
+    println!("idle live view: {:.2}% of a core (goal: 1%)", 100.0 * idle_share(&project));
+    run.signal(Signal::INT);
+    run.finish();
+}
+
+/// Writes model calls and activities straight to the journal, as no model could be quick enough.
+fn append(project: &Project, tasks: usize, numbers: Range<usize>) {
+    let mut db =
+        rusqlite::Connection::open(project.dir.join(".git/pleach/runs/1/journal.db")).unwrap();
+    db.busy_timeout(Duration::from_secs(30)).unwrap();
+    let batch = db.transaction().unwrap();
+    let tokens = Tokens { input: 10, cache_read: 9000, cache_write: 500, output: 200 };
+    let spend = Spend { tokens, nano_usd: Some(7_000_000) };
+    for number in numbers {
+        let (call, account) = (number as u64 / 3, format!("task-{}", number / 3 % tasks));
+        let event = match number % 3 {
+            0 => Event::Meter(Fact::Reserved { call, account, bound: spend }),
+            1 => Event::Meter(Fact::Settled { call, account, spend }),
+            _ => Event::Active { worker: account.into(), activity: "edit src/lib.rs".into() },
+        };
+        let row = (journal::now() as i64, serde_json::to_string(&event).unwrap());
+        let sql = "INSERT INTO events (at, event) VALUES (?, ?)";
+        batch.prepare_cached(sql).unwrap().execute(row).unwrap();
+    }
+    batch.commit().unwrap();
+}
+
+fn time_status(project: &Project) -> Duration {
+    let mut command = project.command(PLEACH);
+    let start = Instant::now();
+    assert!(command.arg("status").output().unwrap().status.success());
+    start.elapsed()
+}
+
+fn idle_share(project: &Project) -> f64 {
+    let tmux = |args: &str| project.sh(&format!("tmux -f /dev/null -S $OUTSIDE/tmux {args}"));
+    let pid = tmux(&format!("new -d -x120 -y50 -P -F '#{{pane_pid}}' '{PLEACH}' status --watch"));
+    let cpu = || {
+        let threads = project.sh(&format!("cut -d' ' -f1 /proc/{pid}/task/*/schedstat"));
+        Duration::from_nanos(threads.lines().map(|nanos| nanos.parse::<u64>().unwrap()).sum())
+    };
+    sleep(Duration::from_secs(3));
+    let before = cpu();
+    sleep(IDLE);
+    let (used, screen) = (cpu() - before, tmux("capture-pane -p"));
+    tmux("kill-server");
+    assert!(screen.contains("q leave"), "{screen}");
+    used.div_duration_f64(IDLE)
+}
