@@ -38,8 +38,12 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Write a short pleach.toml with the test and set-up commands that were found
+    #[command(after_help = "Example:\n  pleach init")]
     Init,
     /// Check this machine and repository, and try the tests in a fresh worktree; spends nothing
+    #[command(
+        after_help = "Examples:\n  pleach doctor\n  pleach doctor --agent claude --test 'make check'"
+    )]
     Doctor(Options),
     /// Split a goal into tasks, run them, and land what passes the tests
     #[command(after_help = RUN_NOTES)]
@@ -116,7 +120,7 @@ pub enum Command {
         which: WhichRun,
     },
     /// List this repository's runs, newest first
-    #[command(after_help = "To open an earlier one:\n  pleach report --run 2")]
+    #[command(after_help = "Examples:\n  pleach runs\n  pleach report --run 2")]
     Runs,
     /// Allow the edits or the command that a task is held for, and no more; it must still pass the gate
     #[command(after_help = "Example:\n  pleach why parser\n  pleach approve parser")]

@@ -34,7 +34,9 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Resume(options) => run::resume(options),
         Command::Plan(args) => plan::run(args),
-        Command::Status { watch: true, .. } => look::Sight::of_newest_run().and_then(watch::watch),
+        Command::Status { watch: true, which, .. } => {
+            look::Sight::of_run(which.run).and_then(watch::watch)
+        }
         Command::Status { json, which, .. } => look::status(which.run, json),
         Command::Why { task, which } => look::why(which.run, &task),
         Command::Logs { task, review, follow, which } => {

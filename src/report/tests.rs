@@ -212,7 +212,7 @@ fn every_format_stays_small_with_a_thousand_tasks() {
     let night = Night::of(64, 1000);
     let screen = night.report(Format::Text);
     assert!(screen.contains("997 of 1000 tasks landed"), "{screen}");
-    assert!(screen.lines().count() <= 24, "{screen}");
+    assert!(screen.lines().count() < 24, "{screen}");
     assert!(screen.lines().all(|row| row.chars().count() <= 80), "{screen}");
     assert!(night.report(Format::Markdown).len() < 65_536);
     assert!(night.report(Format::Html).len() < 1_000_000);
@@ -263,12 +263,4 @@ fn transcript() {
     .unwrap();
     let lines = entries.iter().flat_map(screens::transcript::lines).map(|(_, text)| text);
     insta::assert_snapshot!(lines.collect::<Vec<_>>().join("\n"));
-}
-
-#[test]
-fn dump() {
-    for (w, t) in [(4, 18), (64, 96), (64, 1000)] {
-        std::fs::write(format!("/tmp/views/p{t}.html"), Night::of(w, t).report(Format::Html))
-            .unwrap();
-    }
 }

@@ -7,7 +7,8 @@ use super::digest::{Digest, Item};
 use crate::terminal::{BOLD, BUSY, DIM, GOOD, WARN, cell, paint};
 
 const WIDTH: usize = 80;
-const HEIGHT: usize = 24;
+/// A plain terminal's rows, less one for the prompt.
+const HEIGHT: usize = 23;
 const MOST_NEEDS: usize = 3;
 
 pub fn text(digest: &Digest) -> String {

@@ -67,7 +67,7 @@ impl Scene {
             workers,
             attempts: 3,
             worker_cap: Cap { tokens: Some(5_000_000), usd: None },
-            run_cap: Cap { tokens: None, usd: Some(10.0 * workers as f64) },
+            run_cap: Cap { tokens: None, usd: Some(25.0 * workers as f64) },
             cache_read_weight: 1.0,
             ..Limits::default()
         };

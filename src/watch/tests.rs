@@ -12,10 +12,14 @@ use super::view::View;
 use crate::screens::scenes::Scene;
 
 fn drawn(scene: &Scene, view: &mut View, width: u16, height: u16) -> String {
+    draw(scene, view, width, height).backend().to_string()
+}
+
+fn draw(scene: &Scene, view: &mut View, width: u16, height: u16) -> Terminal<TestBackend> {
     let mut terminal = Terminal::new(TestBackend::new(width, height)).expect("a terminal");
     view.follow(&scene.sight);
     terminal.draw(|frame| super::draw::draw(frame, &scene.sight, view)).expect("a frame");
-    terminal.backend().to_string()
+    terminal
 }
 
 fn press(scene: &Scene, view: &mut View, key: KeyCode) {
@@ -53,7 +57,7 @@ fn any_size_of_terminal_will_do() {
         for (width, height) in
             [0, 1, 2, 9, 30].into_iter().flat_map(|w| (0..20).map(move |h| (w, h)))
         {
-            drawn(&scene, &mut view, width, height);
+            draw(&scene, &mut view, width, height);
         }
     }
     assert_snapshot!("live_tiny", drawn(&scene, &mut View::new(false), 40, 8));

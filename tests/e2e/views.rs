@@ -138,7 +138,10 @@ fn text_from_plans_agents_and_tests_stays_text() {
         assert!(!codes.iter().any(|code| shown.contains(code)), "{command}: {shown:?}");
     }
     let markdown = project.pleach(&["report", "--format", "markdown"]).exits(0).stdout;
-    assert_has(&markdown, &["``` </title><script>go()</script> ``[x](y) ```", "<b>@all`"]);
+    assert_has(
+        &markdown,
+        &["``` </title><script>go()</script> ``[x](y) ```", "error <b>@all `` (pleach retry b)"],
+    );
 
     project.pleach(&["report", "-o", "page.html"]).exits(0);
     let page = project.read("page.html");
