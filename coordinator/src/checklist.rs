@@ -16,7 +16,7 @@ use crate::plan::{self, Plan, TaskSpec};
 use crate::text::{self, clip};
 use crate::{Problem, Result, lead};
 
-const MAX_BYTES: usize = 4 << 20;
+const MAX_BYTES: usize = 1 << 20;
 
 /// How far back the target's history is searched for tasks that have landed.
 const MOST_COMMITS: usize = 100_000;
@@ -139,7 +139,8 @@ impl<'a> Line<'a> {
 
     /// One space is no nesting: it lines up `9.` with `10.`.
     fn lies_under(&self, indent: usize) -> bool {
-        self.text.is_empty() || self.indent > indent + usize::from(self.mark.is_some())
+        let is_blank = self.text.is_empty() && self.mark.is_none();
+        is_blank || self.indent > indent + usize::from(self.mark.is_some())
     }
 
     /// As plain Markdown, moved `outdent` columns to the left.

@@ -46,6 +46,7 @@ fn open_items_become_tasks_with_all_that_lies_under_them() {
 
     assert_eq!(prompts("- a\n  - b\n- ~~c~~\n- [x](url)"), ["a\n- b", "[x](url)"]);
     assert_eq!(prompts("- [ ] a\n  ```\n  - [x] b\n  ```\n- [ ]"), ["a\n```\n- [x] b\n```"]);
+    assert_eq!(prompts("- [x] a\n- [ ]\n  b"), ["b"]);
     assert_eq!(prompts("Soon\n----\n- [ ] a\n\n* * *\n"), ["a\n\nListed under: Soon"]);
 }
 
