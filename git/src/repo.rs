@@ -126,6 +126,11 @@ impl Repo {
         self.git().args(["update-ref", "--stdin"]).input(orders).run()
     }
 
+    /// Fails unless it stands at `expected`. Its checkout is left with no commit yet.
+    pub fn delete_branch_in_use(&self, branch: &str, expected: &Oid) -> Result<()> {
+        self.git().args(["update-ref", "-d", &full_name(branch), expected.as_str()]).run()
+    }
+
     /// A ref that a new branch of this name would be confused with, or could not exist beside.
     pub fn name_clash(&self, branch: &str) -> Result<Option<String>> {
         let refs = self

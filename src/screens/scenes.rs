@@ -58,6 +58,7 @@ impl Scene {
             origin: commit(0),
             branch_prefix: "pleach/1/".into(),
             plan_only: false,
+            makes_target: false,
         };
         let repo = Repo::at(dir.path().to_owned());
         let files = Home::of(&repo).runs().remove(0);

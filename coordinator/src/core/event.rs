@@ -194,6 +194,9 @@ pub struct Run {
     /// The run ends with the plan, and starts no task.
     #[serde(default)]
     pub plan_only: bool,
+    /// The target did not exist before the run.
+    #[serde(default)]
+    pub makes_target: bool,
 }
 
 /// What one lead works under.

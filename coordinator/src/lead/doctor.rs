@@ -162,6 +162,7 @@ fn baseline(repo: &Repo, choices: Choices, tip: &Oid, files: &RunFiles) -> Resul
         origin: tip.clone(),
         branch_prefix: String::new(),
         plan_only: true,
+        makes_target: false,
     };
     let started = Event::LeadStarted(Box::new(choices.terms.clone()));
     let state = Journal::create(&files.journal(), run, &[started])?.into_state();

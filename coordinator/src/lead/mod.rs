@@ -19,6 +19,7 @@ mod landing;
 mod logs;
 mod message;
 mod mishaps;
+mod new_target;
 mod planner;
 mod pool;
 mod preflight;

@@ -16,7 +16,7 @@ use super::claims::Claims;
 use super::context::{Context, Inbox, Input};
 use super::dispatch::Dispatcher;
 use super::pool::Pool;
-use super::{Confirm, Observer, Order, Request, landing, preflight};
+use super::{Confirm, Observer, Order, Request, landing, new_target, preflight};
 use crate::core::{Event, Rule, Run, State};
 use crate::home::{Home, RunFiles};
 use crate::journal::Journal;
@@ -66,6 +66,7 @@ impl Lead {
 
         let Stage { context, inputs, runtime } =
             Stage::set(repo, files, choices, confirm, journal.state())?;
+        new_target::make(&context.repo, journal.state())?;
         let _entered = runtime.enter();
         let claims = Claims::new(home.locks(), context.inbox.clone());
         let _bell = context.files.on_ring({
@@ -81,6 +82,8 @@ impl Lead {
         }
         // A question to the user may still be waiting for its answer.
         runtime.shutdown_background();
+        // A branch that stays behind does no harm.
+        _ = ended.as_ref().map(|state| new_target::take_back(&context.repo, state));
         ended
     }
 }
@@ -159,13 +162,12 @@ fn begin(repo: &Repo, home: &Home, request: &Request) -> Result<(RunFiles, Journ
         ));
     }
     let plan_only = matches!(request.order, Order::PlanOnly(_));
-    if target.is_new && !plan_only {
-        repo.set_branch(&target.name, &target.tip)?;
-    }
+    let makes_target = target.is_new && !plan_only;
     let (folder, highest) = preflight::branch_folder(repo, &target.name)?;
     let files = home.new_run(plan_only, highest)?;
     let (id, branch_prefix) = (files.number.to_string(), format!("{folder}/{}/", files.number));
-    let run = Run { id, goal, into: target.name, origin: target.tip, branch_prefix, plan_only };
+    let (into, origin) = (target.name, target.tip);
+    let run = Run { id, goal, into, origin, branch_prefix, plan_only, makes_target };
     let mut first = vec![Event::LeadStarted(Box::new(choices.terms.clone()))];
     first.extend(plan.map(|plan| Event::Planned { plan: plan.clone() }));
     let journal = Journal::create(&files.journal(), run, &first)?;
@@ -181,7 +183,10 @@ fn resume(repo: &Repo, home: &Home, request: &Request) -> Result<(RunFiles, Jour
         return Err(Problem::new(cause, "Leave out --into, or start a new run."));
     }
     repo.wait_for_landing()?;
-    let tip = landing::target_tip(repo, &state.run.into)?;
+    let tip = match new_target::is_unused(state) {
+        true => repo.branch_tip(&state.run.into)?.unwrap_or(state.run.origin.clone()),
+        false => landing::target_tip(repo, &state.run.into)?,
+    };
     let choices = Choices::check(
         repo,
         request,

@@ -451,7 +451,15 @@ impl World {
 fn first_state(origin: &Oid) -> State {
     let (id, into, branch_prefix) = ("1".into(), "main".into(), "pleach/1/".into());
     State::new(
-        Run { id, goal: None, into, origin: origin.clone(), branch_prefix, plan_only: false },
+        Run {
+            id,
+            goal: None,
+            into,
+            origin: origin.clone(),
+            branch_prefix,
+            plan_only: false,
+            makes_target: false,
+        },
         0,
     )
 }

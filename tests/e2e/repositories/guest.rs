@@ -56,3 +56,20 @@ fn what_the_user_takes_out_of_history_during_a_run_stays_out() {
     assert_eq!(project.git("rev-parse main^"), rewritten);
     assert_eq!(project.git("show --format= --name-only main"), "a");
 }
+
+#[test]
+fn a_refused_start_leaves_no_branch_and_can_be_resumed() {
+    for (project, into) in [(Project::simple(), "nightly"), (Project::empty(), "main")] {
+        project.set_user_settings("caps.free_disk = '900TB'");
+        let refs = project.git("for-each-ref");
+        let flags = ["--into", into, "--test", "sh check.sh"];
+        let script = "touch a; test -e check.sh || echo 'echo ok 1; echo 1..1' > check.sh";
+        project.run_tasks(&[task("a", script)], &flags).exits(2);
+        assert_eq!(project.git("for-each-ref"), refs);
+        project.pleach(&["report"]).exits(0);
+
+        project.set_user_settings("");
+        project.pleach(&["resume"]).exits(0);
+        project.git(&format!("cat-file -e {into}:a"));
+    }
+}
