@@ -195,6 +195,11 @@ fn node_spec() {
 }
 
 #[test]
+fn jest() {
+    gated(JAVASCRIPT, &["node"], "jest --no-cache --verbose", None).holds_the_ratchet(1);
+}
+
+#[test]
 fn jest_junit() {
     let reporter = tool("node/lib/node_modules/jest-junit");
     let test = format!("jest --no-cache --reporters=\"{}\"", reporter.display());

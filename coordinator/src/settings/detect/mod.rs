@@ -4,6 +4,7 @@
 //! A set-up command fetches all that the tests need, since they may have no network. It needs
 //! none itself if there is nothing to fetch, and it works after a manifest was edited.
 
+mod node;
 mod python;
 
 use std::path::PathBuf;
@@ -21,7 +22,8 @@ pub(super) struct Commands {
 /// `given_test` is the test command that will be used in place of the one found here.
 pub(super) fn commands(repo: &Repo, commit: &Oid, given_test: Option<&str>) -> Result<Commands> {
     let project = Project { repo, commit, files: repo.files(commit)? };
-    let with_manifest = rust(&project).or_else(|| node(&project)).or_else(|| go(&project));
+    let with_manifest =
+        rust(&project).or_else(|| node::commands(&project)).or_else(|| go(&project));
     Ok(with_manifest.unwrap_or_else(|| {
         let python = python::commands(&project, given_test).unwrap_or_default();
         let make = make(&project).filter(|_| !python::has_manifest(&project));
@@ -73,23 +75,17 @@ fn go(project: &Project) -> Option<Commands> {
     project.has("go.mod").then(|| project.fetching_with("go", "mod download", "go test -v ./..."))
 }
 
-fn node(project: &Project) -> Option<Commands> {
-    let manifest: serde_json::Value = serde_json::from_str(&project.read("package.json")).ok()?;
-    // `npm init` writes a script that only fails.
-    manifest["scripts"]["test"].as_str().filter(|script| !script.contains("no test specified"))?;
-    let (tool, arguments) = if project.has("pnpm-lock.yaml") {
-        ("pnpm", "install --no-frozen-lockfile")
-    } else if project.has("yarn.lock") {
-        ("yarn", "install")
-    } else if project.has("package-lock.json") || project.has("npm-shrinkwrap.json") {
-        ("npm", "install --no-audit --no-fund")
-    } else {
-        ("npm", "install --no-audit --no-fund --no-package-lock")
-    };
-    Some(project.fetching_with(tool, arguments, &format!("{tool} test")))
-}
-
+/// Make reads the first of these files that exists.
 fn make(project: &Project) -> Option<String> {
-    let has_rule = project.read("Makefile").lines().any(|line| line.starts_with("test:"));
-    has_rule.then(|| "make -k test".to_owned())
+    let file =
+        ["GNUmakefile", "makefile", "Makefile"].into_iter().find(|name| project.has(name))?;
+    let text = project.read(file);
+    let rules = text.lines().filter(|line| !line.starts_with(['\t', '#']));
+    let targets: Vec<_> = rules
+        .filter_map(|line| line.split_once(':'))
+        .filter(|(names, rest)| !names.contains('=') && !rest.starts_with('='))
+        .flat_map(|(names, _)| names.split(' '))
+        .collect();
+    let target = ["test", "check"].into_iter().find(|name| targets.contains(name))?;
+    Some(format!("make -k {target}"))
 }

@@ -12,6 +12,7 @@ macro_rules! pattern {
 mod cargo;
 mod go;
 mod hint;
+mod jest;
 mod junit;
 mod nextest;
 mod node;

@@ -7,16 +7,17 @@ use std::borrow::Cow;
 
 use pleach_worker::protocol::Ran;
 
-use super::{Results, cargo, go, nextest, node, pytest, tap, unittest};
+use super::{Results, cargo, go, jest, nextest, node, pytest, tap, unittest};
 use crate::core::Tally;
 
-const FORMATS: [Format; 8] = [
+const FORMATS: [Format; 9] = [
     cargo::FORMAT,
     nextest::FORMAT,
     pytest::FORMAT,
     unittest::FORMAT,
     go::TEXT,
     go::JSON,
+    jest::FORMAT,
     node::FORMAT,
     tap::FORMAT,
 ];

@@ -82,6 +82,7 @@ fn several_runners_in_a_row_are_gathered_in_any_order() {
         "perl.tap",
         "nextest.txt",
         "node-spec.txt",
+        "jest-verbose.txt",
         "go-json.txt",
         "pytest-q.txt",
     ];
