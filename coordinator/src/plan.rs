@@ -81,6 +81,8 @@ impl Plan {
 
     /// A plan that follows on from `earlier` tasks may come after them, and may have no tasks itself.
     pub(crate) fn parse_next(text: &str, name: &str, earlier: Option<&[TaskId]>) -> Result<Plan> {
+        // Counting is far cheaper than parsing.
+        require_few_enough(text.matches("\n[[task]]").count(), name)?;
         let Plan::<Spanned<TaskSpec>> { goal, test, setup, tasks } =
             text::parse_toml(text, name, |key| {
                 matches!(key, "goal" | "test" | "setup")

@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 
 use crate::{Problem, Result};
 
-/// For a plan, and for any file that has no lower limit of its own.
-const MAX_BYTES: usize = 64 << 20;
+/// For a plan, and for any file that has no lower limit of its own. Parsing takes many times as much.
+const MAX_BYTES: usize = 16 << 20;
 
 const END_OF_DOS_FILE: char = '\u{1a}';
 
@@ -87,9 +87,11 @@ pub(crate) fn parse_toml<T: DeserializeOwned>(
         }
         let Some(names) = message.strip_prefix("unknown field ") else {
             let source = line.and_then(|line| text.lines().nth(line - 1)).unwrap_or_default();
+            let culprit = error.span().and_then(|span| text.get(span.start..)?.chars().next());
+            let hint = culprit.and_then(look_alike).unwrap_or_default();
             return Problem::new(
                 format!("{place}: {message}"),
-                format!("Correct this line: {}", clip(source, 100)),
+                format!("{hint}Correct this line: {}", clip(source, 100)),
             );
         };
         let mut names = names.split('`').skip(1).step_by(2);
@@ -97,6 +99,15 @@ pub(crate) fn parse_toml<T: DeserializeOwned>(
         let mend = elsewhere(unknown).unwrap_or_else(|| suggest(unknown, &known));
         Problem::new(format!("{place}: unknown key `{unknown}`"), mend)
     })
+}
+
+/// What web pages and word processors put in place of TOML's own characters.
+fn look_alike(found: char) -> Option<&'static str> {
+    match found {
+        '“' | '”' | '„' | '‘' | '’' => Some("Its quotes must be straight ones. "),
+        _ if found.is_whitespace() && !found.is_ascii() => Some("Its spaces must be plain ones. "),
+        _ => None,
+    }
 }
 
 /// A text as a TOML value.

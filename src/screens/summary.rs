@@ -77,7 +77,8 @@ pub fn obstacle(state: &State, files: &RunFiles) -> Option<Problem> {
     let mend = match code {
         ReasonCode::TargetRed if !state.has_begun && !state.terms.rule.ratchet => format!(
             "{see_log}Make the tests pass there, or give another command with --test. If they are meant to \
-             fail until the work is done, add --allow-red."
+             fail until the work is done, add --allow-red. If they pass in your checkout, \
+             `pleach doctor` shows what a fresh worktree lacks."
         ),
         ReasonCode::TargetRed => format!(
             "{see_log}Make the tests pass there, or give another command with --test, {again}."

@@ -98,6 +98,8 @@ fn a_setting_that_is_unknown_or_not_the_repositorys_to_make() {
         "[caps]\nworker_tokns = '5M'",
         &["pleach.toml, line 2", "Did you mean `worker_tokens`?"],
     );
+    refused_settings("workers =\u{a0}4", &["line 1", "spaces must be plain"]);
+    refused_settings("gate.test = “make test”", &["line 1", "quotes must be straight"]);
     refused_settings("test = 'true'", &["Move `test` under [gate]"]);
     refused_settings("[caps]\nrun_tokens = 'lots'", &["line 2", "500k"]);
     refused_settings(

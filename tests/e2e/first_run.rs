@@ -19,9 +19,10 @@ fn traces(project: &Project) -> String {
 
 #[test]
 fn init_writes_what_was_found_and_never_overwrites() {
-    let project = Project::with(&[("Makefile", "test:\n\ttrue\n"), ("src/a.c", "")]);
+    let project =
+        Project::with(&[("makefile", "test := 1\nall check: a.o\n\ttrue\n"), ("src/a.c", "")]);
     project.sh(&format!("cd src && {} init", crate::support::PLEACH));
-    assert_has(&project.read("pleach.toml"), &["\ntest = \"make -k test\"\n", "\n# setup = "]);
+    assert_has(&project.read("pleach.toml"), &["\ntest = \"make -k check\"\n", "\n# setup = "]);
 
     project.write("pleach.toml", "workers = 2\n");
     project.pleach(&["init"]).exits(2).says(&["pleach.toml exists already"]);
@@ -143,13 +144,24 @@ fn a_plan_from_a_checklist_overwrites_nothing_that_a_person_wrote() {
 }
 
 #[test]
+fn a_results_file_past_the_limit_is_not_taken_for_a_pass() {
+    let project = Project::tested_by(
+        "echo '<testsuite><testcase name=\"a\"/></testsuite>' > r.xml
+        test ! -e huge || dd if=/dev/null of=r.xml bs=1024 seek=100000",
+    );
+    project.commit(&[("pleach.toml", "[gate]\ntest = 'sh check.sh'\nresults = 'r.xml'\n")]);
+    project.run_tasks(&[task("a", "touch huge")], &[]).exits(1);
+    assert!(project.landed().is_empty());
+}
+
+#[test]
 fn input_past_a_limit_is_refused() {
     let project = Project::simple();
     let refused = |args: &[&str], words| {
         project.pleach(&[args, &AGENT[..]].concat()).exits(2).says(&[words]);
     };
-    refused(&["plan", "--from", "/dev/zero"], "larger than 4 MiB");
-    refused(&["run", "--plan", "/dev/zero"], "larger than 64 MiB");
+    refused(&["plan", "--from", "/dev/zero"], "larger than 1 MiB");
+    refused(&["run", "--plan", "/dev/zero"], "larger than 16 MiB");
     refused(&["run", "--goal-file", "/dev/zero"], "larger than");
 
     let long = "x".repeat((1 << 20) + 1);
@@ -157,5 +169,7 @@ fn input_past_a_limit_is_refused() {
     refused(&["run", "--goal-file", "big"], "the goal is larger than 1 MiB");
     project.write("big", format!("[[task]]\nid = 'a'\nprompt = '{long}'"));
     refused(&["run", "--plan", "big"], "line 3: the prompt of `a` is larger than 1 MiB");
+    project.write("big", "\n[[task]]".repeat(100_001));
+    refused(&["run", "--plan", "big"], "more than 100000 tasks");
     project.pleach(&["status"]).exits(2).says(&["no run"]);
 }

@@ -65,16 +65,17 @@ pub(crate) fn lay_over(folder: &Path, tree: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// A file past the limit arrives cut short, and so counts as unreadable.
+/// A file past the limit arrives empty, and so counts as unreadable.
 fn read_all(tree: &Dir, paths: impl Iterator<Item = PathBuf>) -> Vec<String> {
     let mut room = MAX_REPORT_BYTES;
     // Opening a named pipe would otherwise wait for ever.
     let mut options = OpenOptions::new();
     options.read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed());
     let read = |path| {
-        let mut bytes = Vec::new();
-        room -=
-            tree.open_with(path, &options).ok()?.take(room).read_to_end(&mut bytes).ok()? as u64;
+        let (file, mut bytes) = (tree.open_with(path, &options).ok()?, Vec::new());
+        if file.metadata().ok()?.len() <= room {
+            room -= file.take(room).read_to_end(&mut bytes).ok()? as u64;
+        }
         Some(String::from_utf8_lossy(&bytes).into_owned())
     };
     paths.filter_map(read).collect()
