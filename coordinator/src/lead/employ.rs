@@ -62,11 +62,7 @@ impl Engagement<'_> {
         }
         let (setup, failure_log, time_limit) =
             (self.setup, self.failure_log, context.settings.attempt_time());
-        let harness = Harness {
-            effort: agent.effort.clone(),
-            setup: setup.clone(),
-            ..context.harness.clone()
-        };
+        let harness = Harness { setup: setup.clone(), ..context.harness.clone() };
         let (branch, product, harness) = match self.product {
             Product::Branch { name, approved } => {
                 (Some(name), None, Harness { approved, ..harness })

@@ -21,7 +21,6 @@ pub struct AgentChoice {
     pub model: Option<ModelChoice>,
     /// The role's own prompt.
     pub(crate) instructions: Option<String>,
-    pub(crate) effort: Option<String>,
 }
 
 #[derive(Clone)]
@@ -97,7 +96,10 @@ impl Settings {
             (None, Some(program)) if self.all.agent_login == Some(true) => (
                 Agent::Outside {
                     program,
-                    billing: Billing::Login { model: named.map(str::to_owned) },
+                    billing: Billing::Login {
+                        model: named.map(str::to_owned),
+                        effort: role.effort.clone(),
+                    },
                 },
                 None,
             ),
@@ -115,12 +117,7 @@ impl Settings {
                 (agent, Some(choice))
             }
         };
-        Ok(AgentChoice {
-            agent,
-            model,
-            instructions: role.prompt.clone(),
-            effort: role.effort.clone(),
-        })
+        Ok(AgentChoice { agent, model, instructions: role.prompt.clone() })
     }
 
     /// Every variable that may hold a provider's key, so that no worker inherits one.

@@ -79,8 +79,6 @@ pub struct Harness {
     pub holds_for_answers: bool,
     /// The project's set-up command, which the agent may run again.
     pub setup: Option<String>,
-    /// How hard the model should reason, in its provider's own word. Outside agents take it too.
-    pub effort: Option<String>,
     pub kit: Kit,
     /// Calls that a rule or hook would ask about, and that a person has allowed.
     pub approved: Vec<String>,

@@ -19,8 +19,8 @@ pub enum Outside {
 pub enum Billing {
     /// Every call passes the meter.
     Metered(Model),
-    /// The agent uses its own login, and reports its own usage. `model` is as the user wrote it.
-    Login { model: Option<String> },
+    /// The agent uses its own login, and reports its own usage. Both fields are as the user wrote them.
+    Login { model: Option<String>, effort: Option<String> },
 }
 
 /// Tokens that an agent says it has used since its last report.

@@ -62,7 +62,6 @@ struct Driver<'a> {
     program: Outside,
     billing: &'a Billing,
     relay: Option<Relay>,
-    effort: Option<&'a str>,
     runner: &'a Runner,
     link: &'a Link,
 }
@@ -108,8 +107,7 @@ pub async fn run(
             Billing::Metered(model) => Some(Relay::start(model, runner, link).await?),
             Billing::Login { .. } => None,
         };
-        let effort = job.harness.effort.as_deref();
-        Driver { program, billing, relay, effort, runner, link }.run(&job.history, &prompt).await
+        Driver { program, billing, relay, runner, link }.run(&job.history, &prompt).await
     };
     work.await.unwrap_or_else(|error| Ending::CouldNotStart {
         why: format!("{} could not be started: {error}", program.name()),
@@ -155,9 +153,9 @@ impl Driver<'_> {
     }
 
     fn command(&self, session: Option<&Session>) -> io::Result<Command> {
-        let (metered, login_model) = match self.billing {
-            Billing::Metered(model) => (Some(model), None),
-            Billing::Login { model } => (None, model.as_deref()),
+        let (metered, login_model, effort) = match self.billing {
+            Billing::Metered(model) => (Some(model), None, &model.effort),
+            Billing::Login { model, effort } => (None, model.as_deref(), effort),
         };
         let adapter = Adapter::of(self.program);
         let command = (adapter.command)(&Invocation {
@@ -167,7 +165,7 @@ impl Driver<'_> {
                 .zip(metered)
                 .and_then(|(relay, model)| Meter::behind(relay, model)),
             login_model,
-            effort: self.effort,
+            effort: effort.as_deref(),
             session: session.map(|session| session.id.as_str()),
             tree: self.runner.tree(),
             temp_dir: self.runner.temp_dir(),
