@@ -59,6 +59,7 @@ async fn watch(command: Command, runner: &Runner, recorder: &mut Recorder<'_>) -
         Ok(process) => process,
         Err(error) => return Exit::NotStarted(error.to_string()),
     };
+    recorder.link.activity("running the agent's command");
     let mut reports = tokio::time::interval(REPORT_EVERY);
     reports.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
