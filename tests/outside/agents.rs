@@ -137,22 +137,31 @@ fn is_held_under_its_cap_and_goes_on_once_that_is_raised(agent: Pair) {
     });
     run(&project, &server, agent, &["--worker-tokens", "120k"]).exits(3);
 
-    let used = server.usage().total();
-    assert!((90_000..=120_000).contains(&used), "{used}");
-    assert_eq!(project.task("a")["tokens"]["total"], used);
-    assert_eq!(project.states(), ["a capped worker_tokens"]);
-    let work = project.saved("a", "a.txt");
+    let held_under = |cap: u64| {
+        let used = server.usage().total();
+        println!("{}: {used} of {cap} tokens, by the server's count", agent.0);
+        assert!((cap - 30_000..=cap).contains(&used), "{used}");
+        assert_eq!(project.task("a")["tokens"]["total"], used);
+        assert_eq!(project.states(), ["a capped worker_tokens"]);
+        project.saved("a", "a.txt")
+    };
+    let work = held_under(120_000);
     assert!(work.starts_with("step 0\nstep 1\n"), "{work}");
 
+    let calls = server.exchanges().len();
+    project.pleach(&["resume", "--worker-tokens", "180k"]).exits(3);
+    assert_eq!(steps(&server.exchanges()[calls].request), work.lines().count(), "it must resume");
+    let work = held_under(180_000);
+
+    // On another machine the slot may have the same path, but has none of the agent's files.
+    project.sh("homes=$(find ~ .git -mindepth 1 -type d -name home -prune); test -n \"$homes\"; rm -r $homes");
     may_stop.store(true, Ordering::Relaxed);
-    project.pleach(&["resume", "--worker-tokens", "250k"]).exits(0);
+    project.pleach(&["resume", "--worker-tokens", "350k"]).exits(0);
     assert_eq!(project.read("a.txt").trim_end(), work);
     assert_eq!(project.task("a")["attempts"], 1);
-    assert_eq!(
-        steps(&server.exchanges().last().unwrap().request),
-        work.lines().count(),
-        "it must resume"
-    );
+    let afresh = server.exchanges().pop().unwrap().request;
+    assert_eq!(steps(&afresh), 0);
+    assert_has(&afresh.body.to_string(), &["Do a.", "earlier conversation"]);
     assert_eq!(server.refusals(), [""; 0]);
 }
 
