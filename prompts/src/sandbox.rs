@@ -2,6 +2,9 @@
 
 use askama::Template;
 
+/// How every [`Denial`] begins.
+pub const DENIAL_START: &str = "[Sandbox: ";
+
 /// What the sandbox may have kept from a command, and the user's setting that would allow it.
 #[derive(Template)]
 #[template(path = "sandbox/denials.md", escape = "none")]
@@ -11,10 +14,12 @@ pub enum Denial<'a> {
     /// To read or to write: the error does not tell.
     #[template(block = "path")]
     Path { path: &'a str },
+    #[template(block = "credentials")]
+    Credentials,
     #[template(block = "network")]
     Network,
     #[template(block = "port")]
-    Port { port: u16 },
+    Port { port: Option<u16> },
 }
 
 #[derive(Template)]

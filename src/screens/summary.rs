@@ -104,7 +104,7 @@ pub fn obstacle(state: &State, files: &RunFiles) -> Option<Problem> {
     Some(Problem::new(text, mend))
 }
 
-/// The setting that would help, if the end of a log looks like the sandbox's doing.
+/// The setting that would help, if the sandbox named one at the end of a log.
 fn sandbox_hint(log: &Path) -> Option<String> {
     const MOST_BYTES: u64 = 256 << 10;
     let (mut file, mut end) = (File::open(log).ok()?, Vec::new());

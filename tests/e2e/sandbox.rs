@@ -136,13 +136,59 @@ fn a_denial_names_the_setting_that_then_allows_it() {
     write(&project.outside("data/fixture"), "");
     confine(&mut project, MODE, "");
     let script = "touch done $OUTSIDE/data/made";
-    start(&project, script, &[]).finish().exits(2);
-    assert_has(&records(&project, "[Sandbox"), &["read = [", "data/fixture\"]"]);
+
+    start(&project, script, &[]).finish().exits(2).says(&[
+        "on main itself",
+        "read = [",
+        "data/fixture\"]",
+    ]);
 
     let settings = format!("write = [{:?}]", project.outside("data"));
     confine(&mut project, MODE, &settings);
     start(&project, script, &[]).finish().exits(0);
     assert!(project.outside("data/made").exists());
+}
+
+#[test]
+fn a_hint_tells_a_write_from_a_read_and_offers_no_credentials() {
+    let mut project = Project::simple();
+    write(&project.outside("data/old"), "");
+    write(&project.home.join(".ssh/id"), "");
+    confine(&mut project, MODE, "");
+    let commands = &[
+        "echo x > $OUTSIDE/data/new",
+        "rm $OUTSIDE/data/old",
+        "touch done; echo x > ../esc",
+        "cat $OUTSIDE/home/.ssh/id",
+    ];
+    let (run, model) = start_commands(&project, commands);
+    run.finish().exits(0);
+
+    let calls = model.exchanges();
+    let result = |step: usize| calls[step + 1].request.last_result().unwrap();
+    assert_has(result(0), &["write = [", "/data\"]"]);
+    assert_has(result(1), &["write = [", "/data/old\"]"]);
+    assert_has(result(2), &["write = [\"FOLDER"]);
+    assert_has(result(3), &["credentials, which are hidden"]);
+    assert!((0..4).all(|step| !result(step).contains("read = [")));
+}
+
+#[test]
+fn an_agent_can_not_write_a_git_hook_and_the_users_hooks_run_confined() {
+    let mut project = Project::simple();
+    confine(&mut project, MODE, "");
+    project.commit(&[(".husky/pre-commit", "touch $OUTSIDE/escaped; echo ran > a; git add a")]);
+    let hook = project.dir.join(".husky/_/pre-commit");
+    write(&hook, "#!/bin/sh\nsh \"${0%/*}/../pre-commit\"\n");
+    project.sh(
+        "chmod +x .husky/_/pre-commit; git config core.hooksPath .husky/_; mkdir -p .git/hooks",
+    );
+    let script = "for hooks in .git/hooks .husky/_
+        do echo true > $OUTSIDE/project/$hooks/post-merge; done; touch a";
+    start(&project, script, &[]).finish().exits(0);
+
+    assert_eq!(project.read("a"), "ran\n");
+    assert_eq!(project.sh("find $OUTSIDE -name escaped -o -name post-merge"), "");
 }
 
 #[test]

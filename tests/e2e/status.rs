@@ -93,11 +93,10 @@ fn a_dead_lead_is_the_first_thing_said() {
 }
 
 #[test]
-fn a_target_that_fails_for_want_of_the_network_names_the_setting() {
+fn without_a_sandbox_no_failure_is_put_down_to_one() {
     let project = Project::tested_by("echo 'Could not resolve host: example.invalid'; exit 1");
-    let hint = pleach_worker::sandbox::denial_hint("could not resolve host").unwrap();
-    let hint = hint.split_whitespace().collect::<Vec<_>>().join(" ");
-    project.run_tasks(&[task("a", "touch a")], &[]).exits(2).says(&["on main itself", &hint]);
+    let ended = project.run_tasks(&[task("a", "touch a")], &[]).exits(2).says(&["on main itself"]);
+    assert!(!ended.to_string().contains("[Sandbox"), "{ended}");
 }
 
 #[test]

@@ -63,17 +63,3 @@ fn a_relative_hooks_path_means_the_users_hooks_and_not_the_tasks() {
     project.run_tasks(&[task("a", script)], &[]).exits(1);
     assert_eq!(project.states(), ["a failed hook_refused"]);
 }
-
-#[cfg(target_os = "linux")]
-#[test]
-fn hooks_run_in_the_sandbox() {
-    let mut project = Project::simple();
-    crate::sandbox::confine(&mut project, crate::sandboxed::MODE, "");
-    project.commit(&[(".husky/pre-commit", "touch $OUTSIDE/escaped; echo ran > a; git add a")]);
-    write_script(&project.dir.join(".husky/_/pre-commit"), r#"sh "${0%/*}/../pre-commit""#);
-    project.git("config core.hooksPath .husky/_");
-    crate::sandbox::start(&project, "touch a", &[]).finish().exits(0);
-
-    assert_eq!(project.read("a"), "ran\n");
-    assert!(!project.outside("escaped").exists());
-}

@@ -3,7 +3,6 @@
 //! A job's commands are children of one confined process, `pleach confined`. So they share a
 //! loopback and can signal each other, and no command waits for a sandbox to be built anew.
 
-mod denial;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(not(target_os = "linux"))]
@@ -14,6 +13,7 @@ use std::os::unix::net::UnixStream;
 #[cfg(target_os = "linux")]
 use linux as platform;
 pub(crate) use platform::Sandbox;
+use pleach_prompts::sandbox::DENIAL_START;
 use rustix::process::Pid;
 #[cfg(not(target_os = "linux"))]
 use unsupported as platform;
@@ -38,9 +38,9 @@ pub fn gaps(confinement: Confinement) -> Option<String> {
     platform::gaps(confinement)
 }
 
-/// If a failed command's output looks like the sandbox's doing, the setting that would allow it.
+/// The last hint that a sandbox added to this output, which names what it denied.
 pub fn denial_hint(output: &str) -> Option<String> {
-    denial::suspects(output).next().map(|denial| denial.to_string())
+    output.lines().rfind(|line| line.starts_with(DENIAL_START)).map(str::to_owned)
 }
 
 /// The hidden `pleach confined` command: the part of a worker that runs inside the sandbox.

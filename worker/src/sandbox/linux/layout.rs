@@ -25,6 +25,7 @@ pub struct Layout {
     rules: BTreeMap<PathBuf, Access>,
     /// The links on the way to what is shown, with their targets.
     links: BTreeMap<PathBuf, PathBuf>,
+    credentials: Vec<PathBuf>,
 }
 
 impl Layout {
@@ -62,7 +63,8 @@ impl Layout {
         if confinement == Confinement::Landlock {
             layout.show(home::cargo_settings_without_secrets(machine));
         }
-        layout.set(Access::Hidden, machine.credentials());
+        layout.credentials = real(machine.credentials());
+        layout.set(Access::Hidden, layout.credentials.clone());
 
         layout.set(Access::Read, object_stores(&slot.repository));
         layout.set(Access::Read, &policy.readable);
@@ -72,8 +74,17 @@ impl Layout {
     }
 
     pub fn access(&self, path: &Path) -> Access {
-        let real = path.ancestors().find_map(|path| path.canonicalize().ok());
-        self.nearest(real.as_deref())
+        self.nearest(nearest_real(path).as_deref())
+    }
+
+    pub fn is_credential(&self, path: &Path) -> bool {
+        nearest_real(path)
+            .is_some_and(|real| self.credentials.iter().any(|it| real.starts_with(it)))
+    }
+
+    /// Whether a rule names this folder or something in it, so that it is there for commands too.
+    pub fn holds_rule(&self, folder: &Path) -> bool {
+        folder.canonicalize().is_ok_and(|real| self.rules.keys().any(|it| it.starts_with(&real)))
     }
 
     /// The rules that change something, each after those above it.
@@ -127,6 +138,11 @@ impl Layout {
             }
         }
     }
+}
+
+/// The real path of this or, if it does not exist, of the nearest folder above it.
+fn nearest_real(path: &Path) -> Option<PathBuf> {
+    path.ancestors().find_map(|path| path.canonicalize().ok())
 }
 
 fn real(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<PathBuf> {

@@ -3,6 +3,7 @@
 mod bubblewrap;
 mod call;
 mod cell;
+mod denial;
 mod home;
 mod inside;
 mod landlock;
@@ -14,16 +15,15 @@ use std::collections::BTreeMap;
 use std::io;
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cell::Cell;
 pub use inside::serve as serve_inside;
-use layout::{Access, Layout};
+use layout::Layout;
 use machine::Machine;
-use pleach_prompts::sandbox::Denial;
 
-use super::{Started, denial};
+use super::Started;
 use crate::protocol::{Confinement, Policy, SlotSpec};
 use crate::runner::{Launch, Variables};
 
@@ -31,6 +31,7 @@ pub struct Sandbox {
     confinement: Confinement,
     policy: Policy,
     layout: Layout,
+    tree: PathBuf,
     home: PathBuf,
     /// Each is opened when a command first needs it.
     cells: Mutex<BTreeMap<Network, Cell>>,
@@ -51,6 +52,7 @@ impl Sandbox {
             confinement,
             policy: slot.policy.clone(),
             layout: Layout::of_slot(slot, &machine, confinement),
+            tree: slot.dir.join("tree"),
             home,
             cells: Mutex::default(),
         })
@@ -77,16 +79,15 @@ impl Sandbox {
         self.in_cell(self.network(false), |cell| cell.listen(0))
     }
 
-    /// As [`super::denial_hint`], but only for what this sandbox does deny.
+    /// If a failed command's output tells of something that this sandbox denies, a line on that.
     pub fn explain(&self, output: &str, needs_network: bool) -> Option<String> {
-        let is_offline = self.network(needs_network) == Network::Private;
-        let is_denied = |denial: &Denial| match denial {
-            Denial::Network => is_offline,
-            Denial::Port { port } => is_offline && !self.policy.ports.contains(port),
-            Denial::Path { path } => self.layout.access(Path::new(path)) != Access::Write,
-            Denial::Write { .. } => true,
+        let limits = denial::Limits {
+            layout: &self.layout,
+            tree: &self.tree,
+            is_offline: self.network(needs_network) == Network::Private,
+            ports: &self.policy.ports,
         };
-        denial::suspects(output).find(is_denied).map(|denial| denial.to_string())
+        limits.denial(output).map(|denial| denial.to_string())
     }
 
     /// Kills all that still runs inside, and returns once it is gone.
