@@ -63,7 +63,7 @@ impl Observer for Progress {
                 ),
             );
         }
-        say("sandbox", &sandbox(policy));
+        say("sandbox", &sandbox(policy, state.terms.has_soft_cap));
         notes.iter().for_each(|note| say("note", note));
     }
 
@@ -101,11 +101,14 @@ fn billing(member: &AgentChoice) -> String {
     }
 }
 
-fn sandbox(policy: &Policy) -> String {
+fn sandbox(policy: &Policy, has_login: bool) -> String {
     let Some(confinement) = policy.confinement else {
         return "none, so commands run with your own rights".into();
     };
     let name = match (confinement, policy.network) {
+        (Confinement::Bubblewrap, false) if has_login => {
+            "bubblewrap, with the network off but for set-up and agents on their own login"
+        }
         (Confinement::Bubblewrap, false) => "bubblewrap, with the network off but for set-up",
         (Confinement::Bubblewrap, true) => "bubblewrap, with the network on",
         (Confinement::Landlock, _) => "Landlock",
