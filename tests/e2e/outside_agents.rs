@@ -229,6 +229,24 @@ fn a_soft_cap_ends_the_agent_as_soon_as_its_reports_pass_it() {
 }
 
 #[test]
+fn codex_is_counted_from_its_log_before_its_turn_ends_and_if_that_fails() {
+    let Script { start: begin, call, failure, .. } = script("codex");
+    let info = json!({"total_token_usage": {"input_tokens": 60000, "output_tokens": 7}});
+    let count =
+        print(&[json!({"type": "event_msg", "payload": {"type": "token_count", "info": info}})]);
+    let log = format!(
+        "mkdir -p ~/.codex/sessions/1\n{{ {count}}} > ~/.codex/sessions/1/rollout-s1.jsonl"
+    );
+    for (ending, cap, code) in [("sleep 600", "50k", 3), (failure.as_str(), "1M", 1)] {
+        let mut project = Project::simple();
+        project.set_user_settings("[caps]\nattempts = 1\nattempt_time = '30s'");
+        install(&mut project, "codex", &format!("{begin}{call}{log}\n{ending}"));
+        start(&project, "codex", &["--agent-login", "--worker-tokens", cap]).finish().exits(code);
+        assert_eq!(project.task("a")["tokens"]["total"], 60_007);
+    }
+}
+
+#[test]
 fn a_usage_limit_pauses_the_run_and_costs_no_attempt() {
     let in_five_hours =
         SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() + 5 * 3600 + 1800;

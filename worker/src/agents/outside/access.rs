@@ -21,7 +21,7 @@ pub struct Home {
 }
 
 impl Home {
-    fn users(&self) -> Option<PathBuf> {
+    pub fn users(&self) -> Option<PathBuf> {
         let moved = std::env::var_os(self.variable).map(PathBuf::from);
         moved
             .filter(|path| path.is_absolute())

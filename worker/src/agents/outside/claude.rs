@@ -17,6 +17,7 @@ pub(super) const ADAPTER: Adapter = Adapter {
     prefixes: &["ANTHROPIC_", "CLAUDE"],
     command,
     read,
+    logs: None,
 };
 
 const FLAGS: &[&str] = &[
@@ -69,6 +70,8 @@ fn read(event: &Value) -> Option<Vec<Event>> {
     Some(match (event["type"].as_str()?, event["subtype"].as_str()) {
         ("system", Some("init")) => vec![Event::Started { session: text(&event["session_id"]) }],
         ("system", Some("status")) => vec![Event::Thinking],
+        // A subagent's own calls and results tell the same.
+        ("system", Some(kind)) if kind.starts_with("task_") => Vec::new(),
         ("stream_event", _) => {
             let (part, call) = (&event["event"], event["api_message_id"].as_str());
             let counts = part.get("usage").or(part["message"].get("usage"));

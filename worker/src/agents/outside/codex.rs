@@ -14,6 +14,7 @@ pub(super) const ADAPTER: Adapter = Adapter {
     prefixes: &["CODEX_", "OPENAI_"],
     command,
     read,
+    logs: Some("sessions"),
 };
 
 /// Its own sandbox can't be nested in pleach's, and nobody is there to approve.
@@ -73,20 +74,14 @@ fn read(event: &Value) -> Option<Vec<Event>> {
         ("item.completed", _) => call(item).map(|_| vec![result(item), Event::Thinking])?,
         // It may still retry.
         ("error", _) => vec![Event::Remarked(text(&event["message"]))],
-        ("turn.completed", _) => {
-            let names = [
-                "/input_tokens",
-                "/cached_input_tokens",
-                "/cache_write_input_tokens",
-                "/output_tokens",
-            ];
-            let mut used = usage(&event["usage"], names);
-            used.input =
-                used.input.saturating_sub(used.cache_read).saturating_sub(used.cache_write);
-            vec![Event::SessionUsed(used), Event::Finished]
-        }
+        ("turn.completed", _) => vec![session_used(&event["usage"]), Event::Finished],
+        // Only its log has these, one for each call.
+        ("event_msg", _) => vec![session_used(event.pointer("/payload/info/total_token_usage")?)],
         ("turn.failed", _) => {
             let why = text(&event["error"]["message"]);
+            // It gives some of the provider's errors as their whole body.
+            let body = serde_json::from_str::<Value>(&why).unwrap_or_default();
+            let why = body["error"]["message"].as_str().map_or(why, str::to_owned);
             let limit = why
                 .contains("usage limit")
                 .then(|| Event::Limited { resets_at: reset_time(&why, &ZonedDateTime::now()) });
@@ -95,6 +90,14 @@ fn read(event: &Value) -> Option<Vec<Event>> {
         }
         _ => return None,
     })
+}
+
+fn session_used(counts: &Value) -> Event {
+    let names =
+        ["/input_tokens", "/cached_input_tokens", "/cache_write_input_tokens", "/output_tokens"];
+    let mut used = usage(counts, names);
+    used.input = used.input.saturating_sub(used.cache_read).saturating_sub(used.cache_write);
+    Event::SessionUsed(used)
 }
 
 fn call(item: &Value) -> Option<Event> {

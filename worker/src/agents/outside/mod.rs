@@ -6,6 +6,7 @@ mod codex;
 mod event;
 mod opencode;
 mod stream;
+mod tally;
 mod turn;
 
 use std::io;
@@ -17,6 +18,7 @@ use serde_json::Value;
 use access::Home;
 pub use access::policy;
 use event::Event;
+use tally::Tally;
 use turn::Turn;
 
 use super::guides;
@@ -35,6 +37,8 @@ struct Adapter {
     command: fn(&Invocation) -> Command,
     /// What a line of its output means. `None` for a kind that the adapter does not know.
     read: fn(&Value) -> Option<Vec<Event>>,
+    /// The folder, in its first home, of logs that tell its usage sooner than its output does.
+    logs: Option<&'static str>,
 }
 
 /// What an adapter makes its command from.
@@ -148,7 +152,9 @@ impl Driver<'_> {
     ) -> io::Result<(Ending, bool)> {
         let has_login = self.relay.is_none();
         let mut turn = Turn::new(self.program, has_login, session, self.runner.tree(), self.link);
-        let exit = stream::follow(self.command(session)?, prompt, self.runner, &mut turn).await?;
+        let tally = Tally::of(Adapter::of(self.program)).filter(|_| has_login);
+        let exit =
+            stream::follow(self.command(session)?, prompt, self.runner, &mut turn, tally).await?;
         Ok((turn.ending(exit), turn.has_replied()))
     }
 

@@ -15,6 +15,7 @@ pub(super) const ADAPTER: Adapter = Adapter {
     prefixes: &["OPENCODE_"],
     command,
     read,
+    logs: None,
 };
 
 /// Without a title, it would ask a model for one.

@@ -80,6 +80,10 @@ impl<'a> Turn<'a> {
         self.has_lost_session
     }
 
+    pub fn session_id(&self) -> Option<&str> {
+        Some(self.session.id.as_str()).filter(|id| !id.is_empty())
+    }
+
     /// Takes a line of stdout.
     pub fn read(&mut self, line: &str) {
         let json = serde_json::from_str::<Value>(line).ok();
@@ -87,6 +91,20 @@ impl<'a> Turn<'a> {
             Some(events) => events.into_iter().for_each(|event| self.take(event)),
             None => self.remark(line),
         }
+        self.record_session();
+    }
+
+    /// Takes a line of the agent's own log, of which only the usage is news.
+    pub fn count(&mut self, line: &str) {
+        let json = serde_json::from_str::<Value>(line).unwrap_or_default();
+        let events = (Adapter::of(self.program).read)(&json).into_iter().flatten();
+        events
+            .filter(|event| matches!(event, Event::SessionUsed(_)))
+            .for_each(|event| self.take(event));
+        self.record_session();
+    }
+
+    fn record_session(&mut self) {
         // A conversation without a reply is not worth resuming.
         if self.has_replied
             && !self.session.id.is_empty()
