@@ -24,34 +24,50 @@ const IDLE: Duration = Duration::from_secs(10);
 fn main() {
     let mut sizes = std::env::args().filter_map(|arg| arg.parse::<usize>().ok());
     let (tasks, events) = (sizes.next().unwrap_or(1000), sizes.next().unwrap_or(1_000_000));
-    let project = Project::simple();
+    let (tmux, project) = (find_tmux(), Project::simple());
     let plan: Vec<_> = (0..tasks)
         .map(|n| task(&format!("task-{n}"), "sleep 3600").with(&format!("paths = ['src/{n}/**']")))
         .collect();
     let mut run = project.start_tasks(&plan, &["--workers", &WORKERS.to_string()]);
     run.wait_for_count("started", WORKERS.min(tasks));
 
+    // A stopped lead is still alive to `status`, but can't take snapshots that would shorten the tail.
+    let mut db = open_journal(&project);
+    let quiet = db.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate).unwrap();
+    run.signal(Signal::STOP);
+    drop(quiet);
+
     // A command takes a snapshot when one is due. Readers then fold nearly the most that they ever do.
     let unsnapshotted = (tasks.max(500) - 50).min(events);
     append(&project, tasks, 0..events - unsnapshotted);
     project.pleach(&["tell", "task-0", "Go on."]).exits(0);
     append(&project, tasks, events - unsnapshotted..events);
-    project.pleach(&["tell", "task-0", "Go on."]).exits(0);
 
     let mut times: Vec<_> = (0..SAMPLES).map(|_| time_status(&project)).collect();
     times.sort();
     println!("{tasks} tasks, {events} events, {WORKERS} workers");
+    let (bytes, tail) = what_is_read(&project);
+    println!("read: a snapshot of {} kB, and {tail} events after it", bytes / 1000);
+    assert!(tail as usize <= tasks.max(500), "the journal's tail is not short");
     println!("status: median {:.1?}, fastest {:.1?} (goal: 20ms)", times[SAMPLES / 2], times[0]);
-    println!("idle live view: {:.2}% of a core (goal: 1%)", 100.0 * idle_share(&project));
-    run.signal(Signal::INT);
-    run.finish();
+    println!("idle live view: {:.2}% of a core (goal: 1%)", 100.0 * idle_share(&project, &tmux));
+    run.kill();
+}
+
+fn open_journal(project: &Project) -> rusqlite::Connection {
+    let db = rusqlite::Connection::open(project.dir.join(".git/pleach/runs/1/journal.db")).unwrap();
+    db.busy_timeout(Duration::from_secs(600)).unwrap();
+    db
+}
+
+fn what_is_read(project: &Project) -> (i64, i64) {
+    let sql = "SELECT length(state), (SELECT max(number) FROM events) - number FROM snapshot";
+    open_journal(project).query_row(sql, [], |row| Ok((row.get(0)?, row.get(1)?))).unwrap()
 }
 
 /// Writes model calls and activities straight to the journal, as no model could be quick enough.
 fn append(project: &Project, tasks: usize, numbers: Range<usize>) {
-    let mut db =
-        rusqlite::Connection::open(project.dir.join(".git/pleach/runs/1/journal.db")).unwrap();
-    db.busy_timeout(Duration::from_secs(30)).unwrap();
+    let mut db = open_journal(project);
     let batch = db.transaction().unwrap();
     let tokens = Tokens { input: 10, cache_read: 9000, cache_write: 500, output: 200 };
     let spend = Spend { tokens, nano_usd: Some(7_000_000) };
@@ -76,8 +92,16 @@ fn time_status(project: &Project) -> Duration {
     start.elapsed()
 }
 
-fn idle_share(project: &Project) -> f64 {
-    let tmux = |args: &str| project.sh(&format!("tmux -f /dev/null -S $OUTSIDE/tmux {args}"));
+/// The project's own PATH is sealed.
+fn find_tmux() -> String {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let found = std::env::split_paths(&path).map(|dir| dir.join("tmux")).find(|file| file.exists());
+    found.expect("this needs tmux on PATH").display().to_string()
+}
+
+fn idle_share(project: &Project, program: &str) -> f64 {
+    let tmux =
+        |args: &str| project.sh(&format!("'{program}' -u -f /dev/null -S $OUTSIDE/tmux {args}"));
     let pid = tmux(&format!("new -d -x120 -y50 -P -F '#{{pane_pid}}' '{PLEACH}' status --watch"));
     let cpu = || {
         let threads = project.sh(&format!("cut -d' ' -f1 /proc/{pid}/task/*/schedstat"));

@@ -89,7 +89,7 @@ pub enum Command {
         #[command(flatten)]
         which: WhichRun,
     },
-    /// Show a task's change: the commit that landed, or the work saved on its branch
+    /// Show a task's change: the commit that landed, or its work so far
     #[command(after_help = "Example:\n  pleach diff parser | git apply")]
     Diff {
         task: String,

@@ -5,15 +5,14 @@ mod pipe;
 
 use std::io::IsTerminal;
 
-use pleach_coordinator::core::{Phase, Reason, State, Task, TaskState};
+use pleach_coordinator::core::{Phase, Reason, ReasonCode, State, Task, TaskState};
 use pleach_coordinator::home::{Home, RunFiles};
 use pleach_coordinator::journal::{self, Journal};
 use pleach_coordinator::{Problem, Result, steer};
-use pleach_git::Repo;
+use pleach_git::{Binaries, Repo};
 use pleach_locks::Claim;
 
 use crate::{report, screens, terminal};
-use patch::Binaries;
 pub use pipe::Pipe;
 
 pub fn status(run: Option<u64>, json: bool) -> Result<u8> {
@@ -123,10 +122,28 @@ impl Sight {
         }
     }
 
+    /// What every task must wait for, however many workers are free.
+    pub fn holdup(&self) -> Option<&'static str> {
+        let state = &self.state;
+        if !self.lead_is_alive || state.interrupted || state.obstacle().is_some() {
+            Some("the run to be resumed")
+        } else if state.resting_until.is_some() {
+            Some("the usage limit to lift")
+        } else {
+            (!state.has_begun).then_some("the run to begin")
+        }
+    }
+
     /// Why a task stands where it does, if that needs saying.
     pub fn reason(&self, task: &Task) -> Option<Reason> {
         match &task.phase {
-            Phase::Waiting => Some(self.state.board.why_waiting(task)),
+            Phase::Waiting => {
+                let reason = self.state.board.why_waiting(task);
+                Some(match self.holdup().filter(|_| reason.code == ReasonCode::WaitsForSlot) {
+                    Some(holdup) => Reason::new(reason.code, format!("waits for {holdup}")),
+                    None => reason,
+                })
+            }
             Phase::Stopped(reason) => Some(reason.clone()),
             _ => None,
         }

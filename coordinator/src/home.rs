@@ -126,6 +126,11 @@ impl Home {
             .join(format!("{name}-{:012x}", hash >> 16)))
     }
 
+    /// Where a worker's slot is, if it is on this machine.
+    pub fn worker_slot(&self, number: usize) -> Result<PathBuf> {
+        Ok(self.slots()?.join(format!("worker-{number}")))
+    }
+
     fn numbered(&self, kind: &str) -> Vec<RunFiles> {
         let entries = fs::read_dir(self.dir.join(kind)).into_iter().flatten().flatten();
         let run = |entry: fs::DirEntry| {

@@ -2,7 +2,8 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
+use std::ops::ControlFlow;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -133,6 +134,26 @@ impl Git {
             Some(code) if code <= highest_code => Ok(output),
             _ => Err(Error::Failed { command: name, stderr: text(&output.stderr) }),
         }
+    }
+
+    /// Shows `each` line, with its end, as git writes it. Git ends when `each` has had enough.
+    pub fn lines(mut self, mut each: impl FnMut(&[u8]) -> ControlFlow<()>) -> Result<()> {
+        self.command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = self.command.spawn().map_err(Error::Missing)?;
+        let mut has_enough = false;
+        if let Some(mut stdout) = child.stdout.take().map(BufReader::new) {
+            let mut line = Vec::new();
+            while !has_enough && stdout.read_until(b'\n', &mut line).map_err(Error::Missing)? > 0 {
+                has_enough = each(&line).is_break();
+                line.clear();
+            }
+        }
+        let output = child.wait_with_output().map_err(Error::Missing)?;
+        if has_enough || output.status.success() {
+            return Ok(());
+        }
+        let command = self.subcommand.unwrap_or_default().to_string_lossy().into_owned();
+        Err(Error::Failed { command, stderr: text(&output.stderr) })
     }
 
     pub fn bytes(self) -> Result<Vec<u8>> {

@@ -107,7 +107,7 @@ fn config(user_settings: &str, head: &Oid) -> String {
 }
 
 /// Git compares the index's own time with its files' to notice edits made in the same instant.
-fn copy_index(from: &Path, to: &Path) -> std::io::Result<()> {
+pub(crate) fn copy_index(from: &Path, to: &Path) -> std::io::Result<()> {
     fs::copy(from, to)?;
     fs::File::options().write(true).open(to)?.set_modified(from.metadata()?.modified()?)
 }

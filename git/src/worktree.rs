@@ -33,17 +33,17 @@ pub struct Worktree {
 }
 
 impl Worktree {
+    pub(crate) fn at(repo: &Repo, name: &str, dir: &Path) -> Worktree {
+        let git_dir = repo.common_dir().join("worktrees").join(name);
+        Worktree { dir: dir.to_owned(), git_dir, record_of_copies: dir.with_extension("copied") }
+    }
+
     /// Registers `dir` as the repository's linked worktree `name`, or mends that registration.
     ///
     /// The files are those of gitrepository-layout(5). `git worktree add` would write the same, but
     /// it picks the name itself, refuses a folder that has files, and fails when two run at once.
     pub fn open(repo: &Repo, name: &str, dir: &Path, commit: &Oid) -> Result<Worktree> {
-        let git_dir = repo.common_dir().join("worktrees").join(name);
-        let worktree = Worktree {
-            dir: dir.to_owned(),
-            git_dir,
-            record_of_copies: dir.with_extension("copied"),
-        };
+        let worktree = Worktree::at(repo, name, dir);
         fs::create_dir_all(dir).map_err(at(dir))?;
         let back_link = line("", &dir.join(".git"));
         if fs::read(worktree.git_dir.join("gitdir")).ok().as_ref() != Some(&back_link) {

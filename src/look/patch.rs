@@ -1,12 +1,11 @@
 //! A task's change, read from git as it is written, and byte for byte.
 
-use std::io::{BufRead, BufReader};
 use std::ops::ControlFlow;
-use std::process::{Command, Stdio};
 
+use pleach_coordinator::Result;
 use pleach_coordinator::core::{Phase, Task, TaskState};
-use pleach_coordinator::{Problem, Result};
-use pleach_git::Oid;
+use pleach_coordinator::home::Home;
+use pleach_git::{Binaries, Glimpse, Oid};
 
 use super::Sight;
 use crate::terminal;
@@ -34,61 +33,38 @@ impl Sight {
         &self,
         task: &Task,
         binaries: Binaries,
-        mut each: impl FnMut(&[u8]) -> ControlFlow<()>,
+        each: impl FnMut(&[u8]) -> ControlFlow<()>,
     ) -> Result<()> {
-        let Some(commits) = self.commits(task)? else { return Ok(()) };
-        let mut git = Command::new("git")
-            .arg("--git-dir")
-            .arg(self.repo.common_dir())
-            .args(["-c", "core.fsmonitor=false", "-c", "core.quotePath=false"])
-            .args(["diff-tree", "-r", "-p", "-M", "--root", "--no-commit-id"])
-            .args((binaries == Binaries::Whole).then_some("--binary"))
-            .args(commits.iter().map(Oid::as_str))
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .map_err(pleach_git::Error::Missing)?;
-        let mut was_cut_short = false;
-        if let Some(mut patch) = git.stdout.take().map(BufReader::new) {
-            let mut row = Vec::new();
-            while !was_cut_short && patch.read_until(b'\n', &mut row).map_err(Problem::plain)? > 0 {
-                was_cut_short = each(&row).is_break();
-                row.clear();
-            }
-        }
-        let ended = git.wait_with_output().map_err(Problem::plain)?;
-        if was_cut_short || ended.status.success() {
-            return Ok(());
-        }
-        let why = String::from_utf8_lossy(&ended.stderr);
-        Err(Problem::plain(format!("git can't show {}: {}", task.spec.id, why.trim())))
-    }
-
-    /// The commit that landed, or else the two between which the task's branch grew.
-    fn commits(&self, task: &Task) -> Result<Option<Vec<Oid>>> {
         if let Phase::Landed { commit } = &task.phase {
-            return Ok(Some(vec![commit.clone()]));
+            return Ok(self.repo.patch(std::slice::from_ref(commit), binaries, each)?);
         }
         let branch = self.state.branch(&task.spec.id);
-        let Some(tip) = self.repo.branch_tip(&branch)? else { return Ok(None) };
-        let fork = self.repo.merge_base(&tip, &self.state.queue.tip)?;
-        Ok(fork.or(task.base.clone()).map(|base| vec![base, tip]))
+        let (repo, start, end);
+        let glimpse = self.glimpse(task, &branch);
+        if let Some((from, files)) = &glimpse {
+            (repo, start, end) = (&files.repo, from.clone(), files.tree.clone());
+        } else if let Some(tip) = self.repo.branch_tip(&branch)? {
+            (repo, start, end) = (&self.repo, tip.clone(), tip);
+        } else {
+            return Ok(());
+        }
+        let fork = self.repo.merge_base(&start, &self.state.queue.tip)?;
+        let Some(base) = fork.or(task.base.clone()) else { return Ok(()) };
+        Ok(repo.patch(&[base, end], binaries, each)?)
     }
-}
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Binaries {
-    Named,
-    /// So that `git apply` can make them.
-    Whole,
+    /// What its agent has written so far, where that can be seen from here.
+    fn glimpse(&self, task: &Task, branch: &str) -> Option<(Oid, Glimpse)> {
+        let Phase::Working { slot } = task.phase else { return None };
+        let dir = Home::of(&self.repo).worker_slot(slot).ok()?;
+        pleach_worker::glimpse_slot(&self.repo, &dir, branch)
+    }
 }
 
 pub(super) fn no_change(task: &Task) -> String {
     let id = &task.spec.id;
     match task.state() {
-        TaskState::Working => {
-            format!("{id} has nothing saved yet; its files are saved when its agent stops.")
-        }
+        TaskState::Working => format!("{id} has no change to show yet."),
         _ if task.attempts == 0 => format!("{id} has not started."),
         _ => format!("{id} has no saved change."),
     }

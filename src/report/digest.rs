@@ -8,7 +8,7 @@ use pleach_coordinator::text::{clip, counted, some_of};
 
 use super::history::History;
 use crate::look::Sight;
-use crate::screens::{self, next_step, span, spending, tally};
+use crate::screens::{self, advice, span, spending, tally};
 use crate::terminal::line;
 
 const MOST_CHARACTERS: usize = 300;
@@ -27,6 +27,7 @@ pub struct Digest {
     pub needs: Vec<Item>,
     pub landed: Vec<Item>,
     pub assumptions: Vec<Item>,
+    pub unreviewed: Vec<Item>,
     pub approved: Vec<Item>,
     pub flakes: Vec<Item>,
     pub conflicts: Vec<Item>,
@@ -54,6 +55,9 @@ impl Digest {
         let assumptions = tasks.clone().flat_map(|task| {
             task.assumptions.iter().map(|text| Item::new(&task.spec.id, text, None))
         });
+        let unreviewed = tasks
+            .clone()
+            .filter_map(|task| Some(Item::new(&task.spec.id, task.missed_review.as_ref()?, None)));
         Digest {
             title: format!("Run {}, {} after {took}", state.run.id, outcome(sight)),
             into: tidy(&state.run.into),
@@ -66,6 +70,7 @@ impl Digest {
             needs: needs(sight),
             landed,
             assumptions: assumptions.collect(),
+            unreviewed: unreviewed.collect(),
             approved: approved(state, history),
             flakes: ranked(&state.flakes, "flake"),
             conflicts: ranked(&state.conflicts, "conflict"),
@@ -74,9 +79,10 @@ impl Digest {
 
     /// The lists that have entries, with their titles, most urgent first.
     pub fn lists(&self) -> impl Iterator<Item = (&'static str, &[Item])> {
-        let lists: [(_, &[Item]); 6] = [
+        let lists: [(_, &[Item]); 7] = [
             ("Needs you", &self.needs),
             ("Landed", &self.landed),
+            ("Not reviewed", &self.unreviewed),
             ("Assumptions", &self.assumptions),
             ("Approved edits and commands", &self.approved),
             ("Flaky tests", &self.flakes),
@@ -139,7 +145,7 @@ fn needs(sight: &Sight) -> Vec<Item> {
     let tasks = sight.state.board.tasks().filter_map(|task| {
         let Phase::Stopped(reason) = &task.phase else { return None };
         let text = format!("{}: {}", task.state().name(), reason.text);
-        Some(Item::new(&task.spec.id, &text, Some(&next_step(&task.spec.id, reason.code)?)))
+        Some(Item::new(&task.spec.id, &text, Some(&advice(sight, &task.spec.id, reason.code)?)))
     });
     run.into_iter().chain(tasks).collect()
 }

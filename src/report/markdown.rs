@@ -2,8 +2,8 @@
 
 use super::digest::{Digest, Item};
 
-/// Each list stops at this size, so that all six stay under GitHub's limit of 65,536.
-const MOST_BYTES_PER_LIST: usize = 9000;
+/// Each list stops at this size, so that they all stay under GitHub's limit of 65,536.
+const MOST_BYTES_PER_LIST: usize = 8000;
 
 pub fn markdown(digest: &Digest) -> String {
     let mut blocks = vec![format!("## {} on {}", digest.progress, code(&digest.into))];

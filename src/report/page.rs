@@ -42,12 +42,16 @@ pub fn page(state: &State, history: &History, digest: &Digest) -> Result<String>
     let mut lists = digest.lists().map(|(title, items)| List::of(title, items));
     let needs = if digest.needs.is_empty() { None } else { lists.next() };
     let rest = digest.rest.as_deref().unwrap_or_default();
-    let facts = [("Tests", &digest.tests), ("Spent", &digest.spent)].into_iter();
-    let facts = facts.filter_map(|(label, fact)| Some(Tile::of(label, fact.as_ref()?)));
-    let tasks = Tile { label: "Tasks", figure: &digest.progress, detail: rest };
+    let tests = digest.tests.as_deref().map(|tests| Tile::of("Tests", tests));
+    let spent = digest.spent.as_deref().map(|spent| match spent.split_once(", ") {
+        Some((tokens, dollars)) => Tile { label: "Spent", figure: dollars, detail: tokens },
+        None => Tile::of("Spent", spent),
+    });
+    let figure = digest.progress.split(" task").next().unwrap_or_default();
+    let tasks = Tile { label: "Tasks landed", figure, detail: rest };
     let page = Page {
         digest,
-        tiles: [tasks].into_iter().chain(facts).collect(),
+        tiles: [tasks].into_iter().chain(tests).chain(spent).collect(),
         needs,
         curves: charts::passing(history).into_iter().chain(charts::spend(history)).collect(),
         drawings: charts::timeline(history).into_iter().chain(graph::graph(state)).collect(),
@@ -60,7 +64,8 @@ impl Tile<'_> {
     /// A fact's first clause is its figure.
     fn of<'a>(label: &'static str, fact: &'a str) -> Tile<'a> {
         let (figure, detail) = fact.split_at(fact.find([',', '(']).unwrap_or(fact.len()));
-        Tile { label, figure, detail: detail.trim_start_matches([',', ' ']) }
+        let aside = detail.strip_prefix('(').and_then(|detail| detail.strip_suffix(')'));
+        Tile { label, figure, detail: aside.unwrap_or(detail.trim_start_matches(", ")) }
     }
 }
 

@@ -4,7 +4,7 @@ use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
 
 use super::digest::{Digest, Item};
-use crate::terminal::{BOLD, BUSY, DIM, GOOD, WARN, cell, paint};
+use crate::terminal::{BOLD, BUSY, DIM, GOOD, WARN, cell, paint, wrap};
 
 const WIDTH: usize = 80;
 /// A plain terminal's rows, less one for the prompt.
@@ -21,6 +21,7 @@ pub fn text(digest: &Digest) -> String {
         ("Tests", digest.tests.clone()),
         ("Spent", digest.spent.clone()),
         ("Flaky", names(&digest.flakes)),
+        ("Reviews", names(&digest.unreviewed).map(|names| format!("missed for {names}"))),
         ("Approved", names(&digest.approved)),
     ];
     let facts = facts.into_iter().filter_map(|(label, fact)| {
@@ -41,8 +42,10 @@ fn needs(items: &[Item]) -> Vec<String> {
     let rows = items.iter().take(MOST_NEEDS).flat_map(|item| {
         let name = fit(&item.name, 24);
         let what = fit(&item.text, WIDTH.saturating_sub(name.width() + 3));
-        let next = fit(item.aside.as_deref().unwrap_or_default(), WIDTH - 4);
-        [format!("  {} {what}", paint(WARN, name)), format!("    {}", paint(BUSY, next))]
+        // A command that is cut short can't be typed.
+        let next = wrap(item.aside.as_deref().unwrap_or_default(), WIDTH - 4);
+        let next = next.into_iter().map(|row| format!("    {}", paint(BUSY, row)));
+        [format!("  {} {what}", paint(WARN, name))].into_iter().chain(next)
     });
     heading("Needs you", items, MOST_NEEDS).into_iter().chain(rows).collect()
 }
@@ -70,7 +73,7 @@ fn names(items: &[Item]) -> Option<String> {
     let (first, others) = items.split_first()?;
     let more =
         if others.is_empty() { String::new() } else { format!(", and {} more", others.len()) };
-    Some(fit(&format!("{}: {}", first.name, first.text), 54) + &more)
+    Some(fit(&format!("{}: {}", first.name, first.text), 44) + &more)
 }
 
 fn fit(text: &str, width: usize) -> String {

@@ -1,5 +1,6 @@
 //! What people and programs are shown. Every screen is a plain function of the journal.
 
+mod advice;
 #[cfg(test)]
 mod glance_tests;
 mod json;
@@ -20,15 +21,16 @@ use pleach_coordinator::plan::TaskSpec;
 use pleach_coordinator::text::{counted, some_of};
 use pleach_meter::{Cap, Spend};
 
+pub use advice::advice;
 pub use json::json;
 pub use needs::needs;
 pub use progress::Progress;
 pub use status::{overview, status};
 pub use summary::{obstacle, summary};
-pub use why::{next_step, patch_style, why};
+pub use why::{patch_style, why};
 pub use workers::{table, workers};
 
-use crate::terminal::{BAD, BOLD, BUSY, DIM, GOOD, Row, WARN, cell, paint};
+use crate::terminal::{BAD, BOLD, BUSY, DIM, GOOD, Row, WARN, cell, line, paint};
 
 /// Every screen fits a plain terminal.
 const WIDTH: usize = 80;
@@ -120,4 +122,10 @@ fn test_lines(state: &State) -> Vec<String> {
 /// The time from one instant of the journal to another.
 pub fn span(from: u64, to: u64) -> pleach_coordinator::amount::Span {
     pleach_coordinator::amount::Span(std::time::Duration::from_millis(to.saturating_sub(from)))
+}
+
+/// A name that can be pasted into a shell.
+fn shell_word(name: &str) -> String {
+    let is_plain = name.chars().all(|c| c.is_alphanumeric() || "/-_.".contains(c));
+    if is_plain { name.to_owned() } else { format!("'{}'", line(name).replace('\'', r"'\''")) }
 }

@@ -4,9 +4,9 @@ use anstyle::Style;
 use pleach_coordinator::core::{Reason, ReasonCode, Task};
 use pleach_coordinator::text::some_of;
 
-use super::summary::{obstacle, raised_cap, stopped};
+use super::summary::{obstacle, stopped};
 use super::workers::{Pulse, Worker, workers};
-use super::{span, style};
+use super::{advice, span, style};
 use crate::look::Sight;
 use crate::terminal::{BAD, BOLD, DIM, Row, cell, wrap};
 
@@ -83,22 +83,7 @@ fn stalls(sight: &Sight) -> Option<Need> {
 
 fn of_task(sight: &Sight, task: &Task, reason: &Reason, width: usize) -> Need {
     let id = &task.spec.id;
-    let mend = match (reason.code, raised_cap(reason.code, &sight.state)) {
-        (_, Some(flag)) if sight.lead_is_alive => {
-            format!("pleach set {}", flag.trim_start_matches('-'))
-        }
-        (_, Some(flag)) => format!("pleach resume {flag}"),
-        (code, _) if code.can_be_approved() => {
-            format!("pleach why {id}, and if you agree: pleach approve {id}")
-        }
-        (ReasonCode::Question, _) => format!("pleach tell {id} \"YOUR ANSWER\""),
-        (ReasonCode::CheckoutInTheWay, _) => {
-            format!("commit or move what is in the way, then: pleach retry {id}")
-        }
-        (ReasonCode::Deadline, _) => "pleach resume".into(),
-        (ReasonCode::Stopped, _) => format!("pleach retry {id}"),
-        _ => format!("pleach why {id}, and to try again: pleach retry {id}"),
-    };
+    let mend = advice(sight, id, reason.code).unwrap_or_default();
     let attempts =
         if task.attempts > 1 { format!(" after {} attempts", task.attempts) } else { "".into() };
     let what = format!("{id} {}{attempts}: {}", task.state().name(), reason.text);

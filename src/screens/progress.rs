@@ -148,6 +148,9 @@ fn describe(event: &Event, state: &State) -> Vec<(Style, String, String)> {
         Event::Reported { task: id, report: Report::Passed { flaked: Some(tests), .. } } => {
             one(WARN, id, flaky(tests))
         }
+        Event::Reported { task: id, report: Report::Reviewed { missed: Some(why) } } => {
+            one(WARN, id, format!("was not reviewed: {why}"))
+        }
         Event::Queued { task: id } => one(PLAIN, id, "passed its own check, and is queued".into()),
         Event::SentBack { task: id, .. } if !setback(id).is_empty() => {
             one(WARN, id, format!("sent back: {}", setback(id)))

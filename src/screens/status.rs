@@ -1,6 +1,6 @@
 //! `pleach status`: one screen, however many tasks there are.
 
-use pleach_coordinator::core::{State, Task, TaskState};
+use pleach_coordinator::core::{Task, TaskState};
 use pleach_coordinator::text::some_of;
 
 use super::summary::{headline, next_steps};
@@ -45,9 +45,12 @@ pub fn overview(sight: &Sight, width: usize, bar_width: usize) -> Vec<Row> {
         rows.push(row.then(trend.filter(|_| line.starts_with("Tests")).unwrap_or_default()));
     }
     let cap = state.terms.limits.run_cap;
-    let mut spent = fit(PLAIN, &format!("Spent: {}", spending(state.spend, cap)));
+    // An agent command may well be spending where the meter can't see.
+    let is_metered = state.spend.tokens.total() > 0;
+    let spent = if is_metered { spending(state.spend, cap) } else { "nothing metered".into() };
+    let mut spent = fit(PLAIN, &format!("Spent: {spent}"));
     let bar_width = bar_width.min(width.saturating_sub(spent.width() + 2));
-    if bar_width > 0 && (cap.tokens.is_some() || cap.usd.is_some()) {
+    if is_metered && bar_width > 0 && (cap.tokens.is_some() || cap.usd.is_some()) {
         spent = spent.and(PLAIN, "  ").then(bar(state.share(state.spend, cap), bar_width));
     }
     rows.push(spent);
@@ -55,9 +58,10 @@ pub fn overview(sight: &Sight, width: usize, bar_width: usize) -> Vec<Row> {
         rows.push(fit(WARN, "Caps are soft: an agent is on its own login, with the network on."));
     }
     if let Some((until, why)) = state.throttled.as_ref().filter(|(until, _)| *until > sight.now) {
-        rows.push(fit(WARN, &format!("Waiting {}: {why}", span(sight.now, *until))));
+        let wait = span(sight.now, *until);
+        rows.push(fit(WARN, &format!("Provider: no calls for another {wait} ({why})")));
     }
-    rows.extend([queue(sight), waiting(state)].iter().flatten().map(|line| fit(PLAIN, line)));
+    rows.extend([queue(sight), waiting(sight)].iter().flatten().map(|line| fit(PLAIN, line)));
     rows
 }
 
@@ -89,14 +93,15 @@ fn queue(sight: &Sight) -> Option<String> {
 }
 
 /// Each task's own row names what it waits for. To find every lock in the way would take too long.
-fn waiting(state: &State) -> Option<String> {
+fn waiting(sight: &Sight) -> Option<String> {
+    let (state, holdup) = (&sight.state, sight.holdup().unwrap_or("a worker or a lock"));
     let has_landed = |task: &Task| task.state() == TaskState::Landed;
     let waiting = state.board.tasks().filter(|task| task.state() == TaskState::Waiting);
     let (ready, blocked): (Vec<_>, Vec<_>) = waiting.partition(|task| {
         task.spec.after.iter().filter_map(|id| state.board.get(id)).all(has_landed)
     });
     let part = |count: usize, cause| (count > 0).then(|| format!("{count} for {cause}"));
-    listed("Waiting", [part(blocked.len(), "other tasks"), part(ready.len(), "a worker or a lock")])
+    listed("Waiting", [part(blocked.len(), "other tasks"), part(ready.len(), holdup)])
 }
 
 fn listed(title: &str, parts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
@@ -119,7 +124,8 @@ fn tasks(sight: &Sight, height: usize) -> Vec<Row> {
         counts.map(|same| format!("{} {}", same.len(), same[0].label().1)).collect();
     let mut rows = table(sight, shown, WIDTH, 0);
     if !counts.is_empty() {
-        rows.push(Row::of(DIM, cell(&format!("and {}", counts.join(", ")), WIDTH)));
+        let rest = format!("Not shown: {}", counts.join(", "));
+        rows.push(Row::of(DIM, cell(&rest, WIDTH)));
     }
     rows
 }

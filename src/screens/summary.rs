@@ -1,17 +1,16 @@
 //! How a run stands, what needs a person, and what to type next.
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 use pleach_coordinator::Problem;
-use pleach_coordinator::amount::Count;
 use pleach_coordinator::core::{Phase, Reason, ReasonCode, State, Task, TaskState};
 use pleach_coordinator::home::RunFiles;
 use pleach_coordinator::text::{counted, some_of};
 
-use super::{WIDTH, span, spending, style, test_lines};
+use super::advice::{Raise, advice, raise_caps};
+use super::{WIDTH, shell_word, span, spending, style, test_lines};
 use crate::look::Sight;
 use crate::terminal::{BAD, BOLD, DIM, line, paint, wrap};
 
@@ -34,7 +33,7 @@ pub fn summary(sight: &Sight) -> String {
             (!ids.is_empty()).then(|| format!("Left {}: {}", left.name(), some_of(&ids, 6))),
         );
     }
-    let sections = [head, assumptions(state), needs_you(sight, 20), next_steps(sight)];
+    let sections = [head, remarks(state), needs_you(sight, 20), next_steps(sight)];
     sections
         .iter()
         .filter(|section| !section.is_empty())
@@ -43,12 +42,15 @@ pub fn summary(sight: &Sight) -> String {
         .join("\n")
 }
 
-/// What agents decided by themselves, where they would have liked to ask.
-fn assumptions(state: &State) -> Vec<String> {
-    let all = state.board.tasks().flat_map(|task| {
+/// Reviews that did not happen, and what agents decided where they would have liked to ask.
+fn remarks(state: &State) -> Vec<String> {
+    let unreviewed = state.board.tasks().filter_map(|task| {
+        Some(format!("{} was not reviewed: {}", task.spec.id, task.missed_review.as_ref()?))
+    });
+    let assumed = state.board.tasks().flat_map(|task| {
         task.assumptions.iter().map(|text| format!("{} assumed: {text}", task.spec.id))
     });
-    all.take(20).flat_map(|text| wrap(&text, WIDTH)).collect()
+    unreviewed.take(10).chain(assumed.take(20)).flat_map(|text| wrap(&text, WIDTH)).collect()
 }
 
 pub(super) fn headline(sight: &Sight) -> String {
@@ -96,7 +98,14 @@ pub fn obstacle(state: &State, files: &RunFiles) -> Option<Problem> {
         ReasonCode::Deadline => "`pleach resume` goes on for as long again.".into(),
         ReasonCode::DiskFull => format!("Free some space (`pleach clean` removes the worktrees), or lower caps.free_disk, {again}."),
         code if code.task_state() == TaskState::Capped => {
-            format!("Give a higher cap: {}.", raised_cap(*code, state)?)
+            let planner = state.planner();
+            let raise = Raise::of(state, &planner, *code)?;
+            let how = match raise.flag() {
+                Some(flag) => flag,
+                None if state.run.plan_only => format!("set {} to {}", raise.key(), raise.to),
+                None => format!("`{}`", raise_caps(state, false, [(&*planner, *code)])?),
+            };
+            format!("Give a higher cap: {how}.")
         }
         _ if state.has_begun => "Once that is put right, `pleach resume` goes on.".into(),
         _ => return Some(Problem::plain(text)),
@@ -164,26 +173,25 @@ pub(super) fn next_steps(sight: &Sight) -> Vec<String> {
     if is_up_to_the_lead || state.obstacle().is_some() {
         return Vec::new();
     }
-    let codes: BTreeSet<_> = stopped(state).map(|(_, reason)| reason.code).collect();
-    let raises: Vec<_> = codes.iter().filter_map(|code| raised_cap(*code, state)).collect();
-    let to_approve = stopped(state).find(|(_, reason)| reason.code.can_be_approved());
-    let next = if let Some((task, _)) = to_approve {
-        format!("pleach why {0}, and if you agree: pleach approve {0}", task.spec.id)
-    } else if let Some((task, _)) =
-        stopped(state).find(|(_, reason)| reason.code == ReasonCode::Question)
-    {
-        format!("pleach tell {} \"YOUR ANSWER\"", task.spec.id)
-    } else if !raises.is_empty() {
-        format!("pleach resume {}", raises.join(" "))
-    } else if codes.contains(&ReasonCode::CheckoutInTheWay) {
-        "commit or move what is in the way, then: pleach resume".into()
-    } else if matches!(state.exit_code, None | Some(130)) || state.board.has_ready_tasks() {
-        "pleach resume".into()
-    } else if let Some((task, _)) = stopped(state).next() {
-        format!("pleach why {0}, and to try again: pleach retry {0}", task.spec.id)
-    } else {
-        format!("git log --oneline {}..{}", state.run.origin.short(), shell_word(&state.run.into))
+    let all = || stopped(state).map(|(task, reason)| (&*task.spec.id, reason.code));
+    let first = |is_wanted: fn(ReasonCode) -> bool| {
+        all().find(|(_, code)| is_wanted(*code)).and_then(|(id, code)| advice(sight, id, code))
     };
+    let is_unfinished =
+        matches!(state.exit_code, None | Some(130)) || state.board.has_ready_tasks();
+    let next = first(ReasonCode::can_be_approved)
+        .or_else(|| first(|code| code == ReasonCode::Question))
+        .or_else(|| raise_caps(state, sight.lead_is_alive, all()))
+        .or_else(|| first(|code| code == ReasonCode::CheckoutInTheWay))
+        .or_else(|| is_unfinished.then(|| "pleach resume".into()))
+        .or_else(|| first(|_| true))
+        .unwrap_or_else(|| {
+            format!(
+                "git log --oneline {}..{}",
+                state.run.origin.short(),
+                shell_word(&state.run.into)
+            )
+        });
     vec![format!("{} {next}", paint(BOLD, "Next:"))]
 }
 
@@ -194,28 +202,8 @@ pub(super) fn stopped(state: &State) -> impl Iterator<Item = (&Task, &Reason)> {
     })
 }
 
-/// The flag that doubles the cap which stopped work for this reason.
-pub(super) fn raised_cap(code: ReasonCode, state: &State) -> Option<String> {
-    let (worker, run) = (state.terms.limits.worker_cap, state.terms.limits.run_cap);
-    Some(match code {
-        ReasonCode::WorkerTokens => {
-            format!("--worker-tokens {}", Count(worker.tokens?.saturating_mul(2)))
-        }
-        ReasonCode::RunTokens => format!("--run-tokens {}", Count(run.tokens?.saturating_mul(2))),
-        ReasonCode::WorkerUsd => format!("--worker-usd {}", worker.usd? * 2.0),
-        ReasonCode::RunUsd => format!("--run-usd {}", run.usd? * 2.0),
-        _ => return None,
-    })
-}
-
 /// A path as seen from the current folder, where that is shorter.
 pub(super) fn near(path: &Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();
     line(&path.strip_prefix(here).unwrap_or(path).display().to_string())
-}
-
-/// A name that can be pasted into a shell.
-fn shell_word(name: &str) -> String {
-    let is_plain = name.chars().all(|c| c.is_alphanumeric() || "/-_.".contains(c));
-    if is_plain { name.to_owned() } else { format!("'{}'", line(name).replace('\'', r"'\''")) }
 }

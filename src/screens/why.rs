@@ -5,6 +5,7 @@ use pleach_coordinator::Result;
 use pleach_coordinator::core::{Phase, ReasonCode, Setback, Task, TaskState};
 use pleach_coordinator::text::{counted, some_of};
 
+use super::advice::command;
 use super::summary::near;
 use super::{WIDTH, spending, style};
 use crate::look::Sight;
@@ -13,8 +14,9 @@ use crate::terminal::{BAD, BOLD, BUSY, DIM, GOOD, PLAIN, line, lines, paint, wra
 pub fn why(sight: &Sight, task: &Task) -> Result<String> {
     let (id, state) = (&task.spec.id, task.state());
     let mut rows = vec![format!(
-        "{} is {}: {}",
+        "{} {} {}: {}",
         paint(BOLD, id),
+        if matches!(state, TaskState::Landed | TaskState::Failed) { "has" } else { "is" },
         paint(style(state), state.name()),
         line(&task.spec.title())
     )];
@@ -47,12 +49,13 @@ pub fn why(sight: &Sight, task: &Task) -> Result<String> {
         }
         _ => {}
     }
-    let next = stopped_for.and_then(|code| match code {
-        ReasonCode::Question => Some(("To answer:", next_step(id, code)?)),
-        _ if code.can_be_approved() => {
-            Some(("To allow exactly this:", format!("pleach approve {id}")))
-        }
-        _ => Some(("To go on:", next_step(id, code)?)),
+    let next = stopped_for.and_then(|code| {
+        let label = match code {
+            ReasonCode::Question => "To answer:",
+            _ if code.can_be_approved() => "To allow exactly this:",
+            _ => "To go on:",
+        };
+        Some((label, command(sight, id, code)?))
     });
     rows.extend(next.map(|(label, command)| format!("\n{} {command}", paint(BOLD, label))));
     if task.attempts > 0 {
@@ -64,32 +67,13 @@ pub fn why(sight: &Sight, task: &Task) -> Result<String> {
     Ok(rows.join("\n"))
 }
 
-/// What a person can do for a task that has stopped. A skipped one needs nothing of its own.
-pub fn next_step(id: &str, code: ReasonCode) -> Option<String> {
-    let raise = |flag| format!("pleach resume, with a higher {flag}");
-    Some(match code {
-        ReasonCode::DependencyFailed => return None,
-        ReasonCode::Question => format!("pleach tell {id} \"YOUR ANSWER\""),
-        ReasonCode::CheckoutInTheWay => {
-            "commit or move what is in the way, then: pleach resume".into()
-        }
-        ReasonCode::WorkerTokens => raise("--worker-tokens"),
-        ReasonCode::WorkerUsd => raise("--worker-usd"),
-        ReasonCode::RunTokens => raise("--run-tokens"),
-        ReasonCode::RunUsd => raise("--run-usd"),
-        ReasonCode::Deadline => "pleach resume".into(),
-        _ if code.can_be_approved() => format!("pleach why {id}, then: pleach approve {id}"),
-        _ => format!("pleach retry {id}"),
-    })
-}
-
 /// The colour of one line of a patch.
 pub fn patch_style(row: &str) -> Style {
     match row.bytes().next() {
         Some(b'+') => GOOD,
         Some(b'-') => BAD,
         Some(b'@') => BUSY,
-        Some(b'd') => BOLD,
+        Some(_) if row.starts_with("diff ") => BOLD,
         _ => PLAIN,
     }
 }
@@ -120,6 +104,7 @@ fn facts(sight: &Sight, task: &Task) -> Vec<String> {
     let facts = [
         sight.branch(task).map(|branch| format!("Its work is on {branch}.")),
         Some(cost).filter(|_| task.attempts > 0),
+        task.missed_review.as_ref().map(|why| format!("It was not reviewed: {why}")),
         sentence("It comes after", before.collect()),
         sentence("It holds up", after.collect()).filter(|_| task.state() != TaskState::Landed),
     ];

@@ -6,10 +6,10 @@ use std::path::Path;
 
 use anstyle::Style;
 use pleach_coordinator::Result;
-use unicode_width::UnicodeWidthChar;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::screens::transcript;
-use crate::terminal::{self, BAD, BUSY, GOOD, PLAIN, Row};
+use crate::screens::{patch_style, transcript};
+use crate::terminal::{self, Row};
 
 const MOST_BYTES_READ: u64 = 256 << 10;
 const MOST_LINES_KEPT: usize = 2000;
@@ -33,13 +33,7 @@ impl Pane {
 
     pub fn set_diff(&mut self, diff: Result<String>) {
         let text = terminal::lines(&diff.unwrap_or_else(|problem| problem.cause));
-        let style = |line: &str| match line.bytes().next() {
-            Some(b'+') => GOOD,
-            Some(b'-') => BAD,
-            Some(b'@') => BUSY,
-            _ => PLAIN,
-        };
-        self.lines = text.lines().map(|line| (style(line), line.to_owned())).collect();
+        self.lines = text.lines().map(|line| (patch_style(line), line.to_owned())).collect();
     }
 
     /// Takes in what has been added to a transcript, or only the end if that is much.
@@ -92,14 +86,16 @@ impl Pane {
     }
 }
 
-/// Breaks a line at the edge and keeps its spaces, as code needs.
+/// Breaks a line after the last space that fits, or else at the edge. Code keeps its spaces.
 fn fold(style: Style, text: &str, width: usize) -> Vec<Row> {
     let (mut rows, mut row, mut used) = (Vec::new(), String::new(), 0);
     for character in text.replace('\t', "    ").chars() {
         let columns = character.width().unwrap_or(0);
         if used + columns > width {
-            rows.push(Row::of(style, std::mem::take(&mut row)));
-            used = 0;
+            let space = row.rfind(' ').filter(|space| *space >= row.len() / 2);
+            let rest = row.split_off(space.map_or(row.len(), |space| space + 1));
+            used = rest.width();
+            rows.push(Row::of(style, std::mem::replace(&mut row, rest)));
         }
         row.push(character);
         used += columns;

@@ -41,7 +41,12 @@ fn output(text: &str) -> String {
 fn a_busy_run() {
     for (workers, tasks, width, height) in [(4, 14, 80, 24), (64, 1000, 120, 50)] {
         let scene = Scene::busy(workers, tasks);
-        append(&scene, &output("I changed the expected output in tests/codegen.rs."));
+        append(
+            &scene,
+            &output(
+                "I changed the expected output in tests/codegen.rs, because the registers are numbered anew.",
+            ),
+        );
         let screen = drawn(&scene, &mut View::new(true), width, height);
         assert_snapshot!(format!("live_{workers}"), screen);
     }

@@ -2,6 +2,7 @@
 
 use anstyle::Style;
 use pleach_coordinator::core::{Phase, State, Task, TaskId, TaskState};
+use pleach_coordinator::home::Home;
 use pleach_coordinator::{Result, steer};
 use ratatui::crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 
@@ -124,6 +125,9 @@ impl View {
                 self.shows_diff = !self.shows_diff;
                 self.look();
             }
+            (Mode::Looking, KeyCode::Char('s' | 't' | 'r' | 'a')) if is_superseded(sight) => {
+                self.notice = Some((BAD, "Only the newest run can be steered.".into()))
+            }
             (Mode::Looking, KeyCode::Char('s')) => self.mode = Mode::Stopping,
             (Mode::Looking, KeyCode::Char('t')) => self.mode = Mode::Telling(String::new()),
             (Mode::Looking, KeyCode::Char('r')) => {
@@ -181,4 +185,9 @@ impl View {
 
 fn can_be_approved(task: &Task) -> bool {
     matches!(&task.phase, Phase::Stopped(reason) if reason.code.can_be_approved())
+}
+
+fn is_superseded(sight: &Sight) -> bool {
+    let newest = || Home::of(&sight.repo).current_run();
+    !sight.lead_is_alive && newest().is_ok_and(|(files, _)| files.number != sight.files.number)
 }

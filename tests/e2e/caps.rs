@@ -258,3 +258,15 @@ fn a_key_that_the_agent_finds_in_a_file_stays_out_of_its_transcript() {
     let transcript = project.read(".git/pleach/runs/1/transcripts/a.jsonl");
     assert!(transcript.contains("[key]") && !transcript.contains(KEY));
 }
+
+#[test]
+fn the_advice_raises_a_roles_own_cap() {
+    let mut project = Project::simple();
+    project.set_user_settings("roles.worker.worker_tokens = '30k'");
+    let server = serve(&mut project, never_stop);
+    let advice = "Next: pleach set roles.worker.worker_tokens 60k && pleach resume";
+    model::run(&project, &server, MODELS[0], &["endless"], &[]).exits(3).says(&[advice]);
+    project.pleach(&["set", "roles.worker.worker_tokens", "60k"]).exits(0);
+    project.pleach(&["resume"]).exits(3);
+    assert_nearly_used_up(server.usage_of("endless").total(), 60_000);
+}

@@ -129,3 +129,18 @@ fn every_command_has_an_example_and_is_completed() {
         assert_has(&script, &[&format!("-a \"{name}\"")]);
     }
 }
+
+#[test]
+fn status_reads_only_a_snapshot_and_the_events_after_it() {
+    let project = Project::simple();
+    project.run_tasks(&[task("a", "touch a")], &[]).exits(0);
+    let db = rusqlite::Connection::open(project.dir.join(".git/pleach/runs/1/journal.db")).unwrap();
+    let many = r#"WITH RECURSIVE n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < 500)
+        INSERT INTO events (at, event) SELECT 0, '{"event":"rested"}' FROM n"#;
+    db.execute(many, []).unwrap();
+    project.pleach(&["set", "workers", "2"]).exits(0);
+
+    db.execute("UPDATE events SET event = 'unreadable'", []).unwrap();
+    project.pleach(&["status"]).exits(0).says(&["1 of 1 task landed"]);
+    project.pleach(&["events"]).exits(2).says(&["the journal"]);
+}

@@ -44,15 +44,25 @@ fn a_review_has_its_own_transcript() {
 fn following_ends_with_the_task_the_lead_or_the_reader() {
     let project = Project::simple();
     let (first, second) = (project.latch("first"), project.latch("second"));
-    let tasks =
-        [task("a", "cat $OUTSIDE/first; echo late; touch a"), task("b", "cat $OUTSIDE/second")];
+    let tasks = [
+        task("a", "cat $OUTSIDE/first; echo late; touch a"),
+        task(
+            "b",
+            "echo draft > notes; echo '# more' >> check.sh; touch junk.o; cat $OUTSIDE/second",
+        ),
+    ];
     let run = project.start_tasks(&tasks, &[]);
     let (a_is_held, _b_is_held) = (first.reached(), second.reached());
     let [mut a, mut b, mut events] =
         ["logs a -f", "logs b -f", "events -f"].map(|args| follow(&project, args));
     a.wait_for("Do a.");
     b.wait_for("Do b.");
-    project.pleach(&["diff", "a"]).exits(0).says(&["nothing saved yet"]);
+    project.pleach(&["diff", "a"]).exits(0).says(&["no change to show yet"]);
+    let objects = project.git("count-objects");
+    let unsaved = project.pleach(&["diff", "b"]).exits(0).stdout;
+    assert_has(&unsaved, &["+++ b/notes\n", "+draft\n", "# more\n"]);
+    assert!(!unsaved.contains("junk.o"), "{unsaved}");
+    assert_eq!(project.git("count-objects"), objects);
     project.pleach(&["why", "a"]).exits(0).says(&["a is working"]);
 
     drop(a_is_held);
@@ -140,7 +150,7 @@ fn text_from_plans_agents_and_tests_stays_text() {
     let markdown = project.pleach(&["report", "--format", "markdown"]).exits(0).stdout;
     assert_has(
         &markdown,
-        &["``` </title><script>go()</script> ``[x](y) ```", "error <b>@all `` (pleach retry b)"],
+        &["``` </title><script>go()</script> ``[x](y) ```", "error <b>@all `` (pleach why b"],
     );
 
     project.pleach(&["report", "-o", "page.html"]).exits(0);

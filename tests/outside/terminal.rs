@@ -79,7 +79,9 @@ fn keys_steer_a_run_and_the_view_follows_a_resize() {
     terminal.shows(&["a: transcript", "hello from a", "hello from b"]);
     terminal.press(&["Down"]);
     terminal.shows(&["b: transcript"]);
-    terminal.press(&["s"]);
+    terminal.press(&["d"]);
+    terminal.shows(&["b: diff", "+fresh"]);
+    terminal.press(&["d", "s"]);
     terminal.shows(&["Stop b, and keep its work?"]);
     terminal.press(&["y", "d"]);
     terminal.shows(&["b held: you stopped it", "b: diff", "+fresh"]);
@@ -147,4 +149,15 @@ fn a_signal_gives_the_terminal_back_and_no_color_is_heeded() {
         project.sh(&format!("kill -{signal} $(cat $OUTSIDE/pid)"));
         terminal.is_restored_after_exit(code);
     }
+}
+
+#[test]
+fn an_earlier_run_can_be_watched_but_not_steered() {
+    let project = Project::simple();
+    project.run_tasks(&[task("old", "touch broken")], &[]).exits(1);
+    project.run_tasks(&[task("new", "touch new")], &[]).exits(0);
+    let terminal = Terminal::start(&project, &["status", "--watch", "--run", "1"]);
+    terminal.shows(&["Run 1,", "old: transcript"]);
+    terminal.press(&["r"]);
+    terminal.shows(&["Only the newest run can be steered."]);
 }

@@ -18,4 +18,4 @@ mod slot;
 pub use retire::{Retired, is_in_use as slot_is_in_use, retire as retire_slot};
 pub use runner::is_secret;
 pub use serve::serve;
-pub use slot::{SlotError, rescue as rescue_slot};
+pub use slot::{SlotError, glimpse as glimpse_slot, rescue as rescue_slot};

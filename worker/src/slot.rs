@@ -4,7 +4,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use pleach_git::{Ignored, Oid, Repo, ViewSeed, Worktree};
+use pleach_git::{Glimpse, Ignored, Oid, Repo, ViewSeed, Worktree};
 use pleach_locks::FileLock;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -67,6 +67,14 @@ pub fn rescue(repository: &Path, dir: &Path) -> Result<()> {
         save(&repo, &open_worktree(&repo, dir, &unsaved.start)?, dir, &unsaved)?;
     }
     remove_record(&dir.join(UNSAVED))
+}
+
+/// The files that an agent is writing for `branch` in this slot, if one is, and where it started.
+pub fn glimpse(repo: &Repo, dir: &Path, branch: &str) -> Option<(Oid, Glimpse)> {
+    let Unsaved { start, branch: written, .. } = read_record(&dir.join(UNSAVED))?;
+    written.filter(|written| written == branch)?;
+    let files = Glimpse::of(repo, &worktree_name(dir), &dir.join("tree"), &start, &not_work(dir));
+    Some((start, files.ok()?))
 }
 
 impl Slot {
