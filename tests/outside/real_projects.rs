@@ -2,11 +2,7 @@
 
 use crate::bubblewrap::sandboxed::prepare;
 use crate::support::Project;
-use crate::tools::tool;
-
-/// What it takes to reach the registries from behind a proxy.
-const NETWORK_VARIABLES: &str = "CARGO_HTTP_CAINFO HTTPS_PROXY NODE_EXTRA_CA_CERTS NO_PROXY \
-    PIP_CERT PIP_INDEX_URL SSL_CERT_DIR SSL_CERT_FILE https_proxy no_proxy npm_config_registry";
+use crate::tools::{bare_python, reach_registries, tool};
 
 fn published(name: &str) -> Project {
     let mut project = Project::empty();
@@ -14,9 +10,7 @@ fn published(name: &str) -> Project {
     project.set_variable("SOURCE", tool(&format!("{name}/source.tar.gz")).to_str().unwrap());
     project.sh(r#"tar -xzf "$SOURCE" --strip-components 1 --no-same-owner; rm -r ~/.config"#);
     project.commit(&[]);
-    for name in NETWORK_VARIABLES.split(' ') {
-        std::env::var(name).iter().for_each(|value| project.set_variable(name, value));
-    }
+    reach_registries(&mut project);
     project
 }
 
@@ -59,9 +53,7 @@ fn node_concat_map() {
 #[test]
 fn python_toolz() {
     let mut project = published("toolz");
-    // An interpreter that has nothing installed, so that set-up has to bring pytest.
-    project.sh(&format!("{} -m venv --without-pip ~/python", tool("python/bin/python3").display()));
-    project.add_to_path(&project.home.join("python/bin"));
+    bare_python(&mut project);
     let change = r"printf '\n\ndef third(seq):\n    return nth(2, seq)\n' >> toolz/itertoolz.py
         printf 'from toolz.itertoolz import third\ndef test_third(): assert third([1, 2, 3]) == 3\n' > toolz/tests/test_third.py";
     lands(&project, change, "toolz/itertoolz.py\ntoolz/tests/test_third.py", 181);

@@ -2,11 +2,7 @@
 
 use crate::bubblewrap::sandboxed::prepare;
 use crate::support::{Project, write};
-use crate::tools::tool;
-
-/// What it takes to reach the registries from behind a proxy.
-const NETWORK_VARIABLES: &str = "CARGO_HTTP_CAINFO HTTPS_PROXY NODE_EXTRA_CA_CERTS NO_PROXY \
-    PIP_CERT PIP_INDEX_URL SSL_CERT_DIR SSL_CERT_FILE https_proxy no_proxy npm_config_registry";
+use crate::tools::{bare_python, reach_registries, tool};
 
 const BOTH: &[&str] = &["bubblewrap", "landlock"];
 
@@ -16,22 +12,14 @@ fn lands(modes: &[&str], files: &[(&str, &str)], change: &str, equip: impl Fn(&m
     for mode in modes {
         let mut project = Project::with(files);
         prepare(&mut project);
-        equip(&mut project);
         project.set_sandbox(&format!("mode = '{mode}'"));
-        for name in NETWORK_VARIABLES.split(' ') {
-            std::env::var(name).iter().for_each(|value| project.set_variable(name, value));
-        }
+        reach_registries(&mut project);
+        equip(&mut project);
         write(&project.outside("plan.toml"), "[[task]]\nid = 'a'\nprompt = 'Do a.'\n");
         project.pleach(&["run", "--plan", "../plan.toml", "--agent-command", change]).exits(0);
         assert_eq!(project.status()["run"]["tests"]["passed"], 2, "under {mode}");
         assert_eq!(project.git("diff --name-only main~ main").lines().count(), 1);
     }
-}
-
-/// An interpreter that has nothing installed, as a user's often has not.
-fn bare_python(project: &mut Project) {
-    project.sh(&format!("{} -m venv --without-pip ~/python", tool("python/bin/python3").display()));
-    project.add_to_path(&project.home.join("python/bin"));
 }
 
 #[test]
@@ -55,6 +43,49 @@ fn node() {
     let change = "sed s/parses/again/ ms.test.js > more.test.js && npm test";
     lands(BOTH, &[("package.json", manifest), ("ms.test.js", code)], change, |project| {
         project.add_to_path(&tool("node/bin"));
+    });
+}
+
+/// `manager` is a tool's folder, and the script `lock` makes its lock file.
+#[track_caller]
+fn node_lands(manager: &str, lock: &str, runner: &str, version: &str) {
+    let manifest = format!(
+        r#"{{"scripts": {{"test": "{runner}"}}, "devDependencies": {{"{}": "{version}"}}}}"#,
+        runner.split(' ').next().unwrap()
+    );
+    let files = [("package.json", &*manifest), ("test/a.test.js", "it('a', () => {});")];
+    lands(&["bubblewrap"], &files, "echo \"it('b', () => {});\" > test/b.test.js", |project| {
+        project.add_to_path(&tool("node/bin"));
+        project.add_to_path(&tool(manager).join("bin"));
+        project.sh(&format!("{lock}; git add *lock*; git commit -qm Lock"));
+    });
+}
+
+#[test]
+fn pnpm_and_vitest() {
+    node_lands("pnpm", "touch pnpm-lock.yaml", "vitest --globals", "5.1.2");
+}
+
+#[test]
+fn yarn_classic_and_jest() {
+    node_lands("yarn/classic", "touch yarn.lock", "jest", "30.5.2");
+}
+
+#[test]
+fn yarn_berry_and_mocha() {
+    node_lands("yarn/berry", "yarn install --mode=update-lockfile", "mocha", "12.0.3");
+}
+
+#[test]
+fn uv() {
+    let files = [
+        ("pyproject.toml", "[project]\nname = 'hosts'\nversion = '1'\ndependencies = ['idna']\n"),
+        ("tests/test_hosts.py", "import idna\ndef test_it(): assert idna.encode('a') == b'a'\n"),
+    ];
+    lands(BOTH, &files, "cp tests/test_hosts.py tests/test_more.py && uv run pytest", |project| {
+        bare_python(project);
+        project.add_to_path(&tool("uv/bin"));
+        project.sh("uv lock; git add uv.lock; git commit -qm Lock");
     });
 }
 

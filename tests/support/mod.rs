@@ -6,6 +6,7 @@
 #![allow(dead_code, reason = "each test binary uses a part")]
 
 mod process;
+pub mod shapes;
 
 use std::fs;
 use std::path::{Path, PathBuf};

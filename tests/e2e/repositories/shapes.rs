@@ -1,40 +1,10 @@
 //! Any repository in which git itself works.
 
-use crate::support::{Live, PLEACH, Project, task};
+use crate::support::shapes::{lands_in, made_anew};
+use crate::support::{Project, task};
 
-/// Reshapes a project with `script`, and from the folder `start` lands two tasks on `branch`.
-/// They edit one file, so that a real merge is needed.
 fn lands(script: &str, start: &str, branch: &str, flags: &[&str]) -> Project {
-    let mut project = Project::tested_by("test -e deep/list");
-    project.commit(&[("deep/list", "1\n2\n3\n4\n5\n"), ("sub/file", "")]);
-    project.sh(script);
-    let edit =
-        |id, line| task(id, &format!("sed s/{line}/{id}/ deep/list > new; mv new deep/list"));
-    let mut args = project.plan(&[edit("a", 1), edit("b", 5)]);
-    args[2] = project.outside("plan.toml").display().to_string();
-    let mut run = project.command(PLEACH);
-    project.dir.push(start);
-    run.current_dir(&project.dir).args(args).args(["--test", "sh check.sh"]).args(flags);
-    Live::start(&mut run).finish().exits(0);
-    project.pleach(&["clean"]).exits(0);
-
-    assert_eq!(project.git(&format!("show {branch}:deep/list")), "a\n2\n3\n4\nb");
-    assert!(!project.git("worktree list").contains("worker-"));
-    project.git("fsck --connectivity-only");
-    if project.git("rev-parse --is-bare-repository") == "false" {
-        assert_eq!(project.git("status --porcelain"), "");
-    }
-    project
-}
-
-fn git_is_at_least(wanted: (u32, u32)) -> bool {
-    let version = Project::empty().git("version");
-    let mut numbers = version.split([' ', '.']).filter_map(|word| word.parse().ok());
-    (numbers.next().unwrap(), numbers.next().unwrap()) >= wanted
-}
-
-fn made_anew(option: &str) -> String {
-    format!("rm -rf .git; git init -q -b main {option}; git add -A; git commit -qm First")
+    lands_in(Project::simple(), script, start, branch, flags)
 }
 
 fn cloned(options: &str) -> String {
@@ -98,23 +68,20 @@ fn a_partial_and_sparse_clone() {
     assert!(!project.dir.join("deep").exists());
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_shared_clone_of_a_shared_clone_in_the_sandbox() {
+    let mut project = Project::simple();
+    project.sh("git clone -q --shared . ../middle; git clone -q --shared ../middle ../clone");
+    project.dir = project.outside("clone");
+    crate::sandbox::confine(&mut project, crate::sandboxed::MODE, "");
+    crate::sandbox::start(&project, "git show HEAD:check.sh > a", &[]).finish().exits(0);
+    assert_eq!(project.read("a"), project.read("check.sh"));
+}
+
 #[test]
 fn sha_256() {
     lands(&made_anew("--object-format=sha256"), ".", "main", &[]);
-}
-
-#[test]
-fn reftable() {
-    if git_is_at_least((2, 45)) {
-        lands(&made_anew("--ref-format=reftable"), ".", "main", &[]);
-    }
-}
-
-#[test]
-fn relative_worktrees() {
-    if git_is_at_least((2, 48)) {
-        lands("git worktree add -q --relative-paths ../side", "../side", "side", &[]);
-    }
 }
 
 #[test]

@@ -2,6 +2,12 @@
 
 use std::path::PathBuf;
 
+use crate::support::Project;
+
+/// What it takes to reach the registries from behind a proxy.
+const NETWORK_VARIABLES: &str = "CARGO_HTTP_CAINFO HTTPS_PROXY NODE_EXTRA_CA_CERTS NO_PROXY \
+    PIP_CERT PIP_INDEX_URL SSL_CERT_DIR SSL_CERT_FILE https_proxy no_proxy npm_config_registry";
+
 /// The folder that holds every tool.
 #[track_caller]
 pub fn folder() -> PathBuf {
@@ -20,4 +26,16 @@ pub fn tool(path: &str) -> PathBuf {
         path.display()
     );
     path
+}
+
+pub fn reach_registries(project: &mut Project) {
+    for name in NETWORK_VARIABLES.split(' ') {
+        std::env::var(name).iter().for_each(|value| project.set_variable(name, value));
+    }
+}
+
+/// An interpreter that has nothing installed, as a user's often has not.
+pub fn bare_python(project: &mut Project) {
+    project.sh(&format!("{} -m venv --without-pip ~/python", tool("python/bin/python3").display()));
+    project.add_to_path(&project.home.join("python/bin"));
 }

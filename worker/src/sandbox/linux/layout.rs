@@ -1,6 +1,6 @@
 //! What commands may do with each path. The nearest rule above a path decides.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::home;
@@ -149,11 +149,18 @@ fn real(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<PathBuf> {
     paths.into_iter().filter_map(|path| path.as_ref().canonicalize().ok()).collect()
 }
 
-/// The repository's objects, and those that it borrows.
+/// The repository's objects, and those that it borrows at first hand or further off.
 fn object_stores(repository: &Path) -> Vec<PathBuf> {
-    let own = repository.join("objects");
-    let borrowed = std::fs::read_to_string(own.join("info/alternates")).unwrap_or_default();
-    borrowed.lines().map(|store| own.join(store)).chain([own.clone()]).collect()
+    let (mut stores, mut pending) = (Vec::new(), vec![repository.join("objects")]);
+    let mut seen = BTreeSet::new();
+    while let Some(store) = pending.pop() {
+        if store.canonicalize().is_ok_and(|real| seen.insert(real)) {
+            let list = std::fs::read_to_string(store.join("info/alternates")).unwrap_or_default();
+            pending.extend(list.lines().map(|borrowed| store.join(borrowed)));
+            stores.push(store);
+        }
+    }
+    stores
 }
 
 #[cfg(test)]

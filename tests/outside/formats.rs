@@ -1,0 +1,38 @@
+//! What only a recent git, or Git LFS, can store.
+
+use crate::bubblewrap::sandboxed::prepare;
+use crate::support::shapes::{lands_in, made_anew};
+use crate::support::{Project, assert_has};
+use crate::tools::tool;
+
+fn project() -> Project {
+    let mut project = Project::simple();
+    project.add_to_path(&tool("git/bin"));
+    project
+}
+
+#[test]
+fn reftable() {
+    lands_in(project(), &made_anew("--ref-format=reftable"), ".", "main", &[]);
+}
+
+#[test]
+fn relative_worktrees() {
+    lands_in(project(), "git worktree add -q --relative-paths ../side", "../side", "side", &[]);
+}
+
+#[test]
+fn large_files_are_read_and_written_in_the_sandbox() {
+    let mut project = project();
+    prepare(&mut project);
+    project.set_sandbox("mode = 'bubblewrap'");
+    project.sh("git lfs install; git lfs track '*.big'");
+    project.commit(&[("old.big", "content\n"), ("check.sh", "grep -q content old.big")]);
+    project.write("../plan.toml", "[[task]]\nid = 'a'\nprompt = 'Do a.'\n");
+    let agent = "cat old.big old.big > new.big && git add -A && git commit -qm Mine";
+    project.pleach(&["run", "--plan", "../plan.toml", "--agent-command", agent]).exits(0);
+
+    assert_has(&project.git("show main:new.big"), &["oid sha256:", "size 16"]);
+    assert_eq!(project.read("new.big"), "content\ncontent\n");
+    project.git("lfs fsck");
+}
