@@ -24,6 +24,9 @@ const IDLE: Duration = Duration::from_secs(10);
 fn main() {
     let mut sizes = std::env::args().filter_map(|arg| arg.parse::<usize>().ok());
     let (tasks, events) = (sizes.next().unwrap_or(1000), sizes.next().unwrap_or(1_000_000));
+    // The journal takes a snapshot after this many events, and there must be enough for one.
+    let spacing = tasks.max(500);
+    let events = events.max(2 * spacing);
     let (tmux, project) = (find_tmux(), Project::simple());
     let plan: Vec<_> = (0..tasks)
         .map(|n| task(&format!("task-{n}"), "sleep 3600").with(&format!("paths = ['src/{n}/**']")))
@@ -38,7 +41,7 @@ fn main() {
     drop(quiet);
 
     // A command takes a snapshot when one is due. Readers then fold nearly the most that they ever do.
-    let unsnapshotted = (tasks.max(500) - 50).min(events);
+    let unsnapshotted = spacing - 50;
     append(&project, tasks, 0..events - unsnapshotted);
     project.pleach(&["tell", "task-0", "Go on."]).exits(0);
     append(&project, tasks, events - unsnapshotted..events);
@@ -48,7 +51,7 @@ fn main() {
     println!("{tasks} tasks, {events} events, {WORKERS} workers");
     let (bytes, tail) = what_is_read(&project);
     println!("read: a snapshot of {} kB, and {tail} events after it", bytes / 1000);
-    assert!(tail as usize <= tasks.max(500), "the journal's tail is not short");
+    assert!(tail as usize <= spacing, "the journal's tail is not short");
     println!("status: median {:.1?}, fastest {:.1?} (goal: 20ms)", times[SAMPLES / 2], times[0]);
     println!("idle live view: {:.2}% of a core (goal: 1%)", 100.0 * idle_share(&project, &tmux));
     run.kill();
