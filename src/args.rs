@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use pleach_coordinator::amount::{Count, Dollars, Span};
 use pleach_coordinator::settings::{
-    AgentKind, Caps, Gate, Layer, Sandbox, SandboxMode, parse_choice,
+    AgentKind, Caps, Gate, Kubernetes, Layer, RemoteSlots, Sandbox, SandboxMode, parse_choice,
 };
 use pleach_locks::PathPattern;
 
@@ -191,6 +191,12 @@ pub enum Command {
     /// Serve one slot for a lead, on stdin and stdout
     #[command(hide = true)]
     Worker,
+    /// Start a worker in a new pod, on stdin and stdout
+    #[command(hide = true)]
+    Pod { owner: String, slot: String, cluster: String },
+    /// Keep a pod for as long as its worker lives
+    #[command(hide = true)]
+    Keeper,
     /// Start a worker's commands, from inside its sandbox
     #[command(hide = true)]
     Confined,
@@ -309,6 +315,21 @@ pub struct Options {
     #[arg(long, value_name = "TIME", help_heading = "Caps")]
     pub deadline: Option<Span>,
 
+    /// Start each slot through this command, such as "srun --unbuffered" or "ssh HOST"
+    #[arg(long, value_name = "CMD", help_heading = "Other machines")]
+    pub launcher: Option<String>,
+    /// Start each slot in a pod of this image, through kubectl
+    #[arg(
+        long,
+        value_name = "IMAGE",
+        conflicts_with = "launcher",
+        help_heading = "Other machines"
+    )]
+    pub kubernetes: Option<String>,
+    /// Which slots start that way: all, workers, gates or none [default: all]
+    #[arg(long, value_name = "SLOTS", value_parser = parse_choice::<RemoteSlots>, help_heading = "Other machines")]
+    pub remote: Option<RemoteSlots>,
+
     /// auto confines commands with bubblewrap, else Landlock; off runs them with your own rights
     #[arg(long, value_name = "auto|off", value_parser = parse_choice::<SandboxMode>, help_heading = "Safety")]
     pub sandbox: Option<SandboxMode>,
@@ -340,6 +361,9 @@ impl Options {
             agent_login: self.agent_login.then_some(true),
             until_green: self.until_green.then_some(true),
             trust: self.trust.then_some(true),
+            launcher: self.launcher.clone(),
+            remote: self.remote,
+            kubernetes: Kubernetes { image: self.kubernetes.clone(), ..Kubernetes::default() },
             sandbox: Sandbox {
                 mode: self.sandbox,
                 network: self.network.then_some(true),

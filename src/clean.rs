@@ -28,6 +28,7 @@ pub fn run(options: Options) -> Result<u8> {
                 format!("Kept the branch {branch}, whose work has not landed or is checked out")
             }
             Step::RemovedRun { number } => format!("{remove} the records of run {number}"),
+            Step::DeletedPod { name } => format!("{delete} the pod {name}"),
             Step::Failed(problem) => {
                 failures += 1;
                 return terminal::complain(&problem);

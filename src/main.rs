@@ -64,6 +64,12 @@ fn main() -> ExitCode {
         Command::Confined => {
             pleach_worker::sandbox::serve_inside().map(|()| 0).map_err(Problem::plain)
         }
+        Command::Pod { owner, slot, cluster } => {
+            let say = |words: &str| terminal::progress(terminal::line(words));
+            let launched = pleach_coordinator::kubernetes::launch(&cluster, &owner, &slot, say);
+            Ok(u8::from(launched.inspect_err(|problem| say(&problem.cause)).is_err()))
+        }
+        Command::Keeper => pleach_worker::keep().map(|()| 0).map_err(Problem::plain),
         Command::Worker => pleach_worker::serve().map(|()| 0).map_err(Problem::plain),
     };
     ExitCode::from(outcome.unwrap_or_else(|problem| {

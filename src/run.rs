@@ -85,6 +85,10 @@ impl Observer for Show<'_> {
         self.progress.starting(state, crew, policy, notes);
     }
 
+    fn committed(&mut self) {
+        self.progress.committed();
+    }
+
     fn event(&mut self, event: &Event, state: &State) {
         self.progress.event(event, state);
         if self.asks && matches!(state.planning, Planning::UnderWay { .. }) {

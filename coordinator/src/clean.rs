@@ -1,5 +1,6 @@
 //! Removing what pleach has made. Whether work has landed is asked of git at that moment.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -10,6 +11,7 @@ use crate::amount::Size;
 use crate::core::Phase;
 use crate::home::{Home, RunFiles};
 use crate::journal::Journal;
+use crate::settings::Launcher;
 use crate::{Problem, Result, lead};
 
 #[derive(Clone, Copy, Default)]
@@ -28,6 +30,7 @@ pub enum Step {
     DeletedBranch { branch: String, at: pleach_git::Oid },
     KeptBranch { branch: String },
     RemovedRun { number: u64 },
+    DeletedPod { name: String },
     Failed(Problem),
 }
 
@@ -59,9 +62,35 @@ pub fn clean(repo: &Repo, options: Options, mut report: impl FnMut(Step)) -> Res
         }
     }
     _ = (!options.dry_run).then(|| fs::remove_dir(&slots));
+    clean_pods(repo, options, &mut report).unwrap_or_else(|problem| report(Step::Failed(problem)));
     for run in home.runs() {
         clean_run(repo, &run, options, &mut report)
             .unwrap_or_else(|problem| report(Step::Failed(problem)));
+    }
+    Ok(())
+}
+
+/// Looks wherever a run has started pods. With no lead, none of them holds any work.
+fn clean_pods(repo: &Repo, options: Options, report: &mut impl FnMut(Step)) -> Result<()> {
+    let (home, mut places) = (Home::of(repo), BTreeMap::new());
+    for journal in home.runs().iter().filter_map(|run| Journal::open(&run.journal()).ok()) {
+        if let Some(Launcher::Kubernetes(cluster)) =
+            journal.into_state().terms.remote.map(|remote| remote.launcher)
+        {
+            places.insert((cluster.context.clone(), cluster.namespace.clone()), cluster);
+        }
+    }
+    for cluster in places.values() {
+        let pods = cluster.pods_of(&home.owner()?);
+        let pods = pods.map_err(|problem| {
+            Problem::plain(format!("could not look for stray pods: {problem}"))
+        })?;
+        for name in pods {
+            if !options.dry_run {
+                cluster.delete(&name)?;
+            }
+            report(Step::DeletedPod { name });
+        }
     }
     Ok(())
 }

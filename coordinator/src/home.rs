@@ -19,6 +19,7 @@ use pleach_git::Repo;
 use pleach_locks::{FileLock, Locks};
 
 use crate::journal::Journal;
+use crate::text::fingerprint;
 use crate::{Problem, Result};
 
 /// pleach's folder in one repository.
@@ -131,6 +132,19 @@ impl Home {
         Ok(self.slots()?.join(format!("worker-{number}")))
     }
 
+    /// Tells this repository from every other in a cluster: its copies, and other people's at the same path.
+    pub(crate) fn owner(&self) -> Result<String> {
+        let path = self.dir.join("salt");
+        if !path.exists() {
+            fs::write(&path, format!("{:x}\n", fastrand::u64(..))).map_err(Problem::at(&path))?;
+        }
+        let salt = fs::read(&path).map_err(Problem::at(&path))?;
+        Ok(format!(
+            "{:012x}",
+            fingerprint(&[&salt, self.dir.as_os_str().as_bytes()].concat()) >> 16
+        ))
+    }
+
     fn numbered(&self, kind: &str) -> Vec<RunFiles> {
         let entries = fs::read_dir(self.dir.join(kind)).into_iter().flatten().flatten();
         let run = |entry: fs::DirEntry| {
@@ -212,11 +226,4 @@ pub(crate) fn user_folder(variable: &str, under_home: &str) -> Result<PathBuf> {
     let dir = given.or_else(|| Some(std::env::home_dir()?.join(under_home)));
     dir.map(|dir| dir.join("pleach"))
         .ok_or_else(|| Problem::new("there is no home folder", format!("Set HOME or {variable}.")))
-}
-
-/// FNV-1a, which unlike the standard library's hash is the same in every release.
-fn fingerprint(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
-        (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3)
-    })
 }

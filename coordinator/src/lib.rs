@@ -9,6 +9,7 @@ pub mod clean;
 pub mod core;
 pub mod home;
 pub mod journal;
+pub mod kubernetes;
 pub mod lead;
 pub mod plan;
 mod problem;

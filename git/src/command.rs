@@ -42,7 +42,7 @@ pub(crate) struct Git {
     subcommand: Option<OsString>,
     input: Option<Vec<u8>>,
     time_limit: Option<Duration>,
-    lock: Option<File>,
+    stdin: Option<File>,
 }
 
 impl Git {
@@ -55,7 +55,8 @@ impl Git {
         for name in RELOCATING {
             command.env_remove(name);
         }
-        let git = Git { command, subcommand: None, input: None, time_limit: None, lock: None };
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let git = Git { command, subcommand: None, input: None, time_limit: None, stdin: None };
         SETTINGS.into_iter().fold(git, Git::setting)
     }
 
@@ -89,9 +90,14 @@ impl Git {
         self
     }
 
-    /// Has git hold a locked file, as its stdin, so that the lock outlives this process if git does.
-    pub fn holding(mut self, lock: File) -> Git {
-        self.lock = Some(lock);
+    /// Gives git a file as its stdin. A lock on it outlives this process if git does.
+    pub fn reading(mut self, file: File) -> Git {
+        self.stdin = Some(file);
+        self
+    }
+
+    pub fn writing(mut self, file: File) -> Git {
+        self.command.stdout(file);
         self
     }
 
@@ -103,13 +109,12 @@ impl Git {
     /// Runs git, and accepts the exit codes `0..=highest_code`.
     pub fn output(mut self, highest_code: i32) -> Result<Output> {
         let name = self.subcommand.unwrap_or_default().to_string_lossy().into_owned();
-        let stdin = match self.lock.take() {
-            Some(lock) => lock.into(),
+        let stdin = match self.stdin.take() {
+            Some(file) => file.into(),
             None if self.input.is_some() => Stdio::piped(),
             None => Stdio::null(),
         };
-        self.command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = self.command.spawn().map_err(Error::Missing)?;
+        let mut child = self.command.stdin(stdin).spawn().map_err(Error::Missing)?;
         let (group, stdin) = (Pid::from_child(&child), child.stdin.take());
         let output = std::thread::scope(|scope| {
             if let (Some(mut stdin), Some(input)) = (stdin, &self.input) {

@@ -219,7 +219,7 @@ pub(crate) fn git_dir_of(checkout: &Path) -> PathBuf {
 fn fast_forward(checkout: &Path, branch: &str, to: &Oid, lock: File) -> Result<()> {
     _ = lock.set_modified(SystemTime::now());
     Git::within(checkout)
-        .holding(lock)
+        .reading(lock)
         .env("GIT_REFLOG_ACTION", "pleach")
         // The user's own `--squash` or `--no-ff` would land something that was never tested.
         .env("PLEACH_NO_OPTIONS", "")

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use crate::view::{copy_index, write_borrowing_git_dir};
+use crate::view::write_borrowing_git_dir;
 use crate::{Oid, Repo, Result, Worktree, at};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,10 +47,7 @@ impl Glimpse {
         let scratch = tempfile::tempdir().map_err(at(std::env::temp_dir()))?;
         let git_dir = scratch.path().to_owned();
         write_borrowing_git_dir(&git_dir, repo, start, &repo.view_seed()?)?;
-        let worktree = Worktree::at(repo, name, dir);
-        let index = worktree.git_dir.join("index");
-        copy_index(&index, &git_dir.join("index")).map_err(at(index))?;
-        let tree = Worktree { git_dir: git_dir.clone(), ..worktree }.snapshot(left_out, None)?;
+        let tree = Worktree::at(repo, name, dir).snapshot_aside(git_dir.clone(), left_out)?;
         Ok(Glimpse { repo: Repo::at(git_dir), tree, _dir: scratch })
     }
 }

@@ -14,6 +14,12 @@ use crate::{Oid, Repo, Result, Worktree, at};
 const SHOWN_SETTINGS: &str = "^(user\\.(name|email)|filter\\..*\\.(clean|smudge|process|required)|\
     core\\.(autocrlf|eol|filemode|hookspath|ignorecase|precomposeunicode|symlinks|whitespace))$";
 
+/// Those of them that say nothing about this machine.
+const MIRRORED_SETTINGS: &str = "^(user\\.(name|email)|core\\.(autocrlf|eol|whitespace))$";
+
+/// The files that a git directory needs in order to read a repository's objects as it does.
+pub(crate) const BORROWED_FILES: [&str; 3] = ["shallow", "info/exclude", "info/attributes"];
+
 /// What every view takes from the repository.
 pub struct ViewSeed {
     /// In the format of `packed-refs`. Builds derive version numbers from them.
@@ -30,15 +36,24 @@ impl ViewSeed {
 impl Repo {
     pub fn view_seed(&self) -> Result<ViewSeed> {
         let tags = ["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"];
-        let settings = ["config", "-z", "--show-scope", "--get-regexp", SHOWN_SETTINGS];
-        let settings = self.git().args(settings).answer()?.unwrap_or_default();
+        Ok(ViewSeed {
+            tags: self.git().args(tags).bytes()?,
+            settings: self.settings(SHOWN_SETTINGS)?,
+        })
+    }
+
+    pub(crate) fn mirrored_settings(&self) -> Result<String> {
+        self.settings(MIRRORED_SETTINGS)
+    }
+
+    /// The user's settings whose names match, as a config file has them.
+    fn settings(&self, names: &str) -> Result<String> {
+        let ask = ["config", "-z", "--show-scope", "--get-regexp", names];
+        let settings = self.git().args(ask).answer()?.unwrap_or_default();
         let fields: Vec<&str> = settings.split('\0').collect();
         // The scope `command` is that of pleach's own flags.
         let users = fields.as_chunks().0.iter().filter(|[scope, _]| *scope != "command");
-        Ok(ViewSeed {
-            tags: self.git().args(tags).bytes()?,
-            settings: users.filter_map(|[_, setting]| as_config(setting)).collect(),
-        })
+        Ok(users.filter_map(|[_, setting]| as_config(setting)).collect())
     }
 }
 
@@ -73,7 +88,7 @@ pub(crate) fn write_borrowing_git_dir(
     write(&dir.join("packed-refs"), &seed.tags)?;
     write(&dir.join("objects/info/alternates"), &line("", &shared.join("objects")))?;
     fs::create_dir_all(dir.join("refs")).map_err(at(dir))?;
-    for file in ["shallow", "info/exclude", "info/attributes"] {
+    for file in BORROWED_FILES {
         if let Ok(content) = fs::read(shared.join(file)) {
             write(&dir.join(file), &content)?;
         }
@@ -95,7 +110,7 @@ fn as_config(setting: &str) -> Option<String> {
     Some(format!("[{section}]\n{name} = {}\n", quoted(value)))
 }
 
-fn config(user_settings: &str, head: &Oid) -> String {
+pub(crate) fn config(user_settings: &str, head: &Oid) -> String {
     let format = if head.as_str().len() == 64 { "sha256" } else { "sha1" };
     format!(
         "{user_settings}\

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::command::{Git, fields, text};
+use crate::view::copy_index;
 use crate::{Oid, Repo, Result, at};
 
 /// The user's own checkout may be sparse or split; a slot is always whole and plain.
@@ -69,6 +70,22 @@ impl Worktree {
             worktree.git().args(["read-tree", commit.as_str()]).run()?;
         }
         Ok(worktree)
+    }
+
+    /// Snapshots a worktree that is in use, with an index of its own so as to leave no trace in it.
+    pub fn peek(repo: &Repo, name: &str, dir: &Path, left_out: &[String]) -> Result<Oid> {
+        let worktree = Worktree::at(repo, name, dir);
+        let aside = worktree.git_dir.join("peek");
+        write(&aside.join("commondir"), &line("", repo.common_dir()))?;
+        fs::copy(worktree.git_dir.join("HEAD"), aside.join("HEAD")).map_err(at(&aside))?;
+        worktree.snapshot_aside(aside, left_out)
+    }
+
+    /// Takes a snapshot through another git directory, which is given a copy of the index.
+    pub(crate) fn snapshot_aside(self, git_dir: PathBuf, left_out: &[String]) -> Result<Oid> {
+        let index = self.git_dir.join("index");
+        copy_index(&index, &git_dir.join("index")).map_err(at(index))?;
+        Worktree { git_dir, ..self }.snapshot(left_out, None)
     }
 
     /// Takes a worktree's registration away. Its files are the caller's to remove.

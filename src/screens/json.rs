@@ -25,6 +25,11 @@ pub fn json(sight: &Sight) -> String {
             "tests": state.queue.score.as_ref().and_then(|score| score.tally),
             "flakes": state.flakes.iter().map(|(test, count)| json!({"test": test, "count": count})).collect::<Vec<_>>(),
             "soft_cap": state.terms.has_soft_cap,
+            "remote": state.terms.remote.as_ref().map(|_| json!({
+                "waiting": state.machines.awaited,
+                "lost": state.machines.losses,
+                "last_loss": state.machines.last_loss.as_ref().map(|(_, why)| why),
+            })),
             "exit_code": state.exit_code,
             "usd": state.spend.usd(),
             "tokens": tokens(state.spend.tokens),

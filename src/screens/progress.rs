@@ -2,13 +2,15 @@
 
 use anstyle::Style;
 use pleach_coordinator::amount::{Count, Dollars};
-use pleach_coordinator::core::{Event, Report, Score, State, Step, Task, TaskState, Verdict};
+use pleach_coordinator::core::{
+    Event, LaunchNews, Report, Score, State, Step, Task, TaskState, Verdict,
+};
 use pleach_coordinator::journal;
 use pleach_coordinator::lead::Observer;
-use pleach_coordinator::settings::{AgentChoice, Crew};
+use pleach_coordinator::settings::{AgentChoice, Crew, RemoteSlots};
 use pleach_coordinator::text::{counted, some_of};
 use pleach_meter::{Cap, Fact};
-use pleach_worker::protocol::{Confinement, Policy};
+use pleach_worker::protocol::Policy;
 
 use super::{span, style, tally};
 use crate::terminal::{self, BAD, BOLD, BUSY, DIM, GOOD, PLAIN, WARN, line, paint};
@@ -16,6 +18,7 @@ use crate::terminal::{self, BAD, BOLD, BUSY, DIM, GOOD, PLAIN, WARN, line, paint
 #[derive(Default)]
 pub struct Progress {
     started_at: u64,
+    unsaid: Vec<String>,
 }
 
 impl Observer for Progress {
@@ -63,12 +66,23 @@ impl Observer for Progress {
                 ),
             );
         }
-        say("sandbox", &sandbox(policy, state.terms.has_soft_cap));
+        let remote = state.terms.remote.as_ref();
+        remote.iter().for_each(|remote| say("remote", &remote.to_string()));
+        if remote.is_none_or(|remote| remote.slots != RemoteSlots::All) {
+            let is_opened =
+                state.terms.has_soft_cap && policy.confinement.is_some() && !policy.network;
+            let login = if is_opened { "; agents on their own login have the network" } else { "" };
+            say("sandbox", &(pleach_worker::sandbox::describe(policy) + login));
+        }
         notes.iter().for_each(|note| say("note", note));
     }
 
     fn event(&mut self, event: &Event, state: &State) {
-        self.lines(event, state).iter().for_each(terminal::progress);
+        self.unsaid.extend(self.lines(event, state));
+    }
+
+    fn committed(&mut self) {
+        self.unsaid.drain(..).for_each(terminal::progress);
     }
 }
 
@@ -99,22 +113,6 @@ fn billing(member: &AgentChoice) -> String {
         }
         None => "your command, with no model set, so whatever it spends is not metered".into(),
     }
-}
-
-fn sandbox(policy: &Policy, has_login: bool) -> String {
-    let Some(confinement) = policy.confinement else {
-        return "none, so commands run with your own rights".into();
-    };
-    let name = match (confinement, policy.network) {
-        (Confinement::Bubblewrap, false) if has_login => {
-            "bubblewrap, with the network off but for set-up and agents on their own login"
-        }
-        (Confinement::Bubblewrap, false) => "bubblewrap, with the network off but for set-up",
-        (Confinement::Bubblewrap, true) => "bubblewrap, with the network on",
-        (Confinement::Landlock, _) => "Landlock",
-    };
-    pleach_worker::sandbox::gaps(confinement)
-        .map_or(name.to_owned(), |gaps| format!("{name}; {gaps}"))
 }
 
 fn cap(cap: Cap) -> String {
@@ -177,6 +175,14 @@ fn describe(event: &Event, state: &State) -> Vec<(Style, String, String)> {
         Event::Retried { task: id, .. } => one(PLAIN, id, "is to be tried again".into()),
         Event::Assumed { task: id, text } => one(PLAIN, id, format!("assumes: {text}")),
         Event::Told { task: id, .. } => one(PLAIN, id, "has a message from you".into()),
+        Event::Launch { slot, news: LaunchNews::Waiting(words) } => one(WARN, slot, words.clone()),
+        Event::Launch { slot, news: LaunchNews::Ready(sandbox) } => {
+            one(PLAIN, slot, format!("is ready; sandbox: {sandbox}"))
+        }
+        // A task's own line says this of a worker.
+        Event::Launch { slot, news: LaunchNews::Lost(why) } if slot.starts_with("gate") => {
+            one(WARN, slot, why.clone())
+        }
         Event::Rested => one(PLAIN, "meter", "the wait is over".into()),
         Event::Added { task } => one(PLAIN, &task.id, "was added".into()),
         Event::Set { limits, .. } => {

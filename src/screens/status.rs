@@ -1,13 +1,13 @@
 //! `pleach status`: one screen, however many tasks there are.
 
-use pleach_coordinator::core::{Task, TaskState};
-use pleach_coordinator::text::some_of;
+use pleach_coordinator::core::{Machines, Task, TaskState};
+use pleach_coordinator::text::{counted, some_of};
 
 use super::summary::{headline, next_steps};
 use super::workers::{Worker, table, workers};
 use super::{WIDTH, bar, needs, span, spending, test_lines};
 use crate::look::Sight;
-use crate::terminal::{BAD, BOLD, DIM, GOOD, PLAIN, Row, WARN, cell, paint};
+use crate::terminal::{BAD, BOLD, DIM, GOOD, PLAIN, Row, WARN, cell, paint, wrap};
 
 /// A plain terminal's rows, less one for the prompt.
 const HEIGHT: usize = 23;
@@ -61,6 +61,9 @@ pub fn overview(sight: &Sight, width: usize, bar_width: usize) -> Vec<Row> {
         let wait = span(sight.now, *until);
         rows.push(fit(WARN, &format!("Provider: no calls for another {wait} ({why})")));
     }
+    let machines =
+        machines(sight).into_iter().flat_map(|line| wrap(&line, width).into_iter().take(2));
+    rows.extend(machines.map(|line| fit(WARN, &line)));
     rows.extend([queue(sight), waiting(sight)].iter().flatten().map(|line| fit(PLAIN, line)));
     rows
 }
@@ -74,9 +77,23 @@ fn trend(passing: &[usize]) -> Option<Row> {
     let level =
         |count: &usize| LEVELS[(count - least) * (LEVELS.len() - 1) / (most - least).max(1)];
     let style = if last < first { BAD } else { GOOD };
-    let landings = pleach_coordinator::text::counted(recent.len() - 1, "landing");
+    let landings = counted(recent.len() - 1, "landing");
     let row = Row::of(style, format!("  {}", recent.iter().map(level).collect::<String>()));
     Some(row.and(PLAIN, format!(" {:+} in {landings}", *last as i64 - *first as i64)))
+}
+
+/// What stands in the way of remote slots, in their engine's words.
+fn machines(sight: &Sight) -> Vec<String> {
+    let Machines { awaited, losses, last_loss } = &sight.state.machines;
+    let waiting = awaited
+        .values()
+        .next()
+        .map(|words| format!("{} to start: {words}", counted(awaited.len(), "slot")));
+    let lost = last_loss.as_ref().map(|(at, why)| {
+        let why = why.strip_prefix("its worker ").unwrap_or(why);
+        format!("{} lost; {} ago one {why}", counted(*losses, "slot"), span(*at, sight.now))
+    });
+    waiting.into_iter().chain(lost).collect()
 }
 
 fn queue(sight: &Sight) -> Option<String> {

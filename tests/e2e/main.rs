@@ -22,6 +22,7 @@ mod outside_agents;
 mod planner;
 mod queue;
 mod ratchet;
+mod remote;
 mod repositories;
 mod resume;
 mod roles;

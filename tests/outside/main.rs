@@ -7,6 +7,7 @@ mod support;
 
 mod agents;
 mod bubblewrap;
+mod clusters;
 mod formats;
 mod gutted;
 mod mcp;

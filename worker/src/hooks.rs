@@ -11,12 +11,9 @@ use crate::slot::{Slot, not_work};
 
 /// What the sandbox must show for the hooks to run where they are.
 pub(crate) fn readable(job: &HooksJob) -> Vec<PathBuf> {
-    let folders = job.hooks.iter().filter_map(|(_, program)| program.parent());
-    // Husky's hooks, in `.husky/_`, call the scripts one folder up.
-    let folders = folders.map(|dir| dir.parent().filter(|_| dir.ends_with("_")).unwrap_or(dir));
     // A hook may be a link to a script elsewhere.
     let programs = job.hooks.iter().map(|(_, program)| program.as_path());
-    folders.chain(programs).map(Path::to_owned).collect()
+    job.folder.as_deref().into_iter().chain(programs).map(Path::to_owned).collect()
 }
 
 /// The message as the hooks leave it, or the run of the one that refused.

@@ -22,11 +22,7 @@ pub(crate) async fn run(
     link: &Link,
     cancel: &CancellationToken,
 ) -> Result<Outcome, SlotError> {
-    let head = match &job.kind {
-        JobKind::Agent(agent) => &agent.base,
-        JobKind::Hooks(hooks) => &hooks.base,
-        JobKind::Check(_) => &job.commit,
-    };
+    let head = job.base();
     let borrowed = slot.check_out(&job.commit, head)?;
     let runner_under = |mut policy: Policy, readable: Vec<PathBuf>| {
         policy.readable.extend(borrowed.iter().cloned().chain(readable));

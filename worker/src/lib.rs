@@ -8,6 +8,7 @@ mod hooks;
 mod job;
 mod link;
 pub mod protocol;
+mod remote;
 mod retire;
 mod runner;
 pub mod sandbox;
@@ -15,7 +16,8 @@ mod serve;
 mod setup;
 mod slot;
 
+pub use remote::{KEEPER_SOCKET, keep};
 pub use retire::{Retired, is_in_use as slot_is_in_use, retire as retire_slot};
 pub use runner::is_secret;
 pub use serve::serve;
-pub use slot::{SlotError, glimpse as glimpse_slot, rescue as rescue_slot};
+pub use slot::{SlotError, files_under, glimpse as glimpse_slot, rescue as rescue_slot};

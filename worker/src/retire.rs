@@ -81,7 +81,7 @@ fn unsaved_commit(repo: &Repo, dir: &Path, known: &Known) -> Result<Option<Oid>,
 }
 
 /// Go keeps its module cache in read-only folders.
-fn make_writable(dir: &Path) {
+pub(crate) fn make_writable(dir: &Path) {
     use std::os::unix::fs::PermissionsExt;
     let mut folders = vec![dir.to_owned()];
     while let Some(folder) = folders.pop() {

@@ -102,7 +102,11 @@ impl Slot {
         }
         worktree.enter_view(repo, &self.view(), head, view_seed)?;
         let borrowed = worktree.fill_submodules(repo, &self.view(), ignored, &kept)?;
-        worktree.copy_included(repo)?;
+        match (&spec.included, &spec.checkout) {
+            (Some(folder), _) => worktree.copy_included(folder, &files_under(folder))?,
+            (None, Some(checkout)) => worktree.copy_included(checkout, &repo.included_files()?)?,
+            (None, None) => {}
+        }
         write_record(
             &spec.dir.join(KNOWN),
             &Known { head: commit.clone(), files: commit.clone() },
@@ -149,21 +153,25 @@ impl Drop for Slot {
 fn save(repo: &Repo, worktree: &Worktree, dir: &Path, unsaved: &Unsaved) -> Result<Oid> {
     let Unsaved { start, branch, product } = unsaved;
     let tree = worktree.snapshot(&not_work(dir), product.as_deref())?;
-    if tree == repo.tree_of(start)? {
-        return Ok(start.clone());
-    }
-    let commit = repo.commit(&tree, &[start], "Save work in progress")?;
+    let commit = repo.save_work(&tree, start, branch.as_deref(), None)?;
     write_record(&dir.join(KNOWN), &Known { head: start.clone(), files: commit.clone() })?;
-    let Some(branch) = branch else { return Ok(commit) };
-    match repo.branch_tip(branch)? {
-        Some(tip) if repo.tree_of(&tip)? == tree && repo.contains(&tip, start)? => return Ok(tip),
-        // The task went on elsewhere, or a person took it over. Neither's work may be overwritten.
-        Some(tip) if !repo.contains(start, &tip)? => {
-            repo.set_branch(&format!("{branch}.rescued-{}", commit.short()), &commit)?;
-        }
-        _ => repo.set_branch(branch, &commit)?,
-    }
     Ok(commit)
+}
+
+/// The files in a slot at this moment, if an agent is at work on a branch in it.
+pub(crate) fn peek(repo: &Repo, dir: &Path) -> Option<Oid> {
+    read_record::<Unsaved>(&dir.join(UNSAVED))?.branch.filter(|_| !has_vanished(dir))?;
+    Worktree::peek(repo, &worktree_name(dir), &dir.join("tree"), &not_work(dir)).ok()
+}
+
+/// The paths from `folder` of all the files under it, with links followed.
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let mut walk = ignore::WalkBuilder::new(folder);
+    walk.standard_filters(false)
+        .follow_links(true)
+        .filter_entry(|entry| entry.file_name() != ".git");
+    let files = walk.build().flatten().filter(|entry| entry.path().is_file());
+    files.filter_map(|file| Some(file.path().strip_prefix(folder).ok()?.to_owned())).collect()
 }
 
 /// Gitignore patterns for the untracked files that builds and set-up made, not the agent.

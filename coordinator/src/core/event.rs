@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{Reason, ReasonCode};
 use crate::amount::Span;
 use crate::plan::{Plan, TaskSpec};
-use crate::settings::Layer;
+use crate::settings::{Layer, Remote};
 
 pub type TaskId = Arc<str>;
 
@@ -39,6 +39,12 @@ pub enum Event {
     Active {
         worker: TaskId,
         activity: String,
+    },
+
+    /// News of a remote slot's machine.
+    Launch {
+        slot: String,
+        news: LaunchNews,
     },
 
     PlanningStarted {
@@ -180,6 +186,17 @@ pub enum Event {
     },
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LaunchNews {
+    /// In the engine's words.
+    Waiting(String),
+    /// With its sandbox, in words.
+    Ready(String),
+    CalledOff,
+    Lost(String),
+}
+
 /// What never changes in a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
@@ -210,6 +227,7 @@ pub struct Terms {
     pub has_reviewer: bool,
     /// The planner goes on until the suite passes and it has nothing left.
     pub until_green: bool,
+    pub remote: Option<Remote>,
     /// The flags given so far, which a later `resume` need not repeat.
     pub flags: Layer,
 }

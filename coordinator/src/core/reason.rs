@@ -59,6 +59,7 @@ pub enum ReasonCode {
     TargetRed,
     CouldNotRun,
     GitFailed,
+    LaunchFailed,
     DiskFull,
     NoPlan,
     NoProgress,

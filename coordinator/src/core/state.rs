@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use pleach_meter::{Cap, Limit, Spend, weighted};
 use serde::{Deserialize, Serialize};
 
-use super::{Board, Queue, Reason, Rounds, Run, TaskId, TaskState, Terms};
+use super::{Board, Machines, Queue, Reason, Rounds, Run, TaskId, TaskState, Terms};
 use crate::settings::crew;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -19,6 +19,7 @@ pub struct State {
     /// What each task and each round of planning has spent, and is doing.
     pub workers: BTreeMap<TaskId, Worker>,
     pub spend: Spend,
+    pub machines: Machines,
     /// How often each test has failed and then passed. The empty name stands for the whole suite.
     pub flakes: BTreeMap<String, u32>,
     /// How often each file has been in conflict.
@@ -77,6 +78,7 @@ impl State {
             rounds: Rounds::default(),
             workers: BTreeMap::new(),
             spend: Spend::default(),
+            machines: Machines::default(),
             flakes: BTreeMap::new(),
             conflicts: BTreeMap::new(),
             notes: Vec::new(),

@@ -35,7 +35,7 @@ impl Choices {
         let settings = Settings::load(repo, flags, request.ignores_user_file)?;
         let rule = settings.rule(repo, origin, fallback)?;
         let crew = crew(repo, request, &settings, &rule, origin, tasks)?;
-        require_programs(&rule)?;
+        require_programs(repo, origin, &settings, &rule)?;
         let policy = policy(repo, request, &settings, &rule)?;
         let signs_commits = preflight::signs_commits(repo)?;
         let choices = Choices::of(repo, request, flags, origin, settings, (crew, rule, policy))?;
@@ -65,8 +65,15 @@ impl Choices {
                 "--until-green goes on for as long as it gains, so it needs a cap on the run";
             return Err(Problem::new(cause, "Add --run-usd, --run-tokens or --deadline."));
         }
-        let terms =
-            Terms { rule, limits, has_soft_cap, has_reviewer, until_green, flags: flags.clone() };
+        let terms = Terms {
+            rule,
+            limits,
+            has_soft_cap,
+            has_reviewer,
+            until_green,
+            remote: settings.remote.clone(),
+            flags: flags.clone(),
+        };
         Ok(Choices { signs_commits: false, settings, crew, policy, harness, notes, terms })
     }
 }
@@ -94,6 +101,7 @@ pub(super) fn crew<'a>(
     for (_, member) in crew.members() {
         match &member.agent {
             Agent::Builtin { .. } => {}
+            _ if !settings.has_local_workers() => {}
             Agent::Outside { program, .. } => preflight::require_program("agent", program.name())?,
             Agent::Command { script, .. } => {
                 preflight::require_program("agent", script)?;
@@ -107,9 +115,19 @@ pub(super) fn crew<'a>(
     Ok(crew)
 }
 
-/// Set-up comes first, and may be what installs the test program.
-pub(super) fn require_programs(rule: &Rule) -> Result<()> {
+/// What slots need on this machine, or in order to start on others.
+pub(super) fn require_programs(
+    repo: &Repo,
+    origin: &Oid,
+    settings: &Settings,
+    rule: &Rule,
+) -> Result<()> {
+    if let Some(remote) = &settings.remote {
+        preflight::require_launchable(repo, origin, &remote.launcher)?;
+    }
+    // Set-up comes first, and may be what installs the test program.
     match (&rule.setup, &rule.test) {
+        _ if !settings.has_local_slots() => Ok(()),
         (Some(setup), _) => preflight::require_program("set-up", setup),
         (None, Some(test)) => preflight::require_program("test", test),
         (None, None) => Ok(()),

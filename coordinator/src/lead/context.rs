@@ -21,6 +21,10 @@ pub(super) struct Context {
     pub repo: Repo,
     pub files: RunFiles,
     pub slots: PathBuf,
+    /// Where the target stood when the run began.
+    pub origin: Oid,
+    /// Marks the pods of this repository.
+    pub owner: String,
     pub settings: Settings,
     pub crew: Crew,
     pub policy: Policy,

@@ -199,6 +199,7 @@ impl<'a> Dispatcher<'a> {
             self.context.baselines.prune(state);
             logs::prune(&self.context.files, state);
         }
+        self.observer.committed();
         self.running.follow(state);
         for effect in self.effects.drain(..) {
             let (effect, inbox) = (runtime.spawn(effect), self.context.inbox.clone());

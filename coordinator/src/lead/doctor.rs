@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use pleach_git::{Oid, Repo};
 use pleach_worker::Retired;
-use pleach_worker::protocol::{Confinement, Policy};
 use tokio_util::sync::CancellationToken;
 
 use super::check::Trial;
@@ -94,8 +93,11 @@ impl Doctor<'_> {
         let crew = self.check("agent", crew, describe_crew);
         self.check("disk", free_disk(repo, &settings), |free| format!("{free} free"));
         let policy = choices::policy(repo, request, &settings, &rule);
-        let policy = self.check("sandbox", policy, describe_sandbox);
-        let programs = choices::require_programs(&rule);
+        let policy = self.check("sandbox", policy, |policy| match settings.has_local_slots() {
+            true => pleach_worker::sandbox::describe(policy),
+            false => "chosen on each remote machine".into(),
+        });
+        let programs = choices::require_programs(repo, tip, &settings, &rule);
         let programs = self.check("setup", programs, |()| {
             rule.setup.clone().unwrap_or_else(|| "none is set or found".into())
         });
@@ -173,8 +175,14 @@ fn baseline(repo: &Repo, choices: Choices, tip: &Oid, files: &RunFiles) -> Resul
     let (cancel, inbox) = (CancellationToken::new(), context.inbox.clone());
     let test = Trial::at_gate(&state, None, GATE).test(1, context.clone(), cancel.clone());
     runtime.spawn(async move { inbox.report(test.await) });
+    let mut why_not = "interrupted".to_owned();
     let verdict = inputs.iter().find_map(|input| match input {
         Input::Fact(Event::TestEnded { verdict, .. }, _) => Some(verdict),
+        Input::Fact(Event::Paused { reason }, _) => {
+            why_not = reason.text;
+            cancel.cancel();
+            None
+        }
         Input::Signal => {
             cancel.cancel();
             None
@@ -182,7 +190,7 @@ fn baseline(repo: &Repo, choices: Choices, tip: &Oid, files: &RunFiles) -> Resul
         _ => None,
     });
     runtime.block_on(context.pool.shut_down());
-    verdict.flatten().ok_or_else(|| Problem::plain("interrupted"))
+    verdict.flatten().ok_or_else(|| Problem::plain(why_not))
 }
 
 /// What the tests left in the slot is nobody's work, so no branch keeps it.
@@ -256,14 +264,6 @@ fn describe_crew(crew: &Crew) -> String {
         None => format!("{role}: {}", member.name()),
     });
     members.collect::<Vec<_>>().join("; ")
-}
-
-fn describe_sandbox(policy: &Policy) -> String {
-    let Some(confinement) = policy.confinement else {
-        return "none, so commands run with your own rights".into();
-    };
-    let name = if confinement == Confinement::Bubblewrap { "bubblewrap" } else { "Landlock" };
-    pleach_worker::sandbox::gaps(confinement).map_or(name.into(), |gaps| format!("{name}; {gaps}"))
 }
 
 fn describe_pass(score: &Score) -> Finding {

@@ -1,5 +1,6 @@
 //! Puts a task's work before the user's commit hooks, in the task's own slot.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use pleach_git::Oid;
@@ -29,6 +30,8 @@ pub(super) async fn apply(
     if hooks.is_empty() {
         return Ok(None);
     }
+    // Husky's hooks, in `.husky/_`, call the scripts one folder up.
+    let folder = hooks[0].1.ancestors().skip(1).find(|folder| !folder.ends_with("_"));
     let draft = message::draft(&task.spec, message::subject_in(&task.summary));
     let mut may_repeat = true;
     let message = loop {
@@ -39,6 +42,7 @@ pub(super) async fn apply(
             failure_log: None,
             kind: JobKind::Hooks(HooksJob {
                 hooks: hooks.clone(),
+                folder: folder.map(Path::to_owned),
                 base: work.base.clone(),
                 branch: assignment.branch.clone(),
                 message: draft.clone(),

@@ -14,8 +14,10 @@ mod context;
 mod dispatch;
 mod doctor;
 mod employ;
+mod freight;
 mod hooks;
 mod landing;
+mod launch;
 mod logs;
 mod message;
 mod mishaps;
@@ -23,6 +25,7 @@ mod new_target;
 mod planner;
 mod pool;
 mod preflight;
+mod process;
 mod retrospect;
 mod review;
 mod running;
@@ -76,4 +79,7 @@ pub trait Observer {
 
     /// Called for each event, with the state that follows it.
     fn event(&mut self, event: &Event, state: &State);
+
+    /// Called once those events are in the journal, where `status` would see them too.
+    fn committed(&mut self);
 }

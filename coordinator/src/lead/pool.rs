@@ -3,23 +3,18 @@
 use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
-use std::process::Stdio;
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use pleach_worker::protocol::{Hello, Reader, SlotSpec, ToWorker, VERSION, Writer};
-use tokio::io::AsyncReadExt;
-use tokio::process::{Child, ChildStdin, ChildStdout, Command};
-use tokio::task::JoinHandle;
+use tokio::process::Command;
 
-use crate::text::tail;
+use super::process::Process;
+use crate::settings::{Launcher, Settings};
 
-/// How long a worker gets to save its work once told to end.
-pub(super) const TIME_TO_SAVE: Duration = Duration::from_secs(60);
+/// Launchers need these to reach their engine. Commands never see them.
+const FOR_LAUNCHERS: [&str; 2] = ["SSH_AUTH_SOCK", "SLURM_JWT"];
 
-const MOST_STDERR_BYTES: u64 = 16 << 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) enum Slot {
     Worker(usize),
     Gate(usize),
@@ -32,51 +27,85 @@ impl Slot {
             Slot::Gate(number) => format!("gate-{number}"),
         }
     }
+
+    /// Unique among workers and gates.
+    pub fn number(self) -> usize {
+        /// Far enough above the workers' numbers that more workers can be added to a run.
+        const FIRST_GATE: usize = 2000;
+        match self {
+            Slot::Worker(number) => number,
+            Slot::Gate(number) => FIRST_GATE + number,
+        }
+    }
+
+    /// What starts its worker, unless that runs on this machine.
+    pub fn launcher(self, settings: &Settings) -> Option<&Launcher> {
+        let is_local = match self {
+            Slot::Worker(_) => settings.has_local_workers(),
+            Slot::Gate(_) => settings.has_local_gates(),
+        };
+        settings.remote.as_ref().filter(|_| !is_local).map(|remote| &remote.launcher)
+    }
 }
 
 pub(super) struct Pool {
     program: PathBuf,
-    /// Variables that hold the user's keys.
-    withheld: Vec<String>,
+    /// The variables that hold providers' keys, and those that only look secret.
+    keys: Vec<String>,
+    secrets: Vec<String>,
     idle: Mutex<HashMap<Slot, Process>>,
+    /// The remote workers that have a job, and the launchers that have yet to answer.
+    pub busy: Headcount,
+    pub launching: Headcount,
+    pub has_launched: AtomicBool,
 }
 
-pub(super) struct Process {
-    pub reader: Reader<ChildStdout>,
-    pub writer: Writer<ChildStdin>,
-    child: Child,
-    stderr: JoinHandle<String>,
+#[derive(Default)]
+pub(super) struct Headcount(Arc<()>);
+
+impl Headcount {
+    /// Counts one more for as long as the result is kept.
+    pub fn join(&self) -> Headcount {
+        Headcount(self.0.clone())
+    }
+
+    pub fn is_zero(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+    }
 }
 
 impl Pool {
     /// Workers inherit no key, and no other secret but the variables that the user has `let_in`.
-    pub fn new(key_variables: Vec<String>, let_in: &[String]) -> io::Result<Pool> {
+    pub fn new(keys: Vec<String>, let_in: &[String]) -> io::Result<Pool> {
         let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-        let withheld = names
-            .filter(|name| pleach_worker::is_secret(name) && !let_in.contains(name))
-            .chain(key_variables)
-            .collect();
-        Ok(Pool { program: std::env::current_exe()?, withheld, idle: Mutex::default() })
+        let secrets =
+            names.filter(|name| pleach_worker::is_secret(name) && !let_in.contains(name)).collect();
+        let (idle, busy, launching, has_launched) = Default::default();
+        Ok(Pool {
+            program: std::env::current_exe()?,
+            keys,
+            secrets,
+            idle,
+            busy,
+            launching,
+            has_launched,
+        })
     }
 
-    /// The slot's worker, which is started if it is not running.
-    pub async fn take(
-        &self,
-        slot: Slot,
-        spec: impl FnOnce() -> SlotSpec,
-    ) -> Result<Process, String> {
-        let kept = self.idle().remove(&slot);
-        if let Some(mut process) = kept
-            && matches!(process.child.try_wait(), Ok(None))
-        {
-            return Ok(process);
-        }
-        let mut process =
-            self.spawn().map_err(|error| format!("a worker could not be started: {error}"))?;
-        match process.greet(spec()).await {
-            Ok(()) => Ok(process),
-            Err(error) => Err(process.bury(error).await),
-        }
+    /// The slot's worker, if it is running.
+    pub fn take(&self, slot: Slot) -> Option<Process> {
+        self.idle().remove(&slot).take_if(Process::is_alive)
+    }
+
+    /// Any remote worker that has no job. A gate's caches are given up last.
+    pub fn take_spare(&self) -> Option<Process> {
+        let mut idle = self.idle();
+        let slot = idle
+            .iter()
+            .filter(|(_, process)| process.freight.is_some())
+            .map(|(slot, _)| *slot)
+            .min()?;
+        idle.remove(&slot)
     }
 
     pub fn put_back(&self, slot: Slot, process: Process) {
@@ -89,68 +118,34 @@ impl Pool {
         futures_util::future::join_all(processes).await;
     }
 
-    fn spawn(&self) -> io::Result<Process> {
-        let mut command = Command::new(&self.program);
-        // In a group of its own, a worker is spared the Ctrl-C that is meant for the lead.
-        command.arg("worker").current_dir("/").process_group(0);
-        self.withheld.iter().for_each(|name| _ = command.env_remove(name));
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let (Some(stdin), Some(stdout), Some(mut stderr)) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        else {
-            return Err(io::ErrorKind::BrokenPipe.into());
-        };
-        let stderr = tokio::spawn(async move {
-            let mut said = Vec::new();
-            _ = (&mut stderr).take(MOST_STDERR_BYTES).read_to_end(&mut said).await;
-            _ = tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await;
-            String::from_utf8_lossy(&said).into_owned()
-        });
-        Ok(Process { reader: Reader::new(stdout), writer: Writer::new(stdin), child, stderr })
+    /// `owner` marks the pods of this repository.
+    pub fn spawn(
+        &self,
+        slot: Slot,
+        launcher: Option<&Launcher>,
+        owner: &str,
+    ) -> io::Result<Process> {
+        let (mut command, mut withheld) = (Command::new(&self.program), self.secrets.clone());
+        match launcher {
+            None => drop(command.arg("worker")),
+            Some(Launcher::Command(script)) => {
+                command = Command::new("sh");
+                command
+                    .args(["-c", &format!("{script} pleach worker")])
+                    .env("PLEACH_SLOT", slot.number().to_string());
+                withheld.retain(|name| !FOR_LAUNCHERS.contains(&name.as_str()));
+            }
+            Some(Launcher::Kubernetes(cluster)) => {
+                command.args(["pod", owner, &slot.name(), &serde_json::to_string(cluster)?]);
+                // A cloud's sign-in may need them, and kubectl passes no variable on.
+                withheld.clear();
+            }
+        }
+        withheld.iter().chain(&self.keys).for_each(|name| _ = command.env_remove(name));
+        Process::spawn(command)
     }
 
     fn idle(&self) -> MutexGuard<'_, HashMap<Slot, Process>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Process {
-    async fn greet(&mut self, spec: SlotSpec) -> io::Result<()> {
-        self.writer.send(&Hello { pleach_protocol: VERSION }, &[]).await?;
-        match self.reader.receive().await? {
-            Some((Hello { pleach_protocol: VERSION }, _)) => {
-                self.writer.send(&ToWorker::Open(spec), &[]).await
-            }
-            Some((Hello { pleach_protocol: theirs }, _)) => Err(io::Error::other(format!(
-                "it speaks protocol {theirs} and the lead speaks {VERSION}, so they are different versions of pleach"
-            ))),
-            None => Err(io::ErrorKind::UnexpectedEof.into()),
-        }
-    }
-
-    /// Ends a worker whose stream has failed, and says what became of it.
-    pub async fn bury(self, error: io::Error) -> String {
-        let last_words = self.end().await;
-        match error.kind() {
-            io::ErrorKind::UnexpectedEof | io::ErrorKind::BrokenPipe => {
-                format!("its worker ended ({last_words})")
-            }
-            _ => format!("its worker failed: {error} ({last_words})"),
-        }
-    }
-
-    async fn end(self) -> String {
-        let Process { mut child, stderr, writer, reader } = self;
-        drop((writer, reader));
-        if tokio::time::timeout(TIME_TO_SAVE, child.wait()).await.is_err() {
-            _ = child.start_kill();
-        }
-        let status =
-            child.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
-        match tokio::time::timeout(Duration::from_secs(1), stderr).await {
-            Ok(Ok(said)) if !said.trim().is_empty() => format!("{status}: {}", tail(&said, 400)),
-            _ => status,
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 use pleach_git::{Oid, Repo};
 
+use crate::settings::Launcher;
 use crate::text::{counted, some_of};
 use crate::{Problem, Result, programs};
 
@@ -85,6 +86,29 @@ pub(super) fn require_program(purpose: &str, command: &str) -> Result<()> {
         format!("the {purpose} command needs `{program}`, which was not found"),
         format!("Install `{program}`, or give another {purpose} command."),
     ))
+}
+
+pub(super) fn require_launchable(repo: &Repo, commit: &Oid, launcher: &Launcher) -> Result<()> {
+    match launcher {
+        Launcher::Command(command) if command.starts_with('.') => {
+            return Err(Problem::new(
+                "a launcher can't be a relative path, where landed work could change it",
+                "Give the whole path of a program outside the repository.",
+            ));
+        }
+        Launcher::Command(command) => require_program("launcher", command)?,
+        Launcher::Kubernetes(_) if programs::find("kubectl").is_none() => {
+            return Err(Problem::new(
+                "pods are started with `kubectl`, which was not found",
+                "Install it.",
+            ));
+        }
+        Launcher::Kubernetes(_) => {}
+    }
+    repo.unmirrored(commit)?.map_or(Ok(()), |what| {
+        let cause = format!("this repository uses {what}, which a remote slot can't check out");
+        Err(Problem::new(cause, "Run on this machine, with --remote none."))
+    })
 }
 
 /// An agent's script that is not committed is not in any worktree.

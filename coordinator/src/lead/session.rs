@@ -8,23 +8,22 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::StreamExt;
 use pleach_meter::{Provider, Tokens};
-use pleach_worker::protocol::{Ending, Entry, Job, Outcome, SlotSpec, ToLead, ToWorker, Usage};
+use pleach_worker::protocol::{Ending, Entry, Job, Outcome, ToLead, ToWorker, Usage};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::context::{ClaimRequest, Context, Input, Notice, blocking};
-use super::pool::{Process, Slot, TIME_TO_SAVE};
-use crate::core::{Event, TaskId};
+use super::launch::Launch;
+use super::pool::Slot;
+use super::process::{Process, TIME_TO_SAVE};
+use crate::core::{Event, LaunchNews, TaskId};
 use crate::text::clip;
 use crate::transcript::Transcript;
 
 /// How long an agent that the meter has refused gets to end by itself.
 const TIME_AFTER_REFUSAL: Duration = Duration::from_secs(5);
-
-/// Far enough above the workers' numbers that more workers can be added to a run.
-const FIRST_GATE_NUMBER: usize = 2000;
 
 const PAYMENT_REQUIRED: u16 = 402;
 
@@ -65,7 +64,14 @@ pub(super) async fn run(
     client: Option<Client<'_>>,
     cancel: &CancellationToken,
 ) -> Result<Outcome, String> {
-    let mut process = context.pool.take(slot, || spec(context, slot)).await?;
+    let launch =
+        Launch { context, slot, client: client.as_ref().map(|client| client.id.clone()), cancel };
+    let process = match context.pool.take(slot) {
+        None => launch.run().await?,
+        running => running,
+    };
+    let Some(mut process) = process else { return Ok(Outcome::Cancelled) };
+    let at_work_elsewhere = process.freight.is_some().then(|| context.pool.busy.join());
     let (answers, outgoing) = mpsc::channel(32);
     let mut session = Session {
         context: context.clone(),
@@ -80,14 +86,20 @@ pub(super) async fn run(
     let why = match outcome {
         Ok(Outcome::Broken(why)) => {
             context.pool.put_back(slot, process);
-            return Err(format!("its slot failed: {why}"));
+            return Err(format!("its slot failed: {}", clip(&why, 1000)));
         }
         Ok(outcome) => {
             context.pool.put_back(slot, process);
             return Ok(outcome);
         }
-        Err(error) => process.bury(error).await,
+        Err(error) => clip(&process.bury(error).await, 1000),
     };
+    if at_work_elsewhere.is_some() {
+        context
+            .inbox
+            .report(Event::Launch { slot: slot.name(), news: LaunchNews::Lost(why.clone()) });
+        return Err(why);
+    }
     let rescued = blocking(|| {
         pleach_worker::rescue_slot(context.repo.common_dir(), &context.slots.join(slot.name()))
     });
@@ -96,30 +108,20 @@ pub(super) async fn run(
         .map_or(why.clone(), |error| format!("{why}, and its files could not be saved: {error}")))
 }
 
-fn spec(context: &Context, slot: Slot) -> SlotSpec {
-    let (number, keep_only) = match slot {
-        Slot::Worker(number) => (number, None),
-        Slot::Gate(number) => (FIRST_GATE_NUMBER + number, Some(context.settings.keep())),
-    };
-    SlotSpec {
-        repository: context.repo.common_dir().to_owned(),
-        checkout: context.repo.checkout().map(ToOwned::to_owned),
-        dir: context.slots.join(slot.name()),
-        number,
-        keep_only,
-        policy: context.policy.clone(),
-    }
-}
-
 impl Session<'_> {
     async fn converse(
         &mut self,
         process: &mut Process,
-        job: Job,
+        mut job: Job,
         mut outgoing: mpsc::Receiver<(ToWorker, Bytes)>,
         cancel: &CancellationToken,
     ) -> io::Result<Outcome> {
-        process.writer.send(&ToWorker::Job(Box::new(job)), &[]).await?;
+        let (Process { stream, freight, .. }, context) = (process, self.context.clone());
+        if let Some(freight) = freight {
+            let sending = freight.send_ahead(&mut job, &context.repo, stream);
+            cancel.run_until_cancelled(sending).await.ok_or(io::ErrorKind::Interrupted)??;
+        }
+        stream.send(&ToWorker::Job(Box::new(job)), &[]).await?;
         let mut notices = self.client.as_mut().and_then(|client| client.notices.take());
         let (mut refused_at, mut cancelled_at) = (None::<Instant>, None::<Instant>);
         loop {
@@ -133,32 +135,39 @@ impl Session<'_> {
             };
             let is_overdue = sleep_until(cancelled_at.unwrap_or_else(Instant::now) + TIME_TO_SAVE);
             tokio::select! {
-                frame = process.reader.receive() => match frame?.ok_or(io::ErrorKind::UnexpectedEof)? {
-                    // Whatever an agent says after the meter has refused it, it has not finished.
-                    (ToLead::Done(Outcome::Worked { commit, .. }), _) if refused_at.is_some() => {
-                        return Ok(Outcome::Worked { commit, ending: Ending::Refused });
+                frame = stream.receive() => match (frame?, &mut *freight) {
+                    ((ToLead::Done(mut outcome), _), freight) => {
+                        // Whatever an agent says after the meter has refused it, it has not finished.
+                        if let (Outcome::Worked { ending, .. }, Some(_)) = (&mut outcome, refused_at) {
+                            *ending = Ending::Refused;
+                        }
+                        return match freight {
+                            Some(freight) => freight.settle(outcome, &context.repo),
+                            None => Ok(outcome),
+                        };
                     }
-                    (ToLead::Done(outcome), _) => return Ok(outcome),
+                    ((ToLead::Pack, part), Some(freight)) => freight.take_part(&part)?,
+                    ((ToLead::Files { tree }, _), Some(freight)) => freight.take_files(tree, &context.repo)?,
                     // Nothing refuses an agent on its own login, so at its cap it is ended at once.
-                    (ToLead::Used(usage), _) => if !self.charge(usage).await {
+                    ((ToLead::Used(usage), _), _) => if !self.charge(usage).await {
                         cancel.cancel();
                     },
-                    (message, payload) => self.serve(message, payload)?,
+                    ((message, payload), _) => self.serve(message, payload)?,
                 },
                 Some((answer, payload)) = outgoing.recv() => {
                     if matches!(answer, ToWorker::Response { status: PAYMENT_REQUIRED, .. }) {
                         refused_at.get_or_insert_with(Instant::now);
                     }
-                    process.writer.send(&answer, &payload).await?;
+                    stream.send(&answer, &payload).await?;
                 }
                 Some(notice) = async { notices.as_mut()?.recv().await } => {
-                    process.writer.send(&ToWorker::Notice(notice.text.clone()), &[]).await?;
+                    stream.send(&ToWorker::Notice(notice.text.clone()), &[]).await?;
                     self.unheard.push(notice);
                 }
                 Some(Ok(call)) = self.calls.join_next() => drop(self.open_calls.remove(&call)),
                 () = must_end, if cancelled_at.is_none() => {
                     cancelled_at = Some(Instant::now());
-                    process.writer.send(&ToWorker::Cancel, &[]).await?;
+                    stream.send(&ToWorker::Cancel, &[]).await?;
                 }
                 () = is_overdue, if cancelled_at.is_some() => return Err(io::ErrorKind::TimedOut.into()),
             }

@@ -58,7 +58,8 @@ impl Lead {
         let Lead { repo, files, journal, mut choices, confirm, _lock } = self;
         let home = Home::of(&repo);
         // A dead lead's workers may still be saving, and tasks must go on from what they save.
-        for slot in std::fs::read_dir(home.slots()?).into_iter().flatten().flatten() {
+        let slots = std::fs::read_dir(home.slots()?).into_iter().flatten().flatten();
+        for slot in slots.filter(|slot| slot.path().is_dir()) {
             pleach_worker::rescue_slot(repo.common_dir(), &slot.path())?;
         }
         choices.notes.extend(preflight::unseen_files(&repo)?);
@@ -120,6 +121,8 @@ impl Stage {
             meter: meter(state, &settings, inbox.clone())?,
             pool: Pool::new(settings.key_variables(), &policy.variables).map_err(Problem::plain)?,
             slots: Home::of(&repo).slots()?,
+            origin: state.run.origin.clone(),
+            owner: Home::of(&repo).owner()?,
             repo,
             files,
             settings,

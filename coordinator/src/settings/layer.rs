@@ -10,6 +10,7 @@ use pleach_worker::protocol::Rules;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::{Kubernetes, RemoteSlots};
 use crate::amount::{Count, Dollars, Size, Span};
 use crate::{Problem, Result, text};
 
@@ -26,6 +27,9 @@ pub struct Layer {
     pub until_green: Option<bool>,
     pub notify: Option<String>,
     pub trust: Option<bool>,
+    pub launcher: Option<String>,
+    pub remote: Option<RemoteSlots>,
+    pub kubernetes: Kubernetes,
     pub caps: Caps,
     pub gate: Gate,
     pub worktree: Worktree,
@@ -146,7 +150,10 @@ pub struct Worktree {
 }
 
 /// Settings with which a cloned repository could take the user's key, leave the sandbox or misstate the bill.
-const USER_ONLY: [&str; 8] = [
+const USER_ONLY: [&str; 11] = [
+    "launcher",
+    "remote",
+    "kubernetes",
     "base_url",
     "providers",
     "prices",
@@ -220,9 +227,12 @@ impl Layer {
     /// This layer, with `lower` filling in whatever it does not set.
     pub fn over(&self, lower: &Layer) -> Result<Layer> {
         let mut lower = lower.clone();
-        // These two are one choice.
+        // Each of these pairs is one choice.
         if self.agent.is_some() || self.agent_command.is_some() {
             (lower.agent, lower.agent_command) = (None, None);
+        }
+        if self.launcher.is_some() || self.kubernetes.image.is_some() {
+            (lower.launcher, lower.kubernetes.image) = (None, None);
         }
         let mut settings = self.to_value();
         fill(&mut settings, lower.to_value());

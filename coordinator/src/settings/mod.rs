@@ -5,6 +5,7 @@ pub mod crew;
 mod detect;
 mod kit;
 mod layer;
+mod remote;
 mod sandbox;
 
 use std::path::{Path, PathBuf};
@@ -17,6 +18,7 @@ use pleach_worker::protocol::{Harness, Policy, Rules};
 pub use agent::{AgentChoice, ModelChoice};
 pub use crew::Crew;
 pub use layer::{AgentKind, Caps, Gate, Layer, Sandbox, SandboxMode, parse_choice};
+pub use remote::{Kubernetes, Launcher, Remote, RemoteSlots};
 pub use sandbox::WithoutSandbox;
 
 use crate::amount::Size;
@@ -42,6 +44,7 @@ pub struct Settings {
     all: Layer,
     /// The flags and the user's own file alone.
     users: Layer,
+    pub(crate) remote: Option<Remote>,
     user_rules: Rules,
     project_rules: Rules,
     reads_home: bool,
@@ -75,6 +78,7 @@ impl Settings {
             ));
         }
         Ok(Settings {
+            remote: Remote::of(&all)?,
             all,
             users: flags.over(&user)?,
             user_rules: user.commands,

@@ -22,18 +22,40 @@ impl Settings {
         let sandbox = &self.all.sandbox;
         let consent =
             home::user_folder("XDG_STATE_HOME", ".local/state")?.join("run-without-sandbox");
-        let mode = sandbox.mode.unwrap_or(SandboxMode::Auto);
-        let mut readable = folders("read", sandbox.read.as_deref())?;
+        let confinement = match self.has_local_slots() {
+            true => choose(self.sandbox_mode(), pleach_worker::sandbox::probe, without, &consent)?,
+            // Each remote slot chooses its own.
+            false => self.confinements().first().copied(),
+        };
+        let mut readable = folders("sandbox.read", sandbox.read.as_deref())?;
         readable.extend(named_files(&self.users));
         Ok(Policy {
-            confinement: choose(mode, pleach_worker::sandbox::probe, without, &consent)?,
+            confinement,
             network: sandbox.network.unwrap_or(false),
             ports: sandbox.ports.clone().unwrap_or_default(),
             variables: sandbox.variables.clone().unwrap_or_default(),
             readable,
-            writable: folders("write", sandbox.write.as_deref())?,
+            writable: folders("sandbox.write", sandbox.write.as_deref())?,
             hidden,
         })
+    }
+
+    /// The sandboxes that may be used, best first.
+    pub(crate) fn confinements(&self) -> &'static [Confinement] {
+        candidates(self.sandbox_mode())
+    }
+
+    fn sandbox_mode(&self) -> SandboxMode {
+        self.all.sandbox.mode.unwrap_or(SandboxMode::Auto)
+    }
+}
+
+fn candidates(mode: SandboxMode) -> &'static [Confinement] {
+    match mode {
+        SandboxMode::Off => &[],
+        SandboxMode::Auto => &[Confinement::Bubblewrap, Confinement::Landlock],
+        SandboxMode::Bubblewrap => &[Confinement::Bubblewrap],
+        SandboxMode::Landlock => &[Confinement::Landlock],
     }
 }
 
@@ -43,20 +65,10 @@ fn choose(
     without: WithoutSandbox,
     consent: &Path,
 ) -> Result<Option<Confinement>> {
-    let candidates = match mode {
-        SandboxMode::Off => return Ok(None),
-        SandboxMode::Auto => &[Confinement::Bubblewrap, Confinement::Landlock][..],
-        SandboxMode::Bubblewrap => &[Confinement::Bubblewrap],
-        SandboxMode::Landlock => &[Confinement::Landlock],
+    let cause = match pleach_worker::sandbox::first_that_works(candidates(mode), probe) {
+        Ok(found) => return Ok(found),
+        Err(faults) => format!("no sandbox works here ({faults})"),
     };
-    let mut faults = Vec::new();
-    for &candidate in candidates {
-        match probe(candidate) {
-            Ok(()) => return Ok(Some(candidate)),
-            Err(fault) => faults.push(fault),
-        }
-    }
-    let cause = format!("no sandbox works here ({})", faults.join("; "));
     let may_go_on = mode == SandboxMode::Auto
         && match without {
             WithoutSandbox::GoOn => true,
@@ -82,20 +94,19 @@ fn choose(
 }
 
 fn folders(key: &str, paths: Option<&[PathBuf]>) -> Result<Vec<PathBuf>> {
-    let resolve = |path: &PathBuf| {
-        let under_home = path
-            .strip_prefix("~")
-            .ok()
-            .zip(std::env::home_dir())
-            .map(|(rest, home)| home.join(rest));
-        let whole = Some(under_home.unwrap_or(path.clone()))
-            .filter(|path| path.is_absolute() && path.exists());
-        whole.ok_or_else(|| {
-            let cause = format!("sandbox.{key} names {}, which was not found", path.display());
-            Problem::new(cause, "Give a path that exists, starting with / or ~/.")
-        })
-    };
-    paths.unwrap_or_default().iter().map(resolve).collect()
+    paths.unwrap_or_default().iter().map(|path| existing(key, path)).collect()
+}
+
+/// The whole path that a setting names.
+pub(super) fn existing(key: &str, path: &Path) -> Result<PathBuf> {
+    let under_home =
+        path.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+    let whole = Some(under_home.unwrap_or(path.to_owned()))
+        .filter(|path| path.is_absolute() && path.exists());
+    whole.ok_or_else(|| {
+        let cause = format!("{key} names {}, which was not found", path.display());
+        Problem::new(cause, "Give a path that exists, starting with / or ~/.")
+    })
 }
 
 /// The scripts that the user's own commands name by an absolute path, which they surely mean to work.

@@ -1,6 +1,6 @@
 //! Frames: a length, one line of JSON, then a payload of raw bytes.
 
-use std::io;
+use std::io::{self, Read};
 
 use bytes::{BufMut, Bytes, BytesMut};
 use futures_util::{SinkExt, StreamExt};
@@ -9,7 +9,11 @@ use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::codec::{FramedRead, FramedWrite, LengthDelimitedCodec};
 
+use super::Hello;
+
 const MAX_FRAME_BYTES: usize = 256 << 20;
+const MAX_GREETING_BYTES: usize = 1024;
+const PART_BYTES: u64 = 1 << 20;
 
 pub struct Reader<R>(FramedRead<R, LengthDelimitedCodec>);
 
@@ -22,6 +26,18 @@ fn codec() -> LengthDelimitedCodec {
 impl<R: AsyncRead + Unpin> Reader<R> {
     pub fn new(stream: R) -> Reader<R> {
         Reader(FramedRead::new(stream, codec()))
+    }
+
+    /// The first frame. Anything else is `InvalidData` at once, as when a login prints a banner.
+    pub async fn receive_greeting(&mut self) -> io::Result<Option<Hello>> {
+        self.0.decoder_mut().set_max_frame_length(MAX_GREETING_BYTES);
+        let greeting = self.receive().await.map_err(|_| {
+            let start = String::from_utf8_lossy(self.0.read_buffer());
+            let start: String = start.lines().next().unwrap_or_default().chars().take(60).collect();
+            io::Error::new(io::ErrorKind::InvalidData, format!("it printed {start:?}"))
+        });
+        self.0.decoder_mut().set_max_frame_length(MAX_FRAME_BYTES);
+        Ok(greeting?.map(|(hello, _)| hello))
     }
 
     /// The next message and its payload, or `None` once the peer has gone. Cancel safe.
@@ -51,4 +67,16 @@ impl<W: AsyncWrite + Unpin> Writer<W> {
         frame.put_slice(payload);
         self.0.send(frame.freeze()).await
     }
+}
+
+/// Cuts what may be too large for one frame into one or more payloads.
+pub fn parts(mut content: impl Read) -> impl Iterator<Item = io::Result<Vec<u8>>> {
+    let mut has_ended = false;
+    std::iter::from_fn(move || {
+        let mut part = Vec::new();
+        let read =
+            (!has_ended).then(|| content.by_ref().take(PART_BYTES).read_to_end(&mut part))?;
+        has_ended = (part.len() as u64) < PART_BYTES;
+        Some(read.map(|_| part))
+    })
 }

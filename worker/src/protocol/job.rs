@@ -15,6 +15,8 @@ pub struct SlotSpec {
     pub repository: PathBuf,
     /// The user's checkout, from which included files and submodules come.
     pub checkout: Option<PathBuf>,
+    /// Where there is no checkout: a folder that holds the included files, and no others.
+    pub included: Option<PathBuf>,
     /// The slot's own folder, which holds its worktree and its private files.
     pub dir: PathBuf,
     /// Unique within the run, among workers and gates.
@@ -34,6 +36,34 @@ pub struct Job {
     /// The whole log of the failure to be mended. Commands find it at `$TMPDIR/failure.log`.
     pub failure_log: Option<String>,
     pub kind: JobKind,
+}
+
+impl Job {
+    /// The commit that the job's change is measured from, and that commands see as HEAD.
+    pub fn base(&self) -> &Oid {
+        match &self.kind {
+            JobKind::Agent(agent) => &agent.base,
+            JobKind::Hooks(hooks) => &hooks.base,
+            JobKind::Check(_) => &self.commit,
+        }
+    }
+
+    /// The paths of all that it needs from the lead's machine.
+    pub fn outside_paths(&mut self) -> Vec<&mut PathBuf> {
+        match &mut self.kind {
+            JobKind::Agent(agent) => {
+                let folders = agent.harness.kit.skills.iter_mut().map(|skill| &mut skill.folder);
+                folders.filter(|folder| folder.is_absolute()).collect()
+            }
+            JobKind::Hooks(hooks) => hooks
+                .hooks
+                .iter_mut()
+                .map(|(_, program)| program)
+                .chain(&mut hooks.folder)
+                .collect(),
+            JobKind::Check(check) => check.held_out.iter_mut().collect(),
+        }
+    }
 }
 
 /// Whom a job is for, as its commands see it.
@@ -135,6 +165,8 @@ pub struct CheckJob {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HooksJob {
     pub hooks: Vec<(Hook, PathBuf)>,
+    /// Holds the scripts that they call.
+    pub folder: Option<PathBuf>,
     pub base: Oid,
     /// Where the files are saved if a hook changes them.
     pub branch: String,

@@ -2,39 +2,72 @@
 //!
 //! The lead opens the slot, then sends one job at a time. While a job runs, the worker's model calls
 //! and questions share the stream, each under a number of its own. Nothing here assumes a shared
-//! network, so the same stream serves a worker in a sandbox or on another machine.
+//! network, so the same stream serves a worker in a sandbox or on another machine. To one that shares
+//! no disk either, it also carries git packs and files.
 
 mod frame;
 mod job;
 mod kit;
 mod outside;
+mod remote;
 mod sandbox;
 mod transcript;
 
+use std::path::PathBuf;
+
+use pleach_git::Oid;
 use serde::{Deserialize, Serialize};
 
-pub use frame::{Reader, Writer};
+pub use frame::{Reader, Writer, parts};
 pub use job::*;
 pub use kit::*;
 pub use outside::{Billing, Outside, Session, Usage};
+pub use remote::{INCLUDED, PULSE, RemoteSpec, SILENCE, sent_as};
 pub use sandbox::{Confinement, Policy};
 pub use transcript::{Entry, Memory, ToolCall, ToolSpec};
 
-/// Raised on any change that an older peer could misread. The first frame each way carries it.
-pub const VERSION: u32 = 1;
+/// Raised on any change that an older peer could misread.
+const VERSION: u32 = 1;
 
 pub type Headers = Vec<(String, String)>;
 
-/// The first frame in each direction. Its shape never changes.
-#[derive(Debug, Serialize, Deserialize)]
+/// The first frame in each direction. Its shape never changes. The two sides' must be equal.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hello {
     pub pleach_protocol: u32,
+    #[serde(default)]
+    pub release: String,
+}
+
+impl Hello {
+    pub fn ours() -> Hello {
+        Hello { pleach_protocol: VERSION, release: env!("CARGO_PKG_VERSION").to_owned() }
+    }
+}
+
+impl std::fmt::Display for Hello {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "pleach {} (protocol {})", self.release, self.pleach_protocol)
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ToWorker {
     Open(SlotSpec),
+    /// Opens a slot that shares no disk with the lead. It is answered with `Ready`.
+    OpenRemote(Box<RemoteSpec>),
+    /// The frame's payload is the next part of the pack that the next job needs.
+    Pack,
+    /// The `File`s that follow replace all that were sent before.
+    NewFiles,
+    /// The frame's payload is the next part of a file that is in no commit.
+    File {
+        path: PathBuf,
+        is_program: bool,
+    },
+    /// The lead still lives. It is answered in kind.
+    Pulse,
     Job(Box<Job>),
     /// Ends the running job early. Its work is saved, and it still answers with `Done`.
     Cancel,
@@ -64,6 +97,15 @@ pub enum ToWorker {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ToLead {
+    /// A remote slot is open, with this sandbox in words, or can't be.
+    Ready(Result<String, String>),
+    /// The frame's payload is the next part of the pack that the next `Files` needs.
+    Pack,
+    /// What a remote slot holds now. The lead makes the commit.
+    Files {
+        tree: Oid,
+    },
+    Pulse,
     /// What the worker is doing now, in a few words.
     Activity(String),
     Transcript(Entry),

@@ -18,7 +18,7 @@ use rustix::process::Pid;
 #[cfg(not(target_os = "linux"))]
 use unsupported as platform;
 
-use crate::protocol::Confinement;
+use crate::protocol::{Confinement, Policy};
 
 /// A command that has started in the sandbox.
 pub(crate) struct Started {
@@ -33,9 +33,32 @@ pub fn probe(confinement: Confinement) -> Result<(), String> {
     platform::probe(confinement).map_err(|error| error.to_string())
 }
 
-/// One line on what a confinement leaves open here.
-pub fn gaps(confinement: Confinement) -> Option<String> {
-    platform::gaps(confinement)
+/// The first of the candidates that passes `probe`, or why each does not.
+pub fn first_that_works(
+    candidates: &[Confinement],
+    probe: impl Fn(Confinement) -> Result<(), String>,
+) -> Result<Option<Confinement>, String> {
+    let mut faults = Vec::new();
+    for &candidate in candidates {
+        match probe(candidate) {
+            Ok(()) => return Ok(Some(candidate)),
+            Err(fault) => faults.push(fault),
+        }
+    }
+    if faults.is_empty() { Ok(None) } else { Err(faults.join("; ")) }
+}
+
+/// One line on what is in force on this machine, and on what that leaves open.
+pub fn describe(policy: &Policy) -> String {
+    let Some(confinement) = policy.confinement else {
+        return "none, so commands run with your own rights".into();
+    };
+    let name = match (confinement, policy.network) {
+        (Confinement::Bubblewrap, false) => "bubblewrap, with the network off but for set-up",
+        (Confinement::Bubblewrap, true) => "bubblewrap, with the network on",
+        (Confinement::Landlock, _) => "Landlock",
+    };
+    platform::gaps(confinement).map_or(name.to_owned(), |gaps| format!("{name}; {gaps}"))
 }
 
 /// The last hint that a sandbox added to this output, which names what it denied.

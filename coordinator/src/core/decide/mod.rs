@@ -54,7 +54,8 @@ fn exit_code(state: &State) -> u8 {
                 && state.spend_of(&task.spec.id).tokens.total() == 0
         })
     };
-    let is_refused = state.halted.as_ref().is_some_and(|why| why.code != ReasonCode::Quota);
+    let is_refused = state.halted.as_ref().is_some_and(|why| why.code != ReasonCode::Quota)
+        || state.paused.as_ref().is_some_and(|why| why.code == ReasonCode::LaunchFailed);
     if is_done && state.planning == Planning::Done && (state.has_begun || state.paused.is_none()) {
         0
     } else if state.interrupted {

@@ -21,6 +21,7 @@ impl State {
             Event::Meter(fact) => self.metered(fact),
             Event::LocksSeen { outside } => self.board.outside_locks.clone_from(outside),
             Event::Active { worker, activity } => self.set_activity(worker, activity),
+            Event::Launch { slot, news } => self.machines.hear(slot, news, at),
 
             Event::PlanningStarted { slot, round } => self.planning_started(*slot, *round),
             Event::Planned { plan } => self.planned(plan),

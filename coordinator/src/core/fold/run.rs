@@ -22,6 +22,7 @@ impl State {
             self.set_planning(Planning::Wanted);
         }
         self.queue.lose_lead();
+        self.machines.awaited.clear();
         for id in self.board.lose_lead() {
             let was_to_stop = self.board.get(&id).is_some_and(|task| task.is_to_stop);
             self.board.set_phase(
@@ -39,7 +40,10 @@ impl State {
     pub(super) fn lead_started(&mut self, terms: &Terms) {
         self.lose_lead();
         let doubts_target = self.paused.take().is_some_and(|pause| {
-            !matches!(pause.code, ReasonCode::Deadline | ReasonCode::DiskFull)
+            !matches!(
+                pause.code,
+                ReasonCode::Deadline | ReasonCode::DiskFull | ReasonCode::LaunchFailed
+            )
         });
         if doubts_target || terms.rule != self.terms.rule {
             self.queue.restart_from(self.queue.tip.clone());

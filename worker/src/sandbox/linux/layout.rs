@@ -197,6 +197,7 @@ mod tests {
         let slot = SlotSpec {
             repository: home.join("work/project/.git"),
             checkout: None,
+            included: None,
             dir: home.join("slot"),
             number: 1,
             keep_only: None,

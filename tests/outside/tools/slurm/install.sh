@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+debian_packages iproute2 munge slurm-client slurmctld slurmd

@@ -1,0 +1,73 @@
+//! The first process of a pod, which ends it when its worker has gone or has never come.
+//!
+//! The worker itself arrives by `kubectl exec`, since a first process's stdout goes to the cluster's logs.
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::protocol::SILENCE;
+
+/// The variable that names the socket at which a worker reports to its keeper.
+pub const KEEPER_SOCKET: &str = "PLEACH_KEEPER";
+
+/// Under cgroup v1, which unlike v2 kills only the largest process of a container.
+const MEMORY_EVENTS: &str = "/sys/fs/cgroup/memory/memory.oom_control";
+
+const POLL: Duration = Duration::from_millis(100);
+
+/// The hidden `pleach keeper` command.
+pub fn keep() -> io::Result<()> {
+    let socket = std::env::var_os(KEEPER_SOCKET)
+        .ok_or_else(|| io::Error::other(format!("{KEEPER_SOCKET} is not set")))?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(watch(Path::new(&socket)))
+}
+
+async fn watch(socket: &Path) -> io::Result<()> {
+    let (mut terminate, listener) = (signal(SignalKind::terminate())?, UnixListener::bind(socket)?);
+    let mut worker = tokio::select! {
+        worker = tokio::time::timeout(SILENCE, listener.accept()) => worker??.0,
+        _ = terminate.recv() => return Ok(()),
+    };
+    drop(listener);
+    loop {
+        tokio::select! {
+            _ = worker.read_u8() => return Ok(()),
+            // It sends its files home before it goes.
+            _ = terminate.recv() => worker.shutdown().await?,
+            // The pod's status then says so, and no task is blamed for a killed compiler.
+            () = out_of_memory() => return Err(io::ErrorKind::OutOfMemory.into()),
+        }
+    }
+}
+
+async fn out_of_memory() {
+    while let Ok(events) = std::fs::read_to_string(MEMORY_EVENTS) {
+        if events
+            .lines()
+            .any(|line| line.strip_prefix("oom_kill ").is_some_and(|kills| kills != "0"))
+        {
+            return;
+        }
+        tokio::time::sleep(POLL).await;
+    }
+    std::future::pending().await
+}
+
+/// Returns when this worker's keeper wants it gone. The keeper waits until the process has ended.
+pub(crate) async fn wait_for_dismissal() {
+    let Some(socket) = std::env::var_os(KEEPER_SOCKET) else { return std::future::pending().await };
+    // A pod counts as running a moment before its keeper listens.
+    let keeper = loop {
+        match UnixStream::connect(&socket).await {
+            Ok(keeper) => break Box::leak(Box::new(keeper)),
+            Err(_) => tokio::time::sleep(POLL).await,
+        }
+    };
+    _ = keeper.read_u8().await;
+}
