@@ -29,7 +29,8 @@ pub fn is_possible() -> bool {
     io::stdout().is_terminal()
         && io::stderr().is_terminal()
         && std::env::var_os("TERM").is_some_and(|name| name != "dumb")
-        && rustix::termios::tcgetpgrp(io::stdin()) == Ok(rustix::process::getpgrp())
+        && rustix::termios::tcgetpgrp(io::stdin())
+            .is_ok_and(|group| group == rustix::process::getpgrp())
 }
 
 pub struct Screen {

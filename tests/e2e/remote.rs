@@ -166,12 +166,15 @@ fn a_slot_that_waits_shows_its_engines_words_and_gets_the_only_machine_in_the_en
 fn a_stop_does_not_wait_for_the_queue() {
     let mut project = Project::simple();
     let _never = project.latch("never");
-    let launcher = launcher(&mut project, "echo queued >&2; cat $OUTSIDE/never");
+    let launcher = launcher(
+        &mut project,
+        "exec 9> $OUTSIDE/alive; flock 9; echo queued >&2; cat $OUTSIDE/never",
+    );
     let mut lead = project.start_tasks(&[task("a", "touch a")], &[&launcher]);
     lead.wait_for("queued");
     lead.signal(Signal::INT);
     lead.finish().exits(130);
-    project.sh("! kill -0 $(cat ../launcher-2001)");
+    project.sh("flock --wait 100 ../alive true");
 }
 
 fn frame(message: Value, payload: &[u8]) -> Vec<u8> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use pleach_worker::protocol::{RemoteSpec, SlotSpec, ToLead, ToWorker};
 use rustix::process::Signal;
-use tokio::time::{Instant, interval_at, sleep};
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::context::{Context, blocking};
@@ -28,6 +28,9 @@ const LONGEST_OUTAGE: Duration = Duration::from_secs(30 * 60);
 /// How long a slot waits for a machine before an idle one is given up for it.
 const TIME_TO_MAKE_ROOM: Duration = Duration::from_secs(10);
 
+/// A gate's warm build is worth more, and the wait may only be for an image.
+const TIME_TO_GIVE_UP_A_GATE: Duration = Duration::from_secs(300);
+
 enum Failure {
     CalledOff,
     MayPass(String),
@@ -41,6 +44,7 @@ pub(super) struct Launch<'a> {
     /// Whose job waits for it.
     pub client: Option<TaskId>,
     pub cancel: &'a CancellationToken,
+    pub began: Instant,
 }
 
 impl Launch<'_> {
@@ -67,8 +71,7 @@ impl Launch<'_> {
     }
 
     async fn elsewhere(&self, launcher: &Launcher) -> Option<Process> {
-        let (pool, began, mut back_off) =
-            (&self.context.pool, Instant::now(), Duration::from_secs(1));
+        let (pool, mut back_off) = (&self.context.pool, Duration::from_secs(1));
         if let Some(worker) = self.client.clone() {
             self.context
                 .inbox
@@ -82,16 +85,14 @@ impl Launch<'_> {
                 Err(Failure::MayPass(why)) => why,
             };
             let is_hopeless = match pool.has_launched.load(Ordering::Relaxed) {
-                true => began.elapsed() > LONGEST_OUTAGE && pool.busy.is_zero(),
+                true => self.began.elapsed() > LONGEST_OUTAGE && pool.busy.is_zero(),
                 false => pool.launching.is_zero(),
             };
             if is_hopeless {
                 break Some(why);
             }
             self.report(LaunchNews::Waiting(why));
-            if began.elapsed() > TIME_TO_MAKE_ROOM {
-                self.make_room();
-            }
+            self.make_room();
             if self.cancel.run_until_cancelled(sleep(back_off)).await.is_none() {
                 break None;
             }
@@ -151,7 +152,6 @@ impl Launch<'_> {
     /// A queue may take hours, so there is no time limit. The engine's words are passed on meanwhile.
     async fn wait_for_greeting(&self, process: &mut Process) -> io::Result<()> {
         let (mut greeting, said) = (pin!(process.stream.greet()), &mut process.said);
-        let mut waited = interval_at(Instant::now() + TIME_TO_MAKE_ROOM, TIME_TO_MAKE_ROOM);
         loop {
             tokio::select! {
                 biased;
@@ -160,15 +160,18 @@ impl Launch<'_> {
                     let words = said.borrow().strip_suffix('\n').and_then(|all| Some(all.lines().last()?.trim().to_owned()));
                     words.into_iter().for_each(|words| self.report(LaunchNews::Waiting(words)));
                 }
-                _ = waited.tick() => self.make_room(),
+                () = sleep(self.began.elapsed().clamp(TIME_TO_MAKE_ROOM, LONGEST_BACK_OFF)) => self.make_room(),
             }
         }
     }
 
     /// Where there are fewer machines than slots, idle slots would otherwise keep this one out for ever.
     fn make_room(&self) {
-        let pool = &self.context.pool;
-        if let Some(spare) = pool.busy.is_zero().then(|| pool.take_spare()).flatten() {
+        let (pool, waited) = (&self.context.pool, self.began.elapsed());
+        if waited >= TIME_TO_MAKE_ROOM
+            && pool.busy.is_zero()
+            && let Some(spare) = pool.take_spare(waited >= TIME_TO_GIVE_UP_A_GATE)
+        {
             tokio::spawn(spare.end());
         }
     }

@@ -97,15 +97,15 @@ impl Pool {
         self.idle().remove(&slot).take_if(Process::is_alive)
     }
 
-    /// Any remote worker that has no job. A gate's caches are given up last.
-    pub fn take_spare(&self) -> Option<Process> {
+    /// A remote worker that has no job, and a gate only if there is no other and `even_a_gate`.
+    pub fn take_spare(&self, even_a_gate: bool) -> Option<Process> {
         let mut idle = self.idle();
         let slot = idle
             .iter()
             .filter(|(_, process)| process.freight.is_some())
             .map(|(slot, _)| *slot)
             .min()?;
-        idle.remove(&slot)
+        (even_a_gate || matches!(slot, Slot::Worker(_))).then(|| idle.remove(&slot))?
     }
 
     pub fn put_back(&self, slot: Slot, process: Process) {

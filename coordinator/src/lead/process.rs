@@ -27,6 +27,8 @@ pub(super) struct Process {
     pub said: watch::Receiver<String>,
     /// Only a remote worker has any.
     pub freight: Option<Freight>,
+    /// What it had said by the time that it was running, and so says nothing of its end.
+    old_news: String,
     child: Child,
     pulse: JoinSet<Option<()>>,
 }
@@ -53,7 +55,14 @@ impl Process {
         tokio::spawn(keep_tail(stderr, hear));
         let (reader, writer) = (Reader::new(stdout), Arc::new(Mutex::new(Writer::new(stdin))));
         let stream = Stream { reader, writer, patience: Duration::MAX };
-        Ok(Process { stream, said, freight: None, child, pulse: JoinSet::new() })
+        Ok(Process {
+            stream,
+            said,
+            freight: None,
+            old_news: String::new(),
+            child,
+            pulse: JoinSet::new(),
+        })
     }
 
     pub fn is_alive(&mut self) -> bool {
@@ -62,7 +71,7 @@ impl Process {
 
     /// From now on, each side shows the other that it lives.
     pub fn start_pulse(&mut self) {
-        self.stream.patience = SILENCE;
+        (self.stream.patience, self.old_news) = (SILENCE, self.said.borrow().clone());
         let writer = self.stream.writer.clone();
         self.pulse.spawn(async move {
             loop {
@@ -91,7 +100,7 @@ impl Process {
 
     /// Closes the stream, waits for the process, and returns its last words.
     pub async fn end(self) -> String {
-        let Process { mut child, mut said, stream, mut pulse, .. } = self;
+        let Process { mut child, mut said, stream, mut pulse, old_news, .. } = self;
         pulse.shutdown().await;
         drop(stream);
         if timeout(TIME_TO_SAVE, child.wait()).await.is_err() {
@@ -100,13 +109,9 @@ impl Process {
         let status =
             child.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
         _ = timeout(Duration::from_secs(1), said.wait_for(|_| false)).await;
-        let lines: Vec<_> = said
-            .borrow()
-            .lines()
-            .map(str::trim)
-            .filter(|line| !line.is_empty())
-            .map(str::to_owned)
-            .collect();
+        let said = said.borrow();
+        let lines = said.strip_prefix(&old_news).unwrap_or(&said).lines().map(str::trim);
+        let lines: Vec<_> = lines.filter(|line| !line.is_empty()).collect();
         if lines.is_empty() { status } else { lines.join("; ") }
     }
 }

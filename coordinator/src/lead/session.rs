@@ -64,8 +64,13 @@ pub(super) async fn run(
     client: Option<Client<'_>>,
     cancel: &CancellationToken,
 ) -> Result<Outcome, String> {
-    let launch =
-        Launch { context, slot, client: client.as_ref().map(|client| client.id.clone()), cancel };
+    let launch = Launch {
+        context,
+        slot,
+        client: client.as_ref().map(|client| client.id.clone()),
+        cancel,
+        began: Instant::now(),
+    };
     let process = match context.pool.take(slot) {
         None => launch.run().await?,
         running => running,

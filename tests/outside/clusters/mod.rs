@@ -62,30 +62,23 @@ impl Scene {
         let at_work = Arc::new((Mutex::new(0), Condvar::new()));
         let options = Options { key: Some(KEY.into()), ..Options::default() };
         let server = Server::start_with(options, move |request| {
-            match (request.task().unwrap(), request.step()) {
-                (id, 0) => {
+            let id = request.task().unwrap();
+            let save = format!("{{ env; id -u; ls /var/run/secrets; }} > {id}.txt 2>&1");
+            match request.last_result().map(|result| (result, result.split_once("on="))) {
+                None => {
                     // No task ends before four workers have come.
                     let (count, changed) = &*at_work;
                     *count.lock().unwrap() += 1;
                     changed.notify_all();
                     drop(changed.wait_while(count.lock().unwrap(), |count| *count < 4));
-                    Reply::bash(format!(
-                        "{{ env; id -u; ls /var/run/secrets; }} > {id}.txt 2>&1; echo on=$({whereabouts})"
-                    ))
+                    Reply::bash(format!("{save}; echo on=$({whereabouts})"))
                 }
-                ("t3", 1) => {
-                    let place = request
-                        .last_result()
-                        .unwrap()
-                        .split("on=")
-                        .nth(1)
-                        .unwrap()
-                        .split_whitespace()
-                        .next()
-                        .unwrap()
-                        .to_owned();
-                    stuck.send(place).unwrap();
+                Some((_, Some((_, place)))) if id == "t3" => {
+                    stuck.send(place.split_whitespace().next().unwrap().to_owned()).unwrap();
                     Reply::bash("echo more > late.txt; sleep 4321")
+                }
+                Some((result, None)) if !result.contains("saved again") => {
+                    Reply::bash(format!("{save}; echo saved again"))
                 }
                 _ => Reply::text("Done."),
             }
@@ -111,7 +104,7 @@ impl Scene {
             lead.signal(rustix::process::Signal::INT);
             panic!("t3 never got going: {}", lead.finish());
         };
-        until("t3 runs its command", || is_stuck_command_running(project));
+        until("t3 runs its command", || processes(project).contains("\nsleep 4321"));
         (lead, place)
     }
 
@@ -128,10 +121,6 @@ impl Scene {
 }
 
 /// Every process of the cluster shows in this namespace.
-fn is_stuck_command_running(project: &Project) -> bool {
-    processes(project).contains("\nsleep 4321")
-}
-
 fn processes(project: &Project) -> String {
     project.sh(
         "for file in /proc/[0-9]*/cmdline; do tr '\\0' ' ' < $file || true; echo; done 2>/dev/null",

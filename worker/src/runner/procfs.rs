@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
-use rustix::process::{Pid, getpgrp, getpid};
+use rustix::process::{Pid, getpid};
 
 use super::family::{Family, Marks, Target};
 
@@ -12,11 +12,13 @@ use super::family::{Family, Marks, Target};
 /// A group whose leader bears the marks joins the family, as its members may have cleared theirs.
 pub fn living(family: &mut Family) -> Option<Vec<Target>> {
     let (mut groups, mut loners) = (Vec::new(), Vec::new());
-    let (myself, my_group) = (getpid(), getpgrp());
-    for Running { pid, group, .. } in running()?.filter(|process| process.pid != myself) {
+    let (me, others): (Vec<_>, Vec<_>) = running()?.partition(|process| process.pid == getpid());
+    // In a container, the group's leader may be out of sight, and `getpgrp` then has no answer.
+    let my_group = me.first().and_then(|me| me.group);
+    for Running { pid, group, .. } in others {
         let Some(group) = group else { continue };
         if !family.groups.contains(&group) && bears(pid, &family.marks) {
-            if pid == group && group != my_group {
+            if pid == group && Some(group) != my_group {
                 family.groups.push(group);
             } else {
                 loners.push(Target::Process(pid));
