@@ -19,6 +19,7 @@ use pleach_git::Repo;
 use pleach_locks::{FileLock, Locks};
 
 use crate::journal::Journal;
+use crate::lead::Slot;
 use crate::text::fingerprint;
 use crate::{Problem, Result};
 
@@ -129,7 +130,7 @@ impl Home {
 
     /// Where a worker's slot is, if it is on this machine.
     pub fn worker_slot(&self, number: usize) -> Result<PathBuf> {
-        Ok(self.slots()?.join(format!("worker-{number}")))
+        Ok(self.slots()?.join(Slot::Worker(number).name()))
     }
 
     /// Tells this repository from every other in a cluster: its copies, and other people's at the same path.

@@ -83,7 +83,7 @@ async fn open(
         return Ok(None);
     }
     match reader.receive().await? {
-        Some((ToWorker::Open(spec), _)) => Ok(Some((spec, None))),
+        Some((ToWorker::Open(spec), _)) => Ok(Some((*spec, None))),
         Some((ToWorker::OpenRemote(remote), _)) => {
             let outpost = Outpost::open(*remote);
             let answer = outpost.as_ref().map(|outpost| sandbox::describe(&outpost.spec.policy));

@@ -62,7 +62,7 @@ impl Launch<'_> {
             spawned.map_err(|error| format!("a worker could not be started: {error}"))?;
         let opening = async {
             process.stream.greet().await?;
-            process.stream.send(&ToWorker::Open(self.spec()), &[]).await
+            process.stream.send(&ToWorker::Open(Box::new(self.spec())), &[]).await
         };
         match opening.await {
             Ok(()) => Ok(process),

@@ -43,6 +43,7 @@ use crate::settings::{Crew, Layer, WithoutSandbox};
 
 pub use choices::detected_rule;
 pub use doctor::{Finding, examine};
+pub(crate) use pool::Slot;
 pub(crate) use preflight::{branch_folder, starting_commit};
 pub use start::Lead;
 

@@ -15,7 +15,7 @@ use crate::settings::{Launcher, Settings};
 const FOR_LAUNCHERS: [&str; 2] = ["SSH_AUTH_SOCK", "SLURM_JWT"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) enum Slot {
+pub(crate) enum Slot {
     Worker(usize),
     Gate(usize),
 }

@@ -54,7 +54,7 @@ impl std::fmt::Display for Hello {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ToWorker {
-    Open(SlotSpec),
+    Open(Box<SlotSpec>),
     /// Opens a slot that shares no disk with the lead. It is answered with `Ready`.
     OpenRemote(Box<RemoteSpec>),
     /// The frame's payload is the next part of the pack that the next job needs.
