@@ -70,7 +70,7 @@ impl Freight {
             stream.send_in_parts(&ToWorker::Pack, pack).await?;
             wanted.into_iter().for_each(|id| self.remember(id));
         }
-        let files = blocking(|| parcels(job, repo))?;
+        let mut files = blocking(|| parcels(job, repo))?;
         // An agent's job and its check need different ones, so what it has already is left there.
         let is_stale = |(name, parcel): (&PathBuf, &Parcel)| {
             parcel_of(&parcel.from).as_ref() != Some(parcel)
@@ -80,12 +80,11 @@ impl Freight {
             stream.send(&ToWorker::NewFiles, &[]).await?;
             self.files.clear();
         }
+        files.retain(|path, _| !self.files.contains_key(path));
         for (path, parcel) in files {
-            if !self.files.contains_key(&path) {
-                let message = ToWorker::File { path: path.clone(), is_program: parcel.is_program };
-                stream.send_in_parts(&message, File::open(&parcel.from)?).await?;
-                self.files.insert(path, parcel);
-            }
+            let message = ToWorker::File { path: path.clone(), is_program: parcel.is_program };
+            stream.send_in_parts(&message, File::open(&parcel.from)?).await?;
+            self.files.insert(path, parcel);
         }
         let branch = match &job.kind {
             JobKind::Agent(agent) => Some(agent.branch.clone()),
