@@ -7,6 +7,7 @@ use pleach_git::{Oid, Repo, Worktree};
 use pleach_locks::FileLock;
 use serde::{Deserialize, Serialize};
 
+use crate::runner;
 use crate::slot::{self, SlotError, at};
 
 /// What pleach itself last left in a slot. Anything else in it is someone's work.
@@ -30,19 +31,7 @@ pub enum Retired {
 
 /// Whether a worker holds the slot, or any process is at work in its folder.
 pub fn is_in_use(dir: &Path) -> bool {
-    let processes =
-        fs::read_dir("/proc").into_iter().flatten().flatten().map(|process| process.path());
-    let mut places = processes.flat_map(|process| {
-        let files = fs::read_dir(process.join("fd"))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|file| file.path());
-        files.chain([process.join("cwd")])
-    });
-    let real = dir.canonicalize().unwrap_or_else(|_| dir.to_owned());
-    FileLock::is_held(&dir.join("lock")).unwrap_or(true)
-        || places.any(|link| fs::read_link(link).is_ok_and(|place| place.starts_with(&real)))
+    FileLock::is_held(&dir.join("lock")).unwrap_or(true) || runner::is_anyone_in(dir)
 }
 
 /// Asks git now what is unsaved, and keeps that on a branch whose name starts with `rescue_prefix`.

@@ -39,6 +39,7 @@ impl Marks {
 #[derive(Clone)]
 pub struct Family {
     pub groups: Vec<Pid>,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub marks: Marks,
 }
 

@@ -32,9 +32,15 @@ use tokio::net::TcpListener;
 use tokio::net::unix::pipe;
 
 #[cfg(target_os = "linux")]
-pub use self::{environment::retain_paths, procfs::own_children};
+pub use self::{environment::retain_paths, procfs::is_anyone_in, procfs::own_children};
 use crate::protocol::{Exit, Policy, SlotSpec};
 use crate::sandbox::Sandbox;
+
+/// Only Linux shows where other processes are at work.
+#[cfg(not(target_os = "linux"))]
+pub fn is_anyone_in(_: &Path) -> bool {
+    false
+}
 
 /// Starts commands in one worktree. Clones share what there is to end.
 #[derive(Clone)]

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use rustix::process::{Pid, getpid};
 
@@ -34,6 +35,15 @@ pub fn living(family: &mut Family) -> Option<Vec<Target>> {
 pub fn own_children() -> Vec<Pid> {
     let all = running().into_iter().flatten();
     all.filter(|process| process.parent == Some(getpid())).map(|process| process.pid).collect()
+}
+
+/// Whether any process works in this folder, or has a file in it open.
+pub fn is_anyone_in(dir: &Path) -> bool {
+    let entries = |dir: &Path| fs::read_dir(dir).into_iter().flatten().flatten().map(|e| e.path());
+    let real = dir.canonicalize().unwrap_or_else(|_| dir.to_owned());
+    entries(Path::new("/proc"))
+        .flat_map(|process| entries(&process.join("fd")).chain([process.join("cwd")]))
+        .any(|link| fs::read_link(link).is_ok_and(|place| place.starts_with(&real)))
 }
 
 struct Running {
