@@ -10,7 +10,7 @@ use pleach_worker::Retired;
 use crate::amount::Size;
 use crate::core::Phase;
 use crate::home::{Home, RunFiles};
-use crate::journal::Journal;
+use crate::journal::{self, Journal};
 use crate::settings::Launcher;
 use crate::{Problem, Result, lead};
 
@@ -38,6 +38,8 @@ pub enum Step {
 pub fn clean(repo: &Repo, options: Options, mut report: impl FnMut(Step)) -> Result<()> {
     let home = Home::of(repo);
     let _no_lead_starts = home.become_lead()?;
+    // A newer release's slots may hold work in a form that this one would not see.
+    home.runs().iter().try_for_each(|run| journal::refuse_newer(&run.journal()))?;
     let (slots, (folder, _)) = (home.slots()?, lead::branch_folder(repo, "")?);
     let mut dirs: Vec<_> =
         fs::read_dir(&slots).into_iter().flatten().flatten().map(|slot| slot.path()).collect();

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
 
 use crate::core::{Event, Run, State};
@@ -65,16 +66,8 @@ impl Journal {
 
     /// Reads a journal up to its last event. That needs no lead, and holds none up.
     pub fn open(path: &Path) -> Result<Journal> {
-        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let db = Connection::open_with_flags(path, flags).map_err(failed(path))?;
-        db.busy_timeout(Duration::from_secs(30)).map_err(failed(path))?;
-        let version: i64 =
-            db.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(failed(path))?;
-        if version > VERSION {
-            let cause =
-                format!("{} was written by a newer pleach (format {version})", path.display());
-            return Err(Problem::new(cause, "Upgrade pleach to open it."));
-        }
+        let (db, version) = connect(path).map_err(failed(path))?;
+        require_known(version, path)?;
         db.pragma_update(None, "synchronous", "NORMAL").map_err(failed(path))?;
         let (folded, state) = starting_point(&db).map_err(failed(path))?;
         let mut journal = Journal { db, path: path.to_owned(), state, folded, snapshotted: folded };
@@ -164,6 +157,29 @@ impl Journal {
         self.snapshotted = self.folded;
         Ok(())
     }
+}
+
+/// Fails for a newer release's journal, but not for a damaged one.
+pub(crate) fn refuse_newer(path: &Path) -> Result<()> {
+    connect(path).map_or(Ok(()), |(_, version)| require_known(version, path))
+}
+
+fn connect(path: &Path) -> rusqlite::Result<(Connection, i64)> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let db = Connection::open_with_flags(path, flags)?;
+    db.busy_timeout(Duration::from_secs(30))?;
+    let version: i64 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    // Closing would otherwise fold a newer release's log into its file.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, version > VERSION)?;
+    Ok((db, version))
+}
+
+fn require_known(version: i64, path: &Path) -> Result<()> {
+    if version > VERSION {
+        let cause = format!("{} was written by a newer pleach (format {version})", path.display());
+        return Err(Problem::new(cause, "Upgrade pleach to open it."));
+    }
+    Ok(())
 }
 
 /// The snapshot if it can be used, else the state after the first event.

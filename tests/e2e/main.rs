@@ -15,6 +15,7 @@ mod demo;
 mod extensions;
 mod first_run;
 mod gate;
+mod journals;
 mod landing;
 mod locks;
 mod model;
