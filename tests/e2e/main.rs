@@ -18,6 +18,7 @@ mod gate;
 mod journals;
 mod landing;
 mod locks;
+mod manual;
 mod model;
 mod outside_agents;
 mod planner;
