@@ -223,7 +223,8 @@ fn a_soft_cap_ends_the_agent_as_soon_as_its_reports_pass_it() {
     let mut project = Project::simple();
     let costly = call.replace(":100", ":60000");
     install(&mut project, "claude", &format!("echo half > a.txt\n{begin}{costly}sleep 600"));
-    start(&project, "claude", &["--agent-login", "--worker-tokens", "50k"]).finish().exits(3);
+    let ended = start(&project, "claude", &["--agent-login", "--worker-tokens", "50k"]).finish();
+    ended.exits(3).says(&["reported usage has reached its cap of 50k tokens"]);
     assert_eq!(project.states(), ["a capped worker_tokens"]);
     assert_eq!(project.saved("a", "a.txt"), "half");
 }

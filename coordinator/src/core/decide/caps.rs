@@ -19,9 +19,16 @@ impl State {
             }
             Limit::RunTokens | Limit::RunUsd => ("the run's", limits.run_cap, self.spend),
         };
+        // A soft cap refuses no call. It is found to be spent after one.
+        let is_spent = self.terms.has_soft_cap && self.share(spend, cap) >= 1.0;
+        let cause = if is_spent {
+            "reported usage has reached"
+        } else {
+            "the most that the next call could use would pass"
+        };
         let text = match limit {
             Limit::WorkerTokens | Limit::RunTokens => format!(
-                "the most that the next call could use would pass {whose} cap of {} tokens ({} used, {} of them cache reads)",
+                "{cause} {whose} cap of {} tokens ({} used, {} of them cache reads)",
                 Count(cap.tokens.unwrap_or(0)),
                 Count(spend.tokens.total()),
                 Count(spend.tokens.cache_read),
