@@ -171,5 +171,7 @@ fn input_past_a_limit_is_refused() {
     refused(&["run", "--plan", "big"], "line 3: the prompt of `a` is larger than 1 MiB");
     project.write("big", "\n[[task]]".repeat(100_001));
     refused(&["run", "--plan", "big"], "more than 100000 tasks");
+    project.write("big", "{".repeat(400_000));
+    refused(&["run", "--plan", "big"], "too many keys, values and tables");
     project.pleach(&["status"]).exits(2).says(&["no run"]);
 }
