@@ -1,19 +1,10 @@
 //! The `pleach` command: arguments, screens and reports. It decides nothing.
 
 mod args;
-mod clean;
-mod demo;
-mod detach;
-mod doctor;
-mod init;
-mod lock;
-mod logs;
-mod look;
-mod plan;
+mod commands;
 mod report;
-mod run;
 mod screens;
-mod steer;
+mod sight;
 mod terminal;
 mod watch;
 
@@ -23,6 +14,8 @@ use clap::{CommandFactory, Parser};
 use pleach_coordinator::{Problem, Result};
 
 use args::{Cli, Command};
+use commands::{clean, demo, doctor, init, lock, logs, look, plan, run, steer};
+use sight::Sight;
 
 /// Nothing was started, and nothing was spent on workers.
 const COULD_NOT_START: u8 = 2;
@@ -35,7 +28,7 @@ fn main() -> ExitCode {
         Command::Resume(options) => run::resume(options),
         Command::Plan(args) => plan::run(args),
         Command::Status { watch: true, which, .. } => {
-            look::Sight::of_run(which.run).and_then(watch::watch)
+            Sight::of_run(which.run).and_then(watch::watch)
         }
         Command::Status { json, which, .. } => look::status(which.run, json),
         Command::Why { task, which } => look::why(which.run, &task),

@@ -7,8 +7,8 @@ use pleach_coordinator::core::{Phase, State, Task, TaskState};
 use pleach_coordinator::text::{clip, counted, some_of};
 
 use super::history::History;
-use crate::look::Sight;
 use crate::screens::{self, advice, span, spending, tally};
+use crate::sight::Sight;
 use crate::terminal::line;
 
 const MOST_CHARACTERS: usize = 300;

@@ -3,6 +3,7 @@
 use unicode_width::UnicodeWidthStr;
 
 use crate::terminal::cell;
+use crate::terminal::fit;
 
 /// The page's width inside a card, and that of one character of a label.
 pub const FULL_WIDTH: f64 = 1000.0;
@@ -67,7 +68,7 @@ impl Drawing {
             let name = cell(name, room);
             self.label("name", area.x + 5.0, area.y + area.height / 2.0, name.trim_end());
         }
-        self.boxes.push(Block { class, area, tip: cell(tip, 160).trim_end().to_owned() });
+        self.boxes.push(Block { class, area, tip: fit(tip, 160) });
     }
 
     /// Explains those of the classes that were drawn.

@@ -10,7 +10,7 @@ use pleach_coordinator::journal::Record;
 use pleach_coordinator::text::some_of;
 use pleach_meter::Spend;
 
-use crate::look::Sight;
+use crate::sight::Sight;
 
 /// About as many as are kept of the timeline's stints, and of each curve's points.
 const MOST_STINTS: u64 = 4000;

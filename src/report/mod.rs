@@ -19,7 +19,7 @@ use std::path::Path;
 use pleach_coordinator::journal::Journal;
 use pleach_coordinator::{Problem, Result};
 
-use crate::look::Sight;
+use crate::sight::Sight;
 use crate::terminal;
 use digest::Digest;
 use history::History;

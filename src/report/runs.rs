@@ -5,8 +5,8 @@ use pleach_coordinator::amount::{Count, Dollars};
 use pleach_coordinator::core::TaskState;
 
 use super::digest::outcome;
-use crate::look::Sight;
 use crate::screens::span;
+use crate::sight::Sight;
 use crate::terminal::{BAD, DIM, cell, paint};
 
 /// What is left of 80 columns beside the number and the gaps.

@@ -9,8 +9,8 @@ use pleach_worker::protocol::Entry;
 use serde_json::{Value, json};
 
 use super::{Format, History, render, runs};
-use crate::look::Sight;
-use crate::{logs, screens};
+use crate::screens;
+use crate::sight::Sight;
 
 const MINUTE: u64 = 60_000;
 const START: u64 = 1_800_000_000_000;
@@ -240,7 +240,7 @@ fn list_of_runs() {
 #[test]
 fn events_as_json_lines() {
     let night = Night::of(1, 4);
-    let lines = night.records().map(|record| logs::json_line(&record).unwrap());
+    let lines = night.records().map(|record| screens::json_line(&record).unwrap());
     insta::assert_snapshot!(lines.collect::<Vec<_>>().join("\n"));
 }
 

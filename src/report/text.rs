@@ -4,11 +4,8 @@ use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
 
 use super::digest::{Digest, Item};
-use crate::terminal::{BOLD, BUSY, DIM, GOOD, WARN, cell, paint, wrap};
+use crate::terminal::{BOLD, BUSY, DIM, GOOD, HEIGHT, WARN, WIDTH, cell, fit, paint, wrap};
 
-const WIDTH: usize = 80;
-/// A plain terminal's rows, less one for the prompt.
-const HEIGHT: usize = 23;
 const MOST_NEEDS: usize = 3;
 
 pub fn text(digest: &Digest) -> String {
@@ -74,8 +71,4 @@ fn names(items: &[Item]) -> Option<String> {
     let more =
         if others.is_empty() { String::new() } else { format!(", and {} more", others.len()) };
     Some(fit(&format!("{}: {}", first.name, first.text), 44) + &more)
-}
-
-fn fit(text: &str, width: usize) -> String {
-    cell(text, width).trim_end().to_owned()
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use pleach_coordinator::amount::Count;
 use pleach_coordinator::core::{ReasonCode, State, TaskState};
 
-use crate::look::Sight;
+use crate::sight::Sight;
 
 /// The command that lets a task go on, after the one that shows what is to be judged first.
 pub fn advice(sight: &Sight, id: &str, code: ReasonCode) -> Option<String> {

@@ -1,10 +1,13 @@
-//! `status --json`. Programs depend on this shape: add to it, and change nothing.
+//! `status --json` and `events`. Programs depend on these shapes: add to them, and change nothing.
 
 use pleach_coordinator::core::{Phase, Task};
+use pleach_coordinator::journal::Record;
+use pleach_coordinator::{Problem, Result};
 use pleach_meter::Tokens;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use crate::look::Sight;
+use crate::sight::Sight;
+use crate::terminal;
 
 const VERSION: u32 = 1;
 
@@ -37,16 +40,18 @@ pub fn json(sight: &Sight) -> String {
         "tasks": state.board.tasks().map(|found| task(sight, found)).collect::<Vec<_>>(),
         "locks": locks.collect::<Vec<_>>(),
     });
-    // JSON escapes the codes below a space. Terminals also act on these.
-    let escape = |c: char| {
-        if ('\u{7f}'..='\u{9f}').contains(&c) { format!("\\u{:04x}", c as u32) } else { c.into() }
-    };
-    let text = format!("{status:#}");
-    if text.is_ascii() && !text.contains('\u{7f}') {
-        text
-    } else {
-        text.chars().map(escape).collect()
+    terminal::json(format!("{status:#}"))
+}
+
+/// One line of `pleach events`.
+pub fn json_line(Record { number, at, event }: &Record) -> Result<String> {
+    let mut fields =
+        Map::from_iter([("number".into(), Value::from(*number)), ("time".into(), (*at).into())]);
+    if let Value::Object(event) = serde_json::to_value(event).map_err(Problem::plain)? {
+        // The flags are kept only for `resume`, and a command or URL among them may hold a secret.
+        fields.extend(event.into_iter().filter(|(name, _)| name != "flags"));
     }
+    Ok(terminal::json(Value::Object(fields).to_string()))
 }
 
 fn task(sight: &Sight, task: &Task) -> Value {

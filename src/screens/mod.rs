@@ -5,9 +5,11 @@ mod advice;
 mod glance_tests;
 mod json;
 mod needs;
+mod obstacle;
 mod progress;
 #[cfg(test)]
 pub mod scenes;
+mod start_up;
 mod status;
 mod summary;
 pub mod transcript;
@@ -15,25 +17,23 @@ mod why;
 mod workers;
 
 use anstyle::Style;
-use pleach_coordinator::amount::{Count, Dollars};
-use pleach_coordinator::core::{State, Tally, TaskState};
+use pleach_coordinator::amount::{Count, Dollars, Span};
+use pleach_coordinator::core::{State, Tally, Task, TaskState};
 use pleach_coordinator::plan::TaskSpec;
 use pleach_coordinator::text::{counted, some_of};
 use pleach_meter::{Cap, Spend};
 
 pub use advice::advice;
-pub use json::json;
+pub use json::{json, json_line};
 pub use needs::needs;
+pub use obstacle::obstacle;
 pub use progress::Progress;
 pub use status::{overview, status};
-pub use summary::{obstacle, summary};
+pub use summary::summary;
 pub use why::{patch_style, why};
 pub use workers::{table, workers};
 
-use crate::terminal::{BAD, BOLD, BUSY, DIM, GOOD, Row, WARN, cell, line, paint};
-
-/// Every screen fits a plain terminal.
-const WIDTH: usize = 80;
+use crate::terminal::{BAD, BOLD, BUSY, DIM, GOOD, Row, WARN, WIDTH, cell, fit, line, paint};
 
 /// A plan, with one line for each task.
 pub fn plan<'a>(tasks: impl ExactSizeIterator<Item = &'a TaskSpec> + Clone) -> String {
@@ -51,7 +51,7 @@ pub fn plan<'a>(tasks: impl ExactSizeIterator<Item = &'a TaskSpec> + Clone) -> S
         screen += &format!(
             "  {}  {}\n",
             cell(&task.id, width),
-            cell(&(task.title() + &order), WIDTH - width - 4).trim_end()
+            fit(&(task.title() + &order), WIDTH - width - 4)
         );
     }
     screen
@@ -107,6 +107,10 @@ pub fn tally(tally: Tally) -> String {
     })
 }
 
+fn after_attempts(task: &Task) -> String {
+    if task.attempts > 1 { format!(" after {} attempts", task.attempts) } else { String::new() }
+}
+
 /// The tests on the target, and those that have proved flaky.
 fn test_lines(state: &State) -> Vec<String> {
     let counts = state.queue.score.as_ref().and_then(|score| score.tally).map(tally);
@@ -114,14 +118,14 @@ fn test_lines(state: &State) -> Vec<String> {
     let tests = counts.or(is_red.then(|| "red".into())).map(|counts| format!("Tests: {counts}"));
     let flakes: Vec<_> =
         state.flakes.keys().map(|test| if test.is_empty() { "the suite" } else { test }).collect();
-    let flakes = (!flakes.is_empty())
-        .then(|| cell(&format!("Flaky: {}", some_of(&flakes, 3)), WIDTH).trim_end().to_owned());
+    let flakes =
+        (!flakes.is_empty()).then(|| fit(&format!("Flaky: {}", some_of(&flakes, 3)), WIDTH));
     tests.into_iter().chain(flakes).collect()
 }
 
 /// The time from one instant of the journal to another.
-pub fn span(from: u64, to: u64) -> pleach_coordinator::amount::Span {
-    pleach_coordinator::amount::Span(std::time::Duration::from_millis(to.saturating_sub(from)))
+pub fn span(from: u64, to: u64) -> Span {
+    Span(std::time::Duration::from_millis(to.saturating_sub(from)))
 }
 
 /// A name that can be pasted into a shell.

@@ -4,10 +4,10 @@ use anstyle::Style;
 use pleach_coordinator::core::{Reason, ReasonCode, Task};
 use pleach_coordinator::text::some_of;
 
-use super::summary::{obstacle, stopped};
+use super::summary::stopped;
 use super::workers::{Pulse, Worker, workers};
-use super::{advice, span, style};
-use crate::look::Sight;
+use super::{advice, after_attempts, obstacle, span, style};
+use crate::sight::Sight;
 use crate::terminal::{BAD, BOLD, DIM, Row, cell, wrap};
 
 struct Need {
@@ -84,8 +84,7 @@ fn stalls(sight: &Sight) -> Option<Need> {
 fn of_task(sight: &Sight, task: &Task, reason: &Reason, width: usize) -> Need {
     let id = &task.spec.id;
     let mend = advice(sight, id, reason.code).unwrap_or_default();
-    let attempts =
-        if task.attempts > 1 { format!(" after {} attempts", task.attempts) } else { "".into() };
+    let attempts = after_attempts(task);
     let what = format!("{id} {}{attempts}: {}", task.state().name(), reason.text);
     // A question can be answered only by one who has read it.
     let room = if reason.code == ReasonCode::Question { 2 * width } else { width };

@@ -8,7 +8,7 @@ use pleach_coordinator::plan::{Plan, TaskSpec};
 use pleach_git::{Oid, Repo};
 use pleach_meter::{Cap, Fact, Spend, Tokens};
 
-use crate::look::Sight;
+use crate::sight::Sight;
 use crate::terminal::lines;
 
 const NAMES: [&str; 8] = ["lexer", "parser", "types", "codegen", "linker", "macros", "cli", "docs"];

@@ -6,11 +6,8 @@ use pleach_coordinator::text::{counted, some_of};
 use super::summary::{headline, next_steps};
 use super::workers::{Worker, table, workers};
 use super::{WIDTH, bar, needs, span, spending, test_lines};
-use crate::look::Sight;
-use crate::terminal::{BAD, BOLD, DIM, GOOD, PLAIN, Row, WARN, cell, paint, wrap};
-
-/// A plain terminal's rows, less one for the prompt.
-const HEIGHT: usize = 23;
+use crate::sight::Sight;
+use crate::terminal::{self, BAD, BOLD, DIM, GOOD, HEIGHT, PLAIN, Row, WARN, cell, paint, wrap};
 
 /// What the table keeps for itself, however much needs a person.
 const FEWEST_TABLE_ROWS: usize = 6;
@@ -35,7 +32,7 @@ pub fn status(sight: &Sight) -> String {
 /// The run as a whole. The bar of its spend is `bar_width` columns wide.
 pub fn overview(sight: &Sight, width: usize, bar_width: usize) -> Vec<Row> {
     let state = &sight.state;
-    let fit = |style, text: &str| Row::of(style, cell(text, width).trim_end());
+    let fit = |style, text: &str| Row::of(style, terminal::fit(text, width));
     let mut rows = vec![fit(BOLD, &headline(sight))];
     rows.extend(state.run.goal.iter().map(|goal| fit(PLAIN, &format!("Goal: {goal}"))));
     for line in test_lines(state) {

@@ -1,17 +1,13 @@
 //! How a run stands, what needs a person, and what to type next.
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
-use pleach_coordinator::Problem;
 use pleach_coordinator::core::{Phase, Reason, ReasonCode, State, Task, TaskState};
-use pleach_coordinator::home::RunFiles;
 use pleach_coordinator::text::{counted, some_of};
 
-use super::advice::{Raise, advice, raise_caps};
-use super::{WIDTH, shell_word, span, spending, style, test_lines};
-use crate::look::Sight;
+use super::advice::{advice, raise_caps};
+use super::{WIDTH, after_attempts, obstacle, shell_word, span, spending, style, test_lines};
+use crate::sight::Sight;
 use crate::terminal::{BAD, BOLD, DIM, line, paint, wrap};
 
 /// What `run` and `resume` end with.
@@ -55,7 +51,7 @@ fn remarks(state: &State) -> Vec<String> {
 
 pub(super) fn headline(sight: &Sight) -> String {
     let state = &sight.state;
-    let end = if sight.lead_is_alive { sight.now } else { state.last_event_at };
+    let end = sight.end();
     let word = if state.exit_code == Some(130) { "stopped" } else { sight.run_state() };
     let (landed, tasks) =
         (state.count(TaskState::Landed), counted(state.board.tasks().len(), "task"));
@@ -63,67 +59,8 @@ pub(super) fn headline(sight: &Sight) -> String {
     format!("Run {id}, {word} after {time}: {landed} of {tasks} landed on {into}")
 }
 
-/// What stopped the run itself, and its mend.
-pub fn obstacle(state: &State, files: &RunFiles) -> Option<Problem> {
-    let Reason { code, text } = state.obstacle()?;
-    let log = state
-        .queue
-        .tip_failure()
-        .and_then(|failure| failure.log.as_ref())
-        .map(|log| files.log(log));
-    let see_log = log.map_or_else(String::new, |log| {
-        let hint = sandbox_hint(&log).map(|hint| format!("{}\n", line(&hint))).unwrap_or_default();
-        format!("{hint}The whole log is {}\n", log.display())
-    });
-    let again = if state.has_begun { "then run `pleach resume`" } else { "then run again" };
-    let mend = match code {
-        ReasonCode::TargetRed if !state.has_begun && !state.terms.rule.ratchet => format!(
-            "{see_log}Make the tests pass there, or give another command with --test. If they are meant to \
-             fail until the work is done, add --allow-red. If they pass in your checkout, \
-             `pleach doctor` shows what a fresh worktree lacks."
-        ),
-        ReasonCode::TargetRed => format!(
-            "{see_log}Make the tests pass there, or give another command with --test, {again}."
-        ),
-        ReasonCode::CouldNotRun => format!(
-            "{see_log}Install what is missing, or give another command with --test, {again}."
-        ),
-        ReasonCode::NoPlan if files.plan().exists() => {
-            "Edit it if you like; `pleach resume` offers it again.".into()
-        }
-        ReasonCode::NoPlan => {
-            "Try a stronger --model, or write a plan yourself and give it to --plan.".into()
-        }
-        ReasonCode::NoProgress => "See `pleach why TASK` for what failed. Add a task or a stronger --model, then `pleach resume`.".into(),
-        ReasonCode::Deadline => "`pleach resume` goes on for as long again.".into(),
-        ReasonCode::DiskFull => format!("Free some space (`pleach clean` removes the worktrees), or lower caps.free_disk, {again}."),
-        code if code.task_state() == TaskState::Capped => {
-            let planner = state.planner();
-            let raise = Raise::of(state, &planner, *code)?;
-            let how = match raise.flag() {
-                Some(flag) => flag,
-                None if state.run.plan_only => format!("set {} to {}", raise.key(), raise.to),
-                None => format!("`{}`", raise_caps(state, false, [(&*planner, *code)])?),
-            };
-            format!("Give a higher cap: {how}.")
-        }
-        _ if state.has_begun => "Once that is put right, `pleach resume` goes on.".into(),
-        _ => return Some(Problem::plain(text)),
-    };
-    Some(Problem::new(text, mend))
-}
-
-/// The setting that would help, if the sandbox named one at the end of a log.
-fn sandbox_hint(log: &Path) -> Option<String> {
-    const MOST_BYTES: u64 = 256 << 10;
-    let (mut file, mut end) = (File::open(log).ok()?, Vec::new());
-    file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(MOST_BYTES))).ok()?;
-    file.read_to_end(&mut end).ok()?;
-    pleach_worker::sandbox::denial_hint(&String::from_utf8_lossy(&end))
-}
-
 /// The run's own obstacle, then the first `most` tasks that have stopped.
-pub(super) fn needs_you(sight: &Sight, most: usize) -> Vec<String> {
+fn needs_you(sight: &Sight, most: usize) -> Vec<String> {
     let mut rows = Vec::new();
     if let Some(problem) = obstacle(&sight.state, &sight.files) {
         rows.extend(wrap(&problem.cause, WIDTH).iter().map(|row| paint(BAD, row)));
@@ -133,11 +70,7 @@ pub(super) fn needs_you(sight: &Sight, most: usize) -> Vec<String> {
     }
     let stopped: Vec<_> = stopped(&sight.state).collect();
     for (task, reason) in stopped.iter().take(most) {
-        let attempts = if task.attempts > 1 {
-            format!(" after {} attempts", task.attempts)
-        } else {
-            String::new()
-        };
+        let attempts = after_attempts(task);
         rows.push(format!(
             "{} {}{attempts}",
             paint(BOLD, &task.spec.id),

@@ -8,7 +8,7 @@ use pleach_coordinator::text::{counted, some_of};
 use super::advice::command;
 use super::summary::near;
 use super::{WIDTH, spending, style};
-use crate::look::Sight;
+use crate::sight::Sight;
 use crate::terminal::{BAD, BOLD, BUSY, DIM, GOOD, PLAIN, line, lines, paint, wrap};
 
 pub fn why(sight: &Sight, task: &Task) -> Result<String> {

@@ -8,7 +8,7 @@ use pleach_coordinator::amount::{Count, Dollars, Span};
 use pleach_coordinator::core::{Phase, Planning, Task, TaskId, TaskState};
 
 use super::{bar, id_width, span, style};
-use crate::look::Sight;
+use crate::sight::Sight;
 use crate::terminal::{BAD, DIM, PLAIN, Row, WARN, cell};
 
 const SLOW_AFTER: Duration = Duration::from_secs(60);

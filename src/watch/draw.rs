@@ -8,8 +8,8 @@ use ratatui::text::{Line, Span, Text};
 use unicode_width::UnicodeWidthStr;
 
 use super::view::{Mode, View};
-use crate::look::Sight;
 use crate::screens;
+use crate::sight::Sight;
 use crate::terminal::{BOLD, DIM, PLAIN, Row, WARN, line};
 
 /// Below this, a pane would show too little to be worth its title.

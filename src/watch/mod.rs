@@ -21,7 +21,7 @@ use pleach_git::Repo;
 use ratatui::crossterm::event::Event;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
-use crate::look::Sight;
+use crate::sight::Sight;
 use crate::terminal;
 use screen::Screen;
 pub use screen::is_possible;

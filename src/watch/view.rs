@@ -7,8 +7,8 @@ use pleach_coordinator::{Result, steer};
 use ratatui::crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 
 use super::pane::Pane;
-use crate::look::Sight;
 use crate::screens;
+use crate::sight::Sight;
 use crate::terminal::{BAD, GOOD, line};
 
 pub enum Outcome {

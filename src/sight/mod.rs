@@ -1,72 +1,15 @@
-//! The commands that only look at a run. They need no lead, and take no git lock.
+//! A run as it stands now, for every screen and report.
 
 mod patch;
-mod pipe;
-
-use std::io::IsTerminal;
 
 use pleach_coordinator::core::{Phase, Reason, ReasonCode, State, Task, TaskState};
 use pleach_coordinator::home::{Home, RunFiles};
 use pleach_coordinator::journal::{self, Journal};
-use pleach_coordinator::{Problem, Result, steer};
-use pleach_git::{Binaries, Repo};
+use pleach_coordinator::{Problem, Result};
+use pleach_git::Repo;
 use pleach_locks::Claim;
 
-use crate::{report, screens, terminal};
-pub use pipe::Pipe;
-
-pub fn status(run: Option<u64>, json: bool) -> Result<u8> {
-    let sight = Sight::of_run(run)?;
-    terminal::result(if json { screens::json(&sight) } else { screens::status(&sight) });
-    Ok(0)
-}
-
-pub fn why(run: Option<u64>, id: &str) -> Result<u8> {
-    let sight = Sight::of_run(run)?;
-    terminal::result(screens::why(&sight, steer::find(&sight.state, id)?)?);
-    Ok(0)
-}
-
-/// A terminal is shown harmless text. Anything else gets a patch that `git apply` takes.
-pub fn diff(run: Option<u64>, id: &str) -> Result<u8> {
-    let sight = Sight::of_run(run)?;
-    let task = steer::find(&sight.state, id)?;
-    let (mut pipe, mut is_empty) = (Pipe::open(), true);
-    let is_terminal = std::io::stdout().is_terminal();
-    sight.patch(task, if is_terminal { Binaries::Named } else { Binaries::Whole }, |row| {
-        is_empty = false;
-        if !is_terminal {
-            return pipe.bytes(row);
-        }
-        let row = terminal::lines(String::from_utf8_lossy(row).trim_end_matches('\n'));
-        pipe.line(screens::patch_style(&row), &row)
-    })?;
-    if is_empty {
-        terminal::progress(patch::no_change(task));
-    }
-    pipe.close()
-}
-
-pub fn runs() -> Result<u8> {
-    let all = Home::of(&crate::current_repo()?).runs();
-    if all.is_empty() {
-        terminal::progress("There has been no run in this repository.");
-    } else {
-        let sights = all.iter().map(|run| (run.number, Sight::of_run(Some(run.number))));
-        terminal::result(report::runs(sights));
-    }
-    Ok(0)
-}
-
-/// The run with this number or, with none, the newest.
-pub fn open_run(home: &Home, number: Option<u64>) -> Result<(RunFiles, Journal)> {
-    let Some(number) = number else { return home.current_run() };
-    let files = home.runs().into_iter().find(|run| run.number == number).ok_or_else(|| {
-        Problem::new(format!("there is no run {number}"), "`pleach runs` lists them.")
-    })?;
-    let journal = Journal::open(&files.journal())?;
-    Ok((files, journal))
-}
+pub use patch::no_change;
 
 /// A run as it stands now: its journal, and what the kernel and git say beside it.
 pub struct Sight {
@@ -99,7 +42,7 @@ impl Sight {
         if !lead_is_alive {
             state.lose_lead();
         }
-        let locks = crate::lock::held(&repo)?;
+        let locks = held_locks(&repo)?;
         Ok(Sight { repo, files, state, lead_is_alive, locks, now: journal::now() })
     }
 
@@ -173,4 +116,22 @@ impl Sight {
         };
         exists.then_some(branch)
     }
+}
+
+/// The run with this number or, with none, the newest.
+pub fn open_run(home: &Home, number: Option<u64>) -> Result<(RunFiles, Journal)> {
+    let Some(number) = number else { return home.current_run() };
+    let files = home.runs().into_iter().find(|run| run.number == number).ok_or_else(|| {
+        Problem::new(format!("there is no run {number}"), "`pleach runs` lists them.")
+    })?;
+    let journal = Journal::open(&files.journal())?;
+    Ok((files, journal))
+}
+
+pub fn held_locks(repo: &Repo) -> Result<Vec<Claim>> {
+    Home::of(repo).locks().list().map_err(unusable_locks)
+}
+
+pub fn unusable_locks(error: std::io::Error) -> Problem {
+    Problem::plain(format!("the lock files can't be used: {error}"))
 }

@@ -7,9 +7,10 @@ use pleach_coordinator::lead::{Lead, Order, Request};
 use pleach_coordinator::plan::{FILE_NAME, Plan};
 use pleach_coordinator::{Problem, Result, split, text};
 
+use super::run;
 use crate::args::PlanArgs;
 use crate::screens::{self, Progress};
-use crate::{run, terminal};
+use crate::terminal;
 
 /// Starts a plan that was made from a checklist. A fingerprint of the rest follows.
 const STAMP: &str = "# Made from a checklist. Until it is edited, `pleach plan` may replace it. ";

@@ -29,7 +29,7 @@ impl Sight {
     }
 
     /// Shows each line of a task's change to `each`, with its line end.
-    pub(super) fn patch(
+    pub fn patch(
         &self,
         task: &Task,
         binaries: Binaries,
@@ -61,7 +61,7 @@ impl Sight {
     }
 }
 
-pub(super) fn no_change(task: &Task) -> String {
+pub fn no_change(task: &Task) -> String {
     let id = &task.spec.id;
     match task.state() {
         TaskState::Working => format!("{id} has no change to show yet."),

@@ -7,17 +7,13 @@ use std::process::Command;
 use pleach_coordinator::home::Home;
 use pleach_coordinator::text::some_of;
 use pleach_coordinator::{Problem, Result};
-use pleach_git::Repo;
 use pleach_locks::{Claim, PathPattern};
 
+use crate::sight::{held_locks, unusable_locks};
 use crate::terminal::{self, cell, line};
 
-pub fn held(repo: &Repo) -> Result<Vec<Claim>> {
-    Home::of(repo).locks().list().map_err(failed)
-}
-
 pub fn list() -> Result<u8> {
-    let claims = held(&crate::current_repo()?)?;
+    let claims = held_locks(&crate::current_repo()?)?;
     if claims.is_empty() {
         terminal::progress("No locks are held.");
     }
@@ -50,7 +46,7 @@ pub fn hold(paths: Vec<PathPattern>, command: &[OsString]) -> Result<u8> {
             top.display()
         ));
     }
-    let _held = Home::of(&repo).locks().take(claim, waiting).map_err(failed)?;
+    let _held = Home::of(&repo).locks().take(claim, waiting).map_err(unusable_locks)?;
     let status = Command::new(program).args(args).status().map_err(|error| {
         Problem::new(
             format!("`{}` could not be started: {error}", program.display()),
@@ -58,8 +54,4 @@ pub fn hold(paths: Vec<PathPattern>, command: &[OsString]) -> Result<u8> {
         )
     })?;
     Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
-}
-
-fn failed(error: std::io::Error) -> Problem {
-    Problem::plain(format!("the lock files can't be used: {error}"))
 }

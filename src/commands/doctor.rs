@@ -5,8 +5,8 @@ use pleach_coordinator::lead::{self, Finding, Order, Request};
 use pleach_coordinator::settings::WithoutSandbox;
 use pleach_coordinator::text::counted;
 
+use super::run;
 use crate::args::Options;
-use crate::run;
 use crate::terminal::{self, BAD, BOLD, GOOD, WARN, paint};
 
 /// The width of the two columns before a check's text.

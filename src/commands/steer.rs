@@ -3,7 +3,7 @@
 use pleach_coordinator::core::{Phase, State};
 use pleach_coordinator::{Problem, Result, steer};
 
-use crate::look::Sight;
+use crate::sight::Sight;
 use crate::terminal::{self, line};
 
 pub fn approve(task: &str) -> Result<u8> {

@@ -1,5 +1,7 @@
 //! Writing to the terminal. Text from models, tests and plans passes through here as text.
 
+mod pipe;
+
 use std::collections::VecDeque;
 use std::fmt::{self, Display};
 use std::io::Write;
@@ -8,6 +10,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anstyle::{AnsiColor, Style};
 use pleach_coordinator::Problem;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+pub use pipe::Pipe;
+
+/// What every screen fits: a plain terminal, less one row for the prompt.
+pub const WIDTH: usize = 80;
+pub const HEIGHT: usize = 23;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -128,6 +136,21 @@ pub fn cell(text: &str, width: usize) -> String {
         text = text.chars().take_while(fits).chain(['…']).collect();
     }
     format!("{text}{}", " ".repeat(width.saturating_sub(text.width())))
+}
+
+/// Text as one line of at most `width` columns.
+pub fn fit(text: &str, width: usize) -> String {
+    cell(text, width).trim_end().to_owned()
+}
+
+/// JSON escapes the codes below a space. Terminals also act on some above it.
+pub fn json(text: String) -> String {
+    let is_control = |c: char| c > ' ' && c.is_control();
+    if !text.contains(is_control) {
+        return text;
+    }
+    let escape = |c| if is_control(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    text.chars().map(escape).collect()
 }
 
 /// Text as lines of at most `width` columns, but for words that are longer.

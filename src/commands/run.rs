@@ -12,10 +12,11 @@ use pleach_coordinator::{Problem, Result, text};
 use pleach_git::Repo;
 use pleach_worker::protocol::Policy;
 
+use super::detach;
 use crate::args::{Goal, Options, RunArgs};
-use crate::look::Sight;
 use crate::screens::{self, Progress};
-use crate::{detach, terminal, watch};
+use crate::sight::Sight;
+use crate::{terminal, watch};
 
 pub fn run(args: RunArgs) -> Result<u8> {
     let order = match &args.plan {

@@ -5,11 +5,13 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use pleach_coordinator::lead::Order;
+use pleach_coordinator::lead::{Order, Request};
+use pleach_coordinator::settings::WithoutSandbox;
 use pleach_coordinator::{Problem, Result, clean};
 use pleach_demo::{Server, compiler};
 use pleach_git::Repo;
 
+use super::run;
 use crate::args::Options;
 use crate::terminal::{self, BOLD, paint};
 
@@ -38,14 +40,9 @@ pub fn run(dir: Option<PathBuf>) -> Result<u8> {
         yes: true,
         ..Options::default()
     };
-    let request =
-        crate::run::request(dir.clone(), Order::Goal(Some(compiler::GOAL.into())), &options);
-    let exit_code = crate::run::lead_and_sum_up(
-        pleach_coordinator::lead::Request {
-            ignores_user_file: true,
-            without_sandbox: pleach_coordinator::settings::WithoutSandbox::GoOn,
-            ..request
-        },
+    let request = run::request(dir.clone(), Order::Goal(Some(compiler::GOAL.into())), &options);
+    let exit_code = run::lead_and_sum_up(
+        Request { ignores_user_file: true, without_sandbox: WithoutSandbox::GoOn, ..request },
         &options,
     )?;
     // No later run will want these worktrees warm.
