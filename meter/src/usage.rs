@@ -15,7 +15,7 @@ pub(crate) struct Usage {
 }
 
 impl Usage {
-    pub fn is_missing(&self) -> bool {
+    fn is_missing(&self) -> bool {
         self.prompt.is_none() && self.output.is_none()
     }
 }

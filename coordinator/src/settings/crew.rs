@@ -12,7 +12,7 @@ use crate::{Problem, Result};
 
 pub const PLANNER: &str = "planner";
 pub const WORKER: &str = "worker";
-pub const LAST_ATTEMPT: &str = "last_attempt";
+const LAST_ATTEMPT: &str = "last_attempt";
 pub const REVIEWER: &str = "reviewer";
 
 /// Every agent that a run may start, each checked before the first is paid.

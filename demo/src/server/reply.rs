@@ -54,7 +54,7 @@ impl Reply {
     }
 
     /// A tool call whose arguments are sent as given, JSON or not.
-    pub fn raw_call(name: impl Into<String>, arguments: impl Into<String>) -> Self {
+    fn raw_call(name: impl Into<String>, arguments: impl Into<String>) -> Self {
         let call = Call { name: name.into(), arguments: arguments.into(), custom: false };
         Self { calls: vec![call], ..Self::default() }
     }

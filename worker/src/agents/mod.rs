@@ -1,18 +1,11 @@
 //! The agents that can do a task: the built-in one, or any program.
 
 mod builtin;
-mod calls;
-mod compaction;
-mod conversation;
-mod explore;
 mod extensions;
 mod guides;
-mod memory;
-mod nudge;
 mod outside;
 mod program;
 mod relay;
-mod repeats;
 #[cfg(test)]
 mod rig;
 #[cfg(test)]

@@ -225,7 +225,7 @@ fn the_latest_failure_and_all_of_the_users_messages_are_remembered() {
     let prompt = |text: &str| Entry::Prompt { text: text.into() };
     let done = || Entry::Reply { text: "Done.".into(), calls: Vec::new(), raw: Value::Null };
     let [tabs, short] = ["Tabs.", "Be short."].map(|text| Message { text }.to_string());
-    let memory = memory::of(&[
+    let memory = builtin::memory::of(&[
         prompt("Do it."),
         done(),
         prompt(&format!("First failure.\n\n{tabs}")),

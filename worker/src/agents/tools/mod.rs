@@ -27,8 +27,9 @@ use bash::Shell;
 pub use files::Files;
 use files::Place;
 
+use super::builtin::explore;
 use super::extensions::{Extensions, Permit};
-use super::{explore, headline};
+use super::headline;
 use crate::link::Link;
 use crate::protocol::{Ending, Harness, Holder, Model, ToLead, ToolCall, ToolSpec};
 use crate::runner::Runner;

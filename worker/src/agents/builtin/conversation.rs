@@ -2,8 +2,8 @@
 
 use pleach_prompts::agent::{System, ToolError};
 
-use super::guides;
-use super::tools::{Answer, Toolbox};
+use crate::agents::guides;
+use crate::agents::tools::{Answer, Toolbox};
 use crate::link::Link;
 use crate::protocol::{Entry, Memory};
 

@@ -1,13 +1,20 @@
 //! The built-in agent's loop: ask the model, run its calls, and ask again until it makes none.
 
+mod calls;
+mod compaction;
+mod conversation;
+pub(super) mod explore;
+pub(super) mod memory;
+mod nudge;
+mod repeats;
+
 use pleach_prompts::agent::Nudge;
 use pleach_prompts::lead::CapIsNear;
 
-use super::calls::Caller;
-use super::compaction::Compactor;
-use super::conversation::Conversation;
+use self::calls::Caller;
+use self::compaction::Compactor;
+use self::conversation::Conversation;
 use super::extensions::Extensions;
-use super::nudge;
 use super::tools::Toolbox;
 use super::wire::{self, NoReply, Reply, Request, Stop};
 use crate::link::Link;

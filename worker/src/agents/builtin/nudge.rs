@@ -2,7 +2,7 @@
 
 use pleach_prompts::agent::Nudge;
 
-use super::wire::{Reply, Stop};
+use crate::agents::wire::{Reply, Stop};
 use crate::protocol::ToolSpec;
 
 /// How open models begin a call, which shows as text where their server does not parse it.

@@ -5,8 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use pleach_prompts::agent::Note;
 
-use super::headline;
-use super::tools::{Answer, Effect};
+use crate::agents::headline;
+use crate::agents::tools::{Answer, Effect};
 use crate::protocol::ToolCall;
 
 const WARN_AT: u32 = 3;

@@ -5,8 +5,8 @@ use pleach_prompts::agent::{Explore, ToolError};
 use super::calls::Caller;
 use super::compaction;
 use super::conversation::Conversation;
-use super::tools::{Answer, Effect, Toolbox, reads_files};
-use super::wire::{self, Request};
+use crate::agents::tools::{Answer, Effect, Toolbox, reads_files};
+use crate::agents::wire::{self, Request};
 use crate::protocol::{Ending, Entry};
 
 const MAX_STEPS: u32 = 30;

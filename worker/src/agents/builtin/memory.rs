@@ -3,7 +3,7 @@
 use pleach_prompts::agent::Nudge;
 use pleach_prompts::lead::{CapIsNear, Message};
 
-use super::tools::todo_items;
+use crate::agents::tools::todo_items;
 use crate::protocol::{Entry, Memory, ToolCall};
 
 pub fn of(entries: &[Entry]) -> Memory {

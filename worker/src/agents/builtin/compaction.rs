@@ -8,8 +8,8 @@ use pleach_prompts::agent::{AskForSummary, Restatement};
 
 use super::conversation::Conversation;
 use super::memory;
-use super::tools::Toolbox;
-use super::wire::{self, NoReply, Request, Stop};
+use crate::agents::tools::Toolbox;
+use crate::agents::wire::{self, NoReply, Request, Stop};
 use crate::protocol::{Ending, Entry, Memory};
 use crate::runner::{Capture, Command};
 

@@ -4,10 +4,10 @@ use futures_util::future::join_all;
 use pleach_prompts::agent::ToolError;
 
 use super::conversation::Conversation;
-use super::guides;
 use super::repeats::Repeats;
-use super::tools::{Answer, Toolbox, only_looks};
-use super::wire::Reply;
+use crate::agents::guides;
+use crate::agents::tools::{Answer, Toolbox, only_looks};
+use crate::agents::wire::Reply;
 use crate::protocol::{Ending, ToolCall, ToolSpec};
 
 const MOST_AT_ONCE: usize = 8;
