@@ -42,7 +42,7 @@ impl Checklist {
         // No commit descends from a tree, so this range is the whole history.
         let messages = repo.messages(&repo.empty_tree()?, &tip, &[], MOST_COMMITS)?;
         let landed: HashSet<_> = (messages.iter().flat_map(|message| message.lines()))
-            .filter_map(|line| Some(line.trim().strip_prefix("Pleach-Task:")?.trim()))
+            .filter_map(|line| Some(line.trim().strip_prefix(plan::TRAILER)?.trim()))
             .collect();
         list.landed = list.plan.tasks.extract_if(.., |task| landed.contains(&*task.id)).count();
         Ok(list)

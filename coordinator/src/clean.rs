@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use pleach_git::Repo;
 use pleach_worker::Retired;
@@ -12,7 +12,7 @@ use crate::core::Phase;
 use crate::home::{Home, RunFiles};
 use crate::journal::{self, Journal};
 use crate::settings::Launcher;
-use crate::{Problem, Result, lead};
+use crate::{Problem, Result, disk, lead};
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
@@ -46,7 +46,7 @@ pub fn clean(repo: &Repo, options: Options, mut report: impl FnMut(Step)) -> Res
     dirs.retain(|dir| dir.join("lock").is_file());
     dirs.sort();
     for dir in dirs {
-        let size = size_of(&dir);
+        let size = disk::used(&dir);
         let retired = match options.dry_run {
             true if pleach_worker::slot_is_in_use(&dir) => Ok(Retired::InUse),
             true => Ok(Retired::Removed { rescued: None }),
@@ -138,18 +138,4 @@ fn clean_run(
         report(Step::RemovedRun { number: run.number });
     }
     Ok(())
-}
-
-pub fn size_of(dir: &Path) -> Size {
-    let (mut folders, mut bytes) = (vec![dir.to_owned()], 0);
-    while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            match entry.metadata() {
-                Ok(found) if found.is_dir() => folders.push(entry.path()),
-                Ok(found) => bytes += found.len(),
-                Err(_) => {}
-            }
-        }
-    }
-    Size(bytes)
 }

@@ -7,6 +7,7 @@ pub mod amount;
 pub mod checklist;
 pub mod clean;
 pub mod core;
+mod disk;
 pub mod home;
 pub mod journal;
 pub mod kubernetes;

@@ -15,6 +15,9 @@ use crate::{Problem, Result};
 /// What the planner writes, and where `pleach plan` puts it.
 pub const FILE_NAME: &str = "pleach-plan.toml";
 
+/// Comes before the id in the message of a task's commit.
+pub(crate) const TRAILER: &str = "Pleach-Task:";
+
 const MAX_TASKS: usize = 100_000;
 const MAX_ID_LENGTH: usize = 64;
 /// For a goal, and for a prompt.

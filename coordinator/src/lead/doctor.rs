@@ -20,7 +20,7 @@ use crate::home::{Home, RunFiles};
 use crate::journal::Journal;
 use crate::settings::{Crew, Layer, Settings};
 use crate::text::{some_of, tail};
-use crate::{Problem, Result};
+use crate::{Problem, Result, disk};
 
 /// A run's gates count from 1, so this one is always fresh.
 const GATE: usize = 0;
@@ -220,9 +220,8 @@ fn idle_crew(repo: &Repo) -> Result<Crew> {
 }
 
 fn free_disk(repo: &Repo, settings: &Settings) -> Result<Size> {
-    let free = |dir: &Path| dir.ancestors().find_map(|dir| fs2::available_space(dir).ok());
     let places = [Home::of(repo).slots()?, repo.common_dir().to_owned()];
-    let fullest = places.iter().filter_map(|dir| Some((free(dir)?, dir))).min();
+    let fullest = places.iter().filter_map(|dir| Some((disk::free(dir)?.0, dir))).min();
     let (free, dir) = fullest.ok_or_else(|| Problem::plain("the free space can't be measured"))?;
     let (free, floor) = (Size(free), settings.free_disk());
     if free < floor {

@@ -5,7 +5,7 @@
 use pleach_git::{Oid, Repo};
 
 use crate::Result;
-use crate::plan::TaskSpec;
+use crate::plan::{TRAILER, TaskSpec};
 use crate::text::clip;
 
 const MOST_BODY_CHARACTERS: usize = 2000;
@@ -50,5 +50,5 @@ pub(super) fn attach(
 }
 
 fn trailer(spec: &TaskSpec) -> String {
-    format!("Pleach-Task: {}", spec.id)
+    format!("{TRAILER} {}", spec.id)
 }

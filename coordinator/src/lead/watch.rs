@@ -5,7 +5,7 @@ use std::path::Path;
 use super::context::Context;
 use crate::amount::{Size, Span};
 use crate::core::{Event, Reason, ReasonCode, State};
-use crate::{clean, journal};
+use crate::{disk, journal};
 
 /// The clock is the wall's, so that a laptop's sleep stretches no wait.
 pub(super) fn look(state: &State, context: &Context) -> Option<Event> {
@@ -29,13 +29,13 @@ pub(super) fn look(state: &State, context: &Context) -> Option<Event> {
 
 /// Stopping early leaves room to save the work, and keeps a full disk from passing for a failed test.
 fn short_of_disk(dir: &Path, floor: Size) -> Option<Reason> {
-    let free = Size(dir.ancestors().find_map(|dir| fs2::available_space(dir).ok())?);
+    let free = disk::free(dir)?;
     let text =
         format!("only {free} is free on the disk of {}, and the floor is {floor}", dir.display());
     (free < floor).then(|| {
         Reason::new(
             ReasonCode::DiskFull,
-            format!("{text}; pleach's files there take {}", clean::size_of(dir)),
+            format!("{text}; pleach's files there take {}", disk::used(dir)),
         )
     })
 }

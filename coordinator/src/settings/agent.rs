@@ -120,7 +120,8 @@ impl Settings {
         Ok(AgentChoice { agent, model, instructions: role.prompt.clone() })
     }
 
-    /// Every variable that may hold a provider's key, so that no worker inherits one.
+    /// Every variable that may hold a provider's key, so that no worker inherits one. That includes
+    /// those of presets that the user has replaced.
     pub(crate) fn key_variables(&self) -> Vec<String> {
         let providers = pleach_meter::presets()
             .into_iter()

@@ -10,10 +10,10 @@ use crate::plan::TaskSpec;
 use crate::text::suggest;
 use crate::{Problem, Result};
 
-pub const PLANNER: &str = "planner";
-pub const WORKER: &str = "worker";
+pub(crate) const PLANNER: &str = "planner";
+pub(crate) const WORKER: &str = "worker";
 const LAST_ATTEMPT: &str = "last_attempt";
-pub const REVIEWER: &str = "reviewer";
+pub(crate) const REVIEWER: &str = "reviewer";
 
 /// Every agent that a run may start, each checked before the first is paid.
 #[derive(Clone)]

@@ -50,7 +50,7 @@ pub struct Settings {
     reads_home: bool,
 }
 
-pub fn user_file() -> Result<PathBuf> {
+pub(crate) fn user_file() -> Result<PathBuf> {
     Ok(home::user_folder("XDG_CONFIG_HOME", ".config")?.join("config.toml"))
 }
 

@@ -20,7 +20,7 @@ pub fn fingerprint(bytes: &[u8]) -> u64 {
 }
 
 /// Points at the nearest of the names that exist, or lists them.
-pub fn suggest(unknown: &str, known: &[&str]) -> String {
+pub(crate) fn suggest(unknown: &str, known: &[&str]) -> String {
     let unknown = clip(unknown, 100).to_lowercase();
     let likeness = |name: &str| strsim::jaro_winkler(&unknown, &name.to_lowercase());
     match known.iter().max_by(|one, other| likeness(one).total_cmp(&likeness(other))) {
