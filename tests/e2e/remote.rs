@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use pleach_demo::Reply;
+use pleach_demo::{Reply, Turn};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -107,6 +107,28 @@ fn included_files_hooks_and_held_out_tests_are_sent_along() {
     assert_eq!(project.read("seen"), "secret\n");
     assert_has(&project.read("hooked"), &["/there/"]);
     assert_eq!(project.git("ls-files .env held.sh"), "");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_worker_can_not_read_the_held_out_tests_of_a_gate_on_the_same_machine() {
+    for slots in ["--remote=gates", "--remote=all"] {
+        let mut project = Project::simple();
+        // Unlike `/tmp`, a cluster's scratch disk is open to commands.
+        let scratch = project.outside("scratch").display().to_string();
+        project.set_sandbox(&format!("mode = 'landlock'\nread = ['{scratch}']"));
+        project.set_variable("TMPDIR", &scratch);
+        project.add_to_path(Path::new(PLEACH).parent().unwrap());
+        write(&project.outside("scratch/open/file"), "mark open\n");
+        write(&project.outside("held/held.sh"), "mark held out\n");
+        write(&project.outside("plan.toml"), "[[task]]\nid = 'a'\nprompt = 'Look.'");
+        let agent = format!(
+            "found=$(grep -rhs ^mark {scratch}/open {scratch}/pleach-$(id -u)); echo $found > seen"
+        );
+        let run = ["run", "--plan=../plan.toml", "--held-out=../held", "--launcher=env", slots];
+        project.pleach(&[&run[..], &["--agent-command", &agent]].concat()).exits(0);
+        assert_eq!(project.read("seen"), "mark open\n", "{slots}");
+    }
 }
 
 #[test]
@@ -242,4 +264,41 @@ fn what_a_remote_slot_could_not_do_is_refused_at_the_start() {
         .exits(2)
         .says(&["`launcher`, which a repository is not trusted with"]);
     assert!(project.lines("launches").is_empty());
+}
+
+#[test]
+fn a_planner_a_reviewer_and_a_capped_worker_with_a_skill_all_work_there() {
+    let mut project = Project::simple();
+    let launcher = plain_launcher(&mut project);
+    let skill = project.home.join(".claude/skills/notes");
+    write(&skill.join("SKILL.md"), "---\ndescription: Takes notes\n---\nSee form.md.");
+    write(&skill.join("form.md"), "The form\n");
+    let reviewer = "pwd >> $OUTSIDE/reviewed; test -e polite || echo Rude. > pleach-review.md";
+    project.set_user_settings(&format!("[roles.reviewer]\nagent_command = '{reviewer}'\n"));
+    let server = model::serve(&mut project, |request| {
+        // Counted across prompts, since the warning that the cap is near is one.
+        let replies = request.turns.iter().filter(|turn| matches!(turn, Turn::Assistant { .. }));
+        let is_sent_back = request.last_prompt().contains("Rude.") && request.step() == 0;
+        match (request.is_planner(), is_sent_back, replies.count()) {
+            (true, _, 0) => Reply::write("pleach-plan.toml", "[[task]]\nid = 'a'\nprompt = 'Do.'"),
+            (false, true, _) => Reply::bash("touch polite"),
+            (false, false, 0) => Reply::call("skill", json!({"name": "notes"}))
+                .and(Reply::bash("cp $(find ../../sent -name form.md) .")),
+            (false, false, step @ 1..12) => {
+                Reply::bash(format!("echo {step} >> steps")).output_tokens(3000)
+            }
+            _ => Reply::text("Done."),
+        }
+    });
+    let model = ["--model", MODELS[0], "--base-url", &server.url()];
+    let run = ["run", "Take notes", &launcher, "--worker-tokens=40k"];
+    project.pleach(&[&run[..], &model].concat()).exits(3);
+    assert_eq!(project.states(), ["a capped worker_tokens"]);
+    assert!(server.usage_of("a").total() <= 40_000);
+    assert_eq!(project.saved("a", "form.md"), "The form");
+    assert_has(&model::requests(&server, "a")[1].body.to_string(), &["See form.md.", "/sent/"]);
+
+    project.pleach(&["resume", "--worker-tokens=900k"]).exits(0).says(&["objects: Rude."]);
+    assert_eq!(project.sh("xargs < steps; ls polite"), "1 2 3 4 5 6 7 8 9 10 11\npolite");
+    assert_eq!(project.sh("grep -c /there/ ../reviewed"), "2");
 }

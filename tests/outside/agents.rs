@@ -7,7 +7,7 @@ use std::sync::{Arc, Barrier};
 use pleach_demo::{Options, Reply, Request, Server, Turn, Wire};
 use serde_json::json;
 
-use crate::support::{Ended, KEY, Project, assert_has, write};
+use crate::support::{Ended, KEY, PLEACH, Project, assert_has, write};
 use crate::tools::tool;
 
 /// An agent, and a model that it can speak to.
@@ -242,4 +242,23 @@ fn one_run_has_all_three_and_the_built_in_agent_at_once() {
         assert_eq!(effort["effort"], "high", "{:?}", request.task());
     }
     assert_eq!(server.refusals(), [""; 0]);
+}
+
+#[test]
+fn claude_works_through_a_launcher() {
+    let mut project = project();
+    project.add_to_path(std::path::Path::new(PLEACH).parent().unwrap());
+    let launcher = format!("--launcher=env TMPDIR={}", project.outside("").display());
+    let server =
+        serve(|request| match (steps(request), request.last_prompt().contains("broken")) {
+            (0, _) => shell(request, "{ pwd; env; } > broken"),
+            (1, true) => shell(request, "mv broken a.txt"),
+            _ => Reply::text("All done."),
+        });
+    run(&project, &server, CLAUDE, &[&launcher]).exits(0);
+
+    assert_has(project.read("a.txt").lines().next().unwrap(), &["/slot/tree"]);
+    assert!(!project.read("a.txt").contains(KEY));
+    assert_eq!(project.task("a")["attempts"], 2);
+    assert_eq!(project.task("a")["tokens"]["total"], server.usage().total());
 }

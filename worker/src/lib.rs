@@ -16,7 +16,7 @@ mod serve;
 mod setup;
 mod slot;
 
-pub use remote::{KEEPER_SOCKET, keep};
+pub use remote::{KEEPER_SOCKET, keep, remote_slots_folder};
 pub use retire::{Retired, is_in_use as slot_is_in_use, retire as retire_slot};
 pub use runner::is_secret;
 pub use serve::serve;

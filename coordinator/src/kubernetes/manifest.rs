@@ -14,7 +14,11 @@ pub(super) fn of_pod(cluster: &Kubernetes, template: Value, name: &str, owner: &
     let mut pod = json!({"spec": {
         "enableServiceLinks": false,
         "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
-        "containers": [{"securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}],
+        "containers": [{
+            "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
+            // So that the pod's status has the keeper's last words.
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+        }],
     }});
     lay_over(&mut pod, template);
     let variables = pod["spec"]["containers"][0]["env"].as_array().cloned().unwrap_or_default();
@@ -32,6 +36,7 @@ pub(super) fn of_pod(cluster: &Kubernetes, template: Value, name: &str, owner: &
                 "image": cluster.image,
                 "command": ["pleach"],
                 "args": ["keeper"],
+                "securityContext": {"runAsNonRoot": true},
                 "env": ([variables, vec![keeper]].concat()),
             }],
         },

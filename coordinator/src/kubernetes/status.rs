@@ -50,5 +50,10 @@ pub(super) fn of(pod: &Value) -> Standing {
 
 fn words(of: &Value) -> Option<String> {
     let reason = of["reason"].as_str()?;
-    Some(of["message"].as_str().map_or(reason.to_owned(), |message| format!("{reason}: {message}")))
+    Some(
+        of["message"]
+            .as_str()
+            .map(str::trim)
+            .map_or(reason.to_owned(), |message| format!("{reason}: {message}")),
+    )
 }

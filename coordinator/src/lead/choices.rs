@@ -142,7 +142,9 @@ pub(super) fn policy(
 ) -> Result<Policy> {
     let checkout = repo.checkout().map(Path::to_owned);
     let hidden = checkout.into_iter().chain([Home::of(repo).slots()?]).chain(rule.held_out.clone());
-    settings.policy(hidden.collect(), request.without_sandbox)
+    // A launcher may put a gate, with its held-out tests, on this very machine.
+    let launched = settings.remote.as_ref().and_then(|_| pleach_worker::remote_slots_folder().ok());
+    settings.policy(hidden.chain(launched).collect(), request.without_sandbox)
 }
 
 /// A flag that would do nothing must not leave the user believing that it protects them.

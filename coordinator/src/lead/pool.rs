@@ -1,6 +1,7 @@
 //! The worker processes: one for each slot, started when first needed and kept between jobs.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
@@ -139,6 +140,7 @@ impl Pool {
                 command.args(["pod", owner, &slot.name(), &serde_json::to_string(cluster)?]);
                 // A cloud's sign-in may need them, and kubectl passes no variable on.
                 withheld.clear();
+                command.envs(whole_kubeconfig().map(|paths| ("KUBECONFIG", paths)));
             }
         }
         withheld.iter().chain(&self.keys).for_each(|name| _ = command.env_remove(name));
@@ -148,4 +150,11 @@ impl Pool {
     fn idle(&self) -> MutexGuard<'_, HashMap<Slot, Process>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// A launcher does not start in the user's folder, where these paths may begin.
+fn whole_kubeconfig() -> Option<OsString> {
+    let paths = std::env::var_os("KUBECONFIG")?;
+    let whole = std::env::split_paths(&paths).filter_map(|path| std::path::absolute(path).ok());
+    std::env::join_paths(whole).ok()
 }

@@ -54,6 +54,7 @@ impl Courier {
             }
             // A conversation that goes on elsewhere must find the files that it has been told of.
             ToLead::Transcript(Entry::ToolResult { .. }) => self.peek().await,
+            ToLead::Done(Outcome::Broken(_)) => self.peek().await,
             ToLead::Transcript(Entry::Output { .. }) | ToLead::Pulse if self.is_rested() => {
                 self.peek().await
             }
@@ -63,6 +64,8 @@ impl Courier {
             self.send(tree, lead).await?;
         }
         let ToLead::Done(outcome) = message else { return Ok(true) };
+        // What a broken job leaves in the slot must not be taken for the next job's work.
+        *self.home() = AtHome::default();
         if has_failed(outcome) {
             _ = tokio::time::timeout(TIME_TO_BE_DISMISSED, self.dismissed.cancelled()).await;
         }
@@ -71,6 +74,7 @@ impl Courier {
     }
 
     async fn peek(&self) -> Option<Oid> {
+        self.home().start.as_ref()?;
         let (outpost, began) = (self.outpost.clone(), Instant::now());
         let peek = move || slot::peek(&outpost.repo, &outpost.spec.dir);
         let tree = tokio::task::spawn_blocking(peek).await.ok()?;

@@ -29,7 +29,10 @@ pub fn keep() -> io::Result<()> {
 }
 
 async fn watch(socket: &Path) -> io::Result<()> {
-    let (mut terminate, listener) = (signal(SignalKind::terminate())?, UnixListener::bind(socket)?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let listener = UnixListener::bind(socket).map_err(|error| {
+        io::Error::other(format!("a worker's container needs a writable /tmp: {error}"))
+    })?;
     let mut worker = tokio::select! {
         worker = tokio::time::timeout(SILENCE, listener.accept()) => worker??.0,
         _ = terminate.recv() => return Ok(()),

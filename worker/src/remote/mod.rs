@@ -88,6 +88,8 @@ fn settle(mut spec: SlotSpec, dir: &Path) -> SlotSpec {
     spec.policy.readable.extend(copies);
     // Other slots on this machine lie beside this one.
     spec.policy.hidden.extend(dir.parent().map(Path::to_owned));
+    // A cluster may share the lead's disk after all, and the gates' logs are in there.
+    spec.policy.hidden.push(spec.repository.clone());
     SlotSpec {
         repository: dir.join("mirror"),
         checkout: None,
@@ -105,14 +107,20 @@ fn slot_dir(dir: &Path) -> PathBuf {
     dir.join("slot")
 }
 
-/// A locked folder among this user's remote slots on this machine.
-fn new_folder() -> io::Result<(PathBuf, FileLock)> {
+/// Makes the folder that holds this user's remote slots on this machine.
+pub fn remote_slots_folder() -> io::Result<PathBuf> {
     let user = rustix::process::geteuid().as_raw();
     let all = std::env::temp_dir().canonicalize()?.join(format!("pleach-{user}"));
     fs::DirBuilder::new().recursive(true).mode(0o700).create(&all)?;
     if !all.symlink_metadata().is_ok_and(|found| found.is_dir() && found.uid() == user) {
         return Err(io::Error::other(format!("{} is someone else's", all.display())));
     }
+    Ok(all)
+}
+
+/// A locked folder for one more.
+fn new_folder() -> io::Result<(PathBuf, FileLock)> {
+    let all = remote_slots_folder()?;
     let _turn = FileLock::wait(&all.join("turn"))?;
     // Whoever no longer holds a folder was killed.
     for stray in
