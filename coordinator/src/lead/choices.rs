@@ -5,7 +5,7 @@ use std::path::Path;
 use pleach_git::{Oid, Repo};
 use pleach_worker::protocol::{Agent, Harness, Policy};
 
-use super::{Order, Request, preflight};
+use super::{Order, Request, preflight, target};
 use crate::core::{Rule, Terms};
 use crate::home::Home;
 use crate::plan::TaskSpec;
@@ -80,7 +80,7 @@ impl Choices {
 
 /// The gate's rule as the project's committed files alone would make it.
 pub fn detected_rule(repo: &Repo) -> Result<Rule> {
-    let tip = preflight::starting_commit(repo, None)?;
+    let tip = target::starting_commit(repo, None)?;
     flags_alone(repo, &Layer::default())?.rule(repo, &tip, &Rule::default())
 }
 

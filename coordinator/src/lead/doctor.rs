@@ -1,29 +1,21 @@
-//! The checks that come before a run, each reported on its own, and a trial of a fresh slot.
+//! The checks that come before a run, each reported on its own.
 
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use pleach_git::{Oid, Repo};
-use pleach_worker::Retired;
-use tokio_util::sync::CancellationToken;
 
-use super::check::Trial;
 use super::choices::{self, Choices};
-use super::context::Input;
 use super::pool::Slot;
-use super::start::Stage;
-use super::{Request, preflight};
+use super::trial_slot::{GATE, baseline, remove_slot};
+use super::{Request, preflight, target};
 use crate::amount::Size;
-use crate::core::{Event, Rule, Run, Score, Verdict};
-use crate::home::{Home, RunFiles};
-use crate::journal::Journal;
+use crate::core::{Rule, Score, Verdict};
+use crate::home::Home;
 use crate::settings::{Crew, Layer, Settings};
 use crate::text::{some_of, tail};
 use crate::{Problem, Result, disk};
-
-/// A run's gates count from 1, so this one is always fresh.
-const GATE: usize = 0;
 
 pub enum Finding {
     Fine(String),
@@ -39,10 +31,10 @@ pub fn examine(request: &Request, report: &mut dyn FnMut(&str, Finding)) -> Resu
     let (major, minor) = pleach_git::MINIMUM_VERSION;
     let git = repo.require_supported_git().map_err(Problem::from);
     doctor.check("git", git, |()| format!("{major}.{minor} or newer"));
-    let target = preflight::target(&repo, request.into.as_deref());
+    let target = target::choose(&repo, request.into.as_deref());
     doctor.check("target", target, |target| format!("work lands on {}", target.name));
-    let tip = preflight::starting_commit(&repo, request.into.as_deref())
-        .or_else(|_| preflight::starting_commit(&repo, None))?;
+    let tip = target::starting_commit(&repo, request.into.as_deref())
+        .or_else(|_| target::starting_commit(&repo, None))?;
     doctor.check("signing", preflight::signs_commits(&repo), |&signs| {
         if signs { "a commit can be signed" } else { "off" }.to_owned()
     });
@@ -154,63 +146,6 @@ impl Doctor<'_> {
         let mend = "If builds or tests need such a file, name it in .worktreeinclude.";
         self.doubt("ignored", missing, "no file such as .env is left behind", mend);
     }
-}
-
-fn baseline(repo: &Repo, choices: Choices, tip: &Oid, files: &RunFiles) -> Result<Verdict> {
-    let run = Run {
-        id: files.number.to_string(),
-        goal: None,
-        into: String::new(),
-        origin: tip.clone(),
-        branch_prefix: String::new(),
-        plan_only: true,
-        makes_target: false,
-    };
-    let started = Event::LeadStarted(Box::new(choices.terms.clone()));
-    let state = Journal::create(&files.journal(), run, &[started])?.into_state();
-    let repo = Repo::discover(repo.checkout().unwrap_or(repo.common_dir()))?;
-    let Stage { context, inputs, runtime } =
-        Stage::set(repo, files.clone(), choices, None, &state)?;
-
-    let (cancel, inbox) = (CancellationToken::new(), context.inbox.clone());
-    let test = Trial::at_gate(&state, None, GATE).test(1, context.clone(), cancel.clone());
-    runtime.spawn(async move { inbox.report(test.await) });
-    let mut why_not = "interrupted".to_owned();
-    let verdict = inputs.iter().find_map(|input| match input {
-        Input::Fact(Event::TestEnded { verdict, .. }, _) => Some(verdict),
-        Input::Fact(Event::Paused { reason }, _) => {
-            why_not = reason.text;
-            cancel.cancel();
-            None
-        }
-        Input::Signal => {
-            cancel.cancel();
-            None
-        }
-        _ => None,
-    });
-    runtime.block_on(context.pool.shut_down());
-    verdict.flatten().ok_or_else(|| Problem::plain(why_not))
-}
-
-/// What the tests left in the slot is nobody's work, so no branch keeps it.
-fn remove_slot(repo: &Repo, slot: &Path) -> Result<()> {
-    if !slot.exists() {
-        return Ok(());
-    }
-    let (folder, _) = preflight::branch_folder(repo, "")?;
-    match pleach_worker::retire_slot(repo, slot, &format!("{folder}/trial/"))? {
-        Retired::InUse => {
-            let cause = format!("a process is still at work in {}", slot.display());
-            return Err(Problem::new(cause, "End it, then run `pleach clean`."));
-        }
-        Retired::Removed { rescued: None } => {}
-        Retired::Removed { rescued: Some(branch) } => {
-            repo.delete_branches(&Vec::from_iter(repo.branch_tip(&branch)?.map(|at| (branch, at))))?
-        }
-    }
-    _ = slot.parent().map(fs::remove_dir);
-    Ok(())
 }
 
 /// The trial starts no agent, so it goes on with one that needs no key.

@@ -21,7 +21,6 @@ mod launch;
 mod logs;
 mod message;
 mod mishaps;
-mod new_target;
 mod planner;
 mod pool;
 mod preflight;
@@ -31,6 +30,8 @@ mod review;
 mod running;
 mod session;
 mod start;
+mod target;
+mod trial_slot;
 mod watch;
 
 use std::path::PathBuf;
@@ -44,8 +45,8 @@ use crate::settings::{Crew, Layer, WithoutSandbox};
 pub use choices::detected_rule;
 pub use doctor::{Finding, examine};
 pub(crate) use pool::Slot;
-pub(crate) use preflight::{branch_folder, starting_commit};
 pub use start::Lead;
+pub(crate) use target::{branch_folder, starting_commit};
 
 /// What the user asked for.
 pub struct Request {

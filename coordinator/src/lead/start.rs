@@ -16,7 +16,7 @@ use super::claims::Claims;
 use super::context::{Context, Inbox, Input};
 use super::dispatch::Dispatcher;
 use super::pool::Pool;
-use super::{Confirm, Observer, Order, Request, landing, new_target, preflight};
+use super::{Confirm, Observer, Order, Request, landing, preflight, target};
 use crate::core::{Event, Rule, Run, State};
 use crate::home::{Home, RunFiles};
 use crate::journal::Journal;
@@ -67,7 +67,7 @@ impl Lead {
 
         let Stage { context, inputs, runtime } =
             Stage::set(repo, files, choices, confirm, journal.state())?;
-        new_target::make(&context.repo, journal.state())?;
+        target::make(&context.repo, journal.state())?;
         let _entered = runtime.enter();
         let claims = Claims::new(home.locks(), context.inbox.clone());
         let _bell = context.files.on_ring({
@@ -84,7 +84,7 @@ impl Lead {
         // A question to the user may still be waiting for its answer.
         runtime.shutdown_background();
         // A branch that stays behind does no harm.
-        _ = ended.as_ref().map(|state| new_target::take_back(&context.repo, state));
+        _ = ended.as_ref().map(|state| target::take_back(&context.repo, state));
         ended
     }
 }
@@ -144,7 +144,7 @@ fn begin(repo: &Repo, home: &Home, request: &Request) -> Result<(RunFiles, Journ
         Order::Resume => (None, None),
     };
     plan::require_short_goal(goal.as_deref(), "the goal")?;
-    let target = preflight::target(repo, request.into.as_deref())?;
+    let target = target::choose(repo, request.into.as_deref())?;
     let from_plan = plan.map(|plan| Rule {
         test: plan.test.clone(),
         setup: plan.setup.clone(),
@@ -166,7 +166,7 @@ fn begin(repo: &Repo, home: &Home, request: &Request) -> Result<(RunFiles, Journ
     }
     let plan_only = matches!(request.order, Order::PlanOnly(_));
     let makes_target = target.is_new && !plan_only;
-    let (folder, highest) = preflight::branch_folder(repo, &target.name)?;
+    let (folder, highest) = target::branch_folder(repo, &target.name)?;
     let files = home.new_run(plan_only, highest)?;
     let (id, branch_prefix) = (files.number.to_string(), format!("{folder}/{}/", files.number));
     let (into, origin) = (target.name, target.tip);
@@ -186,7 +186,7 @@ fn resume(repo: &Repo, home: &Home, request: &Request) -> Result<(RunFiles, Jour
         return Err(Problem::new(cause, "Leave out --into, or start a new run."));
     }
     repo.wait_for_landing()?;
-    let tip = match new_target::is_unused(state) {
+    let tip = match target::is_unused(state) {
         true => repo.branch_tip(&state.run.into)?.unwrap_or(state.run.origin.clone()),
         false => landing::target_tip(repo, &state.run.into)?,
     };
