@@ -8,11 +8,9 @@ mod attempt;
 mod baselines;
 mod briefing;
 mod check;
-mod choices;
 mod claims;
 mod context;
 mod dispatch;
-mod doctor;
 mod employ;
 mod freight;
 mod hooks;
@@ -23,15 +21,11 @@ mod message;
 mod mishaps;
 mod planner;
 mod pool;
-mod preflight;
 mod process;
-mod retrospect;
 mod review;
 mod running;
 mod session;
 mod start;
-mod target;
-mod trial_slot;
 mod watch;
 
 use std::path::PathBuf;
@@ -42,11 +36,9 @@ use crate::core::{Event, State};
 use crate::plan::Plan;
 use crate::settings::{Crew, Layer, WithoutSandbox};
 
-pub use choices::detected_rule;
-pub use doctor::{Finding, examine};
 pub(crate) use pool::Slot;
-pub use start::Lead;
-pub(crate) use target::{branch_folder, starting_commit};
+pub use start::{Finding, Lead, detected_rule, examine};
+pub(crate) use start::{branch_folder, starting_commit};
 
 /// What the user asked for.
 pub struct Request {

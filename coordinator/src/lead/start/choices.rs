@@ -5,9 +5,10 @@ use std::path::Path;
 use pleach_git::{Oid, Repo};
 use pleach_worker::protocol::{Agent, Harness, Policy};
 
-use super::{Order, Request, preflight, target};
+use super::{preflight, target};
 use crate::core::{Rule, Terms};
 use crate::home::Home;
+use crate::lead::{Order, Request};
 use crate::plan::TaskSpec;
 use crate::settings::{Crew, Layer, Settings, crew};
 use crate::{Problem, Result};

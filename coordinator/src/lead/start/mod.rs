@@ -1,5 +1,11 @@
 //! Taking on a run, new or old, and seeing it through.
 
+mod choices;
+mod doctor;
+mod preflight;
+mod target;
+mod trial_slot;
+
 use std::sync::Arc;
 
 use crossbeam::channel::Receiver;
@@ -10,19 +16,24 @@ use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Semaphore, oneshot};
 
+use self::choices::Choices;
 use super::baselines::Baselines;
-use super::choices::Choices;
 use super::claims::Claims;
 use super::context::{Context, Inbox, Input};
 use super::dispatch::Dispatcher;
 use super::pool::Pool;
-use super::{Confirm, Observer, Order, Request, landing, preflight, target};
+use super::{Confirm, Observer, Order, Request, landing};
 use crate::core::{Event, Rule, Run, State};
 use crate::home::{Home, RunFiles};
 use crate::journal::Journal;
 use crate::plan;
 use crate::settings::Settings;
 use crate::{Problem, Result};
+
+pub use choices::detected_rule;
+pub use doctor::{Finding, examine};
+pub(super) use preflight::require_program;
+pub(crate) use target::{branch_folder, starting_commit};
 
 /// A process that has become a repository's lead, with a run that is ready to go.
 pub struct Lead {
@@ -90,7 +101,7 @@ impl Lead {
 }
 
 /// What effects need in order to run, and where they report.
-pub(super) struct Stage {
+struct Stage {
     pub context: Arc<Context>,
     pub inputs: Receiver<Input>,
     pub runtime: Runtime,

@@ -17,7 +17,7 @@ pub(super) const NO_TEST_COMMAND: &str =
     "no test command is set, and none was found in the project's files";
 
 /// Refuses a command whose first word is a program that is not installed.
-pub(super) fn require_program(purpose: &str, command: &str) -> Result<()> {
+pub(in crate::lead) fn require_program(purpose: &str, command: &str) -> Result<()> {
     let program = command.split_whitespace().next().unwrap_or_default();
     let is_name =
         program.chars().all(|c| c.is_alphanumeric() || "-_.+/".contains(c)) && program.len() > 1;

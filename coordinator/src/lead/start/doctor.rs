@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use pleach_git::{Oid, Repo};
 
 use super::choices::{self, Choices};
-use super::pool::Slot;
 use super::trial_slot::{GATE, baseline, remove_slot};
-use super::{Request, preflight, target};
+use super::{preflight, target};
 use crate::amount::Size;
 use crate::core::{Rule, Score, Verdict};
 use crate::home::Home;
+use crate::lead::Request;
+use crate::lead::pool::Slot;
 use crate::settings::{Crew, Layer, Settings};
 use crate::text::{some_of, tail};
 use crate::{Problem, Result, disk};

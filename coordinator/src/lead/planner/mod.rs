@@ -1,5 +1,7 @@
 //! The planner: a worker whose product is a plan, and whose check is that the plan is valid.
 
+mod retrospect;
+
 use std::sync::Arc;
 
 use pleach_git::Oid;
@@ -10,7 +12,7 @@ use pleach_worker::protocol::{Ending, TaskTag};
 use super::context::{Context, Reins, blocking};
 use super::employ::{Engagement, Product};
 use super::pool::Slot;
-use super::{logs, preflight, retrospect};
+use super::{logs, start};
 use crate::core::{Event, Reason, ReasonCode, State, TaskId, Terms, Work};
 use crate::plan::{FILE_NAME, Plan};
 use crate::settings::crew;
@@ -216,7 +218,7 @@ impl Round {
         match (&self.terms.rule.test, &plan.test) {
             // The gate's rule is not the planner's to change.
             (Some(_), _) => (plan.test, plan.setup) = (self.terms.flags.gate.test.clone(), None),
-            (None, Some(test)) if plan.setup.is_none() => preflight::require_program("test", test)?,
+            (None, Some(test)) if plan.setup.is_none() => start::require_program("test", test)?,
             (None, Some(_)) => {}
             (None, None) => {
                 return Err(Problem::new(

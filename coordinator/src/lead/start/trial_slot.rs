@@ -7,14 +7,14 @@ use pleach_git::{Oid, Repo};
 use pleach_worker::Retired;
 use tokio_util::sync::CancellationToken;
 
-use super::check::Trial;
+use super::Stage;
 use super::choices::Choices;
-use super::context::Input;
-use super::start::Stage;
 use super::target;
 use crate::core::{Event, Run, Verdict};
 use crate::home::RunFiles;
 use crate::journal::Journal;
+use crate::lead::check::Trial;
+use crate::lead::context::Input;
 use crate::{Problem, Result};
 
 /// A run's gates count from 1, so this one is always fresh.
