@@ -12,7 +12,9 @@ use crate::core::Phase;
 use crate::home::{Home, RunFiles};
 use crate::journal::{self, Journal};
 use crate::settings::Launcher;
-use crate::{Problem, Result, disk, lead};
+use crate::{Problem, Result, lead};
+
+pub use crate::disk::size_of;
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
@@ -46,7 +48,7 @@ pub fn clean(repo: &Repo, options: Options, mut report: impl FnMut(Step)) -> Res
     dirs.retain(|dir| dir.join("lock").is_file());
     dirs.sort();
     for dir in dirs {
-        let size = disk::used(&dir);
+        let size = size_of(&dir);
         let retired = match options.dry_run {
             true if pleach_worker::slot_is_in_use(&dir) => Ok(Retired::InUse),
             true => Ok(Retired::Removed { rescued: None }),

@@ -10,7 +10,7 @@ pub(crate) fn free(dir: &Path) -> Option<Size> {
     dir.ancestors().find_map(|dir| fs2::available_space(dir).ok()).map(Size)
 }
 
-pub(crate) fn used(dir: &Path) -> Size {
+pub fn size_of(dir: &Path) -> Size {
     let (mut folders, mut bytes) = (vec![dir.to_owned()], 0);
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {

@@ -35,7 +35,7 @@ fn short_of_disk(dir: &Path, floor: Size) -> Option<Reason> {
     (free < floor).then(|| {
         Reason::new(
             ReasonCode::DiskFull,
-            format!("{text}; pleach's files there take {}", disk::used(dir)),
+            format!("{text}; pleach's files there take {}", disk::size_of(dir)),
         )
     })
 }
