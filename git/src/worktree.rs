@@ -112,6 +112,11 @@ impl Worktree {
         let clean =
             self.git().args(["clean", if ignored == Ignored::Keep { "-ffdq" } else { "-ffdqx" }]);
         clean.args(kept.iter().flat_map(|pattern| ["-e", pattern])).run()?;
+        self.set_head(commit)
+    }
+
+    /// Leaves the files and the index as they are.
+    pub fn set_head(&self, commit: &Oid) -> Result<()> {
         if self.git_dir.join("reftable").is_dir() {
             return self.git().args(["update-ref", "--no-deref", "HEAD", commit.as_str()]).run();
         }
@@ -154,14 +159,18 @@ impl Worktree {
     /// stored even if it is ignored.
     pub fn snapshot(&self, left_out: &[String], forced: Option<&str>) -> Result<Oid> {
         self.clear_dead_lock()?;
-        let mut new = Vec::new();
-        for path in fields(&self.list(&["--others", "--exclude-standard"], left_out)?) {
-            match path.strip_suffix(b"/") {
-                Some(nested) => self.list_nested_repository(nested, left_out, &mut new)?,
-                None => new.extend([path, b"\0"].concat()),
+        let (mut new, mut paths, copied) = (Vec::new(), Vec::new(), self.copied());
+        for entry in
+            fields(&self.list(&["-t", "--modified", "--others", "--exclude-standard"], left_out)?)
+        {
+            match entry {
+                [b'?', b' ', nested @ .., b'/'] => {
+                    self.list_nested_repository(nested, left_out, &mut new)?
+                }
+                [b'?', b' ', path @ ..] => new.extend([path, b"\0"].concat()),
+                _ => paths.extend([entry.get(2..).unwrap_or_default(), b"\0"].concat()),
             }
         }
-        let (mut paths, copied) = (self.list(&["--modified"], &[])?, self.copied());
         for path in fields(&new).filter(|path| !copied.contains(*path)) {
             paths.extend([path, b"\0"].concat());
         }

@@ -46,6 +46,13 @@ impl PathPattern {
 
     /// Whether some file could be covered by both. In doubt the answer is yes.
     pub fn may_overlap(&self, other: &PathPattern) -> bool {
+        // Each start asks this of every held path, and most differ before any wildcard.
+        let is_plain = |byte: &u8| !WILDCARDS.contains(&char::from(*byte));
+        let mut starts =
+            self.0.bytes().take_while(is_plain).zip(other.0.bytes().take_while(is_plain));
+        if starts.any(|(ours, theirs)| ours != theirs) {
+            return false;
+        }
         let (mut ours, mut theirs) = (self.0.split('/'), other.0.split('/'));
         while let (Some(one), Some(another)) = (ours.next(), theirs.next()) {
             if spans_folders(one) || spans_folders(another) {

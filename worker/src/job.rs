@@ -22,8 +22,7 @@ pub(crate) async fn run(
     link: &Link,
     cancel: &CancellationToken,
 ) -> Result<Outcome, SlotError> {
-    let head = job.base();
-    let borrowed = slot.check_out(&job.commit, head)?;
+    let borrowed = slot.check_out(job)?;
     let runner_under = |mut policy: Policy, readable: Vec<PathBuf>| {
         policy.readable.extend(borrowed.iter().cloned().chain(readable));
         let spec = SlotSpec { policy, ..slot.spec.clone() };
@@ -44,7 +43,7 @@ pub(crate) async fn run(
         match failure.transpose()? {
             None => return Ok(Outcome::Cancelled),
             // Where the agent's own work broke the set-up, it must get its turn to mend that.
-            Some(Some(ran)) if job.commit == *head => return Ok(Outcome::SetupFailed(ran)),
+            Some(Some(ran)) if job.commit == *job.base() => return Ok(Outcome::SetupFailed(ran)),
             Some(_) => {}
         }
     }

@@ -1,5 +1,6 @@
 //! A slot: a worktree that is reused from job to job, and saved before it is ever reset.
 
+use std::cell::Cell;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,7 +10,7 @@ use pleach_locks::FileLock;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::SlotSpec;
+use crate::protocol::{Job, JobKind, SlotSpec};
 use crate::retire::{KNOWN, Known};
 use crate::runner;
 use crate::setup::SetupRecord;
@@ -54,6 +55,8 @@ pub(crate) struct Slot {
     pub repo: Repo,
     pub worktree: Worktree,
     view_seed: ViewSeed,
+    /// The tree of the last save, if nothing has run since.
+    just_saved: Cell<Option<Oid>>,
     _lock: FileLock,
 }
 
@@ -83,12 +86,20 @@ impl Slot {
         let lock = take_lock(&spec.dir)?;
         let repo = Repo::at(spec.repository.clone()).seen_from(spec.checkout.clone());
         let worktree = open_worktree(&repo, &spec.dir, first_commit)?;
-        Ok(Slot { view_seed: repo.view_seed()?, repo, worktree, spec, _lock: lock })
+        Ok(Slot {
+            view_seed: repo.view_seed()?,
+            repo,
+            worktree,
+            spec,
+            just_saved: Cell::new(None),
+            _lock: lock,
+        })
     }
 
-    /// Fills the worktree from `commit`, with `head` as the HEAD that commands see.
+    /// Fills the worktree from the job's commit, with its base as the HEAD that commands see.
     /// Returns the folders of objects that its submodules borrow.
-    pub fn check_out(&self, commit: &Oid, head: &Oid) -> Result<Vec<PathBuf>> {
+    pub fn check_out(&self, job: &Job) -> Result<Vec<PathBuf>> {
+        let (commit, head) = (&job.commit, job.base());
         let Slot { spec, repo, worktree, view_seed, .. } = self;
         let (ignored, kept) = match &spec.keep_only {
             Some(kept) => (Ignored::Remove, kept.clone()),
@@ -96,7 +107,13 @@ impl Slot {
         };
         // What a failed checkout leaves is nobody's work.
         remove_record(&spec.dir.join(KNOWN))?;
-        worktree.reset(commit, ignored, &kept)?;
+        // An agent's check follows at once on the save, whose files need no checking out.
+        let just_saved = self.just_saved.take().filter(|_| matches!(job.kind, JobKind::Check(_)));
+        if just_saved == Some(repo.tree_of(commit)?) {
+            worktree.set_head(commit)?;
+        } else {
+            worktree.reset(commit, ignored, &kept)?;
+        }
         if view_seed.has_filters() {
             worktree.try_clean_filter()?;
         }
@@ -137,6 +154,7 @@ impl Slot {
         }
         let commit = save(&self.repo, &self.worktree, &self.spec.dir, unsaved)?;
         remove_record(&self.spec.dir.join(UNSAVED))?;
+        self.just_saved.set(Some(self.repo.tree_of(&commit)?));
         Ok(commit)
     }
 }

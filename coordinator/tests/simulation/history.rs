@@ -3,7 +3,7 @@
 use pleach_coordinator::core::TaskId;
 use pleach_git::Oid;
 
-use crate::scenario::Nature;
+use super::scenario::Nature;
 
 #[derive(Clone, Default)]
 pub struct Commit {

@@ -25,6 +25,20 @@ pub enum Nature {
     Endless,
 }
 
+/// How many ticks each effect takes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pace {
+    Random,
+    /// Agents and git take no time and each test takes one tick, so that the clock counts rounds.
+    Lockstep,
+    /// An agent takes this long on average, a check or a test just so long, and git no time.
+    #[allow(dead_code, reason = "for the benchmarks")]
+    Steady {
+        agent: u64,
+        test: u64,
+    },
+}
+
 pub struct Task {
     pub spec: Arc<TaskSpec>,
     pub nature: Nature,
@@ -34,8 +48,7 @@ pub struct Scenario {
     pub seed: u64,
     pub tasks: Vec<Task>,
     pub limits: Limits,
-    /// Agents and git take no time and each test takes one tick, so that the clock counts rounds.
-    pub is_lockstep: bool,
+    pub pace: Pace,
     pub flakes: u32,
     pub lost_workers: u32,
     pub outside_commits: u32,
@@ -77,7 +90,7 @@ impl Scenario {
             seed,
             tasks,
             limits,
-            is_lockstep: false,
+            pace: Pace::Random,
             flakes,
             lost_workers,
             outside_commits,
@@ -99,12 +112,33 @@ impl Scenario {
             seed,
             tasks,
             limits,
-            is_lockstep: true,
+            pace: Pace::Lockstep,
             flakes: 0,
             lost_workers: 0,
             outside_commits: 0,
             stops: 0,
             crash_chance: 0.0,
+        }
+    }
+
+    /// Each task locks a folder of its own, and the red ones are mended at their second attempt.
+    #[allow(dead_code, reason = "for the benchmarks")]
+    pub fn large(
+        tasks: usize,
+        reds: usize,
+        workers: usize,
+        gate_slots: usize,
+        pace: Pace,
+    ) -> Scenario {
+        let mut scenario = Scenario::backlog(1, tasks, reds, gate_slots);
+        for Task { spec, nature } in &mut scenario.tasks {
+            Arc::make_mut(spec).paths = vec![format!("src/{}/**", spec.id).parse().unwrap()];
+            *nature = if *nature == Nature::Red { Nature::RedOnce } else { Nature::Good };
+        }
+        Scenario {
+            pace,
+            limits: Limits { attempts: 2, reruns: 1, ..limits(workers, gate_slots) },
+            ..scenario
         }
     }
 

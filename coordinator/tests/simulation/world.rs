@@ -9,8 +9,8 @@ use pleach_git::Oid;
 use pleach_locks::PathPattern;
 use pleach_meter::{Fact, Limit, Spend, Tokens};
 
-use crate::history::History;
-use crate::scenario::{Nature, Scenario};
+use super::history::History;
+use super::scenario::{Nature, Pace, Scenario};
 
 const CALL_BOUND: u64 = 9_000;
 const CALL_COST: u64 = 5_000;
@@ -36,6 +36,8 @@ pub struct World {
     history: History,
     /// By when they end.
     effects: BTreeMap<(u64, u64), Effect>,
+    /// The places in `effects` of the tests that are still wanted.
+    tests: BTreeMap<u64, (u64, u64)>,
     /// Kept only where a crash could need it.
     journal: Vec<Event>,
     /// The base of each task's branch.
@@ -55,6 +57,7 @@ impl World {
             test_runs,
             batch_sizes,
             effects,
+            tests,
             journal,
             branches,
             billed,
@@ -70,6 +73,7 @@ impl World {
             rng,
             history,
             effects,
+            tests,
             journal,
             branches,
             billed,
@@ -241,24 +245,28 @@ impl World {
         while let Some(decision) = decide(&self.state) {
             self.record(decision);
         }
-        let is_called_off = |_: &_, effect: &mut Effect| matches!(effect, Effect::Test { test, .. } if !self.state.wants_test(*test));
-        let called_off: Vec<_> = self.effects.extract_if(.., is_called_off).collect();
-        called_off.into_iter().for_each(|(_, effect)| self.schedule(0, effect));
+        let called_off: Vec<_> =
+            self.tests.extract_if(.., |test, _| !self.state.wants_test(*test)).collect();
+        for (_, end) in called_off {
+            self.effects.remove(&end).into_iter().for_each(|effect| _ = self.schedule(0, effect));
+        }
     }
 
     fn record(&mut self, event: Event) {
-        if let Event::Started { task, slot, .. } = &event {
+        if let Event::Started { task, slot, .. } = &event
+            && !matches!(self.scenario.pace, Pace::Steady { .. })
+        {
             self.assert_may_start(task, *slot);
         }
         self.state.apply(self.clock, &event);
-        let (queue, lockstep) = (&self.state.queue, self.scenario.is_lockstep);
+        let (queue, lockstep) = (&self.state.queue, self.scenario.pace == Pace::Lockstep);
         let batch = |number: &u64| queue.batch(*number).unwrap().clone();
         let effect = match &event {
             Event::Started { task, step: Step::Agent, .. } => {
                 let is_brought_up_to_date = !self.state.board.get(task).unwrap().briefed;
-                self.branches
-                    .extract_if(|id, _| is_brought_up_to_date && id == task)
-                    .for_each(drop);
+                if is_brought_up_to_date {
+                    self.branches.remove(task);
+                }
                 self.branches.entry(task.clone()).or_insert(queue.tip.clone());
                 Some(Effect::Agent { task: task.clone(), has_paid: lockstep })
             }
@@ -278,12 +286,19 @@ impl World {
             _ => None,
         };
         if let Some(effect) = effect {
-            let ticks = if lockstep {
-                matches!(effect, Effect::Test { .. }).into()
-            } else {
-                self.rng.u64(0..10)
+            let ticks = match (self.scenario.pace, &effect) {
+                (Pace::Random, _) => self.rng.u64(0..10),
+                (Pace::Lockstep, Effect::Test { .. }) => 1,
+                (Pace::Steady { agent, .. }, Effect::Agent { .. }) => {
+                    self.rng.u64(agent / 2..agent * 3 / 2)
+                }
+                (Pace::Steady { test, .. }, Effect::Test { .. } | Effect::Check { .. }) => test,
+                _ => 0,
             };
-            self.schedule(ticks, effect);
+            let end = self.schedule(ticks, effect);
+            if let Event::TestStarted { test, .. } = &event {
+                self.tests.insert(*test, end);
+            }
         }
         if self.scenario.crash_chance > 0.0 {
             self.journal.push(event);
@@ -310,15 +325,17 @@ impl World {
         }
     }
 
-    fn schedule(&mut self, ticks: u64, effect: Effect) {
-        self.effects.insert((self.clock + ticks, self.rng.u64(..)), effect);
+    fn schedule(&mut self, ticks: u64, effect: Effect) -> (u64, u64) {
+        let end = (self.clock + ticks, self.rng.u64(..));
+        self.effects.insert(end, effect);
+        end
     }
 
     /// In lockstep, all workers report at once, so that the queue starts with a backlog.
     fn next_facts(&mut self) -> Vec<Event> {
         let mut facts = Vec::new();
         while let Some(((ends, _), effect)) = self.effects.pop_first() {
-            let goes_on = self.scenario.is_lockstep
+            let goes_on = self.scenario.pace == Pace::Lockstep
                 && matches!(effect, Effect::Agent { .. } | Effect::Check { .. });
             self.clock = ends;
             facts.extend(self.finish(effect));

@@ -8,6 +8,9 @@ const FREE_LOSSES: u32 = 3;
 /// How often one attempt's failure is put down to known flakes.
 const FREE_FLAKES: u32 = 2;
 
+/// With this many tasks in line for the gate, or one for each worker, new work would only grow stale.
+const LONGEST_LINE: usize = 256;
+
 /// Decisions that start no effect, or that follow on in a slot which is busy anyway.
 pub(super) fn settle(state: &State) -> Option<Event> {
     if let Some((task, report)) = state.board.first_report() {
@@ -36,10 +39,10 @@ pub(super) fn start(state: &State) -> Option<Event> {
     let workers = state.terms.limits.workers;
     state.board.free_slot(workers, None)?;
     let task = startable(state).find(|task| state.board.lock_in_the_way(task).is_none())?;
-    let slot = state
-        .board
-        .free_slot(workers, task.last_slot)
-        .filter(|_| task.attempts > 0 || can_afford_another(state))?;
+    let slot = state.board.free_slot(workers, task.last_slot).filter(|_| {
+        task.attempts > 0
+            || (can_afford_another(state) && state.queue.line.len() < workers.max(LONGEST_LINE))
+    })?;
     Some(Event::Started { task: task.spec.id.clone(), slot, step: task.next })
 }
 

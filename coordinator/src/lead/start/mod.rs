@@ -12,6 +12,7 @@ use crossbeam::channel::Receiver;
 use pleach_git::Repo;
 use pleach_locks::FileLock;
 use pleach_meter::{Book, Meter};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Semaphore, oneshot};
@@ -116,6 +117,7 @@ impl Stage {
         state: &State,
     ) -> Result<Stage> {
         let Choices { settings, crew, policy, harness, signs_commits, .. } = choices;
+        allow_many_files();
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(2)
             .enable_all()
@@ -252,4 +254,15 @@ fn forward_signals(inbox: &Inbox) -> std::io::Result<()> {
         });
     }
     Ok(())
+}
+
+/// Each worker takes six descriptors of the lead's, and the usual soft limit is 1,024 or less.
+fn allow_many_files() {
+    /// Commands inherit the limit, and some try to close every descriptor below it.
+    const ENOUGH: u64 = 10_240;
+    let limit = getrlimit(Resource::Nofile);
+    if limit.current.is_some_and(|current| current < ENOUGH) {
+        let current = Some(limit.maximum.map_or(ENOUGH, |most| most.min(ENOUGH)));
+        _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+    }
 }

@@ -1,25 +1,18 @@
-//! A long run in short: 2,000 tasks on 16 workers, measured tenth by tenth. Linux only.
-//!
-//! `cargo bench --bench soak`, or `SOAK_TASKS=200 cargo bench --bench soak` for fewer.
-
-#![allow(clippy::unwrap_used)]
-
-#[path = "../tests/support/mod.rs"]
-mod support;
+//! A long run in short: 2,000 tasks on 16 workers, measured tenth by tenth.
 
 use std::time::Instant;
 
+use crate::measure::megabytes;
+use crate::support::{Project, write};
 use pleach_coordinator::clean::size_of;
-use support::{Project, write};
 
 /// Each task rewrites one of a fixed set of files, so that the project itself does not grow.
 const FILES: usize = 100;
 const AGENT: &str =
     "echo $PLEACH_TASK > file$((${PLEACH_TASK#t} % 100)); head -c 1000000 /dev/zero > build.out";
 
-fn main() {
-    let tasks: usize = std::env::var("SOAK_TASKS").map_or(2000, |tasks| tasks.parse().unwrap());
-    let project = Project::simple();
+pub fn run() {
+    let (tasks, project) = (2000, Project::simple());
     (0..FILES).for_each(|file| project.write(&format!("file{file}"), ""));
     project.commit(&[(".gitignore", "*.out\n")]);
     let task = |n: usize| {
@@ -46,18 +39,10 @@ fn main() {
         let each =
             since.elapsed().as_secs_f64() * 1000.0 / (landed - tasks * (tenth - 1) / 10) as f64;
         let (memory, disk) =
-            (resident_megabytes(run.id()), size_of(&project.home.join(".local/state/pleach")));
+            (megabytes(run.id(), "VmRSS"), size_of(&project.home.join(".local/state/pleach")));
         println!("{tenth:>5}  {each:>11.1}  {memory:>10.1} MB  {disk:>13}");
         since = Instant::now();
     }
     run.finish().exits(0);
     assert_eq!(project.landed().len(), tasks);
-}
-
-fn resident_megabytes(process: u32) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
-    let kilobytes = status.lines().find_map(|line| {
-        line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse::<f64>().ok()
-    });
-    kilobytes.unwrap_or(f64::NAN) / 1000.0
 }

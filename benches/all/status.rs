@@ -1,33 +1,25 @@
 //! How long `pleach status` takes on a long run, and what its idle live view costs.
-//!
-//! `cargo bench --bench status -- [TASKS] [EVENTS]`. It needs Linux, and tmux on PATH.
-
-#![allow(clippy::unwrap_used)]
-
-#[path = "../tests/support/mod.rs"]
-mod support;
 
 use std::ops::Range;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use crate::measure::installed;
+use crate::support::{PLEACH, Project, task};
 use pleach_coordinator::core::Event;
 use pleach_coordinator::journal;
 use pleach_meter::{Fact, Spend, Tokens};
 use rustix::process::Signal;
-use support::{PLEACH, Project, task};
 
 const WORKERS: usize = 8;
 const SAMPLES: usize = 101;
 const IDLE: Duration = Duration::from_secs(10);
 
-fn main() {
-    let mut sizes = std::env::args().filter_map(|arg| arg.parse::<usize>().ok());
-    let (tasks, events) = (sizes.next().unwrap_or(1000), sizes.next().unwrap_or(1_000_000));
-    // The journal takes a snapshot after this many events, and there must be enough for one.
-    let spacing = tasks.max(500);
-    let events = events.max(2 * spacing);
-    let (tmux, project) = (find_tmux(), Project::simple());
+pub fn run() {
+    let (tasks, events) = (1000, 1_000_000);
+    // The journal takes a snapshot after this many events.
+    let spacing = tasks;
+    let (tmux, project) = (installed("tmux"), Project::simple());
     let plan: Vec<_> = (0..tasks)
         .map(|n| task(&format!("task-{n}"), "sleep 3600").with(&format!("paths = ['src/{n}/**']")))
         .collect();
@@ -93,13 +85,6 @@ fn time_status(project: &Project) -> Duration {
     let start = Instant::now();
     assert!(command.arg("status").output().unwrap().status.success());
     start.elapsed()
-}
-
-/// The project's own PATH is sealed.
-fn find_tmux() -> String {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let found = std::env::split_paths(&path).map(|dir| dir.join("tmux")).find(|file| file.exists());
-    found.expect("this needs tmux on PATH").display().to_string()
 }
 
 fn idle_share(project: &Project, program: &str) -> f64 {

@@ -1,0 +1,54 @@
+//! The figures in docs/benchmarks.md: `cargo bench`, or `cargo bench -- NAME...` for some.
+//!
+//! They need Linux and an idle machine, and `tmux` and `mergetrain` on PATH.
+
+#![allow(clippy::unwrap_used)]
+
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+mod backlog;
+mod calls;
+mod measure;
+mod memory;
+mod simulation;
+mod soak;
+mod status;
+mod tasks;
+
+const ALL: [(&str, fn()); 11] = [
+    ("overhead", tasks::against_a_serial_loop),
+    ("throughput", tasks::against_the_limit),
+    ("start", tasks::start_in_a_large_repository),
+    ("meter", calls::added_time),
+    ("memory", memory::run),
+    ("tasks", tasks::ten_times_as_many),
+    ("events", calls::ten_times_as_many),
+    ("simulation", simulation::run),
+    ("backlog", backlog::run),
+    ("status", status::run),
+    ("soak", soak::run),
+];
+
+fn main() {
+    let args: Vec<_> = std::env::args().skip(1).collect();
+    if let [mode, rest @ ..] = &args[..]
+        && mode == calls::AS_AGENT
+    {
+        return calls::be_the_agent(rest);
+    }
+    let wanted: Vec<_> = args.iter().filter(|arg| !arg.starts_with('-')).collect();
+    for name in &wanted {
+        assert!(
+            ALL.iter().any(|(known, _)| known == name),
+            "choose from {:?}",
+            ALL.map(|(name, _)| name)
+        );
+    }
+    for (name, run) in ALL {
+        if wanted.is_empty() || wanted.iter().any(|wanted| *wanted == name) {
+            println!("\n== {name}");
+            run();
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! The real core with 1,000 workers and 100,000 tasks, in the tests' model of the world.
+
+#![allow(dead_code, reason = "the tests use the rest of the model")]
+
+#[path = "../../coordinator/tests/simulation/history.rs"]
+mod history;
+#[path = "../../coordinator/tests/simulation/scenario.rs"]
+mod scenario;
+#[path = "../../coordinator/tests/simulation/world.rs"]
+mod world;
+
+use std::time::Instant;
+
+use scenario::{Pace, Scenario};
+use world::World;
+
+const WORKERS: usize = 1000;
+const TASKS: usize = 100_000;
+
+/// In seconds.
+const AGENT: u64 = 20 * 60;
+const TEST: u64 = 60;
+
+pub fn run() {
+    let limit = (TASKS / WORKERS) as u64 * (AGENT + TEST) + TEST;
+    println!(
+        "an agent takes 20 min and a test 1 min, so the workers alone need {:.1} h",
+        limit as f64 / 3600.0
+    );
+    println!("red at the gate  gate slots  simulated  real (goal: 60s)");
+    for (reds, gate_slots) in
+        [(0, 1), (0, 2), (0, 4), (100, 4), (100, 8), (1000, 4), (1000, 8), (1000, 16), (1000, 32)]
+    {
+        let scenario = Scenario::large(
+            TASKS,
+            reds,
+            WORKERS,
+            gate_slots,
+            Pace::Steady { agent: AGENT, test: TEST },
+        );
+        let start = Instant::now();
+        let world = World::new(scenario).run();
+        let (real, hours) = (start.elapsed(), world.clock as f64 / 3600.0);
+        assert_eq!(world.state.exit_code, Some(0));
+        println!(
+            "{:>14.1}%  {gate_slots:>10}  {hours:>7.1} h  {real:.1?}",
+            100.0 * reds as f64 / TASKS as f64
+        );
+    }
+}
