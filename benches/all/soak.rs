@@ -4,7 +4,6 @@ use std::time::Instant;
 
 use crate::measure::megabytes;
 use crate::support::{Project, write};
-use pleach_coordinator::clean::size_of;
 
 /// Each task rewrites one of a fixed set of files, so that the project itself does not grow.
 const FILES: usize = 100;
@@ -38,8 +37,10 @@ pub fn run() {
         run.wait_for_count("landed;", landed);
         let each =
             since.elapsed().as_secs_f64() * 1000.0 / (landed - tasks * (tenth - 1) / 10) as f64;
-        let (memory, disk) =
-            (megabytes(run.id(), "VmRSS"), size_of(&project.home.join(".local/state/pleach")));
+        let (memory, disk) = (
+            megabytes(run.id(), "VmRSS"),
+            project.sh("du -sm --apparent-size ~/.local/state/pleach | cut -f1") + " MiB",
+        );
         println!("{tenth:>5}  {each:>11.1}  {memory:>10.1} MB  {disk:>13}");
         since = Instant::now();
     }

@@ -14,8 +14,6 @@ use crate::journal::{self, Journal};
 use crate::settings::Launcher;
 use crate::{Problem, Result, lead};
 
-pub use crate::disk::size_of;
-
 #[derive(Clone, Copy, Default)]
 pub struct Options {
     /// Only say what would be done.
@@ -48,7 +46,7 @@ pub fn clean(repo: &Repo, options: Options, mut report: impl FnMut(Step)) -> Res
     dirs.retain(|dir| dir.join("lock").is_file());
     dirs.sort();
     for dir in dirs {
-        let size = size_of(&dir);
+        let size = crate::disk::size_of(&dir);
         let retired = match options.dry_run {
             true if pleach_worker::slot_is_in_use(&dir) => Ok(Retired::InUse),
             true => Ok(Retired::Removed { rescued: None }),
@@ -122,7 +120,7 @@ fn clean_run(
             (Phase::Landed { commit }, Some(work)) => work.commit == at && is_on_target(commit),
             _ => false,
         };
-        let may_go = has_landed || options.unlanded;
+        let may_go = (has_landed || options.unlanded) && !repo.is_checked_out(&branch)?;
         if may_go && !options.dry_run {
             repo.delete_branches(&[(branch.clone(), at.clone())])?;
         }

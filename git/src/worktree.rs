@@ -108,10 +108,14 @@ impl Worktree {
 
     /// Makes the files those of `commit`. Untracked ones go, but for the gitignore patterns `kept`.
     pub fn reset(&self, commit: &Oid, ignored: Ignored, kept: &[String]) -> Result<()> {
+        let was_empty = self.is_empty();
         self.read_tree(commit)?;
-        let clean =
-            self.git().args(["clean", if ignored == Ignored::Keep { "-ffdq" } else { "-ffdqx" }]);
-        clean.args(kept.iter().flat_map(|pattern| ["-e", pattern])).run()?;
+        if !was_empty {
+            let clean = self
+                .git()
+                .args(["clean", if ignored == Ignored::Keep { "-ffdq" } else { "-ffdqx" }]);
+            clean.args(kept.iter().flat_map(|pattern| ["-e", pattern])).run()?;
+        }
         self.set_head(commit)
     }
 
@@ -182,7 +186,11 @@ impl Worktree {
             self.git().args(stage).input(paths).run()?;
         }
         self.stage_submodule_edits(left_out)?;
-        self.git().arg("write-tree").oid()
+        let in_process = || {
+            let repo = git2::Repository::open_bare(&self.git_dir)?;
+            git2::Index::open(&self.git_dir.join("index"))?.write_tree_to(&repo)
+        };
+        in_process().map_or_else(|_| self.git().arg("write-tree").oid(), |tree| Ok(tree.into()))
     }
 
     /// Every file that git does not track, ignored or not. A whole folder is named once.

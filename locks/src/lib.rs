@@ -6,10 +6,11 @@
 mod file;
 mod paths;
 
+use std::collections::HashMap;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 
 use notify::Watcher;
@@ -56,25 +57,29 @@ pub type Taken<T> = Result<T, Vec<Claim>>;
 #[derive(Clone)]
 pub struct Locks {
     dir: PathBuf,
+    own: Own,
 }
+
+/// The claims that were taken here, by their files, which a lead would otherwise read at every start.
+type Own = Arc<Mutex<HashMap<PathBuf, Arc<Claim>>>>;
 
 /// A held claim. Dropping it frees the paths.
 pub struct Held {
     claim: Claim,
     path: PathBuf,
     file: FileLock,
+    own: Own,
 }
 
 impl Locks {
     pub fn new(dir: impl Into<PathBuf>) -> Locks {
-        Locks { dir: dir.into() }
+        Locks { dir: dir.into(), own: Own::default() }
     }
 
     /// Takes all of the claim's paths, or none.
     pub fn try_take(&self, claim: Claim) -> io::Result<Taken<Held>> {
         let _directory = self.lock_directory()?;
-        let mut in_the_way = self.live_claims(None)?;
-        in_the_way.retain(|held| held.excludes(&claim));
+        let in_the_way = self.live_claims(|_, held| held.excludes(&claim))?;
         if !in_the_way.is_empty() {
             return Ok(Err(in_the_way));
         }
@@ -83,7 +88,7 @@ impl Locks {
         let mut paths =
             std::iter::once(format!("{stem}.lock")).chain(numbered).map(|name| self.dir.join(name));
         let path = paths.find(|path| !path.exists()).ok_or(io::ErrorKind::AlreadyExists)?;
-        let held = Held { file: FileLock::wait(&path)?, path, claim };
+        let held = Held { file: FileLock::wait(&path)?, path, claim, own: self.own.clone() };
         held.write()?;
         Ok(Ok(held))
     }
@@ -110,8 +115,8 @@ impl Locks {
     /// Adds paths to a held claim, all or none.
     pub fn extend(&self, held: &mut Held, paths: &[PathPattern]) -> io::Result<Taken<()>> {
         let _directory = self.lock_directory()?;
-        let mut in_the_way = self.live_claims(Some(&held.path))?;
-        in_the_way.retain(|other| other.overlaps(paths));
+        let in_the_way =
+            self.live_claims(|file, other| file != held.path && other.overlaps(paths))?;
         if !in_the_way.is_empty() {
             return Ok(Err(in_the_way));
         }
@@ -129,7 +134,7 @@ impl Locks {
             return Ok(Vec::new());
         }
         let _directory = self.lock_directory()?;
-        self.live_claims(None)
+        self.live_claims(|_, _| true)
     }
 
     /// Calls `changed` when a lock may have been freed, for as long as the result is kept.
@@ -157,19 +162,24 @@ impl Locks {
         FileLock::wait(&self.dir.join(".directory"))
     }
 
-    /// Reads the held claims, and sweeps away the files of dead holders.
-    fn live_claims(&self, except: Option<&Path>) -> io::Result<Vec<Claim>> {
+    /// The held claims that are wanted. The files of dead holders are swept away.
+    fn live_claims(&self, is_wanted: impl Fn(&Path, &Claim) -> bool) -> io::Result<Vec<Claim>> {
         let mut claims = Vec::new();
         for entry in fs::read_dir(&self.dir)? {
             let path = entry?.path();
-            if !is_claim(&path) || Some(path.as_path()) == except {
-                continue;
-            }
-            if !FileLock::is_held(&path)? {
-                _ = fs::remove_file(&path);
-            } else if let Ok(text) = fs::read_to_string(&path) {
-                claims.push(toml::from_str(&text).unwrap_or_else(|_| unreadable(&path)));
-            }
+            let own = lock(&self.own).get(&path).cloned();
+            let claim = match own {
+                None if !is_claim(&path) => None,
+                None if !FileLock::is_held(&path)? => {
+                    _ = fs::remove_file(&path);
+                    None
+                }
+                None => fs::read_to_string(&path).ok().map(|text| {
+                    Arc::new(toml::from_str(&text).unwrap_or_else(|_| unreadable(&path)))
+                }),
+                own => own,
+            };
+            claims.extend(claim.filter(|claim| is_wanted(&path, claim)).map(Arc::unwrap_or_clone));
         }
         claims.sort_by(|one: &Claim, other| one.holder.cmp(&other.holder));
         Ok(claims)
@@ -182,15 +192,21 @@ impl Held {
     }
 
     fn write(&self) -> io::Result<()> {
+        lock(&self.own).insert(self.path.clone(), Arc::new(self.claim.clone()));
         self.file.write(&toml::to_string(&self.claim).map_err(io::Error::other)?)
     }
 }
 
 impl Drop for Held {
     fn drop(&mut self) {
+        lock(&self.own).remove(&self.path);
         // Removed while still held, so that it can't be a later holder's file of the same name.
         _ = fs::remove_file(&self.path);
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn is_claim(path: &Path) -> bool {

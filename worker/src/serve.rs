@@ -1,11 +1,13 @@
 //! The worker process: takes jobs from stdin until it closes.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::io::{Stdin, Stdout};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -19,6 +21,8 @@ use crate::{job, sandbox};
 /// For the last of a slot's files to go home.
 const TIME_TO_FLUSH: Duration = Duration::from_secs(30);
 
+type Stdin = Box<dyn AsyncRead + Send + Unpin>;
+type Stdout = Box<dyn AsyncWrite + Send + Unpin>;
 type Jobs = mpsc::UnboundedSender<(Box<Job>, CancellationToken)>;
 
 /// Serves one slot. When stdin closes or a signal asks, saves the work in hand and returns.
@@ -35,8 +39,7 @@ pub fn serve() -> io::Result<()> {
 }
 
 async fn converse(dismissed: CancellationToken) -> io::Result<()> {
-    let (mut reader, mut writer) =
-        (Reader::new(tokio::io::stdin()), Writer::new(tokio::io::stdout()));
+    let (mut reader, mut writer) = (Reader::new(stdin()), Writer::new(stdout()));
     let opened = dismissed.run_until_cancelled(open(&mut reader, &mut writer)).await;
     let Some((spec, outpost)) = opened.transpose()?.flatten() else { return Ok(()) };
     let courier = outpost.clone().map(|outpost| Arc::new(Courier::new(outpost, dismissed.clone())));
@@ -178,4 +181,19 @@ fn watch_for_dismissal(dismissed: CancellationToken) -> io::Result<()> {
         dismissed.cancel();
     });
     Ok(())
+}
+
+/// A pipe is read without a thread in between, which would add to every model call.
+fn stdin() -> Stdin {
+    match io::stdin().as_fd().try_clone_to_owned().and_then(pipe::Receiver::from_owned_fd) {
+        Ok(pipe) => Box::new(pipe),
+        Err(_) => Box::new(tokio::io::stdin()),
+    }
+}
+
+fn stdout() -> Stdout {
+    match io::stdout().as_fd().try_clone_to_owned().and_then(pipe::Sender::from_owned_fd) {
+        Ok(pipe) => Box::new(pipe),
+        Err(_) => Box::new(tokio::io::stdout()),
+    }
 }

@@ -15,6 +15,7 @@ mod state;
 mod task;
 
 pub use board::Board;
+pub(crate) use decide::FREE_LOSSES;
 pub use decide::decide;
 pub use event::*;
 pub use machines::Machines;

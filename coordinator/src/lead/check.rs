@@ -12,12 +12,9 @@ use super::context::{Context, blocking};
 use super::logs;
 use super::pool::Slot;
 use super::session::{self, Client};
-use crate::core::{Event, Rule, State, TaskId, Verdict};
+use crate::core::{Event, FREE_LOSSES, Rule, State, TaskId, Verdict};
 use crate::verdict::{self, Case, Contender, Judgement, Place};
 use crate::{Problem, Result};
-
-/// How often a gate slot may be lost in one test before the test counts as one that could not run.
-const MOST_LOSSES: u32 = 3;
 
 pub(super) struct Trial {
     commit: Oid,
@@ -112,7 +109,7 @@ impl Trial {
             match self.run(&context, &cancel).await {
                 Ok(verdict) => break verdict,
                 Err(_) if cancel.is_cancelled() => break None,
-                Err(_) if losses < MOST_LOSSES => losses += 1,
+                Err(_) if losses < FREE_LOSSES => losses += 1,
                 Err(problem) => {
                     let (command, exit) =
                         (self.test_command().to_owned(), Exit::NotStarted(problem.cause));

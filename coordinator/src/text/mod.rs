@@ -25,6 +25,7 @@ pub(crate) fn suggest(unknown: &str, known: &[&str]) -> String {
     let likeness = |name: &str| strsim::jaro_winkler(&unknown, &name.to_lowercase());
     match known.iter().max_by(|one, other| likeness(one).total_cmp(&likeness(other))) {
         Some(nearest) if likeness(nearest) > 0.75 => format!("Did you mean `{nearest}`?"),
+        None => "There is none yet.".to_owned(),
         _ => format!("Choose from: {}.", clip(&known.join(", "), 300)),
     }
 }

@@ -9,6 +9,7 @@ use axum::body::{Body, to_bytes};
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use axum::serve::ListenerExt;
 use serde_json::json;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -53,6 +54,8 @@ impl Relay {
         let listener = runner.listen().await?;
         let (address, key, stop) = (listener.local_addr()?, new_key()?, CancellationToken::new());
         let route = Route { key: key.clone(), link: link.clone() };
+        // Events are small, and each would otherwise wait for the last one's acknowledgement.
+        let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
         let server = axum::serve(listener, Router::new().fallback(forward).with_state(route));
         tokio::spawn(server.with_graceful_shutdown(stop.clone().cancelled_owned()).into_future());
         Ok(Relay { address, key, model: model.clone(), _stop: stop.drop_guard() })

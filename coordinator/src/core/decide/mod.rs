@@ -5,6 +5,8 @@ mod gate;
 mod planner;
 mod tasks;
 
+pub(crate) use tasks::FREE_LOSSES;
+
 use super::{Event, Planning, ReasonCode, State, TaskState};
 
 /// The next decision, or `None` while there is only waiting to do.

@@ -3,7 +3,7 @@
 use crate::core::{Event, Phase, Reason, ReasonCode, Report, Setback, State, Step, Task};
 
 /// A lost process or slot costs no attempt, until it has happened this often in a row.
-const FREE_LOSSES: u32 = 3;
+pub(crate) const FREE_LOSSES: u32 = 3;
 
 /// How often one attempt's failure is put down to known flakes.
 const FREE_FLAKES: u32 = 2;

@@ -13,7 +13,7 @@ use super::context::{Context, Reins, blocking};
 use super::employ::{Engagement, Product};
 use super::pool::Slot;
 use super::{logs, start};
-use crate::core::{Event, Reason, ReasonCode, State, TaskId, Terms, Work};
+use crate::core::{Event, FREE_LOSSES, Reason, ReasonCode, State, TaskId, Terms, Work};
 use crate::plan::{FILE_NAME, Plan};
 use crate::settings::crew;
 use crate::{Problem, Result, text, transcript};
@@ -37,6 +37,7 @@ enum Go {
     /// It finished, and its files are in this commit.
     Wrote(Oid),
     GaveUp(String),
+    Lost(String),
     CutShort,
 }
 
@@ -103,12 +104,16 @@ impl Round {
 
     /// `None` if the planner was cut short.
     async fn write_plan(&self, context: &Arc<Context>, reins: &mut Reins) -> Result<Option<Plan>> {
-        let (mut commit, mut rejection, mut attempt) = (self.tip.clone(), None, 1);
+        let (mut commit, mut rejection, mut attempt, mut losses) = (self.tip.clone(), None, 1, 0);
         loop {
             let problem =
                 match self.go(context, &commit, attempt, rejection.as_ref(), reins).await? {
                     Go::CutShort => return Ok(None),
-                    Go::GaveUp(why) => Problem::plain(why),
+                    Go::Lost(_) if losses < FREE_LOSSES => {
+                        losses += 1;
+                        continue;
+                    }
+                    Go::GaveUp(why) | Go::Lost(why) => Problem::plain(why),
                     Go::Wrote(written) => {
                         commit = written;
                         match blocking(|| self.read_plan(context, &commit)) {
@@ -161,8 +166,8 @@ impl Round {
         };
         Ok(match engagement.run(context, reins).await {
             Ok((commit, Ending::Finished { .. })) => Go::Wrote(commit),
-            Ok((_, Ending::GaveUp { why } | Ending::CouldNotStart { why }))
-            | Err(Problem { cause: why, .. }) => Go::GaveUp(why),
+            Ok((_, Ending::GaveUp { why } | Ending::CouldNotStart { why })) => Go::GaveUp(why),
+            Err(problem) => Go::Lost(problem.cause),
             Ok((_, Ending::NeedsApproval { call })) => {
                 Go::GaveUp(format!("the planner can't wait for approval of `{call}`"))
             }

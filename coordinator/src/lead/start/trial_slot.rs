@@ -7,8 +7,8 @@ use pleach_git::{Oid, Repo};
 use pleach_worker::Retired;
 use tokio_util::sync::CancellationToken;
 
-use super::Stage;
 use super::choices::Choices;
+use super::stage::Stage;
 use super::target;
 use crate::core::{Event, Run, Verdict};
 use crate::home::RunFiles;
