@@ -25,9 +25,10 @@ pub fn side_by_side(
     (median(ones), median(others))
 }
 
-/// A line of `/proc/PID/status`.
+/// A line of `/proc/PID/status` or `smaps_rollup`.
 pub fn megabytes(process: u32, field: &str) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    let read = |file| std::fs::read_to_string(format!("/proc/{process}/{file}")).unwrap();
+    let status = read("status") + &read("smaps_rollup");
     let line = status.lines().find(|line| line.starts_with(field)).unwrap();
     line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
 }

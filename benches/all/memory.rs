@@ -40,16 +40,11 @@ pub fn run() {
 
     all_there.wait();
     let children = project.sh(&format!("cat /proc/{}/task/*/children", lead.id()));
-    let most = |field| {
-        children
-            .split_whitespace()
-            .map(|id| megabytes(id.parse().unwrap(), field))
-            .fold(0.0, f64::max)
-    };
+    let workers: Vec<u32> = children.split_whitespace().map(|id| id.parse().unwrap()).collect();
+    let most = |field| workers.iter().map(|id| megabytes(*id, field)).fold(0.0, f64::max);
+    let (share, peak) = (most("Pss:"), most("VmHWM"));
     println!(
-        "the largest worker's peak: {:.1} MB (goal: 15); its own, less shared code: {:.1} MB",
-        most("VmHWM"),
-        most("RssAnon")
+        "the largest worker: {share:.1} MB with shared code divided; at its peak, {peak:.1} MB resident (goal: 15)"
     );
     println!("the lead's peak: {:.1} MB (goal: 100)", megabytes(lead.id(), "VmHWM"));
     all_there.wait();

@@ -18,7 +18,7 @@ const IDLE: Duration = Duration::from_secs(10);
 pub fn run() {
     let (tasks, events) = (1000, 1_000_000);
     // The journal takes a snapshot after this many events.
-    let spacing = tasks;
+    let spacing = tasks / 2;
     let (tmux, project) = (installed("tmux"), Project::simple());
     let plan: Vec<_> = (0..tasks)
         .map(|n| task(&format!("task-{n}"), "sleep 3600").with(&format!("paths = ['src/{n}/**']")))

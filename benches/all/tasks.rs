@@ -87,6 +87,12 @@ pub fn start_in_a_large_repository() {
         timed(|| drop(project.git(&format!("worktree add -q --detach ../tree{n}"))))
     };
     let fresh = median((0..5).map(add).collect());
+    let reuse = |n| {
+        timed(|| {
+            drop(project.sh(&format!("cd ../tree0; git checkout -qf main~{n}; git clean -fdq")))
+        })
+    };
+    println!("a bare checkout and clean: {:.0?}", median((1..10).map(reuse).collect()));
     let ratio = ours.div_duration_f64(fresh);
     println!(
         "a start on a used slot: {ours:.0?}; git worktree add: {fresh:.0?}; ratio {ratio:.2} (goal: 0.15)"

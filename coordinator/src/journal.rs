@@ -141,7 +141,7 @@ impl Journal {
     }
 
     pub(crate) fn commit(&mut self) -> Result<()> {
-        let spacing = FEWEST_EVENTS_PER_SNAPSHOT.max(self.state.board.tasks().len() as i64);
+        let spacing = FEWEST_EVENTS_PER_SNAPSHOT.max(self.state.board.tasks().len() as i64 / 2);
         if self.folded - self.snapshotted >= spacing {
             self.write_snapshot().map_err(failed(&self.path))?;
         }

@@ -1,5 +1,7 @@
 //! Finding a repository, and reading and moving its refs.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
@@ -22,8 +24,14 @@ pub struct Repo {
 impl Repo {
     /// Finds the repository that holds `dir`.
     pub fn discover(dir: &Path) -> Result<Repo> {
-        let ask =
-            |what| Git::within(dir).args(["rev-parse", "--path-format=absolute", what]).path();
+        let git = || Git::within(dir).args(["rev-parse", "--path-format=absolute"]);
+        // One process will do, but for a bare repository or a line break in a path.
+        let both = git().args(["--git-common-dir", "--show-toplevel"]).bytes().unwrap_or_default();
+        let lines: Vec<_> = both.split(|&byte| byte == b'\n').map(OsStr::from_bytes).collect();
+        if let [common_dir, checkout, _] = lines[..] {
+            return Ok(Repo::at(common_dir.into()).seen_from(Some(checkout.into())));
+        }
+        let ask = |what| git().arg(what).path();
         let common_dir = ask("--git-common-dir").map_err(|error| match error {
             Error::Failed { stderr, .. } => Error::NotARepository(stderr),
             other => other,

@@ -131,8 +131,8 @@ impl Board {
         Some(preferred.unwrap_or_else(first_gap))
     }
 
-    pub(super) fn any_slot_is_busy(&self) -> bool {
-        !self.busy_slots.is_empty()
+    pub(super) fn busy_slots(&self) -> usize {
+        self.busy_slots.len()
     }
 
     pub(super) fn set_slot_busy(&mut self, slot: usize, busy: bool) {

@@ -28,51 +28,78 @@ pub enum Phase {
     Stopped(Reason),
 }
 
+/// `status` reads every task from the snapshot, so what is not set is left out of that.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Task {
     pub spec: Arc<TaskSpec>,
     pub phase: Phase,
+    #[serde(skip_serializing_if = "is_default")]
     pub next: Step,
     /// The number of the current or last attempt.
+    #[serde(skip_serializing_if = "is_default")]
     pub attempts: u32,
     /// Attempts that ended badly.
+    #[serde(skip_serializing_if = "is_default")]
     pub failures: u32,
     /// The failures from before a person last asked for another try.
+    #[serde(skip_serializing_if = "is_default")]
     pub(super) forgiven: u32,
+    #[serde(skip_serializing_if = "is_default")]
     pub base: Option<Oid>,
     /// What passed the own check. The queue lands this commit, wherever the branch has gone since.
+    #[serde(skip_serializing_if = "is_default")]
     pub work: Option<Work>,
     /// The agent's last word.
+    #[serde(skip_serializing_if = "is_default")]
     pub summary: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub setback: Option<Setback>,
     /// What the agent decided by itself, where it would have liked to ask.
+    #[serde(skip_serializing_if = "is_default")]
     pub assumptions: Vec<String>,
     /// Why the reviewer gave no opinion, if it was asked and did not.
+    #[serde(skip_serializing_if = "is_default")]
     pub missed_review: Option<String>,
     /// All that a person has said to it. The agent has been given the first `heard`.
+    #[serde(skip_serializing_if = "is_default")]
     pub messages: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
     pub heard: usize,
     /// Edits, commands and vanished tests that are allowed.
+    #[serde(skip_serializing_if = "is_default")]
     pub waived: BTreeSet<String>,
     /// The agent whose conversation the transcript holds.
+    #[serde(skip_serializing_if = "is_default")]
     pub agent: Option<String>,
     /// Whether that conversation has been told of the latest setback.
+    #[serde(skip_serializing_if = "is_default")]
     pub briefed: bool,
     /// Its own paths, and those that it claimed since.
+    #[serde(skip_serializing_if = "is_default")]
     pub paths: Vec<PathPattern>,
     /// A person has asked for it to stop, and its slot has yet to report.
+    #[serde(skip_serializing_if = "is_default")]
     pub(super) is_to_stop: bool,
     /// The work is a person's own.
+    #[serde(skip_serializing_if = "is_default")]
     pub(super) skips_review: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) report: Option<Report>,
     /// The kinds of setback that it has been sent back for.
+    #[serde(skip_serializing_if = "is_default")]
     pub(super) warned: BTreeSet<ReasonCode>,
+    #[serde(skip_serializing_if = "is_default")]
     pub losses_in_a_row: u32,
+    #[serde(skip_serializing_if = "is_default")]
     pub(super) excuses: u32,
+    #[serde(skip_serializing_if = "is_default")]
     pub(super) last_slot: Option<usize>,
     /// The length of the longest chain of tasks that starts with it.
     pub(super) height: usize,
+    #[serde(skip_serializing_if = "is_default")]
     pub(super) unlanded_prerequisites: usize,
+    #[serde(skip_serializing_if = "is_default")]
     pub(super) dependents: Vec<usize>,
 }
 
@@ -104,4 +131,8 @@ impl Task {
             _ => &[],
         }
     }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

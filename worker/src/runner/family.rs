@@ -41,6 +41,8 @@ pub struct Family {
     pub groups: Vec<Pid>,
     #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub marks: Marks,
+    /// This process started them, so none is older than it is.
+    pub is_own: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -116,7 +118,7 @@ impl Leftovers {
 
     pub async fn end(&self, marks: Marks) {
         let groups = lock(&self.groups).drain(..).filter(|&group| is_still_ours(group)).collect();
-        self.start_ending(Family { groups, marks });
+        self.start_ending(Family { groups, marks, is_own: true });
         let endings = std::mem::take(&mut *lock(&self.endings));
         for ending in endings {
             _ = ending.await;

@@ -205,5 +205,5 @@ impl Slot {
 
 /// Ends what a killed worker of this slot left running. Blocks, and finds nothing outside Linux.
 pub fn end_strays(home: &Path) {
-    Family { groups: Vec::new(), marks: Marks::of_slot(home) }.end();
+    Family { groups: Vec::new(), marks: Marks::of_slot(home), is_own: false }.end();
 }

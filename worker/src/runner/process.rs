@@ -113,7 +113,7 @@ impl Process {
     }
 
     fn family(&self) -> Family {
-        Family { groups: Vec::from_iter(self.child.group), marks: self.marks.clone() }
+        Family { groups: Vec::from_iter(self.child.group), marks: self.marks.clone(), is_own: true }
     }
 }
 

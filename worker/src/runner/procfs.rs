@@ -16,9 +16,11 @@ pub fn living(family: &mut Family) -> Option<Vec<Target>> {
     let (me, others): (Vec<_>, Vec<_>) = running()?.partition(|process| process.pid == getpid());
     // In a container, the group's leader may be out of sight, and `getpgrp` then has no answer.
     let my_group = me.first().and_then(|me| me.group);
-    for Running { pid, group, .. } in others {
+    let born_since =
+        me.first().filter(|me| family.is_own && me.born < u64::MAX).map_or(0, |me| me.born);
+    for Running { pid, group, born, .. } in others {
         let Some(group) = group else { continue };
-        if !family.groups.contains(&group) && bears(pid, &family.marks) {
+        if !family.groups.contains(&group) && born >= born_since && bears(pid, &family.marks) {
             if pid == group && Some(group) != my_group {
                 family.groups.push(group);
             } else {
@@ -50,6 +52,8 @@ struct Running {
     pid: Pid,
     parent: Option<Pid>,
     group: Option<Pid>,
+    /// In ticks since the machine started.
+    born: u64,
 }
 
 /// Zombies don't count: in a container without an init process they stay for ever.
@@ -63,8 +67,14 @@ fn running() -> Option<impl Iterator<Item = Running>> {
         let (state, parent, group) = (fields.next()?, fields.next()?, fields.next()?);
         // A process whose first thread has exited looks like a zombie too.
         let is_dead =
-            matches!(state, "Z" | "X") && matches!(fields.nth(14), None | Some("0" | "1"));
-        (!is_dead).then(|| Running { pid, parent: parse_pid(parent), group: parse_pid(group) })
+            matches!(state, "Z" | "X") && matches!(fields.clone().nth(14), None | Some("0" | "1"));
+        let born = fields.nth(16).and_then(|ticks| ticks.parse().ok()).unwrap_or(u64::MAX);
+        (!is_dead).then(|| Running {
+            pid,
+            parent: parse_pid(parent),
+            group: parse_pid(group),
+            born,
+        })
     }))
 }
 

@@ -23,7 +23,7 @@ pub fn decide(state: &State) -> Option<Event> {
 
 /// Called when nothing can be decided: is there anything left to wait for?
 fn is_over(state: &State) -> bool {
-    let effects_are_running = state.board.any_slot_is_busy()
+    let effects_are_running = state.board.busy_slots() > 0
         || !state.queue.running.is_empty()
         || state.queue.git_has.is_some()
         || !state.open_calls.is_empty();

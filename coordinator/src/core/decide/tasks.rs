@@ -37,12 +37,17 @@ pub(super) fn start(state: &State) -> Option<Event> {
         return Some(stop(task, state.describe_cap(limit, &task.spec.id)));
     }
     let workers = state.terms.limits.workers;
-    state.board.free_slot(workers, None)?;
-    let task = startable(state).find(|task| state.board.lock_in_the_way(task).is_none())?;
-    let slot = state.board.free_slot(workers, task.last_slot).filter(|_| {
-        task.attempts > 0
-            || (can_afford_another(state) && state.queue.line.len() < workers.max(LONGEST_LINE))
-    })?;
+    if state.board.busy_slots() >= workers {
+        return None;
+    }
+    // Tasks that were begun come first.
+    let has_room = state.queue.line.len() < workers.max(LONGEST_LINE);
+    let mut candidates = startable(state).take_while(|task| task.attempts > 0 || has_room);
+    let task = candidates.find(|task| state.board.lock_in_the_way(task).is_none())?;
+    let slot = state
+        .board
+        .free_slot(workers, task.last_slot)
+        .filter(|_| task.attempts > 0 || can_afford_another(state))?;
     Some(Event::Started { task: task.spec.id.clone(), slot, step: task.next })
 }
 
