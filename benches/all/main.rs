@@ -11,12 +11,13 @@ mod backlog;
 mod calls;
 mod measure;
 mod memory;
+mod remote;
 mod simulation;
 mod soak;
 mod status;
 mod tasks;
 
-const ALL: [(&str, fn()); 11] = [
+const ALL: [(&str, fn()); 12] = [
     ("overhead", tasks::against_a_serial_loop),
     ("throughput", tasks::against_the_limit),
     ("start", tasks::start_in_a_large_repository),
@@ -26,6 +27,7 @@ const ALL: [(&str, fn()); 11] = [
     ("events", calls::ten_times_as_many),
     ("simulation", simulation::run),
     ("backlog", backlog::run),
+    ("remote", remote::run),
     ("status", status::run),
     ("soak", soak::run),
 ];
