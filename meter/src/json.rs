@@ -57,9 +57,48 @@ pub(crate) fn parse<'a, T: Deserialize<'a>>(value: &'a RawValue) -> Option<T> {
     serde_json::from_str(value.get()).ok()
 }
 
+/// One element of a list.
+pub(crate) enum Item<'a> {
+    Object(Object<'a>),
+    Other(&'a RawValue),
+}
+
+impl<'a> Item<'a> {
+    fn of(value: &'a RawValue) -> Self {
+        Object::of(value).map_or(Item::Other(value), Item::Object)
+    }
+
+    /// Its bytes, but for the white space around an object's fields.
+    pub fn size(&self) -> u64 {
+        match self {
+            Item::Object(Object(fields)) => {
+                let field = |(name, value): &(Cow<str>, &RawValue)| field_size(name) + size(value);
+                1 + fields.iter().map(field).sum::<u64>()
+            }
+            Item::Other(value) => size(value),
+        }
+    }
+}
+
 /// The elements of an array. Anything else is a list of one.
-pub(crate) fn list(value: &RawValue) -> Vec<&RawValue> {
-    value.get().starts_with('[').then(|| parse(value)).flatten().unwrap_or_else(|| vec![value])
+pub(crate) fn list(value: &RawValue) -> Vec<Item<'_>> {
+    if !value.get().starts_with('[') {
+        return vec![Item::of(value)];
+    }
+    // Nearly every list holds only objects, and then one pass reads both levels.
+    match parse::<Vec<Object>>(value) {
+        Some(objects) => objects.into_iter().map(Item::Object).collect(),
+        None => parse(value).unwrap_or_else(|| vec![value]).into_iter().map(Item::of).collect(),
+    }
+}
+
+pub(crate) fn size(value: &RawValue) -> u64 {
+    value.get().len() as u64
+}
+
+/// The bytes of a field, less its value.
+pub(crate) fn field_size(name: &str) -> u64 {
+    (name.len() + r#""":,"#.len()) as u64
 }
 
 impl<'de> Deserialize<'de> for Object<'de> {

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use crate::Wire;
 use crate::ask::{Ask, LIMIT_FIELDS};
 use crate::http::Refusal;
-use crate::json::{self, Object};
+use crate::json::{self, Item, Object, size};
 
 /// An image costs by its pixels, which its bytes don't tell.
 const IMAGE_TOKENS: u64 = 16_000;
@@ -65,7 +65,7 @@ impl Prompt {
         let mut prompt = Self { rendering: rendering(ask), ..Self::default() };
         let turns_field = if ask.wire == Wire::Responses { "input" } else { "messages" };
         for &(ref name, value) in &ask.fields.0 {
-            prompt.frame += name.len() as u64 + r#""":,"#.len() as u64;
+            prompt.frame += json::field_size(name);
             match name.as_ref() {
                 name if UNSEEN_FIELDS.contains(&name) || LIMIT_FIELDS.contains(&name) => {
                     prompt.frame += size(value)
@@ -74,16 +74,24 @@ impl Prompt {
                 name if name == turns_field => {
                     for turn in json::list(value) {
                         let before = prompt.turns.last().map(|part| part.print);
-                        prompt.turns.push(scale.weigh(before, turn, Scale::content)?);
+                        prompt
+                            .turns
+                            .push(scale.weigh(before, turn.size(), |scale| scale.block(turn))?);
                     }
                 }
                 "system" => {
                     for (index, block) in json::list(value).into_iter().enumerate() {
-                        prompt.head.push(scale.weigh(index, block, Scale::content)?);
+                        prompt
+                            .head
+                            .push(scale.weigh(index, block.size(), |scale| scale.block(block))?);
                     }
                 }
-                "tools" => prompt.head.push(scale.weigh("tools", value, Scale::tools)?),
-                name => prompt.head.push(scale.weigh(name, value, Scale::verbatim)?),
+                "tools" => {
+                    prompt.head.push(scale.weigh("tools", size(value), |scale| scale.tools(value))?)
+                }
+                name => {
+                    prompt.head.push(scale.weigh(name, size(value), |scale| scale.verbatim(value))?)
+                }
             }
         }
         prompt.long_cache = scale.long_cache;
@@ -101,10 +109,6 @@ fn rendering(ask: &Ask) -> u64 {
     hasher.finish()
 }
 
-fn size(value: &RawValue) -> u64 {
-    value.get().len() as u64
-}
-
 /// Weighs one part after another.
 #[derive(Default)]
 struct Scale {
@@ -119,11 +123,16 @@ struct Scale {
 type Walk = fn(&mut Scale, &RawValue) -> Result<(), Refusal>;
 
 impl Scale {
-    fn weigh(&mut self, place: impl Hash, value: &RawValue, walk: Walk) -> Result<Part, Refusal> {
+    fn weigh(
+        &mut self,
+        place: impl Hash,
+        bytes: u64,
+        walk: impl FnOnce(&mut Self) -> Result<(), Refusal>,
+    ) -> Result<Part, Refusal> {
         self.hasher = DefaultHasher::new();
         place.hash(&mut self.hasher);
-        self.part = Part { tokens: size(value) + 1, ..Part::default() };
-        walk(self, value)?;
+        self.part = Part { tokens: bytes + 1, ..Part::default() };
+        walk(self)?;
         Ok(Part { print: self.hasher.finish(), ..self.part })
     }
 
@@ -132,26 +141,28 @@ impl Scale {
         Ok(())
     }
 
-    /// Messages and their blocks. A string and a list of one text block get the same fingerprint.
     fn content(&mut self, value: &RawValue) -> Result<(), Refusal> {
-        for item in json::list(value) {
-            let Some(block) = Object::of(item) else {
-                self.verbatim(item)?;
-                continue;
-            };
-            let kind = block.text("type").unwrap_or_default();
-            match (kind.as_str(), block.get("text")) {
-                ("text" | "input_text" | "output_text", Some(text)) => {
-                    block.get("cache_control").inspect(|mark| self.note_cache_mark(mark));
-                    self.verbatim(text)?;
-                }
-                _ => {
-                    self.allow_for(&kind, &block, size(item))?;
-                    self.fields(block)?;
-                }
+        json::list(value).into_iter().try_for_each(|item| self.block(item))
+    }
+
+    /// A message or one of its blocks. A string and a text block get the same fingerprint.
+    fn block(&mut self, item: Item) -> Result<(), Refusal> {
+        let bytes = item.size();
+        let block = match item {
+            Item::Object(block) => block,
+            Item::Other(value) => return self.verbatim(value),
+        };
+        let kind = block.text("type").unwrap_or_default();
+        match (kind.as_str(), block.get("text")) {
+            ("text" | "input_text" | "output_text", Some(text)) => {
+                block.get("cache_control").inspect(|mark| self.note_cache_mark(mark));
+                self.verbatim(text)
+            }
+            _ => {
+                self.allow_for(&kind, &block, bytes)?;
+                self.fields(block)
             }
         }
-        Ok(())
     }
 
     fn allow_for(&mut self, kind: &str, block: &Object, bytes: u64) -> Result<(), Refusal> {
@@ -180,9 +191,12 @@ impl Scale {
 
     fn tools(&mut self, tools: &RawValue) -> Result<(), Refusal> {
         for item in json::list(tools) {
-            let Some(tool) = Object::of(item) else {
-                self.verbatim(item)?;
-                continue;
+            let tool = match item {
+                Item::Object(tool) => tool,
+                Item::Other(value) => {
+                    self.verbatim(value)?;
+                    continue;
+                }
             };
             let kind = tool.text("type").unwrap_or_default();
             let runs_here = tool.text("execution").as_deref() == Some("client")

@@ -3,11 +3,11 @@
 use std::io::{self, Read};
 
 use bytes::{BufMut, Bytes, BytesMut};
-use futures_util::{SinkExt, StreamExt};
+use futures_util::StreamExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio_util::codec::{FramedRead, FramedWrite, LengthDelimitedCodec};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 
 use super::Hello;
 
@@ -17,15 +17,15 @@ const PART_BYTES: u64 = 1 << 20;
 
 pub struct Reader<R>(FramedRead<R, LengthDelimitedCodec>);
 
-pub struct Writer<W>(FramedWrite<W, LengthDelimitedCodec>);
-
-fn codec() -> LengthDelimitedCodec {
-    LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES).new_codec()
+pub struct Writer<W> {
+    stream: W,
+    /// Keeps a frame whole if its sending is cancelled.
+    unsent: BytesMut,
 }
 
 impl<R: AsyncRead + Unpin> Reader<R> {
     pub fn new(stream: R) -> Reader<R> {
-        Reader(FramedRead::new(stream, codec()))
+        Reader(LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES).new_read(stream))
     }
 
     /// The first frame. Anything else is `InvalidData` at once, as when a login prints a banner.
@@ -53,7 +53,7 @@ impl<R: AsyncRead + Unpin> Reader<R> {
 
 impl<W: AsyncWrite + Unpin> Writer<W> {
     pub fn new(stream: W) -> Writer<W> {
-        Writer(FramedWrite::new(stream, codec()))
+        Writer { stream, unsent: BytesMut::new() }
     }
 
     pub async fn send<M: Serialize + Sync>(
@@ -61,11 +61,16 @@ impl<W: AsyncWrite + Unpin> Writer<W> {
         message: &M,
         payload: &[u8],
     ) -> io::Result<()> {
-        let mut frame = BytesMut::new();
-        serde_json::to_writer((&mut frame).writer(), message)?;
-        frame.put_u8(b'\n');
-        frame.put_slice(payload);
-        self.0.send(frame.freeze()).await
+        let line = serde_json::to_vec(message)?;
+        let length = line.len() + 1 + payload.len();
+        if length > MAX_FRAME_BYTES {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "a message is too large"));
+        }
+        // A payload can be a whole conversation, so it is copied only once.
+        let parts = [&(length as u32).to_be_bytes(), &line[..], b"\n", payload];
+        parts.into_iter().for_each(|part| self.unsent.put_slice(part));
+        self.stream.write_all_buf(&mut self.unsent).await?;
+        self.stream.flush().await
     }
 }
 
