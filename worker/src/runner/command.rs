@@ -1,5 +1,6 @@
 //! A command as plain data, before anything is started.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
@@ -105,7 +106,15 @@ pub struct Launch {
 impl Launch {
     pub fn command(&self, [stdin, stdout, stderr]: [OwnedFd; 3]) -> std::process::Command {
         let mut command = std::process::Command::new(&self.program);
-        command.args(&self.args).current_dir(&self.dir).env_clear().envs(self.env.iter().cloned());
+        command.args(&self.args).current_dir(&self.dir);
+        // With the environment cleared or PATH set, the standard library would fork, which is slow.
+        let mut own: HashMap<_, _> = std::env::vars_os().collect();
+        let changed =
+            self.env.iter().filter(|(name, value)| own.remove(name).as_ref() != Some(value));
+        command.envs(changed.cloned());
+        for name in own.keys() {
+            command.env_remove(name);
+        }
         command.process_group(0).stdin(stdin).stdout(stdout).stderr(stderr);
         command
     }

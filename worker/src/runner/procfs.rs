@@ -1,8 +1,11 @@
 //! Finding a family in Linux's `/proc`, which also shows those who left their process group.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirEntryExt;
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 use rustix::process::{Pid, getpid};
 
@@ -13,14 +16,12 @@ use super::family::{Family, Marks, Target};
 /// A group whose leader bears the marks joins the family, as its members may have cleared theirs.
 pub fn living(family: &mut Family) -> Option<Vec<Target>> {
     let (mut groups, mut loners) = (Vec::new(), Vec::new());
-    let (me, others): (Vec<_>, Vec<_>) = running()?.partition(|process| process.pid == getpid());
     // In a container, the group's leader may be out of sight, and `getpgrp` then has no answer.
-    let my_group = me.first().and_then(|me| me.group);
-    let born_since =
-        me.first().filter(|me| family.is_own && me.born < u64::MAX).map_or(0, |me| me.born);
-    for Running { pid, group, born, .. } in others {
+    let my_group = Running::read(getpid()).and_then(|me| me.group);
+    let others = running(family.is_own)?.into_iter().filter(|process| process.pid != getpid());
+    for Running { pid, group, .. } in others {
         let Some(group) = group else { continue };
-        if !family.groups.contains(&group) && born >= born_since && bears(pid, &family.marks) {
+        if !family.groups.contains(&group) && bears(pid, &family.marks) {
             if pid == group && Some(group) != my_group {
                 family.groups.push(group);
             } else {
@@ -35,7 +36,7 @@ pub fn living(family: &mut Family) -> Option<Vec<Target>> {
 }
 
 pub fn own_children() -> Vec<Pid> {
-    let all = running().into_iter().flatten();
+    let all = running(false).into_iter().flatten();
     all.filter(|process| process.parent == Some(getpid())).map(|process| process.pid).collect()
 }
 
@@ -53,14 +54,13 @@ struct Running {
     parent: Option<Pid>,
     group: Option<Pid>,
     /// In ticks since the machine started.
-    born: u64,
+    born: Option<u64>,
 }
 
-/// Zombies don't count: in a container without an init process they stay for ever.
-fn running() -> Option<impl Iterator<Item = Running>> {
-    Some(fs::read_dir("/proc").ok()?.flatten().filter_map(|entry| {
-        let pid = parse_pid(entry.file_name().to_str()?)?;
-        let stat = fs::read(entry.path().join("stat")).ok()?;
+impl Running {
+    /// Zombies don't count: in a container without an init process they stay for ever.
+    fn read(pid: Pid) -> Option<Running> {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
         // The fields follow the program's name, which is in brackets and may hold any byte.
         let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
         let mut fields = fields.split_whitespace();
@@ -68,14 +68,37 @@ fn running() -> Option<impl Iterator<Item = Running>> {
         // A process whose first thread has exited looks like a zombie too.
         let is_dead =
             matches!(state, "Z" | "X") && matches!(fields.clone().nth(14), None | Some("0" | "1"));
-        let born = fields.nth(16).and_then(|ticks| ticks.parse().ok()).unwrap_or(u64::MAX);
+        let born = fields.nth(16).and_then(|ticks| ticks.parse().ok());
         (!is_dead).then(|| Running {
             pid,
             parent: parse_pid(parent),
             group: parse_pid(group),
             born,
         })
-    }))
+    }
+}
+
+/// This runs after every job, so the processes that are older than this one are read only once.
+fn running(only_younger: bool) -> Option<Vec<Running>> {
+    // With their folders' inodes, since a new process under an old number gets a new one.
+    static OLDER: Mutex<BTreeMap<i32, u64>> = Mutex::new(BTreeMap::new());
+
+    let mut older = OLDER.lock().unwrap_or_else(PoisonError::into_inner);
+    let my_birth = Running::read(getpid()).and_then(|me| me.born).filter(|_| only_younger);
+    let read = |entry: fs::DirEntry| {
+        let pid = parse_pid(entry.file_name().to_str()?)?;
+        if only_younger && older.get(&pid.as_raw_pid()) == Some(&entry.ino()) {
+            return None;
+        }
+        let process = Running::read(pid)?;
+        if process.born.is_none() || process.born >= my_birth {
+            return Some(process);
+        }
+        // Linux gives 1 where it could not make the inode.
+        older.extend((entry.ino() > 1).then_some((pid.as_raw_pid(), entry.ino())));
+        None
+    };
+    Some(fs::read_dir("/proc").ok()?.flatten().filter_map(read).collect())
 }
 
 fn bears(pid: Pid, marks: &Marks) -> bool {
