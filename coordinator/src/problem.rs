@@ -36,6 +36,10 @@ impl From<pleach_git::Error> for Problem {
             Error::Missing(_) | Error::TooOld(_) => {
                 Problem::new(error.to_string(), format!("Install git {major}.{minor} or newer."))
             }
+            Error::HookStaysOn(ref name) => Problem::new(
+                error.to_string(),
+                format!("Install git 2.55 or newer, or set `hook.{name}.enabled` to false."),
+            ),
             Error::NotARepository(why) if why.contains("not a git repository") => Problem::new(
                 "this folder is not in a git repository",
                 "Change to your project's folder, or make this one a repository with `git init`.",

@@ -25,6 +25,10 @@ const SETTINGS: [&str; 6] = [
     "submodule.recurse=false",
 ];
 
+/// What pleach's own calls set off. Hooks in git's config take no notice of `core.hooksPath`.
+pub(crate) const HOOKED_EVENTS: [&str; 3] =
+    ["post-index-change", "post-merge", "reference-transaction"];
+
 /// Variables that would aim git at another repository, as when pleach is started from a hook.
 const RELOCATING: [&str; 8] = [
     "GIT_DIR",
@@ -57,7 +61,8 @@ impl Git {
         }
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         let git = Git { command, subcommand: None, input: None, time_limit: None, stdin: None };
-        SETTINGS.into_iter().fold(git, Git::setting)
+        let turn_off = |git: Git, event| git.setting(&format!("hook.{event}.enabled=false"));
+        HOOKED_EVENTS.into_iter().fold(SETTINGS.into_iter().fold(git, Git::setting), turn_off)
     }
 
     /// An option of git itself, which goes before the subcommand.
@@ -181,6 +186,16 @@ impl Git {
     pub fn answer(self) -> Result<Option<String>> {
         let output = self.output(1)?;
         Ok(output.status.success().then(|| text(&output.stdout)))
+    }
+
+    /// The keys that match `names` and their values, in git's order, less pleach's own flags.
+    pub fn users_settings(self, names: &str) -> Result<Vec<(String, String)>> {
+        let ask = ["config", "-z", "--show-scope", "--get-regexp", names];
+        let answer = self.args(ask).answer()?.unwrap_or_default();
+        let fields: Vec<&str> = answer.split('\0').collect();
+        let users = fields.as_chunks().0.iter().filter(|[scope, _]| *scope != "command");
+        let pairs = users.map(|[_, setting]| setting.split_once('\n').unwrap_or((setting, "true")));
+        Ok(pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect())
     }
 
     /// The path that git printed, whatever bytes it holds.

@@ -3,11 +3,15 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Repo, Result};
+use crate::command::HOOKED_EVENTS;
+use crate::{Error, Repo, Result};
+
+/// The first git that reads hooks from its config, and the only one that can't turn them off by event.
+const CONFIGURED_HOOKS: (u32, u32) = (2, 54);
 
 /// The hooks that can refuse or change a commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,22 +32,99 @@ impl Hook {
     }
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum HookProgram {
+    File(PathBuf),
+    /// A line for the shell, from `hook.NAME.command`.
+    Command(String),
+}
+
+impl HookProgram {
+    pub fn file(&self) -> Option<&Path> {
+        match self {
+            HookProgram::File(path) => Some(path),
+            HookProgram::Command(_) => None,
+        }
+    }
+}
+
+/// Where a repository's hooks come from.
+pub(crate) struct Sources {
+    folder: PathBuf,
+    configured: Vec<Configured>,
+}
+
+struct Configured {
+    name: String,
+    event: String,
+    command: String,
+}
+
 impl Repo {
-    /// The programs that `git commit` would run in the user's checkout, in its order.
-    pub fn commit_hooks(&self) -> Result<Vec<(Hook, PathBuf)>> {
-        let folder = match self.hooks_folder.get() {
-            Some(folder) => folder,
-            None => {
-                let folder = self.find_hooks_folder()?;
-                self.hooks_folder.get_or_init(|| folder)
-            }
-        };
-        let is_program = |(_, path): &(Hook, PathBuf)| {
+    /// What `git commit` would run in the user's checkout, in its order.
+    pub fn commit_hooks(&self) -> Result<Vec<(Hook, HookProgram)>> {
+        let Sources { folder, configured } = self.hook_sources()?;
+        let is_program = |path: &PathBuf| {
             path.metadata()
                 .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 > 0)
         };
-        let hooks = [Hook::PreCommit, Hook::PrepareCommitMsg, Hook::CommitMsg].into_iter();
-        Ok(hooks.map(|hook| (hook, folder.join(hook.name()))).filter(is_program).collect())
+        let programs = |hook: Hook| {
+            let commands = configured.iter().filter(move |entry| entry.event == hook.name());
+            let commands = commands.map(|entry| HookProgram::Command(entry.command.clone()));
+            let file = Some(folder.join(hook.name())).filter(is_program).map(HookProgram::File);
+            commands.chain(file).map(move |program| (hook, program))
+        };
+        let hooks = [Hook::PreCommit, Hook::PrepareCommitMsg, Hook::CommitMsg];
+        Ok(hooks.into_iter().flat_map(programs).collect())
+    }
+
+    /// Fails if pleach's own calls would run a hook, unconfined, among an agent's files.
+    pub(crate) fn require_hooks_off(&self) -> Result<()> {
+        if self.version()? != CONFIGURED_HOOKS {
+            return Ok(());
+        }
+        let mut hooks = self.hook_sources()?.configured.iter();
+        let stubborn = hooks.find(|hook| HOOKED_EVENTS.contains(&hook.event.as_str()));
+        stubborn.map_or(Ok(()), |hook| Err(Error::HookStaysOn(hook.name.clone())))
+    }
+
+    fn hook_sources(&self) -> Result<&Sources> {
+        if let Some(sources) = self.hook_sources.get() {
+            return Ok(sources);
+        }
+        let (folder, configured) = (self.find_hooks_folder()?, self.configured_hooks()?);
+        Ok(self.hook_sources.get_or_init(|| Sources { folder, configured }))
+    }
+
+    /// `git hook list` would be blinded by pleach's own flags, and names no commands.
+    fn configured_hooks(&self) -> Result<Vec<Configured>> {
+        if self.version()? < CONFIGURED_HOOKS {
+            return Ok(Vec::new());
+        }
+        let settings = self.git_in_checkout().users_settings(r"^hook\.")?;
+        let last = |subject: &str, field: &str| {
+            let key = format!("hook.{subject}.{field}");
+            settings.iter().rfind(|(name, _)| *name == key).map(|(_, value)| value.as_str())
+        };
+        let is_off = |subject: &str| {
+            last(subject, "enabled").is_some_and(|value| {
+                ["", "0", "false", "no", "off"].contains(&value.to_lowercase().as_str())
+            })
+        };
+        let mut hooks: Vec<Configured> = Vec::new();
+        for (key, event) in &settings {
+            let name = key.strip_prefix("hook.").and_then(|key| key.strip_suffix(".event"));
+            let Some(name) = name else { continue };
+            // An empty event clears the hook's earlier ones.
+            hooks.retain(|hook| hook.name != name || !(event.is_empty() || hook.event == *event));
+            let is_event_off = self.version()? > CONFIGURED_HOOKS && is_off(event);
+            if let Some(command) = last(name, "command").filter(|_| !is_off(name) && !is_event_off)
+            {
+                let (name, event, command) = (name.into(), event.clone(), command.into());
+                hooks.push(Configured { name, event, command });
+            }
+        }
+        Ok(hooks)
     }
 
     fn find_hooks_folder(&self) -> Result<PathBuf> {

@@ -23,7 +23,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-pub use hooks::Hook;
+pub use hooks::{Hook, HookProgram};
 pub use landing::Landing;
 pub use merge::Merge;
 pub use mirror::MirrorSeed;
@@ -81,6 +81,8 @@ pub enum Error {
     Missing(#[source] std::io::Error),
     #[error("git {0} is too old")]
     TooOld(String),
+    #[error("git 2.54 would run your hook `{0}` among agents' files, outside the sandbox")]
+    HookStaysOn(String),
     #[error("{0}")]
     NotARepository(String),
     #[error("`git {command}` failed: {stderr}")]

@@ -18,7 +18,7 @@ pub struct Repo {
     library: OnceLock<Option<Mutex<git2::Repository>>>,
     version: OnceLock<(u32, u32)>,
     pub(crate) identity: OnceLock<Option<crate::objects::Identity>>,
-    pub(crate) hooks_folder: OnceLock<PathBuf>,
+    pub(crate) hook_sources: OnceLock<crate::hooks::Sources>,
 }
 
 impl Repo {
@@ -47,7 +47,7 @@ impl Repo {
             library: OnceLock::new(),
             version: OnceLock::new(),
             identity: OnceLock::new(),
-            hooks_folder: OnceLock::new(),
+            hook_sources: OnceLock::new(),
         }
     }
 
@@ -77,7 +77,7 @@ impl Repo {
 
     pub fn require_supported_git(&self) -> Result<()> {
         match self.version()? {
-            version if version >= MINIMUM_VERSION => Ok(()),
+            version if version >= MINIMUM_VERSION => self.require_hooks_off(),
             (major, minor) => Err(Error::TooOld(format!("{major}.{minor}"))),
         }
     }

@@ -4,10 +4,12 @@
 //! slot's `.git` points at a throw-away git directory that only borrows the repository's objects. An
 //! agent can commit, stash and reset there as it likes. pleach never runs git in it.
 
+use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use crate::worktree::{line, remove, write};
+use crate::worktree::{holds, line, remove, write};
 use crate::{Oid, Repo, Result, Worktree, at};
 
 /// The user's settings that a view gets. The others can hold credentials, as remotes' URLs do.
@@ -48,22 +50,17 @@ impl Repo {
 
     /// The user's settings whose names match, as a config file has them.
     fn settings(&self, names: &str) -> Result<String> {
-        let ask = ["config", "-z", "--show-scope", "--get-regexp", names];
-        let settings = self.git().args(ask).answer()?.unwrap_or_default();
-        let fields: Vec<&str> = settings.split('\0').collect();
-        // The scope `command` is that of pleach's own flags.
-        let users = fields.as_chunks().0.iter().filter(|[scope, _]| *scope != "command");
-        Ok(users.filter_map(|[_, setting]| as_config(setting)).collect())
+        let settings = self.git().users_settings(names)?;
+        Ok(settings.iter().filter_map(|(key, value)| as_config(key, value)).collect())
     }
 }
 
 impl Worktree {
     /// Points the worktree at a fresh private git directory whose HEAD is `head`.
     pub fn enter_view(&self, repo: &Repo, view: &Path, head: &Oid, seed: &ViewSeed) -> Result<()> {
-        for entry in fs::read_dir(view).into_iter().flatten().flatten() {
-            remove(&entry.path())?;
-        }
-        write_borrowing_git_dir(view, repo, head, seed)?;
+        let mut files = borrowing_git_dir(repo, head, seed);
+        keep_only(view, Path::new(""), &mut files)?;
+        write_git_dir(view, &files)?;
         copy_index(&self.git_dir.join("index"), &view.join("index")).map_err(at(view))?;
         self.point_at(view)
     }
@@ -75,33 +72,61 @@ impl Worktree {
     }
 }
 
-/// Writes a git directory that has no objects of its own, and no refs but tags.
 pub(crate) fn write_borrowing_git_dir(
     dir: &Path,
     repo: &Repo,
     head: &Oid,
     seed: &ViewSeed,
 ) -> Result<()> {
+    write_git_dir(dir, &borrowing_git_dir(repo, head, seed))
+}
+
+/// Paths in a git directory, with their contents.
+type Files = BTreeMap<&'static Path, Vec<u8>>;
+
+/// A git directory that has no objects of its own, and no refs but tags.
+fn borrowing_git_dir(repo: &Repo, head: &Oid, seed: &ViewSeed) -> Files {
     let shared = repo.common_dir();
-    write(&dir.join("HEAD"), format!("{head}\n").as_bytes())?;
-    write(&dir.join("config"), config(&seed.settings, head).as_bytes())?;
-    write(&dir.join("packed-refs"), &seed.tags)?;
-    write(&dir.join("objects/info/alternates"), &line("", &shared.join("objects")))?;
+    let own = [
+        ("HEAD", format!("{head}\n").into_bytes()),
+        ("config", config(&seed.settings, head).into_bytes()),
+        ("packed-refs", seed.tags.clone()),
+        ("objects/info/alternates", line("", &shared.join("objects"))),
+    ];
+    let borrowed = BORROWED_FILES.map(|file| Some((file, fs::read(shared.join(file)).ok()?)));
+    let all = own.into_iter().chain(borrowed.into_iter().flatten());
+    all.map(|(file, content)| (Path::new(file), content)).collect()
+}
+
+fn write_git_dir(dir: &Path, files: &Files) -> Result<()> {
     fs::create_dir_all(dir.join("refs")).map_err(at(dir))?;
-    for file in BORROWED_FILES {
-        if let Ok(content) = fs::read(shared.join(file)) {
-            write(&dir.join(file), &content)?;
+    files.iter().try_for_each(|(file, content)| write(&dir.join(file), content))
+}
+
+/// Empties a view's folder of all but the `wanted` files that are just right, and crosses those off.
+/// Reading them costs less than making them again.
+fn keep_only(view: &Path, folder: &Path, wanted: &mut Files) -> Result<()> {
+    for entry in fs::read_dir(view.join(folder)).into_iter().flatten().flatten() {
+        let (name, path) = (folder.join(entry.file_name()), entry.path());
+        let is_open_folder = |found: fs::Metadata| found.is_dir() && found.mode() & 0o700 == 0o700;
+        let is_needed = name == Path::new("refs")
+            || wanted.keys().any(|file| file.parent().is_some_and(|dir| dir.starts_with(&name)));
+        if is_needed && entry.metadata().is_ok_and(is_open_folder) {
+            keep_only(view, &name, wanted)?;
+        } else if wanted.get(&*name).is_some_and(|content| holds(&path, content)) {
+            wanted.remove(&*name);
+        } else {
+            remove(&path)?;
         }
     }
     Ok(())
 }
 
-/// One entry of `git config -z`, as a config file has it.
-fn as_config(setting: &str) -> Option<String> {
+/// One setting, as a config file has it.
+fn as_config(key: &str, value: &str) -> Option<String> {
     let quoted = |text: &str| {
         format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
     };
-    let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
     let (section, name) = key.rsplit_once('.')?;
     let section = match section.split_once('.') {
         Some((section, subsection)) => format!("{section} {}", quoted(subsection)),

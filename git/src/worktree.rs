@@ -152,6 +152,7 @@ impl Worktree {
             .map_or(Ok(()), |path| self.git().args(["hash-object", "--"]).arg(path).run())
     }
 
+    /// `git checkout` is faster, but takes a lock on the `packed-refs` that the user shares.
     fn read_tree(&self, commit: &Oid) -> Result<()> {
         self.clear_dead_lock()?;
         self.git().args(["read-tree", "--reset", "-u", commit.as_str()]).run()
@@ -237,9 +238,12 @@ impl Worktree {
     }
 
     pub(crate) fn point_at(&self, git_dir: &Path) -> Result<()> {
-        let pointer = self.dir.join(".git");
+        let (pointer, content) = (self.dir.join(".git"), line("gitdir: ", git_dir));
+        if holds(&pointer, &content) {
+            return Ok(());
+        }
         remove(&pointer)?;
-        write(&pointer, &line("gitdir: ", git_dir))
+        write(&pointer, &content)
     }
 
     pub(crate) fn git(&self) -> Git {
@@ -261,6 +265,12 @@ pub(crate) fn write(path: &Path, content: &[u8]) -> Result<()> {
         .map_or(Ok(()), fs::create_dir_all)
         .and_then(|()| fs::write(path, content))
         .map_err(at(path))
+}
+
+/// Whether `path` is a plain file with just this content.
+pub(crate) fn holds(path: &Path, content: &[u8]) -> bool {
+    path.symlink_metadata().is_ok_and(|file| file.is_file() && file.len() == content.len() as u64)
+        && fs::read(path).is_ok_and(|found| found == content)
 }
 
 /// Removes whatever is at `path`, without following a link.

@@ -1,8 +1,8 @@
-//! What only a recent git, or Git LFS, can store.
+//! What only a recent git, or Git LFS, can do.
 
 use crate::bubblewrap::sandboxed::prepare;
 use crate::support::shapes::{lands_in, made_anew};
-use crate::support::{Project, assert_has};
+use crate::support::{Project, assert_has, task};
 use crate::tools::tool;
 
 fn project() -> Project {
@@ -35,4 +35,27 @@ fn large_files_are_read_and_written_in_the_sandbox() {
     assert_has(&project.git("show main:new.big"), &["oid sha256:", "size 16"]);
     assert_eq!(project.read("new.big"), "content\ncontent\n");
     project.git("lfs fsck");
+}
+
+#[test]
+fn hooks_in_the_config_apply_to_what_lands_and_not_to_pleachs_own_calls() {
+    let project = project();
+    let hook = |name: &str, event: &str, command: &str| {
+        project.git(&format!("config hook.{name}.command '{command}'"));
+        project.git(&format!("config --add hook.{name}.event {event}"));
+    };
+    hook("scan", "pre-commit", "test ! -e secret");
+    hook("tag", "commit-msg", "sed -i 1s/^/X-1:/");
+    hook("off", "pre-commit", "false");
+    project.git("config hook.off.enabled no");
+    hook("cleared", "pre-commit", "false");
+    hook("cleared", "\"\"", "false");
+    for event in ["post-checkout", "post-index-change", "post-merge", "reference-transaction"] {
+        hook("spy", event, &format!("echo {event} >> $OUTSIDE/spied"));
+    }
+    project.run_tasks(&[task("a", "touch a"), task("leak", "touch secret")], &[]).exits(1);
+
+    assert_eq!(project.lines("spied"), [""; 0]);
+    assert_eq!(project.states(), ["a landed", "leak failed hook_refused"]);
+    assert_eq!(project.git("log -1 --format=%s"), "X-1:Do a.");
 }

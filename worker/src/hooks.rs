@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use pleach_git::Hook;
+use pleach_git::{Hook, HookProgram};
 
 use crate::link::Link;
 use crate::protocol::{HooksJob, Ran};
@@ -12,7 +12,7 @@ use crate::slot::{Slot, not_work};
 /// What the sandbox must show for the hooks to run where they are.
 pub(crate) fn readable(job: &HooksJob) -> Vec<PathBuf> {
     // A hook may be a link to a script elsewhere.
-    let programs = job.hooks.iter().map(|(_, program)| program.as_path());
+    let programs = job.hooks.iter().filter_map(|(_, program)| program.file());
     job.folder.as_deref().into_iter().chain(programs).map(Path::to_owned).collect()
 }
 
@@ -49,8 +49,12 @@ async fn run_each(
     run(Hook::CommitMsg.name(), store).await?;
     for (hook, program) in &job.hooks {
         link.activity(format!("hook: {}", hook.name()));
-        // Like git, the shell runs a script that has no `#!` line.
-        let command = Command::sh(r#""$0" "$@""#).arg(program);
+        let command = match program {
+            // Like git, the shell runs a script that has no `#!` line.
+            HookProgram::File(path) => Command::sh(r#""$0" "$@""#).arg(path),
+            HookProgram::Command(line) if *hook == Hook::PreCommit => Command::sh(line),
+            HookProgram::Command(line) => Command::sh(format!(r#"{line} "$@""#)).arg(hook.name()),
+        };
         let command = match hook {
             Hook::PreCommit => command,
             Hook::PrepareCommitMsg => command.arg(file).arg("message"),

@@ -31,7 +31,8 @@ pub(super) async fn apply(
         return Ok(None);
     }
     // Husky's hooks, in `.husky/_`, call the scripts one folder up.
-    let folder = hooks[0].1.ancestors().skip(1).find(|folder| !folder.ends_with("_"));
+    let file = hooks.iter().find_map(|(_, program)| program.file());
+    let folder = file.and_then(|file| file.ancestors().skip(1).find(|dir| !dir.ends_with("_")));
     let draft = message::draft(&task.spec, message::subject_in(&task.summary));
     let mut may_repeat = true;
     let message = loop {

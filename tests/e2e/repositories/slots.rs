@@ -120,3 +120,18 @@ fn a_slot_that_vanishes_under_an_agent_is_rebuilt() {
         assert_eq!(project.git("show --format= --name-status main"), "A\ta", "{removal}");
     }
 }
+
+#[test]
+fn what_a_task_does_to_its_git_directory_never_reaches_the_next() {
+    let project = Project::simple();
+    let list = "cd $(git rev-parse --git-dir); find . -type l; find . | sort; cat config info/*";
+    let mess =
+        "git branch mine; git tag v9; git config user.name Rest; git stash -uq; git stash apply
+        cd $(git rev-parse --git-dir); mkdir hooks; mv info $OUTSIDE; ln -s $OUTSIDE/info info";
+    let first = task("a", &format!("touch a; ({list}) > $OUTSIDE/before; {mess}"));
+    let next = task("b", &format!("touch b; ({list}) > $OUTSIDE/after")).with("after = ['a']");
+    project.run_tasks(&[first, next], &["--workers=1"]).exits(0);
+
+    assert_eq!(project.lines("after"), project.lines("before"));
+    assert!(project.outside("info/exclude").exists());
+}

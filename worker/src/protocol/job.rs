@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use pleach_git::{Hook, Oid};
+use pleach_git::{Hook, HookProgram, Oid};
 use serde::{Deserialize, Serialize};
 
 use super::{Billing, Entry, Kit, Outside, Policy};
@@ -58,7 +58,10 @@ impl Job {
             JobKind::Hooks(hooks) => hooks
                 .hooks
                 .iter_mut()
-                .map(|(_, program)| program)
+                .filter_map(|(_, program)| match program {
+                    HookProgram::File(path) => Some(path),
+                    HookProgram::Command(_) => None,
+                })
                 .chain(&mut hooks.folder)
                 .collect(),
             JobKind::Check(check) => check.held_out.iter_mut().collect(),
@@ -164,7 +167,7 @@ pub struct CheckJob {
 /// The user's commit hooks, run on the change from `base`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HooksJob {
-    pub hooks: Vec<(Hook, PathBuf)>,
+    pub hooks: Vec<(Hook, HookProgram)>,
     /// Holds the scripts that they call.
     pub folder: Option<PathBuf>,
     pub base: Oid,
