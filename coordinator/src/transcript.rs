@@ -7,6 +7,11 @@ use std::path::Path;
 
 use pleach_worker::protocol::Entry;
 
+/// The name of the transcript that a task's reviewer leaves.
+pub fn of_review(task: &str) -> String {
+    format!("{task}.review")
+}
+
 pub(crate) struct Transcript {
     file: File,
     /// No worker is given the key, but it may find a copy in the repository.

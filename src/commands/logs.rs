@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use pleach_coordinator::core::{Phase, Planning, State};
-use pleach_coordinator::transcript::Bookmark;
+use pleach_coordinator::transcript::{self, Bookmark};
 use pleach_coordinator::{Result, steer};
 
 use super::follow::Reader;
@@ -68,10 +68,10 @@ impl Speaker {
     fn transcripts(&self, state: &State) -> Vec<String> {
         match self {
             Speaker::Task { id, review: false } => vec![id.clone()],
-            Speaker::Task { id, review: true } => vec![format!("{id}.review")],
-            Speaker::Planner => {
-                (1..=state.rounds.number).map(|round| format!("planner.{round}")).collect()
-            }
+            Speaker::Task { id, review: true } => vec![transcript::of_review(id)],
+            Speaker::Planner => (1..=state.rounds.number)
+                .map(|round| State::planner_of(round).to_string())
+                .collect(),
         }
     }
 

@@ -99,6 +99,10 @@ fn a_run_that_gains_nothing_stops_by_itself() {
         .says(&["3 rounds in a row mended no failing test"]);
     assert_eq!(project.status()["run"]["reason_code"], "no_progress");
     assert_eq!(planner_prompts(&server).len(), 3);
+
+    project.write("pleach.toml", project.read("pleach.toml") + "\n[caps]\nrounds_without_gain = 2");
+    project.sh("git rm -q churn*; git commit -qam Again");
+    until_green(&project, &server, &[]).exits(1).says(&["2 rounds in a row"]);
 }
 
 #[test]

@@ -100,9 +100,13 @@ impl State {
         }
     }
 
-    /// The name under which the current round of planning is metered. No task can have it.
     pub fn planner(&self) -> TaskId {
-        format!("planner.{}", self.rounds.number).into()
+        State::planner_of(self.rounds.number)
+    }
+
+    /// The name under which a round of planning is metered and transcribed. No task can have it.
+    pub fn planner_of(round: u32) -> TaskId {
+        format!("planner.{round}").into()
     }
 
     pub fn branch(&self, task: &str) -> String {

@@ -20,7 +20,7 @@ use crate::Result;
 use crate::core::{
     Event, Limits, ReasonCode, Report, Rule, Setback, State, Step, Task, Verdict, Work,
 };
-use crate::text::clip;
+use crate::text::{clip, one_line};
 use crate::verdict::{self, Contender};
 
 const FIRST_BACK_OFF: Duration = Duration::from_secs(1);
@@ -240,7 +240,7 @@ fn report_of(ending: Ending) -> Report {
         Ending::Finished { summary } => return Report::Worked { summary: clip(&summary, 2000) },
         Ending::Refused | Ending::UsageLimit { .. } | Ending::Cancelled => return Report::CutShort,
         Ending::GaveUp { why } | Ending::CouldNotStart { why } => {
-            let summary = clip(&why.split_whitespace().collect::<Vec<_>>().join(" "), 300);
+            let summary = one_line(&why, 300);
             Setback::new(ReasonCode::AgentFailed, summary, Words::GaveUp { why: &clip(&why, 4000) })
         }
         Ending::Asked { question } => {

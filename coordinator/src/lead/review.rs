@@ -8,10 +8,10 @@ use pleach_worker::protocol::Ending;
 use super::attempt::Assignment;
 use super::context::{Context, Reins, blocking};
 use super::employ::{Engagement, Product};
-use crate::Result;
 use crate::core::{ReasonCode, Report, Setback};
 use crate::settings::crew;
 use crate::text::clip;
+use crate::{Result, transcript};
 
 /// Written only if the reviewer objects.
 const FILE_NAME: &str = "pleach-review.md";
@@ -41,7 +41,7 @@ pub(super) async fn run(
         agent,
         account: id.clone(),
         cap: assignment.cap,
-        transcript: format!("{id}.review"),
+        transcript: transcript::of_review(id),
         tag: assignment.tag(),
         slot: assignment.slot,
         start: work.clone(),

@@ -38,6 +38,11 @@ pub fn clip(text: &str, most_characters: usize) -> String {
     }
 }
 
+/// The same, on one line.
+pub(crate) fn one_line(text: &str, most_characters: usize) -> String {
+    clip(&text.split_whitespace().collect::<Vec<_>>().join(" "), most_characters)
+}
+
 /// The last whole lines of a text that fit.
 pub(crate) fn tail(text: &str, most_bytes: usize) -> &str {
     let text = text.trim_end();

@@ -3,7 +3,7 @@
 use pleach_prompts::lead::Retrospect;
 
 use crate::core::{Phase, State, Task, TaskState};
-use crate::text::clip;
+use crate::text::one_line;
 
 const MOST_LANDED: usize = 40;
 const MOST_OF_OTHERS: usize = 60;
@@ -40,8 +40,6 @@ pub(super) fn of(state: &State) -> Retrospect {
 }
 
 fn line(task: &Task, state: &State) -> String {
-    let one_line =
-        |text: &str, most| clip(&text.split_whitespace().collect::<Vec<_>>().join(" "), most);
     let mut parts = vec![format!("`{}`: {}", task.spec.id, task.spec.title())];
     match &task.phase {
         Phase::Landed { .. } => {}
