@@ -28,7 +28,7 @@ pub fn run() {
         limit as f64 / 3600.0
     );
     println!("red at the gate  gate slots  simulated  real (goal: 60s)");
-    for (reds, gate_slots) in [(0, 2), (0, 4), (100, 4), (1000, 8), (1000, 16)] {
+    for (reds, gate_slots) in [(0, 2), (0, 4), (100, 4), (1000, 4), (1000, 16), (1000, 64)] {
         let scenario = Scenario::large(
             TASKS,
             reds,

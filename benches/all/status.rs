@@ -56,7 +56,7 @@ fn open_journal(project: &Project) -> rusqlite::Connection {
 }
 
 fn what_is_read(project: &Project) -> (i64, i64) {
-    let sql = "SELECT length(state), (SELECT max(number) FROM events) - number FROM snapshot";
+    let sql = "SELECT sum(length(state)), (SELECT max(number) FROM events) - number FROM snapshot";
     open_journal(project).query_row(sql, [], |row| Ok((row.get(0)?, row.get(1)?))).unwrap()
 }
 

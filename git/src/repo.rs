@@ -15,10 +15,20 @@ pub const MINIMUM_VERSION: (u32, u32) = (2, 38);
 pub struct Repo {
     common_dir: PathBuf,
     checkout: Option<PathBuf>,
-    library: OnceLock<Option<Mutex<git2::Repository>>>,
+    library: Mutex<Library>,
     version: OnceLock<(u32, u32)>,
     pub(crate) identity: OnceLock<Option<crate::objects::Identity>>,
     pub(crate) hook_sources: OnceLock<crate::hooks::Sources>,
+}
+
+/// libgit2 holds on to the objects and packs that it has read, so a long run opens it anew.
+const USES_PER_OPENING: u32 = 100;
+
+#[derive(Default)]
+struct Library {
+    /// `None` if libgit2 can't read this repository.
+    opened: Option<git2::Repository>,
+    uses_left: u32,
 }
 
 impl Repo {
@@ -44,7 +54,7 @@ impl Repo {
         Repo {
             common_dir,
             checkout: None,
-            library: OnceLock::new(),
+            library: Mutex::default(),
             version: OnceLock::new(),
             identity: OnceLock::new(),
             hook_sources: OnceLock::new(),
@@ -196,8 +206,13 @@ impl Repo {
         &self,
         job: impl FnOnce(&git2::Repository) -> std::result::Result<T, git2::Error>,
     ) -> Option<T> {
-        let open = || git2::Repository::open_bare(&self.common_dir).ok().map(Mutex::new);
-        job(&*self.library.get_or_init(open).as_ref()?.lock().ok()?).ok()
+        let mut library = self.library.lock().ok()?;
+        if library.uses_left == 0 {
+            let opened = git2::Repository::open_bare(&self.common_dir).ok();
+            *library = Library { opened, uses_left: USES_PER_OPENING };
+        }
+        library.uses_left -= 1;
+        job(library.opened.as_ref()?).ok()
     }
 }
 

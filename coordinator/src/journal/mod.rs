@@ -1,19 +1,18 @@
 //! A run's journal: its events in SQLite, and a snapshot that saves folding them all.
 
+mod snapshot;
+
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, OpenFlags, OptionalExtension};
+use rusqlite::{Connection, OpenFlags};
 
 use crate::core::{Event, Run, State};
 use crate::{Problem, Result};
 
 /// The format of the events. A later release must open every earlier one.
 const VERSION: i64 = 1;
-
-/// A snapshot is only a cache, and only the release that wrote it reads it.
-const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 /// Snapshots grow with the tasks, so they are spaced to cost the same for each event.
 const FEWEST_EVENTS_PER_SNAPSHOT: i64 = 500;
@@ -22,7 +21,7 @@ const RECORDS_PER_PAGE: i64 = 256;
 
 const SCHEMA: &str = "
     CREATE TABLE events (number INTEGER PRIMARY KEY, at INTEGER NOT NULL, event TEXT NOT NULL);
-    CREATE TABLE snapshot (number INTEGER NOT NULL, release TEXT NOT NULL, state TEXT NOT NULL);";
+    CREATE TABLE snapshot (number INTEGER NOT NULL, release TEXT NOT NULL, state BLOB NOT NULL);";
 
 pub struct Journal {
     db: Connection,
@@ -68,7 +67,9 @@ impl Journal {
     pub fn open(path: &Path) -> Result<Journal> {
         let (db, version) = connect(path).map_err(failed(path))?;
         require_known(version, path)?;
-        db.pragma_update(None, "synchronous", "NORMAL").map_err(failed(path))?;
+        // Pages are written once and read at most once, so a large cache would only fill up.
+        let settings = "PRAGMA synchronous = NORMAL; PRAGMA cache_size = 64";
+        db.execute_batch(settings).map_err(failed(path))?;
         let (folded, state) = starting_point(&db).map_err(failed(path))?;
         let mut journal = Journal { db, path: path.to_owned(), state, folded, snapshotted: folded };
         journal.catch_up(|_, _| {})?;
@@ -143,19 +144,10 @@ impl Journal {
     pub(crate) fn commit(&mut self) -> Result<()> {
         let spacing = FEWEST_EVENTS_PER_SNAPSHOT.max(self.state.board.tasks().len() as i64 / 2);
         if self.folded - self.snapshotted >= spacing {
-            self.write_snapshot().map_err(failed(&self.path))?;
+            snapshot::write(&self.db, self.folded, &self.state).map_err(failed(&self.path))?;
+            self.snapshotted = self.folded;
         }
         self.db.execute_batch("COMMIT").map_err(failed(&self.path))
-    }
-
-    fn write_snapshot(&mut self) -> rusqlite::Result<()> {
-        self.db.execute("DELETE FROM snapshot", [])?;
-        self.db.execute(
-            "INSERT INTO snapshot VALUES (?, ?, ?)",
-            (self.folded, RELEASE, to_json(&self.state)?),
-        )?;
-        self.snapshotted = self.folded;
-        Ok(())
     }
 }
 
@@ -184,10 +176,7 @@ fn require_known(version: i64, path: &Path) -> Result<()> {
 
 /// The snapshot if it can be used, else the state after the first event.
 fn starting_point(db: &Connection) -> rusqlite::Result<(i64, State)> {
-    let sql = "SELECT number, state FROM snapshot WHERE release = ?";
-    if let Ok(Some(snapshot)) =
-        db.query_row(sql, [RELEASE], |row| Ok((row.get(0)?, from_json(row, 1)?))).optional()
-    {
+    if let Some(snapshot) = snapshot::read(db) {
         return Ok(snapshot);
     }
     db.query_row("SELECT number, at, event FROM events ORDER BY number LIMIT 1", [], |row| {
