@@ -35,17 +35,40 @@ impl Hook {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum HookProgram {
     File(PathBuf),
-    /// A line for the shell, from `hook.NAME.command`.
-    Command(String),
+    /// A line for the shell, from `hook.NAME.command`, in which `$0` stands for `script`.
+    Command {
+        line: String,
+        script: Option<PathBuf>,
+    },
 }
 
 impl HookProgram {
+    /// A slot has a home of its own, so a script in the user's must be found beforehand.
+    fn command(line: &str) -> HookProgram {
+        let (word, rest) = line.split_once(' ').unwrap_or((line, ""));
+        let script = in_home(Path::new(word)).filter(|path| is_program(path));
+        let line = if script.is_some() { format!(r#""$0" {rest}"#) } else { line.to_owned() };
+        HookProgram::Command { line, script }
+    }
+
+    /// The file that it runs, where that is known.
     pub fn file(&self) -> Option<&Path> {
         match self {
             HookProgram::File(path) => Some(path),
-            HookProgram::Command(_) => None,
+            HookProgram::Command { script, .. } => script.as_deref(),
         }
     }
+}
+
+/// The file in the user's home folder that a word for the shell names.
+fn in_home(word: &Path) -> Option<PathBuf> {
+    let home = std::env::home_dir()?;
+    let starts = [Path::new("~"), Path::new("$HOME"), &home];
+    Some(home.join(starts.iter().find_map(|start| word.strip_prefix(start).ok())?))
+}
+
+fn is_program(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 > 0)
 }
 
 /// Where a repository's hooks come from.
@@ -64,15 +87,11 @@ impl Repo {
     /// What `git commit` would run in the user's checkout, in its order.
     pub fn commit_hooks(&self) -> Result<Vec<(Hook, HookProgram)>> {
         let Sources { folder, configured } = self.hook_sources()?;
-        let is_program = |path: &PathBuf| {
-            path.metadata()
-                .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 > 0)
-        };
         let programs = |hook: Hook| {
             let commands = configured.iter().filter(move |entry| entry.event == hook.name());
-            let commands = commands.map(|entry| HookProgram::Command(entry.command.clone()));
-            let file = Some(folder.join(hook.name())).filter(is_program).map(HookProgram::File);
-            commands.chain(file).map(move |program| (hook, program))
+            let commands = commands.map(|entry| HookProgram::command(&entry.command));
+            let file = Some(folder.join(hook.name())).filter(|path| is_program(path));
+            commands.chain(file.map(HookProgram::File)).map(move |program| (hook, program))
         };
         let hooks = [Hook::PreCommit, Hook::PrepareCommitMsg, Hook::CommitMsg];
         Ok(hooks.into_iter().flat_map(programs).collect())

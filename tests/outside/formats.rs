@@ -1,8 +1,10 @@
 //! What only a recent git, or Git LFS, can do.
 
+use std::path::Path;
+
 use crate::bubblewrap::sandboxed::prepare;
 use crate::support::shapes::{lands_in, made_anew};
-use crate::support::{Project, assert_has, task};
+use crate::support::{PLEACH, Project, assert_has, task};
 use crate::tools::tool;
 
 fn project() -> Project {
@@ -58,4 +60,28 @@ fn hooks_in_the_config_apply_to_what_lands_and_not_to_pleachs_own_calls() {
     assert_eq!(project.lines("spied"), [""; 0]);
     assert_eq!(project.states(), ["a landed", "leak failed hook_refused"]);
     assert_eq!(project.git("log -1 --format=%s"), "X-1:Do a.");
+}
+
+#[test]
+fn a_hook_in_the_config_may_run_a_script_in_the_home_folder() {
+    for remote in ["--remote=none", "--remote=all"] {
+        let mut project = project();
+        prepare(&mut project);
+        project.add_to_path(Path::new(PLEACH).parent().unwrap());
+        project.set_sandbox("mode = 'bubblewrap'");
+        project.sh(r#"
+            echo 'test ! -e "$1" && test ! -e "${0%/*}/diary"' > ~/scan
+            echo 'sed -i "1s/^/$1:/" "$2"' > ~/tag
+            chmod +x ~/scan ~/tag; touch ~/diary
+            git config hook.scan.event pre-commit; git config hook.scan.command '~/scan secret'
+            git config hook.tag.event commit-msg; git config hook.tag.command "$HOME/tag X-1"
+        "#);
+        let agent = "--agent-command=touch $PLEACH_TASK";
+        let task = |id| format!("[[task]]\nid = '{id}'\nprompt = 'Do {id}.'\n");
+        project.write("../plan.toml", task("a") + &task("secret"));
+        project.pleach(&["run", "--plan=../plan.toml", agent, "--launcher=env", remote]).exits(1);
+
+        assert_eq!(project.states(), ["a landed", "secret failed hook_refused"]);
+        assert_eq!(project.git("log -1 --format=%s"), "X-1:Do a.");
+    }
 }

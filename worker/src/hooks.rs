@@ -52,8 +52,11 @@ async fn run_each(
         let command = match program {
             // Like git, the shell runs a script that has no `#!` line.
             HookProgram::File(path) => Command::sh(r#""$0" "$@""#).arg(path),
-            HookProgram::Command(line) if *hook == Hook::PreCommit => Command::sh(line),
-            HookProgram::Command(line) => Command::sh(format!(r#"{line} "$@""#)).arg(hook.name()),
+            HookProgram::Command { line, script } => {
+                let arguments = if *hook == Hook::PreCommit { "" } else { r#" "$@""# };
+                let name = script.as_deref().unwrap_or(Path::new(hook.name()));
+                Command::sh(format!("{line}{arguments}")).arg(name)
+            }
         };
         let command = match hook {
             Hook::PreCommit => command,

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use pleach_git::Oid;
+use pleach_git::{HookProgram, Oid};
 use pleach_prompts::lead::Setback as Words;
 use pleach_worker::protocol::{HooksJob, Job, JobKind, Outcome, Ran};
 use tokio_util::sync::CancellationToken;
@@ -31,7 +31,10 @@ pub(super) async fn apply(
         return Ok(None);
     }
     // Husky's hooks, in `.husky/_`, call the scripts one folder up.
-    let file = hooks.iter().find_map(|(_, program)| program.file());
+    let file = hooks.iter().find_map(|(_, program)| match program {
+        HookProgram::File(file) => Some(file),
+        HookProgram::Command { .. } => None,
+    });
     let folder = file.and_then(|file| file.ancestors().skip(1).find(|dir| !dir.ends_with("_")));
     let draft = message::draft(&task.spec, message::subject_in(&task.summary));
     let mut may_repeat = true;

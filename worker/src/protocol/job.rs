@@ -60,7 +60,7 @@ impl Job {
                 .iter_mut()
                 .filter_map(|(_, program)| match program {
                     HookProgram::File(path) => Some(path),
-                    HookProgram::Command(_) => None,
+                    HookProgram::Command { script, .. } => script.as_mut(),
                 })
                 .chain(&mut hooks.folder)
                 .collect(),
