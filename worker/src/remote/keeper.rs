@@ -11,12 +11,10 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::protocol::SILENCE;
+use crate::runner::kills_for_memory;
 
 /// The variable that names the socket at which a worker reports to its keeper.
 pub const KEEPER_SOCKET: &str = "PLEACH_KEEPER";
-
-/// Under cgroup v1, which unlike v2 kills only the largest process of a container.
-const MEMORY_EVENTS: &str = "/sys/fs/cgroup/memory/memory.oom_control";
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -50,16 +48,13 @@ async fn watch(socket: &Path) -> io::Result<()> {
 }
 
 async fn out_of_memory() {
-    while let Ok(events) = std::fs::read_to_string(MEMORY_EVENTS) {
-        if events
-            .lines()
-            .any(|line| line.strip_prefix("oom_kill ").is_some_and(|kills| kills != "0"))
-        {
-            return;
+    loop {
+        match kills_for_memory() {
+            Some(0) => tokio::time::sleep(POLL).await,
+            Some(_) => return,
+            None => std::future::pending().await,
         }
-        tokio::time::sleep(POLL).await;
     }
-    std::future::pending().await
 }
 
 /// Returns when this worker's keeper wants it gone. The keeper waits until the process has ended.

@@ -42,6 +42,13 @@ pub fn is_anyone_in(_: &Path) -> bool {
     false
 }
 
+/// How many processes of this container were killed for memory. Only Linux's cgroup v1 is asked,
+/// since v2 kills the whole container.
+pub(crate) fn kills_for_memory() -> Option<u64> {
+    let events = std::fs::read_to_string("/sys/fs/cgroup/memory/memory.oom_control").ok()?;
+    events.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+}
+
 /// Starts commands in one worktree. Clones share what there is to end.
 #[derive(Clone)]
 pub struct Runner(Arc<Slot>);
