@@ -15,9 +15,8 @@ pub const AS_AGENT: &str = "--as-agent";
 const MODEL: &str = "claude-sonnet-5-5";
 
 /// Runs one task whose agent makes these calls. Returns what it printed, and the lead's processor time.
-fn run(calls: usize, turns: usize, compares: bool) -> (String, Duration) {
-    let (mut project, server) =
-        (Project::simple(), Server::start(|_| Reply::text("Go on.")).unwrap());
+fn run(calls: usize, turns: usize, reply: fn() -> Reply, compares: bool) -> (String, Duration) {
+    let (mut project, server) = (Project::simple(), Server::start(move |_| reply()).unwrap());
     project.set_variable("ANTHROPIC_API_KEY", KEY);
     let (this, url, done) = (std::env::current_exe().unwrap(), server.url(), project.latch("done"));
     let straight = if compares { &url } else { "" };
@@ -43,12 +42,23 @@ fn run(calls: usize, turns: usize, compares: bool) -> (String, Duration) {
 
 pub fn added_time() {
     const CALLS: u32 = 500;
-    let (said, used) = run(CALLS as usize, 50, true);
-    println!("{said}the lead's processor time: {:.2?} a call", used / CALLS);
+    for (turns, reply) in [(50, short_reply as fn() -> Reply), (0, long_reply)] {
+        let (said, used) = run(CALLS as usize, turns, reply, true);
+        println!("{said}the lead's processor time: {:.2?} a call", used / CALLS);
+    }
+}
+
+fn short_reply() -> Reply {
+    Reply::text("Go on.")
+}
+
+/// Streams as 200 kB of small events.
+fn long_reply() -> Reply {
+    Reply::calls((0..215).map(|n| ("read", json!({"path": format!("src/{n}.rs")}))))
 }
 
 pub fn ten_times_as_many() {
-    let time = |calls| timed(|| drop(run(calls, 0, false)));
+    let time = |calls| timed(|| drop(run(calls, 0, short_reply, false)));
     let (few, many) = side_by_side(3, || time(1000), || time(10_000));
     println!(
         "2,000 events: {few:.2?}; 20,000: {many:.2?}; ratio {:.1} (goal: 12)",
@@ -70,8 +80,9 @@ pub fn be_the_agent(args: &[String]) {
         let start = Instant::now();
         let answer =
             runtime.block_on(async { request.send().await?.error_for_status()?.text().await });
-        assert!(answer.unwrap().contains("message_stop"));
-        start.elapsed()
+        let (time, answer) = (start.elapsed(), answer.unwrap());
+        assert!(answer.contains("message_stop"));
+        (time, answer)
     };
 
     let say =
@@ -80,18 +91,21 @@ pub fn be_the_agent(args: &[String]) {
     let history: Vec<_> = (0..turns)
         .flat_map(|_| [say("user", code.clone()), say("assistant", "Go on.".into())])
         .collect();
-    let (mut through, mut straight, mut bytes) = (Vec::new(), Vec::new(), 0);
+    let (mut through, mut straight, mut shape) = (Vec::new(), Vec::new(), String::new());
     for n in 0..calls {
         let messages = [&history[..], &[say("user", format!("Call {n}."))]].concat();
         let body =
-            json!({"model": MODEL, "max_tokens": 1024, "stream": true, "messages": messages})
+            json!({"model": MODEL, "max_tokens": 32_000, "stream": true, "messages": messages})
                 .to_string();
-        through.push(call(&relay, &body));
-        straight.extend(args.get(2).map(|server| call(server, &body)));
-        bytes = body.len();
+        let (time, answer) = call(&relay, &body);
+        through.push(time);
+        straight.extend(args.get(2).map(|server| call(server, &body).0));
+        let (sent, received) = (body.len() / 1000, answer.len() / 1000);
+        let events = answer.matches("\n\n").count();
+        shape = format!("{sent} kB out, {received} kB back in {events} events");
     }
     let through = median(through);
-    print!("a streamed call of {} kB: {through:.2?}", bytes / 1000);
+    print!("{shape}: {through:.2?}");
     if !straight.is_empty() {
         let straight = median(straight);
         println!(

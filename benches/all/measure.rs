@@ -48,6 +48,21 @@ pub fn installed(program: &str) -> String {
     found.unwrap_or_else(|| panic!("this needs {program} on PATH")).display().to_string()
 }
 
+/// A project with this many files of a kilobyte, twenty to a folder.
+pub fn project_of(files: usize, test: &str) -> Project {
+    let project = Project::tested_by(test);
+    for n in 2..files {
+        project.write(
+            &format!("src/{}/{}/{n}.txt", n / 400, n / 20),
+            format!("line {n:>10}\n").repeat(64),
+        );
+    }
+    project.git("config gc.auto 0");
+    project.commit(&[]);
+    project.sh("git gc -q; sync");
+    project
+}
+
 /// Writes a plan of the tasks `t0`, `t1` and so on, and returns the flag that runs it.
 pub fn plan_of(project: &Project, tasks: usize) -> &'static str {
     let task = |n| format!("[[task]]\nid = 't{n}'\nprompt = 'Task {n}.'\n");

@@ -11,7 +11,8 @@ const AGENT: &str =
     "echo $PLEACH_TASK > file$((${PLEACH_TASK#t} % 100)); head -c 1000000 /dev/zero > build.out";
 
 pub fn run() {
-    let (tasks, project) = (2000, Project::simple());
+    let tasks = std::env::var("PLEACH_SOAK_TASKS").map_or(2000, |tasks| tasks.parse().unwrap());
+    let project = Project::simple();
     (0..FILES).for_each(|file| project.write(&format!("file{file}"), ""));
     project.commit(&[(".gitignore", "*.out\n")]);
     let task = |n: usize| {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::measure::{median, plan_of, side_by_side, timed};
+use crate::measure::{median, plan_of, project_of, side_by_side, timed};
 use crate::support::Project;
 
 const EDIT: &str = "echo $PLEACH_TASK > $PLEACH_TASK";
@@ -18,21 +18,6 @@ for n in $(seq 0 63); do
     sh check.sh
     git worktree remove ../tree
 done"#;
-
-/// A project with this many files of a kilobyte, twenty to a folder.
-fn project_of(files: usize, test: &str) -> Project {
-    let project = Project::tested_by(test);
-    for n in 2..files {
-        project.write(
-            &format!("src/{}/{}/{n}.txt", n / 400, n / 20),
-            format!("line {n:>10}\n").repeat(64),
-        );
-    }
-    project.git("config gc.auto 0");
-    project.commit(&[]);
-    project.sh("git gc -q; sync");
-    project
-}
 
 fn run(project: &Project, tasks: usize, workers: usize, agent: &str) -> Duration {
     let (plan, workers) = (plan_of(project, tasks), format!("--workers={workers}"));
