@@ -35,8 +35,17 @@ pub fn megabytes(process: u32, field: &str) -> f64 {
 
 /// The processor time that a process's own threads have used.
 pub fn processor_time(process: u32) -> Duration {
+    time_in_stat(process, 2)
+}
+
+/// The same, with that of its children that have ended.
+pub fn processor_time_with_children(process: u32) -> Duration {
+    time_in_stat(process, 4)
+}
+
+fn time_in_stat(process: u32, fields: usize) -> Duration {
     let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
-    let ticks = stat.rsplit(')').next().unwrap().split_whitespace().skip(11).take(2);
+    let ticks = stat.rsplit(')').next().unwrap().split_whitespace().skip(11).take(fields);
     Duration::from_millis(10 * ticks.map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>())
 }
 
