@@ -59,7 +59,8 @@ fn main() -> ExitCode {
         }
         Command::Pod { owner, slot, cluster } => {
             let say = |words: &str| terminal::progress(terminal::line(words));
-            let launched = pleach_coordinator::kubernetes::launch(&cluster, &owner, &slot, say);
+            let launched =
+                pleach_coordinator::slots::kubernetes::launch(&cluster, &owner, &slot, say);
             Ok(u8::from(launched.inspect_err(|problem| say(&problem.cause)).is_err()))
         }
         Command::Keeper => pleach_worker::keep().map(|()| 0).map_err(Problem::plain),

@@ -12,7 +12,7 @@ use crate::core::Phase;
 use crate::home::{Home, RunFiles};
 use crate::journal::{self, Journal};
 use crate::settings::Launcher;
-use crate::{Problem, Result, lead};
+use crate::{Problem, Result, branches};
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
@@ -40,7 +40,7 @@ pub fn clean(repo: &Repo, options: Options, mut report: impl FnMut(Step)) -> Res
     let _no_lead_starts = home.become_lead()?;
     // A newer release's slots may hold work in a form that this one would not see.
     home.runs().iter().try_for_each(|run| journal::refuse_newer(&run.journal()))?;
-    let (slots, (folder, _)) = (home.slots()?, lead::branch_folder(repo, "")?);
+    let (slots, (folder, _)) = (home.slots()?, branches::branch_folder(repo, "")?);
     let mut dirs: Vec<_> =
         fs::read_dir(&slots).into_iter().flatten().flatten().map(|slot| slot.path()).collect();
     dirs.retain(|dir| dir.join("lock").is_file());

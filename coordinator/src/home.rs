@@ -20,6 +20,7 @@ use pleach_locks::{FileLock, Locks};
 
 use crate::journal::Journal;
 use crate::lead::Slot;
+use crate::settings::user_folder;
 use crate::text::fingerprint;
 use crate::{Problem, Result};
 
@@ -219,12 +220,4 @@ fn no_run() -> Problem {
         "there has been no run in this repository",
         "Start one with `pleach run \"GOAL\"`.",
     )
-}
-
-/// pleach's folder under one of the user's XDG folders.
-pub(crate) fn user_folder(variable: &str, under_home: &str) -> Result<PathBuf> {
-    let given = std::env::var_os(variable).map(PathBuf::from).filter(|dir| dir.is_absolute());
-    let dir = given.or_else(|| Some(std::env::home_dir()?.join(under_home)));
-    dir.map(|dir| dir.join("pleach"))
-        .ok_or_else(|| Problem::new("there is no home folder", format!("Set HOME or {variable}.")))
 }

@@ -4,22 +4,24 @@
 //! model is spoken to.
 
 pub mod amount;
-pub mod checklist;
+mod branches;
 pub mod clean;
+mod compat;
 pub mod core;
 mod disk;
+mod gate;
 pub mod home;
 pub mod journal;
-pub mod kubernetes;
 pub mod lead;
 pub mod plan;
 mod problem;
 mod programs;
+mod project;
 pub mod settings;
-pub mod split;
+pub mod slots;
 pub mod steer;
 pub mod text;
 pub mod transcript;
-mod verdict;
 
+pub use compat::root::*;
 pub use problem::{Problem, Result};

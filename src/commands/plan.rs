@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use pleach_coordinator::checklist::Checklist;
 use pleach_coordinator::lead::{Lead, Order, Request};
+use pleach_coordinator::plan::checklist::Checklist;
+use pleach_coordinator::plan::split;
 use pleach_coordinator::plan::{FILE_NAME, Plan};
-use pleach_coordinator::{Problem, Result, split, text};
+use pleach_coordinator::{Problem, Result, text};
 
 use super::run;
 use crate::args::PlanArgs;

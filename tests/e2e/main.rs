@@ -24,6 +24,7 @@ mod outside_agents;
 mod planner;
 mod queue;
 mod ratchet;
+mod released_paths;
 mod remote;
 mod repositories;
 mod resume;

@@ -11,10 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Reason, ReasonCode};
 use crate::amount::Span;
-use crate::plan::{Plan, TaskSpec};
+use crate::plan::{Plan, TaskId, TaskSpec};
 use crate::settings::{Layer, Remote};
-
-pub type TaskId = Arc<str>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]

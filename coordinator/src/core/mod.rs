@@ -14,6 +14,7 @@ mod rounds;
 mod state;
 mod task;
 
+pub use crate::plan::TaskId;
 pub use board::Board;
 pub(crate) use decide::FREE_LOSSES;
 pub use decide::decide;

@@ -20,8 +20,8 @@ use crate::Result;
 use crate::core::{
     Event, Limits, ReasonCode, Report, Rule, Setback, State, Step, Task, Verdict, Work,
 };
+use crate::gate::{self, Contender};
 use crate::text::{clip, one_line};
-use crate::verdict::{self, Contender};
 
 const FIRST_BACK_OFF: Duration = Duration::from_secs(1);
 
@@ -192,7 +192,7 @@ impl Assignment {
     fn inspect(&self, repo: &Repo, work: &Work) -> Result<Option<Report>> {
         let task = self.contender(work);
         let setback = match mishaps::find(repo, &task)? {
-            None => verdict::inspect(repo, &task, &self.origin, &self.rule)?,
+            None => gate::inspect(repo, &task, &self.origin, &self.rule)?,
             found => found,
         };
         Ok(setback.map(|setback| Report::Setback(Setback { work: Some(task.work), ..setback })))

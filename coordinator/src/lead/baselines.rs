@@ -7,7 +7,7 @@ use pleach_git::Oid;
 use tokio::sync::watch;
 
 use crate::core::State;
-use crate::verdict::Suite;
+use crate::gate::Suite;
 use crate::{Problem, Result};
 
 pub(super) struct Baselines {

@@ -13,7 +13,7 @@ use super::logs;
 use super::pool::Slot;
 use super::session::{self, Client};
 use crate::core::{Event, FREE_LOSSES, Rule, State, TaskId, Verdict};
-use crate::verdict::{self, Case, Contender, Judgement, Place};
+use crate::gate::{self, Case, Contender, Judgement, Place};
 use crate::{Problem, Result};
 
 pub(super) struct Trial {
@@ -198,7 +198,7 @@ impl Trial {
                 if !score.green && self.case.place != Place::OwnCheck =>
             {
                 // A planner will want to know what is still red.
-                let digest = verdict::digest(ran, self.rule.held_out.is_some());
+                let digest = gate::digest(ran, self.rule.held_out.is_some());
                 _ = std::fs::write(context.files.log(&logs::digest(&self.commit)), digest);
                 write_log();
             }

@@ -5,8 +5,8 @@ use pleach_prompts::lead::Setback as Words;
 
 use crate::Result;
 use crate::core::{ReasonCode, Setback};
+use crate::gate::Contender;
 use crate::text::some_of;
-use crate::verdict::Contender;
 
 /// In a smaller project, a few honest deletions are most of it.
 const FEWEST_FILES: usize = 20;

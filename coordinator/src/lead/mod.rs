@@ -38,7 +38,6 @@ use crate::settings::{Crew, Layer, WithoutSandbox};
 
 pub(crate) use pool::Slot;
 pub use start::{Finding, Lead, detected_rule, examine};
-pub(crate) use start::{branch_folder, starting_commit};
 
 /// What the user asked for.
 pub struct Request {

@@ -11,7 +11,7 @@ use crate::text::suggest;
 use crate::{Problem, Result};
 
 pub(crate) const PLANNER: &str = "planner";
-pub(crate) const WORKER: &str = "worker";
+pub(crate) const WORKER: &str = crate::plan::DEFAULT_ROLE;
 const LAST_ATTEMPT: &str = "last_attempt";
 pub(crate) const REVIEWER: &str = "reviewer";
 

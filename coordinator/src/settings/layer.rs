@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::{Kubernetes, RemoteSlots};
 use crate::amount::{Count, Dollars, Size, Span};
+use crate::plan::AgentKind;
 use crate::{Problem, Result, text};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -39,15 +40,6 @@ pub struct Layer {
     pub roles: BTreeMap<String, Role>,
     pub providers: Option<BTreeMap<String, ProviderConfig>>,
     pub prices: Option<BTreeMap<String, Price>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum AgentKind {
-    Builtin,
-    Claude,
-    Codex,
-    Opencode,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -2,8 +2,6 @@
 
 mod agent;
 pub mod crew;
-mod detect;
-mod kit;
 mod layer;
 mod remote;
 mod sandbox;
@@ -15,15 +13,16 @@ use pleach_git::{Oid, Repo};
 use pleach_meter::{Cap, Catalog};
 use pleach_worker::protocol::{Harness, Policy, Rules};
 
+pub use crate::plan::AgentKind;
 pub use agent::{AgentChoice, ModelChoice};
 pub use crew::Crew;
-pub use layer::{AgentKind, Caps, Gate, Layer, Sandbox, SandboxMode, parse_choice};
+pub use layer::{Caps, Gate, Layer, Sandbox, SandboxMode, parse_choice};
 pub use remote::{Kubernetes, Launcher, Remote, RemoteSlots};
 pub use sandbox::WithoutSandbox;
 
 use crate::amount::Size;
 use crate::core::{Limits, Rule};
-use crate::{Problem, Result, home, verdict};
+use crate::{Problem, Result, gate, project};
 
 pub const FILE_NAME: &str = "pleach.toml";
 
@@ -51,7 +50,15 @@ pub struct Settings {
 }
 
 pub(crate) fn user_file() -> Result<PathBuf> {
-    Ok(home::user_folder("XDG_CONFIG_HOME", ".config")?.join("config.toml"))
+    Ok(user_folder("XDG_CONFIG_HOME", ".config")?.join("config.toml"))
+}
+
+/// pleach's folder under one of the user's XDG folders.
+pub(crate) fn user_folder(variable: &str, under_home: &str) -> Result<PathBuf> {
+    let given = std::env::var_os(variable).map(PathBuf::from).filter(|dir| dir.is_absolute());
+    let dir = given.or_else(|| Some(std::env::home_dir()?.join(under_home)));
+    dir.map(|dir| dir.join("pleach"))
+        .ok_or_else(|| Problem::new("there is no home folder", format!("Set HOME or {variable}.")))
 }
 
 impl Settings {
@@ -114,12 +121,12 @@ impl Settings {
     pub(crate) fn rule(&self, repo: &Repo, tip: &Oid, fallback: &Rule) -> Result<Rule> {
         let gate = &self.all.gate;
         let given = gate.test.clone().or(fallback.test.clone());
-        let found = detect::commands(repo, tip, given.as_deref())?;
+        let found = project::detect::commands(repo, tip, given.as_deref())?;
         let test = given.or(found.test.clone());
         let is_from_plan = gate.test.is_none() && found.test.is_none();
         Ok(Rule {
             new_project: fallback.new_project
-                || verdict::is_new_project(repo, tip, test.as_deref(), is_from_plan)?,
+                || gate::is_new_project(repo, tip, test.as_deref(), is_from_plan)?,
             test,
             quick: gate.quick.clone(),
             setup: (self.all.worktree.setup.clone().or(fallback.setup.clone()).or(found.setup))
@@ -146,16 +153,17 @@ impl Settings {
         origin: &Oid,
         policy: &mut Policy,
     ) -> Result<(Harness, Vec<String>)> {
-        let kit::Gathered { kit, readable, notes } = kit::gather(&kit::Sources {
-            repo,
-            origin,
-            home: std::env::home_dir().filter(|_| self.reads_home),
-            user_rules: &self.user_rules,
-            project_rules: &self.project_rules,
-            key_variables: self.key_variables(),
-            is_trusted: self.all.trust.unwrap_or(false),
-            is_confined: policy.confinement.is_some(),
-        })?;
+        let project::extensions::Gathered { kit, readable, notes } =
+            project::extensions::gather(&project::extensions::Sources {
+                repo,
+                origin,
+                home: std::env::home_dir().filter(|_| self.reads_home),
+                user_rules: &self.user_rules,
+                project_rules: &self.project_rules,
+                key_variables: self.key_variables(),
+                is_trusted: self.all.trust.unwrap_or(false),
+                is_confined: policy.confinement.is_some(),
+            })?;
         policy.readable.extend(readable);
         let builtin = &self.all.builtin;
         let harness = Harness {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use pleach_worker::protocol::{Confinement, Policy};
 
 use super::{Layer, SandboxMode, Settings};
-use crate::{Problem, Result, home};
+use crate::{Problem, Result};
 
 /// What to do on a machine that has no sandbox.
 #[derive(Clone, Copy)]
@@ -21,7 +21,7 @@ impl Settings {
     pub(crate) fn policy(&self, hidden: Vec<PathBuf>, without: WithoutSandbox) -> Result<Policy> {
         let sandbox = &self.all.sandbox;
         let consent =
-            home::user_folder("XDG_STATE_HOME", ".local/state")?.join("run-without-sandbox");
+            super::user_folder("XDG_STATE_HOME", ".local/state")?.join("run-without-sandbox");
         let confinement = match self.has_local_slots() {
             true => choose(self.sandbox_mode(), pleach_worker::sandbox::probe, without, &consent)?,
             // Each remote slot chooses its own.

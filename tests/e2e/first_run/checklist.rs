@@ -1,6 +1,6 @@
 //! Checklists as people write and save them.
 
-use pleach_coordinator::checklist::Checklist;
+use pleach_coordinator::plan::checklist::Checklist;
 use pleach_coordinator::text;
 
 pub const SAMPLE: &str = "\

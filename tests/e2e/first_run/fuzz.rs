@@ -4,8 +4,8 @@ use std::fmt::Debug;
 use std::str::FromStr;
 
 use pleach_coordinator::amount::{Count, Dollars, Size, Span};
-use pleach_coordinator::checklist::Checklist;
 use pleach_coordinator::plan::Plan;
+use pleach_coordinator::plan::checklist::Checklist;
 use pleach_coordinator::text;
 use pleach_locks::PathPattern;
 use serde::Serialize;

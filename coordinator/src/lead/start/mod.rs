@@ -25,7 +25,6 @@ use crate::{Problem, Result};
 pub use choices::detected_rule;
 pub use doctor::{Finding, examine};
 pub(super) use preflight::require_program;
-pub(crate) use target::{branch_folder, starting_commit};
 
 /// A process that has become a repository's lead, with a run that is ready to go.
 pub struct Lead {

@@ -4,7 +4,6 @@ mod call;
 mod hooks;
 mod mcp;
 mod rules;
-mod shell;
 mod skills;
 
 use std::collections::HashMap;

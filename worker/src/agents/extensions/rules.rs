@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::GitignoreBuilder;
 
 use super::call::{Call, absolute};
-use super::shell::{self, Words};
 use crate::protocol::{Pattern, Permissions};
+use pleach_text::shell::{self, Words};
 
 /// Programs that run the command in their arguments, after some options of their own.
 const WRAPPERS: &[&str] =

@@ -10,7 +10,7 @@ use pleach_worker::protocol::Exit;
 use super::*;
 
 fn fixtures() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("src/verdict/results/fixtures")
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("src/gate/results/fixtures")
 }
 
 fn fixture(name: &str) -> String {

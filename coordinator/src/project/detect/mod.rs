@@ -14,13 +14,13 @@ use pleach_git::{Oid, Repo};
 use crate::Result;
 
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Commands {
+pub(crate) struct Commands {
     pub test: Option<String>,
     pub setup: Option<String>,
 }
 
 /// `given_test` is the test command that will be used in place of the one found here.
-pub(super) fn commands(repo: &Repo, commit: &Oid, given_test: Option<&str>) -> Result<Commands> {
+pub(crate) fn commands(repo: &Repo, commit: &Oid, given_test: Option<&str>) -> Result<Commands> {
     let project = Project { repo, commit, files: repo.files(commit)? };
     let with_manifest =
         rust(&project).or_else(|| node::commands(&project)).or_else(|| go(&project));

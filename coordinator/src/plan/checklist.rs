@@ -14,7 +14,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::plan::{self, Plan, TaskSpec};
 use crate::text::{self, clip};
-use crate::{Problem, Result, lead};
+use crate::{Problem, Result, branches};
 
 const MAX_BYTES: usize = 1 << 20;
 
@@ -38,7 +38,7 @@ impl Checklist {
     pub fn read(path: &Path, repo: &Repo, into: Option<&str>) -> Result<Checklist> {
         let text = text::read_at_most(path, MAX_BYTES)?;
         let mut list = Checklist::parse(&text, &path.display().to_string())?;
-        let tip = lead::starting_commit(repo, into)?;
+        let tip = branches::starting_commit(repo, into)?;
         // No commit descends from a tree, so this range is the whole history.
         let messages = repo.messages(&repo.empty_tree()?, &tip, &[], MOST_COMMITS)?;
         let landed: HashSet<_> = (messages.iter().flat_map(|message| message.lines()))

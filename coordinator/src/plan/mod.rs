@@ -1,5 +1,8 @@
 //! Plans: the file that people and the planner write, and what makes one valid.
 
+pub mod checklist;
+pub mod split;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -7,8 +10,6 @@ use pleach_locks::PathPattern;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
-use crate::core::TaskId;
-use crate::settings::{AgentKind, crew};
 use crate::text::{self, clip, line_of, suggest};
 use crate::{Problem, Result};
 
@@ -18,11 +19,25 @@ pub const FILE_NAME: &str = "pleach-plan.toml";
 /// Comes before the id in the message of a task's commit.
 pub(crate) const TRAILER: &str = "Pleach-Task:";
 
+/// The role of a task that names none.
+pub(crate) const DEFAULT_ROLE: &str = "worker";
+
 const MAX_TASKS: usize = 100_000;
 const MAX_ID_LENGTH: usize = 64;
 /// For a goal, and for a prompt.
 const MAX_TEXT_BYTES: usize = 1 << 20;
 const TOO_LONG_MEND: &str = "Commit the detail as a file, and name that file instead.";
+
+pub type TaskId = Arc<str>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentKind {
+    Builtin,
+    Claude,
+    Codex,
+    Opencode,
+}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, bound(deserialize = "T: Deserialize<'de>"))]
@@ -66,7 +81,7 @@ pub struct TaskSpec {
 
 impl TaskSpec {
     pub fn role(&self) -> &str {
-        self.role.as_deref().unwrap_or(crew::WORKER)
+        self.role.as_deref().unwrap_or(DEFAULT_ROLE)
     }
 
     /// One line: the title, or else the start of the prompt.

@@ -17,6 +17,12 @@ const KEYWORDS: &[&str] = &[
     "while",
 ];
 
+/// Quotes text so that a shell reads it as one word. NUL characters, which no word can hold, are dropped.
+pub fn quote(text: &str) -> String {
+    let text = text.replace('\0', "");
+    shlex::try_quote(&text).map(String::from).unwrap_or_default()
+}
+
 pub fn commands(script: &str) -> Vec<Words> {
     let mut reader = Reader::new(script, 0);
     reader.list(None);

@@ -21,7 +21,7 @@ use files::Committed;
 use crate::Result;
 use crate::text::counted;
 
-pub(super) struct Sources<'a> {
+pub(crate) struct Sources<'a> {
     pub repo: &'a Repo,
     /// The target at the start of the run. No worker can have written to it.
     pub origin: &'a Oid,
@@ -37,7 +37,7 @@ pub(super) struct Sources<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Gathered {
+pub(crate) struct Gathered {
     pub kit: Kit,
     /// The user's own skills and hook scripts, which the sandbox must let commands read.
     pub readable: Vec<PathBuf>,
@@ -45,7 +45,7 @@ pub(super) struct Gathered {
     pub notes: Vec<String>,
 }
 
-pub(super) fn gather(sources: &Sources) -> Result<Gathered> {
+pub(crate) fn gather(sources: &Sources) -> Result<Gathered> {
     let mut notes = Vec::new();
     let committed = Committed::at(sources.repo, sources.origin)?;
     let settings = claude::read_all(sources, &committed, &mut notes)?;

@@ -1,0 +1,4 @@
+//! How a repository is built and tested, and what it tells agents.
+
+pub(crate) mod detect;
+pub(crate) mod extensions;

@@ -1,0 +1,3 @@
+//! Where a job runs.
+
+pub mod kubernetes;
