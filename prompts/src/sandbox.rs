@@ -1,4 +1,4 @@
-//! What is added to the output of a confined command that failed, for model and person.
+//! What a model or a person is told when the sandbox or the worker made a command fail.
 
 use askama::Template;
 
@@ -11,7 +11,7 @@ pub const DENIAL_START: &str = "[Sandbox: ";
 pub enum Denial<'a> {
     #[template(block = "write")]
     Write { path: Option<&'a str> },
-    /// To read or to write: the error does not tell.
+    /// A path was denied, and the error does not say whether to read or to write.
     #[template(block = "path")]
     Path { path: &'a str },
     #[template(block = "credentials")]
@@ -22,6 +22,19 @@ pub enum Denial<'a> {
     Port { port: Option<u16> },
 }
 
+/// Added to the output of a command whose sandbox was killed while it ran.
 #[derive(Template)]
 #[template(path = "sandbox/lost.md", escape = "none")]
 pub struct Lost;
+
+/// Why the worker could not start a command or answer a tool call. Each is part of a longer message.
+#[derive(Template)]
+#[template(path = "sandbox/worker_errors.md", escape = "none")]
+pub enum WorkerError<'a> {
+    #[template(block = "sandbox_did_not_start")]
+    SandboxDidNotStart { cause: &'a str },
+    #[template(block = "sandbox_ended")]
+    SandboxEnded,
+    #[template(block = "lead_did_not_answer")]
+    LeadDidNotAnswer,
+}

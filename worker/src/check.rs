@@ -9,97 +9,144 @@ use globset::GlobBuilder;
 use rustix::fs::OFlags;
 
 use crate::link::Link;
-use crate::protocol::{CheckJob, Ran};
+use crate::protocol::{CheckJob, CommandResult};
 use crate::runner::{Command, Runner};
 
-/// For all of one command's results files together.
+/// The limit for all of one command's results files together.
 const MAX_REPORT_BYTES: u64 = 64 << 20;
 
-pub(crate) async fn run(job: &CheckJob, runner: &Runner, link: &Link) -> io::Result<Vec<Ran>> {
-    let reports = || job.results.iter().flat_map(|glob| matching_files(runner.tree(), glob));
-    // What runs in the background could swap in a link, and a `Dir` follows none out of the tree.
+pub(crate) async fn run(
+    job: &CheckJob,
+    runner: &Runner,
+    link: &Link,
+) -> io::Result<Vec<CommandResult>> {
+    let find_reports = || match &job.results {
+        Some(glob) => matching_files(runner.tree(), glob),
+        None => Vec::new(),
+    };
+    // A background process could swap a file for a link, and a `Dir` follows no link out of the tree.
     let tree = Dir::open_ambient_dir(runner.tree(), cap_std::ambient_authority())?;
     let mut results = Vec::new();
     for command in &job.commands {
         link.activity(format!("check: {command}"));
-        // Only what this very command writes may speak for it.
-        let stale: Vec<_> = reports().filter(|path| tree.remove_file(path).is_err()).collect();
+        // Only the reports that this command writes count, so older ones are removed or skipped.
+        let mut stale = Vec::new();
+        for path in find_reports() {
+            if let Err(error) = tree.remove_file(&path) {
+                tracing::warn!(path = %path.display(), %error, "could not remove an old report");
+                stale.push(path);
+            }
+        }
+
         let shell = Command::sh(command).env("PYTEST_ADDOPTS", pytest_options());
         let finished = runner.run(shell, job.time_limit).await;
-        let reports = read_all(&tree, reports().filter(|path| !stale.contains(path)));
-        results.push(Ran {
-            command: command.clone(),
-            exit: finished.exit,
-            output: finished.output,
-            reports,
-        });
+
+        let mut reports = find_reports();
+        reports.retain(|path| !stale.contains(path));
+        results.push(finished.into_result(command, read_reports(&tree, &reports)));
     }
     Ok(results)
 }
 
-/// The user's own options, and those with which even a quiet pytest names each test that it ran.
+/// The user's own pytest options, plus those that make even a quiet run name each of its tests.
 fn pytest_options() -> String {
     std::env::var("PYTEST_ADDOPTS").unwrap_or_default() + " -rpfExX"
 }
 
-/// Copies a folder's files into the tree, in place of any that a task has put at their paths.
-pub(crate) fn lay_over(folder: &Path, tree: &Path) -> io::Result<()> {
+/// Copies a folder's files into the tree, replacing whatever a task has put at their paths.
+pub(crate) fn copy_over(folder: &Path, tree: &Path) -> io::Result<()> {
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        let (from, to) = (entry.path(), tree.join(entry.file_name()));
         if entry.file_name() == ".git" {
             continue;
         }
-        // A link that a task planted must not lead the copy out of the tree.
-        match to.symlink_metadata() {
-            Ok(found) if !found.is_dir() => fs::remove_file(&to)?,
-            Ok(_) if !from.is_dir() => fs::remove_dir_all(&to)?,
-            _ => {}
+        let source = entry.path();
+        let destination = tree.join(entry.file_name());
+        // Remove what is in the way, so that a planted link can't lead the copy out of the tree.
+        if let Ok(existing) = destination.symlink_metadata() {
+            if !existing.is_dir() {
+                fs::remove_file(&destination)?;
+            } else if !source.is_dir() {
+                fs::remove_dir_all(&destination)?;
+            }
         }
-        if from.is_dir() {
-            fs::create_dir_all(&to).and_then(|()| lay_over(&from, &to))?;
+        if source.is_dir() {
+            fs::create_dir_all(&destination)?;
+            copy_over(&source, &destination)?;
         } else {
-            fs::copy(&from, &to)?;
+            fs::copy(&source, &destination)?;
         }
     }
     Ok(())
 }
 
-/// A file past the limit arrives empty, and so counts as unreadable.
-fn read_all(tree: &Dir, paths: impl Iterator<Item = PathBuf>) -> Vec<String> {
-    let mut room = MAX_REPORT_BYTES;
-    // Opening a named pipe would otherwise wait for ever.
-    let mut options = OpenOptions::new();
-    options.read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed());
-    let read = |path| {
-        let (file, mut bytes) = (tree.open_with(path, &options).ok()?, Vec::new());
-        if file.metadata().ok()?.len() <= room {
-            room -= file.take(room).read_to_end(&mut bytes).ok()? as u64;
+fn read_reports(tree: &Dir, paths: &[PathBuf]) -> Vec<String> {
+    let mut bytes_left = MAX_REPORT_BYTES;
+    let mut reports = Vec::new();
+    for path in paths {
+        match read_report(tree, path, bytes_left) {
+            Ok(bytes) => {
+                bytes_left -= bytes.len() as u64;
+                reports.push(pleach_text::from_output(&bytes));
+            }
+            Err(error) => tracing::warn!(path = %path.display(), %error, "could not read a report"),
         }
-        Some(String::from_utf8_lossy(&bytes).into_owned())
-    };
-    paths.filter_map(read).collect()
+    }
+    reports
 }
 
-/// The plain files that match, relative to `tree`. Links are not followed, since this runs unconfined.
+/// A file that exceeds `max_bytes` is returned empty, which the lead counts as unreadable.
+fn read_report(tree: &Dir, path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
+    // Without `NONBLOCK`, opening a named pipe would wait for ever.
+    let mut options = OpenOptions::new();
+    options.read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed());
+    let file = tree.open_with(path, &options)?;
+    let mut bytes = Vec::new();
+    if file.metadata()?.len() <= max_bytes {
+        file.take(max_bytes).read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
+}
+
+/// The plain files that match `glob`, relative to `tree`.
+/// Links are not followed, because this runs outside the sandbox.
 fn matching_files(tree: &Path, glob: &str) -> Vec<PathBuf> {
     let glob = glob.trim_start_matches("./");
-    let Ok(matcher) = GlobBuilder::new(glob).literal_separator(true).build() else {
-        return Vec::new();
+    let matcher = match GlobBuilder::new(glob).literal_separator(true).build() {
+        Ok(glob) => glob.compile_matcher(),
+        Err(error) => {
+            tracing::warn!(%error, "the glob for results files is invalid");
+            return Vec::new();
+        }
     };
-    let (matcher, top) = (matcher.compile_matcher(), tree.to_owned());
-    let fixed: PathBuf =
+    // Walk only the folder that the glob names before its first wildcard, and those above it.
+    let literal_start: PathBuf =
         glob.split('/').take_while(|name| !name.contains(['*', '?', '[', '{'])).collect();
-    let on_the_way = move |entry: &ignore::DirEntry| {
-        entry
-            .path()
-            .strip_prefix(&top)
-            .is_ok_and(|path| path.starts_with(&fixed) || fixed.starts_with(path))
-    };
-    let mut walk = ignore::WalkBuilder::new(tree);
-    walk.standard_filters(false).sort_by_file_name(Ord::cmp).filter_entry(on_the_way);
-    let files =
-        walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
-    let paths = files.filter_map(|file| Some(file.path().strip_prefix(tree).ok()?.to_owned()));
-    paths.filter(|path| matcher.is_match(path)).collect()
+    let root = tree.to_owned();
+    let walk = ignore::WalkBuilder::new(tree)
+        .standard_filters(false)
+        .sort_by_file_name(Ord::cmp)
+        .filter_entry(move |entry| {
+            let Ok(path) = entry.path().strip_prefix(&root) else { return false };
+            path.starts_with(&literal_start) || literal_start.starts_with(path)
+        })
+        .build();
+
+    let mut files = Vec::new();
+    for entry in walk {
+        let entry = match entry {
+            Ok(entry) => entry,
+            Err(error) => {
+                tracing::debug!(%error, "skipped a path while looking for reports");
+                continue;
+            }
+        };
+        if entry.file_type().is_some_and(|kind| kind.is_file())
+            && let Ok(path) = entry.path().strip_prefix(tree)
+            && matcher.is_match(path)
+        {
+            files.push(path.to_owned());
+        }
+    }
+    files
 }

@@ -1,69 +1,94 @@
-//! Runs the user's commit hooks on a task's change, which the slot's view has staged on its base.
+//! Runs the user's commit hooks on a task's change, which is staged in the slot's private git directory.
 
 use std::path::{Path, PathBuf};
 
 use pleach_git::{Hook, HookProgram};
 
 use crate::link::Link;
-use crate::protocol::{HooksJob, Ran};
-use crate::runner::{Command, Runner};
-use crate::slot::{Slot, not_work};
+use crate::protocol::{CommandResult, HooksJob};
+use crate::runner::{Command, Finished, Runner};
+use crate::slot::{Slot, generated_patterns};
 
-/// What the sandbox must show for the hooks to run where they are.
-pub(crate) fn readable(job: &HooksJob) -> Vec<PathBuf> {
-    // A hook may be a link to a script elsewhere.
-    let programs = job.hooks.iter().filter_map(|(_, program)| program.file());
-    job.folder.as_deref().into_iter().chain(programs).map(Path::to_owned).collect()
+/// The paths that the sandbox must let the hooks read, so that they can run where they are.
+pub(crate) fn paths_to_read(job: &HooksJob) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    if let Some(folder) = &job.folder {
+        paths.push(folder.clone());
+    }
+    // Each hook is listed too, because it may be a link to a script outside the folder.
+    for (_, program) in &job.hooks {
+        if let Some(file) = program.file() {
+            paths.push(file.to_owned());
+        }
+    }
+    paths
 }
 
-/// The message as the hooks leave it, or the run of the one that refused.
+/// Returns the commit message as the hooks leave it, or the result of the hook that refused.
 pub(crate) async fn run(
     job: &HooksJob,
     slot: &Slot,
     runner: &Runner,
     link: &Link,
-) -> Result<String, Ran> {
-    let verdict = run_each(job, &slot.view().join("COMMIT_EDITMSG"), runner, link).await;
-    // As in any commit, a new file counts only if a hook has staged it.
-    let kept = not_work(&slot.spec.dir).into_iter().flat_map(|pattern| ["-e".into(), pattern]);
-    runner.run(Command::new("git").args(["clean", "-fdq"]).args(kept), job.time_limit).await;
-    verdict
+) -> Result<String, CommandResult> {
+    let message_file = slot.private_git_dir().join("COMMIT_EDITMSG");
+    let message = run_in_order(job, &message_file, runner, link).await;
+
+    // Remove the files that hooks made and did not stage, which git would not commit either.
+    let mut clean = Command::new("git").args(["clean", "-fdq"]);
+    for pattern in generated_patterns(&slot.spec.dir) {
+        clean = clean.arg("-e").arg(pattern);
+    }
+    let cleaned = runner.run(clean, job.time_limit).await;
+    if !cleaned.exit.is_success() {
+        tracing::warn!(exit = %cleaned.exit, "could not remove the files that hooks left");
+    }
+    message
 }
 
-async fn run_each(
+async fn run_in_order(
     job: &HooksJob,
-    file: &Path,
+    message_file: &Path,
     runner: &Runner,
     link: &Link,
-) -> Result<String, Ran> {
-    let run = async |name: &str, command| {
-        let finished = runner.run(command, job.time_limit).await;
-        let (command, exit, output) = (name.to_owned(), finished.exit, finished.output);
-        match exit.is_success() {
-            true => Ok(output),
-            false => Err(Ran { command, exit, output, reports: Vec::new() }),
-        }
-    };
-    // Commands can put a link in the file's place, so only commands touch it.
-    let store = Command::sh(r#"cat > "$0""#).arg(file).stdin(format!("{}\n", job.message));
-    run(Hook::CommitMsg.name(), store).await?;
+) -> Result<String, CommandResult> {
+    // A hook could replace the message file with a link, so only sandboxed commands touch it.
+    let write_message =
+        Command::sh(r#"cat > "$0""#).arg(message_file).stdin(format!("{}\n", job.message));
+    output_or_failure(Hook::CommitMsg, runner.run(write_message, job.time_limit).await)?;
+
     for (hook, program) in &job.hooks {
         link.activity(format!("hook: {}", hook.name()));
-        let command = match program {
-            // Like git, the shell runs a script that has no `#!` line.
-            HookProgram::File(path) => Command::sh(r#""$0" "$@""#).arg(path),
-            HookProgram::Command { line, script } => {
-                let arguments = if *hook == Hook::PreCommit { "" } else { r#" "$@""# };
-                let name = script.as_deref().unwrap_or(Path::new(hook.name()));
-                Command::sh(format!("{line}{arguments}")).arg(name)
-            }
-        };
-        let command = match hook {
-            Hook::PreCommit => command,
-            Hook::PrepareCommitMsg => command.arg(file).arg("message"),
-            Hook::CommitMsg => command.arg(file),
-        };
-        run(hook.name(), command).await?;
+        let command = hook_command(*hook, program, message_file);
+        output_or_failure(*hook, runner.run(command, job.time_limit).await)?;
     }
-    run(Hook::CommitMsg.name(), Command::new("cat").arg(file)).await
+
+    let read_message = Command::new("cat").arg(message_file);
+    output_or_failure(Hook::CommitMsg, runner.run(read_message, job.time_limit).await)
+}
+
+/// The command for one hook, with the arguments that git would give it.
+fn hook_command(hook: Hook, program: &HookProgram, message_file: &Path) -> Command {
+    let command = match program {
+        // Going through the shell also runs a script that has no `#!` line, as git does.
+        HookProgram::File(path) => Command::sh(r#""$0" "$@""#).arg(path),
+        HookProgram::Command { line, script } => {
+            let arguments = if hook == Hook::PreCommit { "" } else { r#" "$@""# };
+            let name = script.as_deref().unwrap_or(Path::new(hook.name()));
+            Command::sh(format!("{line}{arguments}")).arg(name)
+        }
+    };
+    match hook {
+        Hook::PreCommit => command,
+        Hook::PrepareCommitMsg => command.arg(message_file).arg("message"),
+        Hook::CommitMsg => command.arg(message_file),
+    }
+}
+
+fn output_or_failure(hook: Hook, finished: Finished) -> Result<String, CommandResult> {
+    if finished.exit.is_success() {
+        Ok(finished.output)
+    } else {
+        Err(finished.into_result(hook.name(), Vec::new()))
+    }
 }

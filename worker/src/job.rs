@@ -1,18 +1,22 @@
-//! One job, from checkout to outcome.
+//! Runs one job, from checkout to outcome.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
 
 use tokio_util::sync::CancellationToken;
 
 use crate::link::Link;
-use crate::protocol::{AgentJob, Ending, HooksJob, Job, JobKind, Outcome, Policy, SlotSpec};
+use crate::protocol::{
+    AgentJob, CheckJob, Ending, HooksJob, Job, JobKind, Outcome, Policy, SlotSpec,
+};
+use crate::records::{Record, UnsavedWork, ignore_missing};
 use crate::runner::Runner;
-use crate::slot::{Slot, SlotError, Unsaved, at};
+use crate::setup::SetupOutcome;
+use crate::slot::{Slot, SlotError, io_error_at};
 use crate::{agents, check, hooks, setup};
 
-/// With these, the ranges of workers and gates end below the ports that the kernel hands out.
+/// Each slot gets a range of ports. All the ranges end below the ports that the kernel hands out.
 const FIRST_PORT: usize = 10_000;
 const PORTS_PER_SLOT: usize = 10;
 
@@ -22,119 +26,157 @@ pub(crate) async fn run(
     link: &Link,
     cancel: &CancellationToken,
 ) -> Result<Outcome, SlotError> {
-    let borrowed = slot.check_out(job)?;
-    let runner_under = |mut policy: Policy, readable: Vec<PathBuf>| {
-        policy.readable.extend(borrowed.iter().cloned().chain(readable));
-        let spec = SlotSpec { policy, ..slot.spec.clone() };
-        Runner::for_job(&spec, slot.worktree.dir(), environment(slot, job))
-            .map_err(at(&slot.spec.dir))
-    };
-    let runner = runner_under(slot.spec.policy.clone(), Vec::new())?;
+    let borrowed_objects = slot.check_out(job)?;
+    let running = RunningJob { slot, job, link, cancel, borrowed_objects };
+    let runner = running.new_runner(slot.spec.policy.clone())?;
     if let Some(log) = &job.failure_log {
-        // Only a new file will do: an old one could be a link that a command planted.
-        _ = File::create_new(runner.temp_dir().join("failure.log"))
-            .and_then(|mut file| file.write_all(log.as_bytes()));
+        write_failure_log(&runner, log);
     }
+
     if let Some(command) = &job.setup {
         link.activity("setting up");
-        let failure =
-            cancel.run_until_cancelled(setup::ensure(slot, &runner, command, &job.commit)).await;
-        runner.end_all().await;
-        match failure.transpose()? {
-            None => return Ok(Outcome::Cancelled),
-            // Where the agent's own work broke the set-up, it must get its turn to mend that.
-            Some(Some(ran)) if job.commit == *job.base() => return Ok(Outcome::SetupFailed(ran)),
-            Some(_) => {}
+        let setup = setup::run_if_needed(slot, &runner, command, &job.commit);
+        let Some(outcome) = running.run_and_clean_up(&runner, setup).await else {
+            return Ok(Outcome::Cancelled);
+        };
+        // If the job starts from an agent's earlier work, that work may have broken the set-up.
+        // The job then goes on, so that the agent can fix it.
+        if let SetupOutcome::Failed(result) = outcome?
+            && job.commit == *job.base()
+        {
+            return Ok(Outcome::SetupFailed(result));
         }
     }
+
     match &job.kind {
-        JobKind::Agent(agent) => {
-            // What is let in for the agent, such as its login, is not for the set-up to see.
-            let runner = runner_under(agents::policy(&agent.agent, &slot.spec.policy), Vec::new())?;
-            work(slot, job, agent, &runner, link, cancel).await
-        }
-        JobKind::Hooks(hooks) => {
-            let runner = runner_under(slot.spec.policy.clone(), hooks::readable(hooks))?;
-            run_hooks(slot, job, hooks, &runner, link, cancel).await
-        }
-        JobKind::Check(check) => {
-            if let Some(folder) = &check.held_out {
-                check::lay_over(folder, runner.tree()).map_err(at(folder))?;
-            }
-            let results = cancel.run_until_cancelled(check::run(check, &runner, link)).await;
-            runner.end_all().await;
-            if slot.has_vanished() {
-                return Err(SlotError::Vanished);
-            }
-            let results = results.transpose().map_err(at(runner.tree()))?;
-            Ok(results.map_or(Outcome::Cancelled, Outcome::Checked))
-        }
+        JobKind::Agent(agent) => running.run_agent(agent).await,
+        JobKind::Hooks(hooks) => running.run_hooks(hooks).await,
+        JobKind::Check(check) => running.run_check(check, &runner).await,
     }
 }
 
-/// Runs the agent, and saves its files however it ends.
-async fn work(
-    slot: &Slot,
-    job: &Job,
-    agent: &AgentJob,
-    runner: &Runner,
-    link: &Link,
-    cancel: &CancellationToken,
-) -> Result<Outcome, SlotError> {
-    if let Some(product) = agent.product.as_ref().filter(|_| job.commit == agent.base) {
-        _ = std::fs::remove_file(runner.tree().join(product));
+/// A job whose files are checked out.
+struct RunningJob<'a> {
+    slot: &'a Slot,
+    job: &'a Job,
+    link: &'a Link,
+    cancel: &'a CancellationToken,
+    /// The object folders that the worktree's submodules borrow.
+    borrowed_objects: Vec<PathBuf>,
+}
+
+impl RunningJob<'_> {
+    /// Runs the agent, and saves its files however it ends.
+    async fn run_agent(&self, agent: &AgentJob) -> Result<Outcome, SlotError> {
+        // The agent has its own runner, so that set-up never sees what only it may, such as its login.
+        let runner = self.new_runner(agents::policy(&agent.agent, &self.slot.spec.policy))?;
+        // A file of that name in the base commit must not be taken for the agent's product.
+        if let Some(product) = &agent.product
+            && self.job.commit == agent.base
+            && let Err(error) = ignore_missing(fs::remove_file(runner.tree().join(product)))
+        {
+            tracing::warn!(product, %error, "could not remove an old copy of the job's product");
+        }
+        let unsaved = UnsavedWork {
+            start: self.job.commit.clone(),
+            branch: agent.branch.clone(),
+            product: agent.product.clone(),
+        };
+        unsaved.write(&self.slot.spec.dir)?;
+
+        let ending = self.run_and_clean_up(&runner, agents::run(agent, &runner, self.link)).await;
+        let commit = self.slot.save(&unsaved)?;
+        Ok(Outcome::Worked { commit, ending: ending.unwrap_or(Ending::Cancelled) })
     }
-    let unsaved = Unsaved {
-        start: job.commit.clone(),
-        branch: agent.branch.clone(),
-        product: agent.product.clone(),
-    };
-    slot.mark_unsaved(&unsaved)?;
-    let ending = cancel.run_until_cancelled(agents::run(agent, runner, link)).await;
-    runner.end_all().await;
-    Ok(Outcome::Worked {
-        commit: slot.save(&unsaved)?,
-        ending: ending.unwrap_or(Ending::Cancelled),
-    })
-}
 
-/// Runs the commit hooks, and saves what they make of the files unless they are cut short.
-async fn run_hooks(
-    slot: &Slot,
-    job: &Job,
-    hooks: &HooksJob,
-    runner: &Runner,
-    link: &Link,
-    cancel: &CancellationToken,
-) -> Result<Outcome, SlotError> {
-    let message = cancel.run_until_cancelled(hooks::run(hooks, slot, runner, link)).await;
-    runner.end_all().await;
-    let Some(message) = message else { return Ok(Outcome::Cancelled) };
-    let unsaved =
-        Unsaved { start: job.commit.clone(), branch: Some(hooks.branch.clone()), product: None };
-    Ok(Outcome::Hooked { commit: slot.save(&unsaved)?, message })
-}
+    /// Runs the commit hooks, and saves their changes to the files unless the job is cancelled.
+    async fn run_hooks(&self, hooks: &HooksJob) -> Result<Outcome, SlotError> {
+        let mut policy = self.slot.spec.policy.clone();
+        policy.readable.extend(hooks::paths_to_read(hooks));
+        let runner = self.new_runner(policy)?;
 
-fn environment(slot: &Slot, job: &Job) -> Vec<(String, String)> {
-    let port = FIRST_PORT + slot.spec.number * PORTS_PER_SLOT;
-    let mut variables = vec![
-        ("PLEACH_SLOT", slot.spec.number.to_string()),
-        ("PORT", port.to_string()),
-        ("PLEACH_PORTS", format!("{port}-{}", port + PORTS_PER_SLOT - 1)),
-    ];
-    if let Some(task) = &job.task {
-        variables.extend([
-            ("PLEACH_TASK", task.id.clone()),
-            ("PLEACH_SEED", seed(&task.id).to_string()),
-            ("PLEACH_ATTEMPT", task.attempt.to_string()),
-        ]);
+        let work = hooks::run(hooks, self.slot, &runner, self.link);
+        let Some(message) = self.run_and_clean_up(&runner, work).await else {
+            return Ok(Outcome::Cancelled);
+        };
+        let unsaved = UnsavedWork {
+            start: self.job.commit.clone(),
+            branch: Some(hooks.branch.clone()),
+            product: None,
+        };
+        Ok(Outcome::Hooked { commit: self.slot.save(&unsaved)?, message })
     }
-    variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+
+    async fn run_check(&self, check: &CheckJob, runner: &Runner) -> Result<Outcome, SlotError> {
+        if let Some(folder) = &check.held_out {
+            check::copy_over(folder, runner.tree()).map_err(io_error_at(folder))?;
+        }
+        let results = self.run_and_clean_up(runner, check::run(check, runner, self.link)).await;
+        if self.slot.has_vanished() {
+            return Err(SlotError::Vanished);
+        }
+        match results {
+            Some(results) => Ok(Outcome::Checked(results.map_err(io_error_at(runner.tree()))?)),
+            None => Ok(Outcome::Cancelled),
+        }
+    }
+
+    /// Awaits `work`, then ends every process that it left. Returns `None` if the job was cancelled.
+    async fn run_and_clean_up<T>(
+        &self,
+        runner: &Runner,
+        work: impl Future<Output = T>,
+    ) -> Option<T> {
+        let result = self.cancel.run_until_cancelled(work).await;
+        runner.end_all().await;
+        result
+    }
+
+    fn new_runner(&self, mut policy: Policy) -> Result<Runner, SlotError> {
+        policy.readable.extend_from_slice(&self.borrowed_objects);
+        let spec = SlotSpec { policy, ..self.slot.spec.clone() };
+        Runner::for_job(&spec, self.slot.worktree.dir(), self.variables())
+            .map_err(io_error_at(&spec.dir))
+    }
+
+    /// The environment variables that tell commands which slot and task they run for.
+    fn variables(&self) -> Vec<(String, String)> {
+        let number = self.slot.spec.number;
+        let first_port = FIRST_PORT + number * PORTS_PER_SLOT;
+        let last_port = first_port + PORTS_PER_SLOT - 1;
+        let mut variables = vec![
+            ("PLEACH_SLOT", number.to_string()),
+            ("PORT", first_port.to_string()),
+            ("PLEACH_PORTS", format!("{first_port}-{last_port}")),
+        ];
+        if let Some(task) = &self.job.task {
+            variables.extend([
+                ("PLEACH_TASK", task.id.clone()),
+                ("PLEACH_SEED", seed(&task.id).to_string()),
+                ("PLEACH_ATTEMPT", task.attempt.to_string()),
+            ]);
+        }
+        variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+    }
 }
 
-/// The same for all of a task's attempts, so that each task can keep to its own sample of a huge suite.
-fn seed(task: &str) -> u32 {
-    task.bytes()
-        .fold(0x811c_9dc5, |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
-        >> 1
+fn write_failure_log(runner: &Runner, log: &str) {
+    // The file must be new, because an existing one could be a link that a command planted.
+    let written = File::create_new(runner.temp_dir().join("failure.log"))
+        .and_then(|mut file| file.write_all(log.as_bytes()));
+    if let Err(error) = written {
+        tracing::warn!(%error, "could not write failure.log");
+    }
+}
+
+/// A 31-bit FNV-1a hash of a task's id. It is the same in every attempt, so that a task can keep
+/// to its own sample of a huge suite.
+fn seed(task_id: &str) -> u32 {
+    const FNV_OFFSET_BASIS: u32 = 0x811c_9dc5;
+    const FNV_PRIME: u32 = 0x0100_0193;
+    let mut hash = FNV_OFFSET_BASIS;
+    for byte in task_id.bytes() {
+        hash = (hash ^ u32::from(byte)).wrapping_mul(FNV_PRIME);
+    }
+    hash >> 1
 }

@@ -4,10 +4,13 @@
 
 mod agents;
 mod check;
+mod compat;
 mod hooks;
 mod job;
 mod link;
+mod logging;
 pub mod protocol;
+mod records;
 mod remote;
 mod retire;
 mod runner;
@@ -16,8 +19,9 @@ mod serve;
 mod setup;
 mod slot;
 
-pub use remote::{KEEPER_SOCKET, keep, remote_slots_folder};
-pub use retire::{Retired, is_in_use as slot_is_in_use, retire as retire_slot};
+pub use compat::root::*;
+pub use remote::{SUPERVISOR_SOCKET_VARIABLE, remote_slots_folder, supervise_pod};
+pub use retire::{Retired, retire_slot, slot_is_in_use};
 pub use runner::is_secret;
 pub use serve::serve;
-pub use slot::{SlotError, files_under, glimpse as glimpse_slot, rescue as rescue_slot};
+pub use slot::{SlotError, files_under, rescue_slot, work_in_progress};

@@ -1,4 +1,4 @@
-//! The worker's end of the stream: many callers, one lead.
+//! Lets any part of a worker send messages to the lead, and matches answers to their calls.
 
 use std::collections::HashMap;
 use std::io;
@@ -8,16 +8,18 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
+use pleach_prompts::sandbox::WorkerError;
 use tokio::sync::mpsc;
 
-use crate::protocol::{Entry, Headers, Holder, ToLead, ToWorker};
+use crate::protocol::{Headers, Holder, ToLead, ToWorker, TranscriptEntry};
 
-type Answers = mpsc::UnboundedSender<(ToWorker, Bytes)>;
+type AnswerSender = mpsc::UnboundedSender<(ToWorker, Bytes)>;
 
 #[derive(Clone)]
 pub struct Link {
     outbox: mpsc::UnboundedSender<(ToLead, Bytes)>,
-    open_calls: Arc<Mutex<HashMap<u64, Answers>>>,
+    /// Where to deliver the answers to each call that has not ended, by its number.
+    open_calls: Arc<Mutex<HashMap<u64, AnswerSender>>>,
     next_call: Arc<AtomicU64>,
     notices: Arc<Mutex<Vec<String>>>,
 }
@@ -30,30 +32,29 @@ pub struct Response {
 }
 
 impl Link {
-    /// A link, and the messages that must be written to the lead.
+    /// Returns a link, and the queue of messages that must be written to the lead.
     pub fn new() -> (Link, mpsc::UnboundedReceiver<(ToLead, Bytes)>) {
         let (outbox, outgoing) = mpsc::unbounded_channel();
-        (
-            Link {
-                outbox,
-                open_calls: Arc::default(),
-                next_call: Arc::default(),
-                notices: Arc::default(),
-            },
-            outgoing,
-        )
+        let link = Link {
+            outbox,
+            open_calls: Arc::default(),
+            next_call: Arc::default(),
+            notices: Arc::default(),
+        };
+        (link, outgoing)
     }
 
     pub fn send(&self, message: ToLead) {
-        // With the lead gone, the worker is about to save its work and exit.
-        _ = self.outbox.send((message, Bytes::new()));
+        self.send_with_payload(message, Bytes::new());
     }
 
+    /// Tells the lead what the worker is doing now.
     pub fn activity(&self, text: impl Into<String>) {
         self.send(ToLead::Activity(text.into()));
     }
 
-    pub fn record(&self, entry: Entry) {
+    /// Adds an entry to the task's transcript.
+    pub fn record(&self, entry: TranscriptEntry) {
         self.send(ToLead::Transcript(entry));
     }
 
@@ -65,13 +66,101 @@ impl Link {
         headers: Headers,
         body: Bytes,
     ) -> io::Result<Response> {
-        let (method, path) = (method.to_owned(), path.to_owned());
-        let mut call = self.open(|call| ToLead::Request { call, method, path, headers }, body);
+        let request = |call| ToLead::Request {
+            call,
+            method: method.to_owned(),
+            path: path.to_owned(),
+            headers,
+        };
+        let mut call = self.start_call(request, body);
         let Some((ToWorker::Response { status, headers, .. }, _)) = call.answers.recv().await
         else {
             return Err(io::ErrorKind::ConnectionAborted.into());
         };
-        let body = futures_util::stream::unfold(Some(call), async |call| {
+        Ok(Response { status, headers, body: call.into_body() })
+    }
+
+    /// Adds paths to the task's lock. If any holders come back, nothing was added.
+    pub async fn claim(&self, paths: Vec<String>) -> Result<Vec<Holder>, String> {
+        self.ask_for_holders(|call| ToLead::Claim { call, paths }).await
+    }
+
+    /// The other tasks and programs that have locked any of these paths.
+    pub async fn who_holds(&self, paths: Vec<String>) -> Result<Vec<Holder>, String> {
+        self.ask_for_holders(|call| ToLead::WhoHolds { call, paths }).await
+    }
+
+    /// Removes and returns the lead's notices for the agent.
+    pub fn take_notices(&self) -> Vec<String> {
+        std::mem::take(&mut self.notices())
+    }
+
+    /// Passes a message from the lead to the call that waits for it, or stores it if it is a notice.
+    pub fn deliver(&self, answer: ToWorker, payload: Bytes) {
+        let caller = match &answer {
+            ToWorker::Response { call, .. } | ToWorker::Chunk { call } => {
+                self.calls().get(call).cloned()
+            }
+            ToWorker::End { call, .. } | ToWorker::Holders { call, .. } => {
+                self.calls().remove(call)
+            }
+            ToWorker::Notice(text) => {
+                self.notices().push(text.clone());
+                return;
+            }
+            _ => return,
+        };
+        if let Some(caller) = caller {
+            // The send fails only if the caller has just abandoned the call.
+            _ = caller.send((answer, payload));
+        }
+    }
+
+    async fn ask_for_holders(
+        &self,
+        question: impl FnOnce(u64) -> ToLead,
+    ) -> Result<Vec<Holder>, String> {
+        let mut call = self.start_call(question, Bytes::new());
+        match call.answers.recv().await {
+            Some((ToWorker::Holders { holders, .. }, _)) => holders,
+            _ => Err(WorkerError::LeadDidNotAnswer.to_string()),
+        }
+    }
+
+    /// Sends the message that `message` builds from a new call number.
+    fn start_call(&self, message: impl FnOnce(u64) -> ToLead, payload: Bytes) -> OpenCall {
+        let number = self.next_call.fetch_add(1, Ordering::Relaxed);
+        let (sender, answers) = mpsc::unbounded_channel();
+        self.calls().insert(number, sender);
+        self.send_with_payload(message(number), payload);
+        OpenCall { number, answers, link: self.clone() }
+    }
+
+    fn send_with_payload(&self, message: ToLead, payload: Bytes) {
+        // The send fails only if the lead is gone, and the worker is then about to save and exit.
+        _ = self.outbox.send((message, payload));
+    }
+
+    fn notices(&self) -> MutexGuard<'_, Vec<String>> {
+        self.notices.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn calls(&self) -> MutexGuard<'_, HashMap<u64, AnswerSender>> {
+        self.open_calls.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A call that waits for answers. Dropping it before its end tells the lead to abandon it.
+struct OpenCall {
+    number: u64,
+    answers: mpsc::UnboundedReceiver<(ToWorker, Bytes)>,
+    link: Link,
+}
+
+impl OpenCall {
+    /// The body of a response, chunk by chunk. An error is its last item.
+    fn into_body(self) -> BoxStream<'static, io::Result<Bytes>> {
+        let chunks = futures_util::stream::unfold(Some(self), async |call| {
             let mut call = call?;
             match call.answers.recv().await? {
                 (ToWorker::Chunk { .. }, bytes) => Some((Ok(bytes), Some(call))),
@@ -81,71 +170,8 @@ impl Link {
                 _ => None,
             }
         });
-        Ok(Response { status, headers, body: body.boxed() })
+        chunks.boxed()
     }
-
-    /// Adds paths to the task's lock. If any holders come back, nothing was added.
-    pub async fn claim(&self, paths: Vec<String>) -> Result<Vec<Holder>, String> {
-        self.holders(|call| ToLead::Claim { call, paths }).await
-    }
-
-    /// The others who have locked any of these paths.
-    pub async fn who_holds(&self, paths: Vec<String>) -> Result<Vec<Holder>, String> {
-        self.holders(|call| ToLead::WhoHolds { call, paths }).await
-    }
-
-    /// What the lead has had to say to the agent since this was last asked.
-    pub fn take_notices(&self) -> Vec<String> {
-        std::mem::take(&mut self.notices.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    /// Hands an answer from the lead to whoever waits for it.
-    pub fn deliver(&self, answer: ToWorker, payload: Bytes) {
-        let waiting = match &answer {
-            ToWorker::Response { call, .. } | ToWorker::Chunk { call } => {
-                self.calls().get(call).cloned()
-            }
-            ToWorker::End { call, .. } | ToWorker::Holders { call, .. } => {
-                self.calls().remove(call)
-            }
-            ToWorker::Notice(text) => {
-                return self
-                    .notices
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .push(text.clone());
-            }
-            _ => None,
-        };
-        if let Some(waiting) = waiting {
-            _ = waiting.send((answer, payload));
-        }
-    }
-
-    async fn holders(&self, question: impl FnOnce(u64) -> ToLead) -> Result<Vec<Holder>, String> {
-        match self.open(question, Bytes::new()).answers.recv().await {
-            Some((ToWorker::Holders { holders, .. }, _)) => holders,
-            _ => Err("the lead did not answer".into()),
-        }
-    }
-
-    fn open(&self, message: impl FnOnce(u64) -> ToLead, payload: Bytes) -> OpenCall {
-        let number = self.next_call.fetch_add(1, Ordering::Relaxed);
-        let (sender, answers) = mpsc::unbounded_channel();
-        self.calls().insert(number, sender);
-        _ = self.outbox.send((message(number), payload));
-        OpenCall { number, answers, link: self.clone() }
-    }
-
-    fn calls(&self) -> MutexGuard<'_, HashMap<u64, Answers>> {
-        self.open_calls.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-struct OpenCall {
-    number: u64,
-    answers: mpsc::UnboundedReceiver<(ToWorker, Bytes)>,
-    link: Link,
 }
 
 impl Drop for OpenCall {

@@ -3,187 +3,276 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::link::Link;
-use crate::protocol::{Hello, Job, Outcome, Reader, SILENCE, SlotSpec, ToLead, ToWorker, Writer};
-use crate::remote::{self, Courier, Outpost};
+use crate::protocol::{
+    Hello, Job, JobKind, MAX_SILENCE, Outcome, Reader, SlotSpec, ToLead, ToWorker, Writer,
+};
+use crate::remote::{self, Checkpointer, RemoteSlot};
 use crate::slot::{Slot, SlotError};
-use crate::{job, sandbox};
+use crate::{job, logging, sandbox};
 
-/// For the last of a slot's files to go home.
-const TIME_TO_FLUSH: Duration = Duration::from_secs(30);
+/// How long a worker that is shutting down may take to send its last messages and files.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(30);
 
 type Stdin = Box<dyn AsyncRead + Send + Unpin>;
 type Stdout = Box<dyn AsyncWrite + Send + Unpin>;
-type Jobs = mpsc::UnboundedSender<(Box<Job>, CancellationToken)>;
 
-/// Serves one slot. When stdin closes or a signal asks, saves the work in hand and returns.
+/// Serves one slot. When stdin closes or a signal arrives, saves the current work and returns.
 pub fn serve() -> io::Result<()> {
+    logging::install();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = runtime.block_on(async {
-        let dismissed = CancellationToken::new();
-        watch_for_dismissal(dismissed.clone())?;
-        converse(dismissed).await
-    });
+    let result = runtime.block_on(serve_until_shutdown());
     // A read of stdin can't be interrupted, so don't wait for it.
     runtime.shutdown_background();
     result
 }
 
-async fn converse(dismissed: CancellationToken) -> io::Result<()> {
-    let (mut reader, mut writer) = (Reader::new(stdin()), Writer::new(stdout()));
-    let opened = dismissed.run_until_cancelled(open(&mut reader, &mut writer)).await;
-    let Some((spec, outpost)) = opened.transpose()?.flatten() else { return Ok(()) };
-    let courier = outpost.clone().map(|outpost| Arc::new(Courier::new(outpost, dismissed.clone())));
+async fn serve_until_shutdown() -> io::Result<()> {
+    let shutdown = watch_for_shutdown()?;
+    let mut reader = Reader::new(stdin());
+    let mut writer = Writer::new(stdout());
+    let Some(assignment) = shutdown.run_until_cancelled(handshake(&mut reader, &mut writer)).await
+    else {
+        return Ok(());
+    };
+    let Some(Assignment { spec, remote }) = assignment? else { return Ok(()) };
 
-    let ((link, outgoing), (jobs, mut incoming)) = (Link::new(), mpsc::unbounded_channel());
-    let has_ended = CancellationToken::new();
-    let speaking = tokio::spawn(speak(
+    let checkpointer =
+        remote.clone().map(|remote| Arc::new(Checkpointer::new(remote, shutdown.clone())));
+    let (link, outgoing) = Link::new();
+    let (job_sender, mut jobs) = mpsc::unbounded_channel();
+    let jobs_ended = CancellationToken::new();
+    let writing = tokio::spawn(write_to_lead(
         writer,
         outgoing,
-        courier.clone(),
-        has_ended.clone(),
-        dismissed.clone(),
+        checkpointer.clone(),
+        jobs_ended.clone(),
+        shutdown.clone(),
     ));
-    let listening = listen(reader, link.clone(), jobs, outpost.clone());
-    let listening = tokio::spawn(dismissed.run_until_cancelled_owned(listening));
-    let mut slot = None;
-    while let Some((mut job, cancel)) = incoming.recv().await {
-        let outcome = async {
-            if let Some((outpost, courier)) = outpost.as_ref().zip(courier.as_ref()) {
-                outpost.adopt(&mut job)?;
-                courier.job_starts_from(&job.commit);
-            }
-            run(&mut slot, &spec, &job, &link, &cancel).await
-        };
-        link.send(ToLead::Done(
-            outcome.await.unwrap_or_else(|error| Outcome::Broken(error.to_string())),
-        ));
+    let reading = read_from_lead(reader, link.clone(), job_sender, remote.clone());
+    let reading = tokio::spawn(shutdown.run_until_cancelled_owned(reading));
+
+    let mut worker = Worker { slot: None, spec, link, remote, checkpointer };
+    while let Some(QueuedJob { job, cancel }) = jobs.recv().await {
+        worker.run_and_report(job, &cancel).await;
     }
-    has_ended.cancel();
-    if let Ok(spoken) = tokio::time::timeout(TIME_TO_FLUSH, speaking).await {
-        spoken??;
+
+    jobs_ended.cancel();
+    match timeout(FLUSH_TIMEOUT, writing).await {
+        Ok(written) => written??,
+        Err(_) => tracing::warn!("gave up sending the last messages to the lead"),
     }
-    listening.await?.unwrap_or(Ok(()))
+    match reading.await? {
+        Some(result) => result,
+        // The shutdown interrupted the reading.
+        None => Ok(()),
+    }
 }
 
-/// Greets the lead, and learns which slot to serve. `None` if there will be none.
-async fn open(
+/// The slot that the lead has asked this worker to serve.
+struct Assignment {
+    spec: SlotSpec,
+    remote: Option<Arc<RemoteSlot>>,
+}
+
+/// Exchanges versions with the lead, and learns which slot to serve. `None` if there will be none.
+async fn handshake(
     reader: &mut Reader<Stdin>,
     writer: &mut Writer<Stdout>,
-) -> io::Result<Option<(SlotSpec, Option<Arc<Outpost>>)>> {
+) -> io::Result<Option<Assignment>> {
     writer.send(&Hello::ours(), &[]).await?;
     // The lead has our version by now, and reports a mismatch.
     if reader.receive_greeting().await? != Some(Hello::ours()) {
         return Ok(None);
     }
     match reader.receive().await? {
-        Some((ToWorker::Open(spec), _)) => Ok(Some((*spec, None))),
-        Some((ToWorker::OpenRemote(remote), _)) => {
-            let outpost = Outpost::open(*remote);
-            let answer = outpost.as_ref().map(|outpost| sandbox::describe(&outpost.spec.policy));
-            writer.send(&ToLead::Ready(answer.map_err(String::clone)), &[]).await?;
-            Ok(outpost.ok().map(|outpost| (outpost.spec.clone(), Some(Arc::new(outpost)))))
-        }
+        Some((ToWorker::Open(spec), _)) => Ok(Some(Assignment { spec: *spec, remote: None })),
+        Some((ToWorker::OpenRemote(spec), _)) => match RemoteSlot::open(*spec) {
+            Ok(remote) => {
+                let description = sandbox::describe(&remote.spec.policy);
+                writer.send(&ToLead::Ready(Ok(description)), &[]).await?;
+                Ok(Some(Assignment { spec: remote.spec.clone(), remote: Some(Arc::new(remote)) }))
+            }
+            Err(reason) => {
+                writer.send(&ToLead::Ready(Err(reason)), &[]).await?;
+                Ok(None)
+            }
+        },
         _ => Ok(None),
     }
 }
 
-async fn run(
-    kept: &mut Option<Slot>,
-    spec: &SlotSpec,
-    job: &Job,
-    link: &Link,
-    cancel: &CancellationToken,
-) -> Result<Outcome, SlotError> {
-    let slot = kept.take().filter(|slot| !slot.has_vanished());
-    let slot = slot.map_or_else(|| Slot::open(spec.clone(), &job.commit), Ok)?;
-    let outcome = job::run(&slot, job, link, cancel).await?;
-    // After an error the slot is opened anew, which saves and mends it.
-    *kept = Some(slot);
-    Ok(outcome)
+struct QueuedJob {
+    job: Box<Job>,
+    cancel: CancellationToken,
 }
 
-/// Routes what the lead sends. However this ends, the running job is cancelled.
-async fn listen(
+/// Runs jobs one after another in one slot.
+struct Worker {
+    /// The first job opens the slot. It is declared before `remote`, whose drop removes its folder.
+    slot: Option<Slot>,
+    spec: SlotSpec,
+    link: Link,
+    remote: Option<Arc<RemoteSlot>>,
+    checkpointer: Option<Arc<Checkpointer>>,
+}
+
+impl Worker {
+    async fn run_and_report(&mut self, mut job: Box<Job>, cancel: &CancellationToken) {
+        let kind = job_name(&job.kind);
+        let task = job.task.as_ref().map(|task| task.id.clone());
+        let started = Instant::now();
+        tracing::debug!(kind, task, commit = %job.commit.short(), "job started");
+
+        let outcome = match self.run(&mut job, cancel).await {
+            Ok(outcome) => outcome,
+            Err(error) => Outcome::Broken(error.to_string()),
+        };
+        let elapsed = started.elapsed();
+        tracing::debug!(kind, task, outcome = outcome_name(&outcome), ?elapsed, "job ended");
+        self.link.send(ToLead::Done(outcome));
+    }
+
+    async fn run(
+        &mut self,
+        job: &mut Job,
+        cancel: &CancellationToken,
+    ) -> Result<Outcome, SlotError> {
+        if let Some(remote) = &self.remote {
+            remote.prepare_job(job)?;
+        }
+        if let Some(checkpointer) = &self.checkpointer {
+            checkpointer.start_job(&job.commit);
+        }
+        // Dropping a slot that has vanished releases its lock, which opening it again needs.
+        let slot = match self.slot.take().filter(|slot| !slot.has_vanished()) {
+            Some(slot) => slot,
+            None => Slot::open(self.spec.clone(), &job.commit)?,
+        };
+        // An error drops the slot. The next job then opens it again, which saves and repairs it.
+        let outcome = job::run(&slot, job, &self.link, cancel).await?;
+        self.slot = Some(slot);
+        Ok(outcome)
+    }
+}
+
+/// The log has only a job's kind, because its contents include prompts and commands.
+fn job_name(kind: &JobKind) -> &'static str {
+    match kind {
+        JobKind::Agent(_) => "agent",
+        JobKind::Check(_) => "check",
+        JobKind::Hooks(_) => "hooks",
+    }
+}
+
+fn outcome_name(outcome: &Outcome) -> &'static str {
+    match outcome {
+        Outcome::Worked { .. } => "worked",
+        Outcome::Checked(_) => "checked",
+        Outcome::Hooked { .. } => "hooked",
+        Outcome::SetupFailed(_) => "setup_failed",
+        Outcome::Broken(_) => "broken",
+        Outcome::Cancelled => "cancelled",
+    }
+}
+
+/// Routes the lead's messages. The running job is cancelled however this function ends.
+async fn read_from_lead(
     mut reader: Reader<Stdin>,
     link: Link,
-    jobs: Jobs,
-    outpost: Option<Arc<Outpost>>,
+    jobs: mpsc::UnboundedSender<QueuedJob>,
+    remote: Option<Arc<RemoteSlot>>,
 ) -> io::Result<()> {
-    let patience = if outpost.is_some() { SILENCE } else { Duration::MAX };
+    // Only a remote worker can lose its lead without seeing stdin close.
+    let max_silence = if remote.is_some() { MAX_SILENCE } else { Duration::MAX };
     let mut running = CancellationToken::new().drop_guard();
-    while let Some((message, payload)) = tokio::time::timeout(patience, reader.receive()).await?? {
-        match (message, &outpost) {
+    while let Some((message, payload)) = timeout(max_silence, reader.receive()).await?? {
+        match (message, &remote) {
             (ToWorker::Job(job), _) => {
-                // Any that are left were meant for an agent that has ended.
+                // Discard unread notices: they were meant for an agent that has ended.
                 link.take_notices();
                 running = CancellationToken::new().drop_guard();
-                _ = jobs.send((job, running.token().clone()));
+                if jobs.send(QueuedJob { job, cancel: running.token().clone() }).is_err() {
+                    break;
+                }
             }
             (ToWorker::Cancel, _) => running.token().cancel(),
             (ToWorker::Pulse, _) => link.send(ToLead::Pulse),
-            (
-                part @ (ToWorker::Pack | ToWorker::NewFiles | ToWorker::File { .. }),
-                Some(outpost),
-            ) => outpost.take_in(&part, &payload)?,
+            (ToWorker::Pack, Some(remote)) => remote.append_to_pack(&payload)?,
+            (ToWorker::NewFiles, Some(remote)) => remote.clear_files()?,
+            (ToWorker::File { path, is_program }, Some(remote)) => {
+                remote.append_to_file(&path, is_program, &payload)?;
+            }
             (answer, _) => link.deliver(answer, payload),
         }
     }
     Ok(())
 }
 
-/// Writes to the lead until the last job has ended. If it can't, the worker is dismissed.
-async fn speak(
+/// Writes messages to the lead until the last job has ended. A failed write shuts the worker down.
+async fn write_to_lead(
     mut writer: Writer<Stdout>,
     mut outgoing: mpsc::UnboundedReceiver<(ToLead, Bytes)>,
-    courier: Option<Arc<Courier>>,
-    has_ended: CancellationToken,
-    dismissed: CancellationToken,
+    checkpointer: Option<Arc<Checkpointer>>,
+    jobs_ended: CancellationToken,
+    shutdown: CancellationToken,
 ) -> io::Result<()> {
-    let _dismissal = dismissed.drop_guard();
+    let _shut_down_on_return = shutdown.drop_guard();
     loop {
+        // `biased` sends every queued message before the end is noticed.
         let next = tokio::select! {
             biased;
             next = outgoing.recv() => next,
-            () = has_ended.cancelled() => None,
+            () = jobs_ended.cancelled() => None,
         };
         let Some((message, payload)) = next else { return Ok(()) };
-        let is_clear = match &courier {
-            Some(courier) => courier.clear(&message, &mut writer).await?,
-            None => true,
-        };
-        if is_clear && writer.send(&message, &payload).await.is_err() {
+        if let Some(checkpointer) = &checkpointer {
+            checkpointer.send_files_before(&message, &mut writer).await?;
+            if let ToLead::Done(outcome) = &message {
+                checkpointer.end_job();
+                // With no outcome, the lead blames the machine and not the task.
+                if checkpointer.was_interrupted(outcome).await {
+                    continue;
+                }
+            }
+        }
+        if let Err(error) = writer.send(&message, &payload).await {
+            tracing::debug!(%error, "could not write to the lead");
             return Ok(());
         }
     }
 }
 
-fn watch_for_dismissal(dismissed: CancellationToken) -> io::Result<()> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+/// Returns a token that is cancelled when a signal or the pod's supervisor tells the worker to stop.
+fn watch_for_shutdown() -> io::Result<CancellationToken> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hang_up = signal(SignalKind::hangup())?;
+    let shutdown = CancellationToken::new();
+    let trigger = shutdown.clone();
     tokio::spawn(async move {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
             _ = hang_up.recv() => {}
-            () = remote::wait_for_dismissal() => {}
+            () = remote::wait_for_stop_request() => {}
         }
-        dismissed.cancel();
+        trigger.cancel();
     });
-    Ok(())
+    Ok(shutdown)
 }
 
-/// A pipe is read without a thread in between, which would add to every model call.
+/// Reads a pipe directly where it can: tokio's stdin uses a thread, which delays every model call.
 fn stdin() -> Stdin {
     match io::stdin().as_fd().try_clone_to_owned().and_then(pipe::Receiver::from_owned_fd) {
         Ok(pipe) => Box::new(pipe),

@@ -1,14 +1,14 @@
-//! The project's set-up command, and when a slot needs it again.
+//! Runs the project's set-up command in a slot, unless its last result is still valid.
 
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use pleach_git::Oid;
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::Ran;
+use crate::protocol::CommandResult;
+use crate::records::Record;
 use crate::runner::{Command, Runner};
-use crate::slot::{self, Slot, SlotError};
+use crate::slot::{Slot, SlotError};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
 
@@ -35,74 +35,68 @@ const MANIFESTS: [&str; 19] = [
     "yarn.lock",
 ];
 
-/// The last set-up that ran to its end in a slot.
+pub(crate) enum SetupOutcome {
+    Ready,
+    Failed(CommandResult),
+}
+
+/// The last set-up that succeeded in a slot.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SetupRecord {
     command: String,
     commit: Oid,
-    /// The untracked files and folders that it left.
+    /// The untracked files and folders that the command left.
     made: Vec<String>,
 }
 
+impl Record for SetupRecord {
+    const FILE_NAME: &str = "setup.json";
+}
+
 impl SetupRecord {
-    pub fn read(slot_dir: &Path) -> Option<SetupRecord> {
-        slot::read_record(&record_path(slot_dir))
-    }
-
-    /// What it made, as gitignore patterns.
+    /// The files and folders that the command left, as gitignore patterns.
     pub fn patterns(&self) -> impl Iterator<Item = String> {
-        let literal = |c: char| "*?[\\ ".contains(c).then_some('\\').into_iter().chain([c]);
-        self.made
-            .iter()
-            .map(move |path| std::iter::once('/').chain(path.chars().flat_map(literal)).collect())
+        self.made.iter().map(|path| exact_pattern(path))
     }
 
-    fn still_holds(&self, slot: &Slot, command: &str, commit: &Oid) -> bool {
-        let names = |path: &str| {
-            command.split([' ', ';', '\n']).any(|word| word.trim_start_matches("./") == path)
-        };
-        let matters = |path: &str| is_manifest(path) || names(path);
-        self.command == command
-            && self
-                .made
-                .iter()
-                .all(|path| slot.worktree.dir().join(path).symlink_metadata().is_ok())
-            && slot
-                .repo
-                .changes(&self.commit, commit)
-                .is_ok_and(|changes| !changes.iter().any(|change| matters(&change.path)))
+    /// Whether this result can stand in for running `command` on `commit`.
+    fn is_valid_for(&self, slot: &Slot, command: &str, commit: &Oid) -> bool {
+        let exists = |path: &String| slot.worktree.dir().join(path).symlink_metadata().is_ok();
+        if self.command != command || !self.made.iter().all(exists) {
+            return false;
+        }
+        let is_input = |path: &str| is_manifest(path) || mentions(command, path);
+        match slot.repo.changes(&self.commit, commit) {
+            Ok(changes) => !changes.iter().any(|change| is_input(&change.path)),
+            Err(error) => {
+                tracing::debug!(%error, "could not compare with the commit of the last set-up");
+                false
+            }
+        }
     }
 }
 
-/// Runs set-up on a fresh checkout of `commit`, unless its last result still holds.
-/// Returns the run if it failed.
-pub(crate) async fn ensure(
+/// Runs set-up on a fresh checkout of `commit`, unless its last result is still valid.
+pub(crate) async fn run_if_needed(
     slot: &Slot,
     runner: &Runner,
     command: &str,
     commit: &Oid,
-) -> Result<Option<Ran>, SlotError> {
-    if SetupRecord::read(&slot.spec.dir).is_some_and(|last| last.still_holds(slot, command, commit))
-    {
-        return Ok(None);
+) -> Result<SetupOutcome, SlotError> {
+    let dir = &slot.spec.dir;
+    if SetupRecord::read(dir).is_some_and(|last| last.is_valid_for(slot, command, commit)) {
+        return Ok(SetupOutcome::Ready);
     }
-    let path = record_path(&slot.spec.dir);
-    slot::remove_record(&path)?;
+    SetupRecord::remove(dir)?;
     let finished = runner.run(Command::sh(command).network(), TIME_LIMIT).await;
-    // What it did to tracked files, such as a lock file, is neither an agent's work nor under test.
+    // Undo changes to tracked files, such as a lock file: they are neither work nor under test.
     slot.worktree.restore(commit)?;
-    let command = command.to_owned();
     if !finished.exit.is_success() {
-        return Ok(Some(Ran {
-            command,
-            exit: finished.exit,
-            output: finished.output,
-            reports: Vec::new(),
-        }));
+        return Ok(SetupOutcome::Failed(finished.into_result(command, Vec::new())));
     }
     let made = slot.worktree.untracked()?;
-    slot::write_record(&path, &SetupRecord { command, commit: commit.clone(), made })?;
-    Ok(None)
+    SetupRecord { command: command.to_owned(), commit: commit.clone(), made }.write(dir)?;
+    Ok(SetupOutcome::Ready)
 }
 
 fn is_manifest(path: &str) -> bool {
@@ -110,6 +104,20 @@ fn is_manifest(path: &str) -> bool {
     MANIFESTS.contains(&name) || (path.contains("requirements") && name.ends_with(".txt"))
 }
 
-fn record_path(slot_dir: &Path) -> PathBuf {
-    slot_dir.join("setup.json")
+/// Whether `path` is one of the command's words, as `setup.sh` is in `sh ./setup.sh`.
+/// Redirections count too, so this can't use `shell::commands`, which leaves them out.
+fn mentions(command: &str, path: &str) -> bool {
+    command.split([' ', ';', '\n']).any(|word| word.trim_start_matches("./") == path)
+}
+
+/// The gitignore pattern that matches only `path`.
+fn exact_pattern(path: &str) -> String {
+    let mut pattern = String::from("/");
+    for c in path.chars() {
+        if matches!(c, '*' | '?' | '[' | '\\' | ' ') {
+            pattern.push('\\');
+        }
+        pattern.push(c);
+    }
+    pattern
 }

@@ -7,15 +7,13 @@ use std::path::{Path, PathBuf};
 
 use pleach_git::{Glimpse, Ignored, Oid, Repo, ViewSeed, Worktree};
 use pleach_locks::FileLock;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
 use crate::protocol::{Job, JobKind, SlotSpec};
-use crate::retire::{KNOWN, Known};
+use crate::records::{KnownContents, Record, UnsavedWork, ignore_missing};
 use crate::runner;
 use crate::setup::SetupRecord;
 
-/// Never swept into a commit, even where the project forgot to ignore it.
+/// Build output that is never committed, even where the project forgot to ignore it.
 const BUILD_OUTPUT: [&str; 9] = [
     "__pycache__/",
     "*.pyc",
@@ -40,16 +38,7 @@ pub enum SlotError {
 
 type Result<T> = std::result::Result<T, SlotError>;
 
-/// On disk from the moment that an agent may write, until its files are in a commit.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Unsaved {
-    pub start: Oid,
-    pub branch: Option<String>,
-    pub product: Option<String>,
-}
-
-const UNSAVED: &str = "unsaved.json";
-
+/// An open slot. Its lock is held until it is dropped.
 pub(crate) struct Slot {
     pub spec: SlotSpec,
     pub repo: Repo,
@@ -60,82 +49,48 @@ pub(crate) struct Slot {
     _lock: FileLock,
 }
 
-/// Saves what a dead worker left in a slot, and ends its processes. Waits for a live one to exit.
-pub fn rescue(repository: &Path, dir: &Path) -> Result<()> {
-    let _lock = take_over(dir)?;
-    let Some(unsaved) = read_record::<Unsaved>(&dir.join(UNSAVED)) else { return Ok(()) };
-    let repo = Repo::at(repository.to_owned());
-    // A worktree that was deleted under us must not be saved as the deletion of every file.
-    if !has_vanished(dir) {
-        save(&repo, &open_worktree(&repo, dir, &unsaved.start)?, dir, &unsaved)?;
-    }
-    remove_record(&dir.join(UNSAVED))
-}
-
-/// The files that an agent is writing for `branch` in this slot, if one is, and where it started.
-pub fn glimpse(repo: &Repo, dir: &Path, branch: &str) -> Option<(Oid, Glimpse)> {
-    let Unsaved { start, branch: written, .. } = read_record(&dir.join(UNSAVED))?;
-    written.filter(|written| written == branch)?;
-    let files = Glimpse::of(repo, &worktree_name(dir), &dir.join("tree"), &start, &not_work(dir));
-    Some((start, files.ok()?))
-}
-
 impl Slot {
     pub fn open(spec: SlotSpec, first_commit: &Oid) -> Result<Slot> {
-        rescue(&spec.repository, &spec.dir)?;
-        let lock = take_lock(&spec.dir)?;
+        rescue_slot(&spec.repository, &spec.dir)?;
+        let lock = wait_for_lock(&spec.dir)?;
         let repo = Repo::at(spec.repository.clone()).seen_from(spec.checkout.clone());
         let worktree = open_worktree(&repo, &spec.dir, first_commit)?;
-        Ok(Slot {
-            view_seed: repo.view_seed()?,
-            repo,
-            worktree,
-            spec,
-            just_saved: Cell::new(None),
-            _lock: lock,
-        })
+        let view_seed = repo.view_seed()?;
+        Ok(Slot { spec, repo, worktree, view_seed, just_saved: Cell::new(None), _lock: lock })
     }
 
-    /// Fills the worktree from the job's commit, with its base as the HEAD that commands see.
-    /// Returns the folders of objects that its submodules borrow.
+    /// Fills the worktree from the job's commit, with the job's base as the HEAD that commands see.
+    /// Returns the object folders that its submodules borrow, which commands must be able to read.
     pub fn check_out(&self, job: &Job) -> Result<Vec<PathBuf>> {
-        let (commit, head) = (&job.commit, job.base());
         let Slot { spec, repo, worktree, view_seed, .. } = self;
         let (ignored, kept) = match &spec.keep_only {
             Some(kept) => (Ignored::Remove, kept.clone()),
-            None => (Ignored::Keep, not_work(&spec.dir)),
+            None => (Ignored::Keep, generated_patterns(&spec.dir)),
         };
-        // What a failed checkout leaves is nobody's work.
-        remove_record(&spec.dir.join(KNOWN))?;
-        // An agent's check follows at once on the save, whose files need no checking out.
-        let just_saved = self.just_saved.take().filter(|_| matches!(job.kind, JobKind::Check(_)));
-        if just_saved == Some(repo.tree_of(commit)?) {
-            worktree.set_head(commit)?;
+
+        // Without this record, the files that a failed checkout leaves are not taken for work.
+        KnownContents::remove(&spec.dir)?;
+        // An agent's check comes right after its save, so the files are already in place.
+        let has_files = self.just_saved.take() == Some(repo.tree_of(&job.commit)?);
+        if has_files && matches!(job.kind, JobKind::Check(_)) {
+            worktree.set_head(&job.commit)?;
         } else {
-            worktree.reset(commit, ignored, &kept)?;
+            worktree.reset(&job.commit, ignored, &kept)?;
         }
         if view_seed.has_filters() {
             worktree.try_clean_filter()?;
         }
-        worktree.enter_view(repo, &self.view(), head, view_seed)?;
-        let borrowed = worktree.fill_submodules(repo, &self.view(), ignored, &kept)?;
-        match (&spec.included, &spec.checkout) {
-            (Some(folder), _) => worktree.copy_included(folder, &files_under(folder))?,
-            (None, Some(checkout)) => worktree.copy_included(checkout, &repo.included_files()?)?,
-            (None, None) => {}
-        }
-        write_record(
-            &spec.dir.join(KNOWN),
-            &Known { head: commit.clone(), files: commit.clone() },
-        )?;
-        let temp = self.spec.dir.join("tmp");
-        _ = fs::remove_dir_all(&temp);
-        fs::create_dir_all(&temp).map_err(at(&temp))?;
+        worktree.enter_view(repo, &self.private_git_dir(), job.base(), view_seed)?;
+        let borrowed = worktree.fill_submodules(repo, &self.private_git_dir(), ignored, &kept)?;
+        self.copy_included_files()?;
+        KnownContents { head: job.commit.clone(), files: job.commit.clone() }.write(&spec.dir)?;
+
+        self.empty_temp_dir()?;
         Ok(borrowed)
     }
 
-    /// The git directory that commands see.
-    pub fn view(&self) -> PathBuf {
+    /// The git directory that commands see in place of the repository's own.
+    pub fn private_git_dir(&self) -> PathBuf {
         self.spec.dir.join("git")
     }
 
@@ -143,75 +98,141 @@ impl Slot {
         has_vanished(&self.spec.dir)
     }
 
-    pub fn mark_unsaved(&self, unsaved: &Unsaved) -> Result<()> {
-        write_record(&self.spec.dir.join(UNSAVED), unsaved)
-    }
-
-    /// Commits the agent's files on its branch. If it changed nothing, that is the starting commit.
-    pub fn save(&self, unsaved: &Unsaved) -> Result<Oid> {
+    /// Commits the agent's files on its branch. Returns the starting commit if nothing changed.
+    pub fn save(&self, unsaved: &UnsavedWork) -> Result<Oid> {
         if self.has_vanished() {
             return Err(SlotError::Vanished);
         }
-        let commit = save(&self.repo, &self.worktree, &self.spec.dir, unsaved)?;
-        remove_record(&self.spec.dir.join(UNSAVED))?;
+        let commit = commit_work(&self.repo, &self.worktree, &self.spec.dir, unsaved)?;
+        UnsavedWork::remove(&self.spec.dir)?;
         self.just_saved.set(Some(self.repo.tree_of(&commit)?));
         Ok(commit)
+    }
+
+    /// Copies in the untracked files that `.worktreeinclude` names.
+    fn copy_included_files(&self) -> Result<()> {
+        if let Some(folder) = &self.spec.included {
+            self.worktree.copy_included(folder, &files_under(folder))?;
+        } else if let Some(checkout) = &self.spec.checkout {
+            self.worktree.copy_included(checkout, &self.repo.included_files()?)?;
+        }
+        Ok(())
+    }
+
+    fn empty_temp_dir(&self) -> Result<()> {
+        let path = self.spec.dir.join("tmp");
+        if let Err(error) = ignore_missing(fs::remove_dir_all(&path)) {
+            tracing::warn!(path = %path.display(), %error, "could not empty a temporary folder");
+        }
+        fs::create_dir_all(&path).map_err(io_error_at(&path))
     }
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        // A lone `.git` would make a worktree that is gone look like the deletion of every file.
-        if !self.has_vanished() {
-            _ = self.worktree.leave_view();
+        // Writing `.git` into a worktree that is gone would look like the deletion of every file.
+        if self.has_vanished() {
+            return;
+        }
+        if let Err(error) = self.worktree.leave_view() {
+            tracing::warn!(%error, "could not point the worktree back at its repository");
         }
     }
 }
 
-fn save(repo: &Repo, worktree: &Worktree, dir: &Path, unsaved: &Unsaved) -> Result<Oid> {
-    let Unsaved { start, branch, product } = unsaved;
-    let tree = worktree.snapshot(&not_work(dir), product.as_deref())?;
+/// Saves what a dead worker left in a slot, and ends its processes. Waits for a live one to exit.
+pub fn rescue_slot(repository: &Path, dir: &Path) -> Result<()> {
+    let _lock = wait_for_lock(dir)?;
+    runner::kill_orphans(dir);
+    let Some(unsaved) = UnsavedWork::read(dir) else { return Ok(()) };
+    // A worktree that someone deleted must not be saved as the deletion of every file.
+    if !has_vanished(dir) {
+        let repo = Repo::at(repository.to_owned());
+        let worktree = open_worktree(&repo, dir, &unsaved.start)?;
+        commit_work(&repo, &worktree, dir, &unsaved)?;
+    }
+    UnsavedWork::remove(dir)
+}
+
+/// If an agent is working on `branch` in this slot, its starting commit and its current files.
+pub fn work_in_progress(repo: &Repo, dir: &Path, branch: &str) -> Option<(Oid, Glimpse)> {
+    let unsaved = UnsavedWork::read(dir)?;
+    if unsaved.branch.as_deref() != Some(branch) {
+        return None;
+    }
+    let left_out = generated_patterns(dir);
+    match Glimpse::of(repo, &worktree_name(dir), &dir.join("tree"), &unsaved.start, &left_out) {
+        Ok(files) => Some((unsaved.start, files)),
+        Err(error) => {
+            tracing::debug!(%error, "could not read a slot's work in progress");
+            None
+        }
+    }
+}
+
+/// If an agent is working on a branch in this slot, the git tree of its current files.
+pub(crate) fn current_tree(repo: &Repo, dir: &Path) -> Option<Oid> {
+    let unsaved = UnsavedWork::read(dir)?;
+    if unsaved.branch.is_none() || has_vanished(dir) {
+        return None;
+    }
+    Worktree::peek(repo, &worktree_name(dir), &dir.join("tree"), &generated_patterns(dir))
+        .inspect_err(|error| tracing::debug!(%error, "could not snapshot a slot that is in use"))
+        .ok()
+}
+
+fn commit_work(repo: &Repo, worktree: &Worktree, dir: &Path, unsaved: &UnsavedWork) -> Result<Oid> {
+    let UnsavedWork { start, branch, product } = unsaved;
+    let tree = worktree.snapshot(&generated_patterns(dir), product.as_deref())?;
     let commit = repo.save_work(&tree, start, branch.as_deref(), None)?;
-    write_record(&dir.join(KNOWN), &Known { head: start.clone(), files: commit.clone() })?;
+    KnownContents { head: start.clone(), files: commit.clone() }.write(dir)?;
     Ok(commit)
 }
 
-/// The files in a slot at this moment, if an agent is at work on a branch in it.
-pub(crate) fn peek(repo: &Repo, dir: &Path) -> Option<Oid> {
-    read_record::<Unsaved>(&dir.join(UNSAVED))?.branch.filter(|_| !has_vanished(dir))?;
-    Worktree::peek(repo, &worktree_name(dir), &dir.join("tree"), &not_work(dir)).ok()
-}
-
-/// The paths from `folder` of all the files under it, with links followed.
+/// All the files under `folder`, as paths relative to it. Links are followed.
 pub fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let mut walk = ignore::WalkBuilder::new(folder);
-    walk.standard_filters(false)
+    let walk = ignore::WalkBuilder::new(folder)
+        .standard_filters(false)
         .follow_links(true)
-        .filter_entry(|entry| entry.file_name() != ".git");
-    let files = walk.build().flatten().filter(|entry| entry.path().is_file());
-    files.filter_map(|file| Some(file.path().strip_prefix(folder).ok()?.to_owned())).collect()
+        .filter_entry(|entry| entry.file_name() != ".git")
+        .build();
+    let mut files = Vec::new();
+    for entry in walk {
+        match entry {
+            Ok(entry) if entry.path().is_file() => {
+                if let Ok(relative) = entry.path().strip_prefix(folder) {
+                    files.push(relative.to_owned());
+                }
+            }
+            Ok(_) => {}
+            Err(error) => tracing::debug!(%error, "skipped a path that can't be listed"),
+        }
+    }
+    files
 }
 
-/// Gitignore patterns for the untracked files that builds and set-up made, not the agent.
-pub(crate) fn not_work(dir: &Path) -> Vec<String> {
-    let cargo_output = dir.join("tree/target/CACHEDIR.TAG").exists().then_some("/target/");
-    let patterns = BUILD_OUTPUT.into_iter().chain(cargo_output).map(str::to_owned);
-    patterns.chain(SetupRecord::read(dir).iter().flat_map(SetupRecord::patterns)).collect()
+/// Gitignore patterns for the untracked files that builds and set-up made, rather than the agent.
+pub(crate) fn generated_patterns(dir: &Path) -> Vec<String> {
+    let mut patterns = Vec::from(BUILD_OUTPUT.map(str::to_owned));
+    if dir.join("tree/target/CACHEDIR.TAG").exists() {
+        patterns.push("/target/".to_owned());
+    }
+    if let Some(setup) = SetupRecord::read(dir) {
+        patterns.extend(setup.patterns());
+    }
+    patterns
 }
 
-/// Whether a slot's worktree has been removed or emptied, its `.git` and all.
+/// Whether a slot's worktree has been removed or emptied, including its `.git`.
 pub(crate) fn has_vanished(dir: &Path) -> bool {
-    fs::read_dir(dir.join("tree")).map_or(true, |mut entries| entries.next().is_none())
+    match fs::read_dir(dir.join("tree")) {
+        Ok(mut entries) => entries.next().is_none(),
+        Err(_) => true,
+    }
 }
 
-fn take_lock(dir: &Path) -> Result<FileLock> {
-    FileLock::wait(&dir.join("lock")).map_err(at(dir))
-}
-
-fn take_over(dir: &Path) -> Result<FileLock> {
-    let lock = take_lock(dir)?;
-    runner::end_strays(dir);
-    Ok(lock)
+fn wait_for_lock(dir: &Path) -> Result<FileLock> {
+    FileLock::wait(&dir.join("lock")).map_err(io_error_at(dir))
 }
 
 pub(crate) fn open_worktree(repo: &Repo, dir: &Path, commit: &Oid) -> Result<Worktree> {
@@ -222,24 +243,7 @@ pub(crate) fn worktree_name(dir: &Path) -> String {
     format!("pleach-{}", dir.file_name().unwrap_or_default().display())
 }
 
-pub(crate) fn read_record<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    serde_json::from_slice(&fs::read(path).ok()?).ok()
-}
-
-pub(crate) fn write_record(path: &Path, record: &impl Serialize) -> Result<()> {
-    serde_json::to_vec(record)
-        .map_err(io::Error::from)
-        .and_then(|json| fs::write(path, json))
-        .map_err(at(path))
-}
-
-pub(crate) fn remove_record(path: &Path) -> Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(at(path)(error)),
-        _ => Ok(()),
-    }
-}
-
-pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> SlotError {
+/// For `map_err`: adds the path to an I/O error.
+pub(crate) fn io_error_at(path: &Path) -> impl FnOnce(io::Error) -> SlotError {
     move |source| SlotError::Io { path: path.to_owned(), source }
 }

@@ -13,13 +13,13 @@ use super::Hello;
 
 const MAX_FRAME_BYTES: usize = 256 << 20;
 const MAX_GREETING_BYTES: usize = 1024;
-const PART_BYTES: u64 = 1 << 20;
+const MAX_PAYLOAD_BYTES: u64 = 1 << 20;
 
 pub struct Reader<R>(FramedRead<R, LengthDelimitedCodec>);
 
 pub struct Writer<W> {
     stream: W,
-    /// Keeps a frame whole if its sending is cancelled.
+    /// The rest of a frame whose `send` was cancelled. The next `send` writes it first.
     unsent: BytesMut,
 }
 
@@ -28,16 +28,20 @@ impl<R: AsyncRead + Unpin> Reader<R> {
         Reader(LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES).new_read(stream))
     }
 
-    /// The first frame. Anything else is `InvalidData` at once, as when a login prints a banner.
+    /// Reads the first frame. Other output, such as a login's banner, fails at once with `InvalidData`.
     pub async fn receive_greeting(&mut self) -> io::Result<Option<Hello>> {
+        // Text that is read as a length gives a huge number, which a small limit rejects without waiting.
         self.0.decoder_mut().set_max_frame_length(MAX_GREETING_BYTES);
-        let greeting = self.receive().await.map_err(|_| {
-            let start = String::from_utf8_lossy(self.0.read_buffer());
-            let start: String = start.lines().next().unwrap_or_default().chars().take(60).collect();
-            io::Error::new(io::ErrorKind::InvalidData, format!("it printed {start:?}"))
-        });
+        let received = self.receive().await;
         self.0.decoder_mut().set_max_frame_length(MAX_FRAME_BYTES);
-        Ok(greeting?.map(|(hello, _)| hello))
+        let Ok(frame) = received else {
+            let output = pleach_text::from_output(self.0.read_buffer());
+            let first_line = output.lines().next().unwrap_or_default();
+            let excerpt: String = first_line.chars().take(60).collect();
+            let message = format!("it printed {excerpt:?}");
+            return Err(io::Error::new(io::ErrorKind::InvalidData, message));
+        };
+        Ok(frame.map(|(hello, _)| hello))
     }
 
     /// The next message and its payload, or `None` once the peer has gone. Cancel safe.
@@ -67,21 +71,25 @@ impl<W: AsyncWrite + Unpin> Writer<W> {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "a message is too large"));
         }
         // A payload can be a whole conversation, so it is copied only once.
-        let parts = [&(length as u32).to_be_bytes(), &line[..], b"\n", payload];
-        parts.into_iter().for_each(|part| self.unsent.put_slice(part));
+        self.unsent.put_u32(length as u32);
+        self.unsent.put_slice(&line);
+        self.unsent.put_u8(b'\n');
+        self.unsent.put_slice(payload);
         self.stream.write_all_buf(&mut self.unsent).await?;
         self.stream.flush().await
     }
 }
 
-/// Cuts what may be too large for one frame into one or more payloads.
-pub fn parts(mut content: impl Read) -> impl Iterator<Item = io::Result<Vec<u8>>> {
+/// Splits content that may be too large for one frame into one or more payloads.
+pub fn split_payload(mut content: impl Read) -> impl Iterator<Item = io::Result<Vec<u8>>> {
     let mut has_ended = false;
     std::iter::from_fn(move || {
-        let mut part = Vec::new();
-        let read =
-            (!has_ended).then(|| content.by_ref().take(PART_BYTES).read_to_end(&mut part))?;
-        has_ended = (part.len() as u64) < PART_BYTES;
-        Some(read.map(|_| part))
+        if has_ended {
+            return None;
+        }
+        let mut payload = Vec::new();
+        let read = content.by_ref().take(MAX_PAYLOAD_BYTES).read_to_end(&mut payload);
+        has_ended = (payload.len() as u64) < MAX_PAYLOAD_BYTES;
+        Some(read.map(|_| payload))
     })
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use pleach_git::{Hook, HookProgram, Oid};
 use serde::{Deserialize, Serialize};
 
-use super::{Billing, Entry, Kit, Outside, Policy};
+use super::{Billing, Kit, Outside, Policy, TranscriptEntry};
 
 /// The slot that a worker serves for its whole life.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,10 +30,10 @@ pub struct SlotSpec {
 pub struct Job {
     /// What to check out first.
     pub commit: Oid,
-    /// Makes the worktree ready to build.
+    /// The command that makes the worktree ready to build.
     pub setup: Option<String>,
     pub task: Option<TaskTag>,
-    /// The whole log of the failure to be mended. Commands find it at `$TMPDIR/failure.log`.
+    /// The whole log of the failure to be fixed. Commands find it at `$TMPDIR/failure.log`.
     pub failure_log: Option<String>,
     pub kind: JobKind,
 }
@@ -48,28 +48,41 @@ impl Job {
         }
     }
 
-    /// The paths of all that it needs from the lead's machine.
+    /// The paths of the files and folders that the job needs from the lead's machine.
     pub fn outside_paths(&mut self) -> Vec<&mut PathBuf> {
+        let mut paths = Vec::new();
         match &mut self.kind {
             JobKind::Agent(agent) => {
-                let folders = agent.harness.kit.skills.iter_mut().map(|skill| &mut skill.folder);
-                folders.filter(|folder| folder.is_absolute()).collect()
+                // A skill with a relative path is in the worktree.
+                for skill in &mut agent.harness.kit.skills {
+                    if skill.folder.is_absolute() {
+                        paths.push(&mut skill.folder);
+                    }
+                }
             }
-            JobKind::Hooks(hooks) => hooks
-                .hooks
-                .iter_mut()
-                .filter_map(|(_, program)| match program {
-                    HookProgram::File(path) => Some(path),
-                    HookProgram::Command { script, .. } => script.as_mut(),
-                })
-                .chain(&mut hooks.folder)
-                .collect(),
-            JobKind::Check(check) => check.held_out.iter_mut().collect(),
+            JobKind::Hooks(hooks) => {
+                for (_, program) in &mut hooks.hooks {
+                    match program {
+                        HookProgram::File(path)
+                        | HookProgram::Command { script: Some(path), .. } => paths.push(path),
+                        HookProgram::Command { script: None, .. } => {}
+                    }
+                }
+                if let Some(folder) = &mut hooks.folder {
+                    paths.push(folder);
+                }
+            }
+            JobKind::Check(check) => {
+                if let Some(folder) = &mut check.held_out {
+                    paths.push(folder);
+                }
+            }
         }
+        paths
     }
 }
 
-/// Whom a job is for, as its commands see it.
+/// The task that a job belongs to. Commands find it in their environment.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TaskTag {
     pub id: String,
@@ -87,13 +100,13 @@ pub enum JobKind {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct AgentJob {
     pub agent: Agent,
-    /// What the agent is told now. `None` goes on where `history` was cut off.
+    /// What the agent is told now. With `None`, it continues where `history` was cut off.
     pub prompt: Option<String>,
-    /// The conversation so far, since the last [`Entry::Restart`].
-    pub history: Vec<Entry>,
+    /// The conversation so far, since the last [`TranscriptEntry::Restart`].
+    pub history: Vec<TranscriptEntry>,
     /// The commit that the task's diff starts from. The agent sees it as HEAD.
     pub base: Oid,
-    /// Where the work is saved. The planner's is not kept.
+    /// The branch on which the work is saved. The planner has none.
     pub branch: Option<String>,
     /// A file that is the job's whole product: saved even if ignored, and never taken from `base`.
     pub product: Option<String>,
@@ -101,14 +114,14 @@ pub struct AgentJob {
     pub harness: Harness,
 }
 
-/// How the built-in agent works.
+/// The settings of the built-in agent.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Harness {
-    /// The most replies in one attempt, if not the default.
+    /// The limit on replies in one attempt, if not the default.
     pub steps: Option<u32>,
-    /// The size in tokens at which the conversation is summed up, if not the default.
+    /// The size in tokens at which the conversation is summarized, if not the default.
     pub compact_at: Option<u64>,
-    /// A question holds the task for an answer. Otherwise the agent is told to decide.
+    /// Whether a question holds the task until a person answers. Otherwise the agent is told to decide.
     pub holds_for_answers: bool,
     /// The project's set-up command, which the agent may run again.
     pub setup: Option<String>,
@@ -141,7 +154,7 @@ pub struct Model {
     pub wire: Wire,
     pub context_window: Option<u64>,
     pub max_output: Option<u64>,
-    /// How hard it should reason, in its provider's own word.
+    /// The reasoning effort, as its provider names it.
     pub effort: Option<String>,
 }
 
@@ -158,9 +171,9 @@ pub struct CheckJob {
     pub commands: Vec<String>,
     /// A glob for the JUnit files that the commands write.
     pub results: Option<String>,
-    /// A folder whose files are laid over the worktree first.
+    /// A folder whose files are copied over the worktree first.
     pub held_out: Option<PathBuf>,
-    /// For each command.
+    /// The limit for each command.
     pub time_limit: Duration,
 }
 
@@ -168,13 +181,13 @@ pub struct CheckJob {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HooksJob {
     pub hooks: Vec<(Hook, HookProgram)>,
-    /// Holds the scripts that they call.
+    /// The folder of the scripts that the hooks call.
     pub folder: Option<PathBuf>,
     pub base: Oid,
     /// Where the files are saved if a hook changes them.
     pub branch: String,
     pub message: String,
-    /// For each hook.
+    /// The limit for each hook.
     pub time_limit: Duration,
 }
 
@@ -187,13 +200,13 @@ pub enum Outcome {
         ending: Ending,
     },
     /// One result for each command. The lead judges them.
-    Checked(Vec<Ran>),
-    /// The files as the hooks left them, with their message or the run of the one that refused.
+    Checked(Vec<CommandResult>),
+    /// The files as the hooks left them, with the commit message or the result of the hook that refused.
     Hooked {
         commit: Oid,
-        message: Result<String, Ran>,
+        message: Result<String, CommandResult>,
     },
-    SetupFailed(Ran),
+    SetupFailed(CommandResult),
     /// The slot itself failed: git, the disk.
     Broken(String),
     Cancelled,
@@ -203,17 +216,17 @@ pub enum Outcome {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
-    /// It considers itself done. `summary` is its last message.
+    /// The agent considers itself done. `summary` is its last message.
     Finished {
         summary: String,
     },
     /// The meter refused a call. The meter's own record says why.
     Refused,
-    /// It can't go on: a limit of steps or time, a rejected request, a program's exit code.
+    /// The agent can't go on: a limit of steps or time, a rejected request, a program's exit code.
     GaveUp {
         why: String,
     },
-    /// It needs a person's answer.
+    /// The agent needs a person's answer.
     Asked {
         question: String,
     },
@@ -221,12 +234,12 @@ pub enum Ending {
     NeedsApproval {
         call: String,
     },
-    /// Its own login has reached a usage limit, which ends at this many seconds since 1970 if it said.
+    /// The agent's own login has reached a usage limit. `resets_at` is in seconds since 1970.
     UsageLimit {
         resets_at: Option<u64>,
         notice: String,
     },
-    /// Its program does not exist or can't be run.
+    /// The agent's program does not exist or can't be run.
     CouldNotStart {
         why: String,
     },
@@ -235,7 +248,7 @@ pub enum Ending {
 
 /// The raw result of one command.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Ran {
+pub struct CommandResult {
     pub command: String,
     pub exit: Exit,
     /// Stdout and stderr as they were interleaved, with the middle cut out of a huge one.

@@ -1,9 +1,9 @@
-//! What a lead and a worker say to each other, on the worker's stdin and stdout.
+//! The messages between a lead and a worker, on the worker's stdin and stdout.
 //!
 //! The lead opens the slot, then sends one job at a time. While a job runs, the worker's model calls
 //! and questions share the stream, each under a number of its own. Nothing here assumes a shared
-//! network, so the same stream serves a worker in a sandbox or on another machine. To one that shares
-//! no disk either, it also carries git packs and files.
+//! network, so the same stream serves a worker in a sandbox or on another machine. If the worker
+//! shares no disk with the lead, the stream also carries git packs and files.
 
 mod frame;
 mod job;
@@ -18,20 +18,25 @@ use std::path::PathBuf;
 use pleach_git::Oid;
 use serde::{Deserialize, Serialize};
 
-pub use frame::{Reader, Writer, parts};
+pub use frame::{Reader, Writer, split_payload};
 pub use job::*;
 pub use kit::*;
 pub use outside::{Billing, Outside, Session, Usage};
-pub use remote::{INCLUDED, PULSE, RemoteSpec, SILENCE, sent_as};
+pub use remote::{HEARTBEAT_INTERVAL, INCLUDED_FOLDER, MAX_SILENCE, RemoteSpec, transfer_path};
 pub use sandbox::{Confinement, Policy};
-pub use transcript::{Entry, Memory, ToolCall, ToolSpec};
+pub use transcript::{Memory, ToolCall, ToolSpec, TranscriptEntry};
 
-/// Raised on any change that an older peer could misread.
+pub use crate::compat::protocol::*;
+
+/// Raise this on any change that an older peer could misread.
 const VERSION: u32 = 1;
+
+/// Starts each line of a worker's stderr that belongs in the run's diagnostic log.
+pub const LOG_PREFIX: &str = "pleach-log: ";
 
 pub type Headers = Vec<(String, String)>;
 
-/// The first frame in each direction. Its shape never changes. The two sides' must be equal.
+/// The first frame in each direction. Its shape never changes. Both sides must send the same one.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hello {
     pub pleach_protocol: u32,
@@ -66,14 +71,14 @@ pub enum ToWorker {
         path: PathBuf,
         is_program: bool,
     },
-    /// The lead still lives. It is answered in kind.
+    /// A heartbeat. The worker answers with its own.
     Pulse,
     Job(Box<Job>),
     /// Ends the running job early. Its work is saved, and it still answers with `Done`.
     Cancel,
-    /// Words for the agent, to be passed on between two of its steps.
+    /// A message for the agent, to be passed on between two of its steps.
     Notice(String),
-    /// The head of the answer to a `Request`.
+    /// The status and headers of the answer to a `Request`.
     Response {
         call: u64,
         status: u16,
@@ -83,6 +88,7 @@ pub enum ToWorker {
     Chunk {
         call: u64,
     },
+    /// The answer's body is complete, or was cut off by `error`.
     End {
         call: u64,
         error: Option<String>,
@@ -97,7 +103,7 @@ pub enum ToWorker {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ToLead {
-    /// A remote slot is open, with this sandbox in words, or can't be.
+    /// The answer to `OpenRemote`: a description of the slot's sandbox, or why it can't be opened.
     Ready(Result<String, String>),
     /// The frame's payload is the next part of the pack that the next `Files` needs.
     Pack,
@@ -105,11 +111,12 @@ pub enum ToLead {
     Files {
         tree: Oid,
     },
+    /// The answer to the lead's heartbeat.
     Pulse,
     /// What the worker is doing now, in a few words.
     Activity(String),
-    Transcript(Entry),
-    /// From an agent on its own login, whose calls pass no meter.
+    Transcript(TranscriptEntry),
+    /// The tokens used by an agent on its own login, whose calls don't go through the meter.
     Used(Usage),
     /// The agent had a question, and decided it by itself.
     Assumption(String),
@@ -129,10 +136,12 @@ pub enum ToLead {
         call: u64,
         paths: Vec<String>,
     },
+    /// Asks who else has locked any of these paths.
     WhoHolds {
         call: u64,
         paths: Vec<String>,
     },
+    /// The job has ended.
     Done(Outcome),
 }
 

@@ -1,4 +1,4 @@
-//! How a slot's commands are confined, and what the user has let in.
+//! How a slot's commands are confined, and what the user has allowed them.
 
 use std::path::PathBuf;
 
@@ -15,7 +15,7 @@ pub enum Confinement {
 pub struct Policy {
     /// `None` runs commands with the user's own rights.
     pub confinement: Option<Confinement>,
-    /// Set-up has the network in any case.
+    /// Whether all commands have the network. Set-up always has it.
     pub network: bool,
     /// Ports on the host's loopback that commands may reach.
     pub ports: Vec<u16>,
@@ -23,6 +23,6 @@ pub struct Policy {
     pub variables: Vec<String>,
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
-    /// Hidden as the home folder is: the user's checkout, other slots, held-out tests.
+    /// Paths to hide besides the home folder: the user's checkout, other slots, held-out tests.
     pub hidden: Vec<PathBuf>,
 }

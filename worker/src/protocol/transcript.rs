@@ -7,7 +7,7 @@ use super::Session;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Entry {
+pub enum TranscriptEntry {
     /// The conversation starts afresh here.
     Restart,
     /// The system prompt and tools, kept so that a resumed conversation has the very same prefix.
@@ -38,7 +38,7 @@ pub enum Entry {
     Output {
         text: String,
     },
-    /// Where an outside agent can take up its conversation. The last one counts.
+    /// The session that an outside agent can resume. Only the last such entry counts.
     Session(Session),
 }
 
@@ -46,11 +46,11 @@ pub enum Entry {
 pub struct ToolCall {
     pub id: String,
     pub name: String,
-    /// As the model wrote them, which need not be valid JSON.
+    /// The arguments as the model wrote them, which need not be valid JSON.
     pub arguments: String,
 }
 
-/// A tool as the model is told of it.
+/// A tool's description for the model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolSpec {
     pub name: String,
@@ -58,15 +58,15 @@ pub struct ToolSpec {
     pub parameters: Value,
 }
 
-/// What a conversation hands on to the one that takes its place.
+/// What is carried over when a conversation is compacted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Memory {
     /// The very first prompt.
     pub task: String,
-    /// Why the agent's work last came back.
+    /// Why the agent's work was last rejected.
     pub failure: Option<String>,
-    /// What else it was told, by the user above all.
+    /// The other messages to the agent, mostly from the user.
     pub messages: Vec<String>,
     pub todo: Vec<String>,
     pub summary: Option<String>,

@@ -1,13 +1,15 @@
-//! The start and the end of an output of any size, in bounded memory.
+//! Keeps the start and the end of an output of any size, in bounded memory.
 
 use std::collections::VecDeque;
 
 use pleach_prompts::agent::Note;
 
 pub struct Capture {
+    /// The limit for `head`, and also for `tail`.
     half: usize,
     head: Vec<u8>,
     tail: VecDeque<u8>,
+    /// How many bytes were dropped between the two.
     omitted: u64,
 }
 
@@ -17,7 +19,8 @@ impl Capture {
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
-        let (head, rest) = bytes.split_at(bytes.len().min(self.half - self.head.len()));
+        let room_in_head = self.half - self.head.len();
+        let (head, rest) = bytes.split_at(bytes.len().min(room_in_head));
         self.head.extend(head);
         // Make room first, so that the tail never grows past its half.
         let (skipped, rest) = rest.split_at(rest.len().saturating_sub(self.half));
@@ -37,8 +40,7 @@ impl Capture {
             bytes.extend(format!("\n{}\n", Note::Omitted { bytes: self.omitted }).bytes());
         }
         bytes.extend(self.tail);
-        String::from_utf8(bytes)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+        pleach_text::from_output(&bytes)
     }
 }
 
@@ -54,7 +56,9 @@ mod tests {
         ] {
             for size in 1..=output.len() {
                 let mut capture = Capture::new(8);
-                output.as_bytes().chunks(size).for_each(|chunk| capture.push(chunk));
+                for chunk in output.as_bytes().chunks(size) {
+                    capture.push(chunk);
+                }
                 assert_eq!(capture.into_text(), kept);
             }
         }

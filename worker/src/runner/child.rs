@@ -15,33 +15,34 @@ use super::{Capture, Launch};
 use crate::protocol::Exit;
 use crate::sandbox::Sandbox;
 
-/// So much of a confined command's output is searched for denials.
-const SEARCHED_BYTES: usize = 128 << 10;
+/// How much of a confined command's output is searched for signs of a denial.
+const MAX_SEARCHED_BYTES: usize = 128 << 10;
 
 pub struct Child {
-    /// The process group that it leads, unless it exited before that could be learnt.
+    /// The process group that it leads, or `None` if it exited before its id could be read.
     pub group: Option<Pid>,
-    kind: Kind,
+    kind: ChildKind,
 }
 
-enum Kind {
-    Free(tokio::process::Child),
-    Confined(Confined),
+enum ChildKind {
+    Unconfined(tokio::process::Child),
+    Confined(ConfinedChild),
 }
 
-struct Confined {
+struct ConfinedChild {
     sandbox: Arc<Sandbox>,
     needs_network: bool,
-    line: UnixStream,
-    status: Vec<u8>,
+    /// The sandbox's helper writes the wait status here, and then closes it.
+    status_socket: UnixStream,
+    status_bytes: Vec<u8>,
     output: Capture,
 }
 
 impl Child {
-    pub fn free(launch: &Launch, streams: [OwnedFd; 3]) -> io::Result<Child> {
+    pub fn unconfined(launch: &Launch, streams: [OwnedFd; 3]) -> io::Result<Child> {
         let child = tokio::process::Command::from(launch.command(streams)).spawn()?;
         let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        Ok(Child { group, kind: Kind::Free(child) })
+        Ok(Child { group, kind: ChildKind::Unconfined(child) })
     }
 
     pub fn confined(
@@ -51,61 +52,79 @@ impl Child {
         needs_network: bool,
     ) -> io::Result<Child> {
         let started = sandbox.start(launch, streams, needs_network)?;
-        started.status.set_nonblocking(true)?;
-        let confined = Confined {
+        started.status_socket.set_nonblocking(true)?;
+        let confined = ConfinedChild {
             sandbox: Arc::clone(sandbox),
             needs_network,
-            line: UnixStream::from_std(started.status)?,
-            status: Vec::new(),
-            output: Capture::new(SEARCHED_BYTES),
+            status_socket: UnixStream::from_std(started.status_socket)?,
+            status_bytes: Vec::new(),
+            output: Capture::new(MAX_SEARCHED_BYTES),
         };
-        Ok(Child { group: started.pid, kind: Kind::Confined(confined) })
+        Ok(Child { group: started.pid, kind: ChildKind::Confined(confined) })
     }
 
-    /// Cancel safe.
+    /// Waits for the process to exit. Cancel safe.
     pub async fn wait(&mut self) -> Exit {
         match &mut self.kind {
-            Kind::Free(child) => match child.wait().await {
+            ChildKind::Unconfined(child) => match child.wait().await {
                 Ok(status) => exit_of(status),
                 Err(error) => Exit::NotStarted(error.to_string()),
             },
-            Kind::Confined(confined) => {
-                while confined.line.read_buf(&mut confined.status).await.is_ok_and(|n| n > 0) {}
-                confined.status().map_or(Exit::Signal(Signal::KILL.as_raw()), exit_of)
-            }
+            ChildKind::Confined(confined) => confined.wait().await,
         }
     }
 
-    /// After `wait`: whether its sandbox died first, in which case it may still be running.
-    pub fn is_lost(&self) -> bool {
-        matches!(&self.kind, Kind::Confined(confined) if confined.status().is_none())
+    /// After `wait`: whether the sandbox died first, in which case the process may still be running.
+    pub fn has_lost_its_sandbox(&self) -> bool {
+        match &self.kind {
+            ChildKind::Unconfined(_) => false,
+            ChildKind::Confined(confined) => confined.status().is_none(),
+        }
     }
 
-    pub fn overhear(&mut self, output: &[u8]) {
-        if let Kind::Confined(confined) = &mut self.kind {
+    /// Keeps a copy of the output for [`Child::sandbox_hint`] to search.
+    pub fn record_output(&mut self, output: &[u8]) {
+        if let ChildKind::Confined(confined) = &mut self.kind {
             confined.output.push(output);
         }
     }
 
-    /// After a failure: a line on what the sandbox had to do with it.
-    pub fn explain(&mut self) -> Option<String> {
-        let Kind::Confined(confined) = &mut self.kind else { return None };
+    /// After a failure: a line to add to the output, if the sandbox may be the cause.
+    pub fn sandbox_hint(&mut self) -> Option<String> {
+        let ChildKind::Confined(confined) = &mut self.kind else { return None };
         let output = std::mem::replace(&mut confined.output, Capture::new(0)).into_text();
-        let note = match confined.status() {
-            Some(_) => confined.sandbox.explain(&output, confined.needs_network)?,
+        let hint = match confined.status() {
+            Some(_) => confined.sandbox.explain_failure(&output, confined.needs_network)?,
             None => Lost.to_string(),
         };
-        let is_mid_line = !output.is_empty() && !output.ends_with('\n');
-        Some(format!("{}{note}\n", if is_mid_line { "\n" } else { "" }))
+        if output.is_empty() || output.ends_with('\n') {
+            Some(format!("{hint}\n"))
+        } else {
+            Some(format!("\n{hint}\n"))
+        }
     }
 }
 
-impl Confined {
+impl ConfinedChild {
+    async fn wait(&mut self) -> Exit {
+        // `read_to_end` is not cancel safe, so this reads piece by piece.
+        while let Ok(1..) = self.status_socket.read_buf(&mut self.status_bytes).await {}
+        match self.status() {
+            Some(status) => exit_of(status),
+            None => Exit::Signal(Signal::KILL.as_raw()),
+        }
+    }
+
+    /// The wait status, if the helper has sent all four of its bytes.
     fn status(&self) -> Option<ExitStatus> {
-        Some(ExitStatus::from_raw(i32::from_be_bytes(self.status.as_slice().try_into().ok()?)))
+        let bytes = self.status_bytes.as_slice().try_into().ok()?;
+        Some(ExitStatus::from_raw(i32::from_be_bytes(bytes)))
     }
 }
 
 fn exit_of(status: ExitStatus) -> Exit {
-    status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or(0)), Exit::Code)
+    match status.code() {
+        Some(code) => Exit::Code(code),
+        None => Exit::Signal(status.signal().unwrap_or(0)),
+    }
 }

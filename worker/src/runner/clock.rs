@@ -5,16 +5,17 @@ use std::time::Duration;
 /// A sleeping machine or a suspended process loses at most this much of a limit.
 const TICK: Duration = Duration::from_millis(250);
 
-/// What `work` gives, or `None` if it is dropped at the limit.
+/// Returns the result of `work`, or drops it and returns `None` when the limit is reached.
 pub async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
     tokio::select! {
         biased;
         result = work => Some(result),
-        () = stay_awake_for(limit) => None,
+        () = sleep_in_ticks(limit) => None,
     }
 }
 
-async fn stay_awake_for(mut left: Duration) {
+/// Counts ticks instead of reading a clock, so that a long suspension counts as one tick.
+async fn sleep_in_ticks(mut left: Duration) {
     while !left.is_zero() {
         let tick = left.min(TICK);
         tokio::time::sleep(tick).await;

@@ -1,7 +1,7 @@
 //! A command as plain data, before anything is started.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -45,8 +45,9 @@ impl Command {
         self
     }
 
-    pub fn args(self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Command {
-        args.into_iter().fold(self, Command::arg)
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Command {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
     }
 
     /// The working folder, relative to the tree.
@@ -62,19 +63,20 @@ impl Command {
     }
 
     pub fn envs(
-        self,
+        mut self,
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
     ) -> Command {
-        variables.into_iter().fold(self, |command, (name, value)| command.env(name, value))
+        self.env.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+        self
     }
 
-    /// Keeps it from inheriting variables whose names begin with any of these.
+    /// Keeps the command from inheriting variables whose names begin with any of these.
     pub fn withhold(mut self, prefixes: &'static [&'static str]) -> Command {
         self.withheld = prefixes;
         self
     }
 
-    /// Input, which the command is free to ignore. The default is `/dev/null`.
+    /// Sets the input, which the command is free to ignore. The default is `/dev/null`.
     pub fn stdin(mut self, bytes: impl Into<Vec<u8>>) -> Command {
         self.stdin = Some(bytes.into());
         self
@@ -87,10 +89,15 @@ impl Command {
         self
     }
 
-    /// Says that the command fetches things, as set-up does.
+    /// Gives the command the network, as set-up has it.
     pub fn network(mut self) -> Command {
         self.needs_network = true;
         self
+    }
+
+    pub(super) fn withholds(&self, variable: &OsStr) -> bool {
+        let name = variable.to_string_lossy();
+        self.withheld.iter().any(|prefix| name.starts_with(prefix))
     }
 }
 
@@ -107,13 +114,16 @@ impl Launch {
     pub fn command(&self, [stdin, stdout, stderr]: [OwnedFd; 3]) -> std::process::Command {
         let mut command = std::process::Command::new(&self.program);
         command.args(&self.args).current_dir(&self.dir);
-        // With the environment cleared or PATH set, the standard library would fork, which is slow.
-        let mut own: HashMap<_, _> = std::env::vars_os().collect();
-        let changed =
-            self.env.iter().filter(|(name, value)| own.remove(name).as_ref() != Some(value));
-        command.envs(changed.cloned());
-        for name in own.keys() {
-            command.env_remove(name);
+        // Apply only the differences from this process's environment. If it were cleared, or PATH
+        // were set, the standard library would use `fork`, which is slower than `posix_spawn`.
+        let mut inherited: HashMap<OsString, OsString> = std::env::vars_os().collect();
+        for (name, value) in &self.env {
+            if inherited.remove(name).as_ref() != Some(value) {
+                command.env(name, value);
+            }
+        }
+        for unwanted in inherited.keys() {
+            command.env_remove(unwanted);
         }
         command.process_group(0).stdin(stdin).stdout(stdout).stderr(stderr);
         command

@@ -1,4 +1,4 @@
-//! What a command inherits: the user's environment, less secrets and all that leads to another tree.
+//! The environment that a command inherits: the user's, without secrets or paths into other checkouts.
 
 use std::collections::BTreeMap;
 use std::env::{join_paths, split_paths};
@@ -26,13 +26,13 @@ const SECRET_WORDS: &[&str] = &[
 /// These also count at the end of a word, as in `PGPASSWORD`.
 const SECRET_ENDINGS: &[&str] = &["ACCESSKEY", "APIKEY", "PASSWD", "PASSWORD", "SECRET", "TOKEN"];
 
-/// A provider's address or headers can hold a key, and would lead a program around the meter.
+/// A provider's address or headers can hold a key, and would let a program bypass the meter.
 const PROVIDERS: &[&str] =
     &["ANTHROPIC", "DEEPSEEK", "GEMINI", "GROQ", "MISTRAL", "OPENAI", "OPENROUTER", "PLEACH"];
 const PROVIDER_SETTINGS: &[&str] = &["BASE", "ENDPOINT", "HEADERS", "URL"];
 
 /// With these, a slot would build into the user's checkout or run the code that is there.
-const OTHER_TREE: &[&str] = &[
+const CHECKOUT_VARIABLES: &[&str] = &[
     "CARGO_BUILD_BUILD_DIR",
     "CARGO_BUILD_TARGET_DIR",
     "CARGO_MANIFEST_DIR",
@@ -50,7 +50,7 @@ const OTHER_TREE: &[&str] = &[
     "npm_config_local_prefix",
 ];
 
-/// Nobody is there to page, edit or type a password.
+/// These keep tools from waiting for a person at a pager, an editor or a password prompt.
 const UNATTENDED: &[(&str, &str)] = &[
     ("PAGER", "cat"),
     ("EDITOR", "true"),
@@ -68,23 +68,25 @@ pub fn is_secret(name: &str) -> bool {
     if name.starts_with("GIT_CONFIG_KEY_") {
         return false;
     }
-    let words = || name.split(|c: char| !c.is_ascii_alphabetic());
-    let has = |list: &[&str]| words().any(|word| list.contains(&word));
-    has(SECRET_WORDS)
-        || words().any(|word| SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending)))
+    let words: Vec<&str> = name.split(|c: char| !c.is_ascii_alphabetic()).collect();
+    let has_word_from = |list: &[&str]| words.iter().any(|word| list.contains(word));
+    let has_secret_ending = |word: &&str| SECRET_ENDINGS.iter().any(|end| word.ends_with(end));
+    has_word_from(SECRET_WORDS)
+        || words.iter().any(has_secret_ending)
         || name.ends_with("_PWD")
-        || (has(PROVIDERS) && has(PROVIDER_SETTINGS))
+        || (has_word_from(PROVIDERS) && has_word_from(PROVIDER_SETTINGS))
 }
 
+/// The variables that commands in `tree` get from the `inherited` ones.
 pub fn for_tree(
     tree: &Path,
     policy: &Policy,
     inherited: impl Iterator<Item = (OsString, OsString)>,
 ) -> Variables {
     let mut env: Variables = inherited.collect();
-    let foreign_bin = env.get(OsStr::new("VIRTUAL_ENV")).map(|venv| Path::new(venv).join("bin"));
-    let is_let_in = |name: &OsStr| policy.variables.iter().any(|wanted| name == wanted.as_str());
-    env.retain(|name, _| is_let_in(name) || !is_withheld(&name.to_string_lossy()));
+    let users_venv_bin = env.get(OsStr::new("VIRTUAL_ENV")).map(|venv| Path::new(venv).join("bin"));
+    let is_allowed = |name: &OsStr| policy.variables.iter().any(|allowed| name == allowed.as_str());
+    env.retain(|name, _| is_allowed(name) || !is_withheld(&name.to_string_lossy()));
     for name in ["NODE_PATH", "PYTHONPATH"] {
         retain_paths(&mut env, name, |folder| {
             let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
@@ -92,32 +94,46 @@ pub fn for_tree(
         });
     }
     env.extend(UNATTENDED.iter().map(|(name, value)| (name.into(), value.into())));
+    use_programs_of_tree(&mut env, tree, users_venv_bin.as_deref());
+    env
+}
 
+/// Takes other checkouts' programs off the PATH, and activates the tree's own virtual environment.
+fn use_programs_of_tree(env: &mut Variables, tree: &Path, users_venv_bin: Option<&Path>) {
+    let is_from_other_checkout = |folder: &Path| {
+        Some(folder) == users_venv_bin
+            || (folder.is_absolute() && folder.ends_with("node_modules/.bin"))
+    };
     let path = env.entry("PATH".into()).or_insert_with(|| DEFAULT_PATH.into());
-    let mut folders: Vec<PathBuf> = split_paths(path)
-        .filter(|folder| Some(folder) != foreign_bin.as_ref())
-        .filter(|folder| !(folder.is_absolute() && folder.ends_with("node_modules/.bin")))
-        .collect();
+    let mut folders: Vec<PathBuf> =
+        split_paths(path).filter(|folder| !is_from_other_checkout(folder)).collect();
     let venv = tree.join(".venv");
     if venv.join("bin").is_dir() {
         folders.insert(0, venv.join("bin"));
         env.insert("VIRTUAL_ENV".into(), venv.into());
     }
-    env.extend(join_paths(folders).map(|path| ("PATH".into(), path)));
-    env
+    match join_paths(folders) {
+        Ok(path) => {
+            env.insert("PATH".into(), path);
+        }
+        Err(error) => tracing::warn!(%error, "could not put the worktree's .venv on the PATH"),
+    }
 }
 
-/// Keeps the folders of a search path that are wanted, and the relative ones.
+/// Keeps only the wanted and the relative folders of a search path, and unsets it if none is left.
 pub fn retain_paths(env: &mut Variables, name: &str, is_wanted: impl Fn(&Path) -> bool) {
     let Some(path) = env.remove(OsStr::new(name)) else { return };
     let kept = split_paths(&path).filter(|folder| folder.is_relative() || is_wanted(folder));
-    let kept = join_paths(kept).ok().filter(|path| !path.is_empty());
-    env.extend(kept.map(|path| (name.into(), path)));
+    if let Ok(path) = join_paths(kept)
+        && !path.is_empty()
+    {
+        env.insert(name.into(), path);
+    }
 }
 
 fn is_withheld(name: &str) -> bool {
-    let steers_git = name.starts_with("GIT_") && !name.starts_with("GIT_SSL_CA");
-    is_secret(name) || steers_git || OTHER_TREE.contains(&name)
+    let configures_git = name.starts_with("GIT_") && !name.starts_with("GIT_SSL_CA");
+    is_secret(name) || configures_git || CHECKOUT_VARIABLES.contains(&name)
 }
 
 #[cfg(test)]
@@ -125,13 +141,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn secrets_are_told_by_whole_words() {
+    fn secrets_are_recognised_by_whole_words() {
         let secret = "ANTHROPIC_API_KEY GH_TOKEN PGPASSWORD MYSQL_PWD SSH_AUTH_SOCK KEY2 \
             OPENAI_BASE_URL GOOGLE_APPLICATION_CREDENTIALS npm_config__authToken";
         let harmless = "TOKENIZERS_PARALLELISM MAX_TOKENS KEYBOARD PATH PWD BASE_URL AUTHOR \
             PLEACH_TASK GIT_CONFIG_KEY_0";
-        secret.split(' ').for_each(|name| assert!(is_secret(name), "{name}"));
-        harmless.split(' ').for_each(|name| assert!(!is_secret(name), "{name}"));
+        for name in secret.split(' ') {
+            assert!(is_secret(name), "{name}");
+        }
+        for name in harmless.split(' ') {
+            assert!(!is_secret(name), "{name}");
+        }
     }
 
     #[test]
@@ -147,8 +167,11 @@ mod tests {
             ("DB_PASSWORD", "let in"),
             ("LANG", "C"),
         ];
-        let (hidden, variables) = (vec!["/checkout".into()], vec!["DB_PASSWORD".into()]);
-        let policy = Policy { hidden, variables, ..Policy::default() };
+        let policy = Policy {
+            hidden: vec!["/checkout".into()],
+            variables: vec!["DB_PASSWORD".into()],
+            ..Policy::default()
+        };
         let env =
             || for_tree(tree.path(), &policy, inherited.iter().map(|(k, v)| (k.into(), v.into())));
         assert!(!format!("{:?}", env()).contains("/checkout"), "{:?}", env());

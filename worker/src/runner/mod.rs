@@ -1,11 +1,11 @@
-//! The one place where a slot's commands start, and where all that they leave behind ends.
+//! The one place where a slot's commands start, and where the processes that they leave are ended.
 
 mod capture;
 mod child;
 mod clock;
 mod command;
 mod environment;
-mod family;
+mod kill;
 mod process;
 #[cfg(target_os = "linux")]
 mod procfs;
@@ -25,45 +25,46 @@ use child::Child;
 pub use clock::within;
 pub use command::{Command, Launch};
 pub use environment::{Variables, is_secret};
-use family::{Family, Leftovers, Marks};
+use kill::{Cleanup, ProcessSet, Tags};
 pub use process::Process;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpListener;
 use tokio::net::unix::pipe;
 
 #[cfg(target_os = "linux")]
-pub use self::{environment::retain_paths, procfs::is_anyone_in, procfs::own_children};
-use crate::protocol::{Exit, Policy, SlotSpec};
+pub use self::{environment::retain_paths, procfs::is_used_by_a_process, procfs::own_children};
+use crate::protocol::{CommandResult, Exit, Policy, SlotSpec};
 use crate::sandbox::Sandbox;
 
-/// Only Linux shows where other processes are at work.
+/// Only Linux shows which folders other processes are using.
 #[cfg(not(target_os = "linux"))]
-pub fn is_anyone_in(_: &Path) -> bool {
+pub fn is_used_by_a_process(_: &Path) -> bool {
     false
 }
 
-/// How many processes of this container were killed for memory. Only Linux's cgroup v1 is asked,
-/// since v2 kills the whole container.
-pub(crate) fn kills_for_memory() -> Option<u64> {
+/// How many processes of this container were killed for memory. This reads only cgroup v1,
+/// because v2 kills the whole container.
+pub(crate) fn oom_kill_count() -> Option<u64> {
     let events = std::fs::read_to_string("/sys/fs/cgroup/memory/memory.oom_control").ok()?;
     events.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
 }
 
-/// Starts commands in one worktree. Clones share what there is to end.
+/// Starts commands in one worktree. Its clones share one list of processes to end.
 #[derive(Clone)]
-pub struct Runner(Arc<Slot>);
+pub struct Runner(Arc<Shared>);
 
-struct Slot {
+struct Shared {
     tree: PathBuf,
     temp_dir: PathBuf,
     env: Vec<(String, String)>,
     policy: Policy,
     sandbox: Option<Arc<Sandbox>>,
-    marks: Marks,
+    tags: Tags,
     commands_started: AtomicU64,
-    leftovers: Arc<Leftovers>,
+    cleanup: Arc<Cleanup>,
 }
 
+/// How a command ended, and what it printed.
 #[derive(Debug)]
 pub struct Finished {
     pub exit: Exit,
@@ -71,21 +72,28 @@ pub struct Finished {
     pub output: String,
 }
 
+impl Finished {
+    /// The result for the lead, with the command's name and the results files that it wrote.
+    pub fn into_result(self, command: &str, reports: Vec<String>) -> CommandResult {
+        CommandResult { command: command.to_owned(), exit: self.exit, output: self.output, reports }
+    }
+}
+
 impl Runner {
-    /// For one job in a slot whose checkout is done. Every command gets `env`.
+    /// A runner for one job in a slot that is checked out. Every command gets `env`.
     pub fn for_job(spec: &SlotSpec, tree: &Path, env: Vec<(String, String)>) -> io::Result<Runner> {
-        let sandbox = spec.policy.confinement.map(|kind| Sandbox::new(kind, spec)).transpose()?;
-        Ok(Runner(Arc::new(Slot {
-            policy: spec.policy.clone(),
-            sandbox: sandbox.map(Arc::new),
-            ..Slot::unconfined(tree, &spec.dir, env)
-        })))
+        let mut shared = Shared::unconfined(tree, &spec.dir, env);
+        shared.policy = spec.policy.clone();
+        if let Some(confinement) = spec.policy.confinement {
+            shared.sandbox = Some(Arc::new(Sandbox::new(confinement, spec)?));
+        }
+        Ok(Runner(Arc::new(shared)))
     }
 
-    /// `home` is the slot's private folder, whose `tmp` must exist.
+    /// A runner without a sandbox. The folder `tmp` must exist in `slot_dir`.
     #[cfg(test)]
-    pub fn new(tree: &Path, home: &Path, env: Vec<(String, String)>) -> Runner {
-        Runner(Arc::new(Slot::unconfined(tree, home, env)))
+    pub fn new(tree: &Path, slot_dir: &Path, env: Vec<(String, String)>) -> Runner {
+        Runner(Arc::new(Shared::unconfined(tree, slot_dir, env)))
     }
 
     pub fn tree(&self) -> &Path {
@@ -101,7 +109,7 @@ impl Runner {
         self.0.temp_dir.with_file_name("home")
     }
 
-    /// Runs a command to its end. What it puts in the background lives until [`Runner::end_all`].
+    /// Runs a command to its end. Its background processes live until [`Runner::end_all`].
     pub async fn run(&self, command: Command, time_limit: Duration) -> Finished {
         let mut output = Capture::new(command.output_limit);
         let exit = match self.spawn(command).await {
@@ -111,38 +119,33 @@ impl Runner {
         Finished { exit, output: output.into_text() }
     }
 
-    /// Starts a command whose output is wanted as it comes.
+    /// Starts a command whose output can be read as it comes.
     pub async fn spawn(&self, mut command: Command) -> io::Result<Process> {
-        let stdin: OwnedFd = match command.stdin.take() {
-            Some(input) => {
-                let (reader, writer) = io::pipe()?;
-                let mut writer = pipe::Sender::from_owned_fd(writer.into())?;
-                tokio::spawn(async move { writer.write_all(&input).await });
-                reader.into()
-            }
+        let stdin = match command.stdin.take() {
+            Some(input) => pipe_with_input(input)?,
             None => std::fs::File::open("/dev/null")?.into(),
         };
         let (output, writer) = io::pipe()?;
         self.0.start(command, [stdin, writer.try_clone()?.into(), writer.into()], output)
     }
 
-    /// Starts a command to converse with, and gives its stdin and stdout. The process reads stderr.
+    /// Starts a command, and returns pipes to its stdin and from its stdout.
+    /// [`Process::read`] then gives only its stderr.
     pub async fn spawn_piped(
         &self,
         command: Command,
     ) -> io::Result<(Process, pipe::Sender, pipe::Receiver)> {
-        let ((stdin, to), (from, stdout), (errors, stderr)) =
-            (io::pipe()?, io::pipe()?, io::pipe()?);
-        let process =
-            self.0.start(command, [stdin.into(), stdout.into(), stderr.into()], errors)?;
-        Ok((
-            process,
-            pipe::Sender::from_owned_fd(to.into())?,
-            pipe::Receiver::from_owned_fd(from.into())?,
-        ))
+        let (stdin_reader, stdin_writer) = io::pipe()?;
+        let (stdout_reader, stdout_writer) = io::pipe()?;
+        let (stderr_reader, stderr_writer) = io::pipe()?;
+        let streams = [stdin_reader.into(), stdout_writer.into(), stderr_writer.into()];
+        let process = self.0.start(command, streams, stderr_reader)?;
+        let stdin = pipe::Sender::from_owned_fd(stdin_writer.into())?;
+        let stdout = pipe::Receiver::from_owned_fd(stdout_reader.into())?;
+        Ok((process, stdin, stdout))
     }
 
-    /// A listener on the loopback that commands see.
+    /// Listens on the loopback interface that commands see, which may be the sandbox's own.
     pub async fn listen(&self) -> io::Result<TcpListener> {
         match &self.0.sandbox {
             Some(sandbox) => TcpListener::from_std(sandbox.listen()?),
@@ -154,10 +157,10 @@ impl Runner {
         self.0.sandbox.is_some()
     }
 
-    /// Ends all that this slot's commands left running, and returns once it is gone.
+    /// Ends every process that this slot's commands left running, and returns once they are gone.
     pub async fn end_all(&self) {
         if self.0.commands_started.load(Ordering::Relaxed) > 0 {
-            self.0.leftovers.end(self.0.marks.clone()).await;
+            self.0.cleanup.kill_all(self.0.tags.clone()).await;
         }
         if let Some(sandbox) = &self.0.sandbox {
             sandbox.close().await;
@@ -165,52 +168,71 @@ impl Runner {
     }
 }
 
-impl Slot {
-    fn unconfined(tree: &Path, home: &Path, env: Vec<(String, String)>) -> Slot {
-        Slot {
+impl Shared {
+    fn unconfined(tree: &Path, slot_dir: &Path, env: Vec<(String, String)>) -> Shared {
+        Shared {
             tree: tree.to_owned(),
-            temp_dir: home.join("tmp"),
+            temp_dir: slot_dir.join("tmp"),
             env,
             policy: Policy::default(),
             sandbox: None,
-            marks: Marks::of_slot(home),
+            tags: Tags::for_slot(slot_dir),
             commands_started: AtomicU64::new(0),
-            leftovers: Arc::default(),
+            cleanup: Arc::default(),
         }
     }
 
+    /// `streams` are the command's stdin, stdout and stderr, so it inherits none of the worker's.
     fn start(
         &self,
         command: Command,
         streams: [OwnedFd; 3],
         output: io::PipeReader,
     ) -> io::Result<Process> {
-        let Command { program, args, dir, env: own_env, withheld, needs_network, .. } = command;
-        let marks = self.marks.and_command(self.commands_started.fetch_add(1, Ordering::Relaxed));
+        let tags = self.tags.with_command(self.commands_started.fetch_add(1, Ordering::Relaxed));
+        let env = self.environment(&command, &tags);
+        let launch = Launch {
+            program: command.program,
+            args: command.args,
+            dir: self.tree.join(command.dir).into(),
+            env: env.into_iter().collect(),
+        };
+        let output = pipe::Receiver::from_owned_fd(output.into())?;
+        let child = match &self.sandbox {
+            Some(sandbox) => Child::confined(sandbox, launch, streams, command.needs_network)?,
+            None => Child::unconfined(&launch, streams)?,
+        };
+        Ok(Process::new(child, output, tags, Arc::clone(&self.cleanup)))
+    }
+
+    /// A command's whole environment. Each step overrides those before it.
+    fn environment(&self, command: &Command, tags: &Tags) -> Variables {
         let mut env = environment::for_tree(&self.tree, &self.policy, std::env::vars_os());
-        env.retain(|name, _| {
-            !withheld.iter().any(|start| name.to_string_lossy().starts_with(start))
-        });
+        env.retain(|name, _| !command.withholds(name));
         if let Some(sandbox) = &self.sandbox {
-            sandbox.adapt(&mut env, needs_network);
+            sandbox.adjust_environment(&mut env, command.needs_network);
         }
         env.insert("TMPDIR".into(), self.temp_dir.clone().into());
         env.extend(self.env.iter().map(|(name, value)| (name.into(), value.into())));
-        env.extend(own_env);
-        env.extend(marks.variables().map(|(name, value)| (name.into(), value.into())));
-
-        let launch =
-            Launch { program, args, dir: self.tree.join(dir).into(), env: Vec::from_iter(env) };
-        let output = pipe::Receiver::from_owned_fd(output.into())?;
-        let child = match &self.sandbox {
-            Some(sandbox) => Child::confined(sandbox, launch, streams, needs_network)?,
-            None => Child::free(&launch, streams)?,
-        };
-        Ok(Process::new(child, output, marks, Arc::clone(&self.leftovers)))
+        env.extend(command.env.iter().cloned());
+        env.extend(tags.variables().map(|(name, value)| (name.into(), value.into())));
+        env
     }
 }
 
-/// Ends what a killed worker of this slot left running. Blocks, and finds nothing outside Linux.
-pub fn end_strays(home: &Path) {
-    Family { groups: Vec::new(), marks: Marks::of_slot(home), is_own: false }.end();
+/// Returns the reading end of a pipe, to which a background task writes `input`.
+fn pipe_with_input(input: Vec<u8>) -> io::Result<OwnedFd> {
+    let (reader, writer) = io::pipe()?;
+    let mut writer = pipe::Sender::from_owned_fd(writer.into())?;
+    tokio::spawn(async move {
+        if let Err(error) = writer.write_all(&input).await {
+            tracing::debug!(%error, "a command did not read all of its input");
+        }
+    });
+    Ok(reader.into())
+}
+
+/// Ends the processes that a killed worker of this slot left. Blocks, and finds nothing outside Linux.
+pub fn kill_orphans(slot_dir: &Path) {
+    ProcessSet { groups: Vec::new(), tags: Tags::for_slot(slot_dir), started_by_us: false }.kill();
 }

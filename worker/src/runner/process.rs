@@ -8,42 +8,54 @@ use tokio::net::unix::pipe;
 use tokio::time::{Instant, timeout_at};
 
 use super::child::Child;
-use super::family::{Family, Leftovers, Marks};
+use super::kill::{Cleanup, ProcessSet, Tags};
 use super::within;
 use crate::protocol::Exit;
 
 /// How long output is still read after the exit, if something in the background holds the pipe.
-const DRAIN: Duration = Duration::from_millis(200);
+const DRAIN_TIME: Duration = Duration::from_millis(200);
 
-/// As much as a pipe holds, so that one read takes all that an exited command wrote.
+/// The capacity of a pipe, so that one read takes all that an exited command wrote.
 const READ_BYTES: usize = 64 << 10;
 
 /// Dropping a process that has not exited ends it and all that it started.
 pub struct Process {
     child: Child,
-    marks: Marks,
+    tags: Tags,
     /// `None` once every writer has closed it.
     output: Option<pipe::Receiver>,
     buffer: Vec<u8>,
-    exited: Option<Exited>,
-    leftovers: Arc<Leftovers>,
+    stage: Stage,
+    cleanup: Arc<Cleanup>,
 }
 
-struct Exited {
-    exit: Exit,
-    drain_until: Instant,
-    is_drained: bool,
-    is_explained: bool,
+enum Stage {
+    Running,
+    /// The command has exited, and its last output is being read.
+    Draining {
+        exit: Exit,
+        deadline: Instant,
+    },
+    /// All the output is read, but the sandbox may still have a hint to add.
+    Drained(Exit),
+    Done(Exit),
 }
 
 impl Process {
     pub(super) fn new(
         child: Child,
         output: pipe::Receiver,
-        marks: Marks,
-        leftovers: Arc<Leftovers>,
+        tags: Tags,
+        cleanup: Arc<Cleanup>,
     ) -> Process {
-        Process { child, marks, output: Some(output), buffer: Vec::new(), exited: None, leftovers }
+        Process {
+            child,
+            tags,
+            output: Some(output),
+            buffer: Vec::new(),
+            stage: Stage::Running,
+            cleanup,
+        }
     }
 
     /// The next piece of output, or `None` once the command has exited and all is read. Cancel safe.
@@ -53,45 +65,59 @@ impl Process {
         self.buffer.clear();
         self.buffer.reserve(READ_BYTES);
         while self.buffer.is_empty() {
-            let is_closed = self.output.is_none();
-            match &mut self.exited {
-                Some(exited) if exited.is_drained || is_closed => {
-                    if exited.exit.is_success() || std::mem::replace(&mut exited.is_explained, true)
-                    {
-                        return None;
+            match &self.stage {
+                Stage::Running => {
+                    let is_open = self.output.is_some();
+                    tokio::select! {
+                        () = read_some(&mut self.output, &mut self.buffer), if is_open => {}
+                        exit = self.child.wait() => self.on_exit(exit),
                     }
-                    self.buffer = self.child.explain()?.into_bytes();
                 }
-                Some(exited) => {
+                Stage::Draining { exit, deadline } => {
                     let read = read_some(&mut self.output, &mut self.buffer);
-                    _ = timeout_at(exited.drain_until, read).await;
-                    exited.is_drained = Instant::now() >= exited.drain_until;
+                    let timed_out = timeout_at(*deadline, read).await.is_err();
+                    // A background process that never stops printing never lets the read time out.
+                    if timed_out || self.output.is_none() || Instant::now() >= *deadline {
+                        self.stage = Stage::Drained(exit.clone());
+                    }
                 }
-                None => tokio::select! {
-                    () = read_some(&mut self.output, &mut self.buffer), if !is_closed => {}
-                    exit = self.child.wait() => self.note_exit(exit),
-                },
+                Stage::Drained(exit) => {
+                    if !exit.is_success()
+                        && let Some(hint) = self.child.sandbox_hint()
+                    {
+                        self.buffer = hint.into_bytes();
+                    }
+                    self.stage = Stage::Done(exit.clone());
+                }
+                Stage::Done(_) => return None,
             }
         }
-        self.child.overhear(&self.buffer);
+        self.child.record_output(&self.buffer);
         Some(&self.buffer)
     }
 
-    /// Hands over the rest of the output and tells how the command ended.
+    /// Passes the rest of the output to `on_output`, and returns how the command ended.
+    /// At the time limit, the command is ended together with all that it started.
     pub async fn follow(mut self, time_limit: Duration, mut on_output: impl FnMut(&[u8])) -> Exit {
         within(time_limit, self.read_to_end(&mut on_output)).await;
-        if let Some(exit) = self.exited.as_ref().map(|exited| exited.exit.clone()) {
+        if let Some(exit) = self.exit().cloned() {
+            // The limit may have passed while the last output was being read.
             self.read_to_end(&mut on_output).await;
             return exit;
         }
-        // Last words tell where a command hung, so reading goes on while it is ended.
-        let family = self.family();
-        let mut ending = tokio::task::spawn_blocking(|| family.end());
-        tokio::select! {
-            () = self.read_to_end(&mut on_output) => drop(ending.await),
-            _ = &mut ending => {
-                within(DRAIN, self.read_to_end(&mut on_output)).await;
+
+        // Keep reading while the command is killed, because its last output shows where it hung.
+        let processes = self.processes();
+        let mut killing = tokio::task::spawn_blocking(|| processes.kill());
+        let killed = tokio::select! {
+            () = self.read_to_end(&mut on_output) => killing.await,
+            killed = &mut killing => {
+                within(DRAIN_TIME, self.read_to_end(&mut on_output)).await;
+                killed
             }
+        };
+        if let Err(error) = killed {
+            tracing::warn!(%error, "could not end a command that ran out of time");
         }
         Exit::TimedOut
     }
@@ -102,27 +128,38 @@ impl Process {
         }
     }
 
-    fn note_exit(&mut self, exit: Exit) {
-        if self.child.is_lost() {
-            self.leftovers.start_ending(self.family());
-        } else if let Some(group) = self.child.group {
-            self.leftovers.adopt(group);
+    fn exit(&self) -> Option<&Exit> {
+        match &self.stage {
+            Stage::Running => None,
+            Stage::Draining { exit, .. } | Stage::Drained(exit) | Stage::Done(exit) => Some(exit),
         }
-        let drain_until = Instant::now() + DRAIN;
-        self.exited = Some(Exited { exit, drain_until, is_drained: false, is_explained: false });
     }
 
-    fn family(&self) -> Family {
-        Family { groups: Vec::from_iter(self.child.group), marks: self.marks.clone(), is_own: true }
+    fn on_exit(&mut self, exit: Exit) {
+        if self.child.has_lost_its_sandbox() {
+            self.cleanup.kill_in_background(self.processes());
+        } else if let Some(group) = self.child.group {
+            self.cleanup.remember_group(group);
+        }
+        self.stage = Stage::Draining { exit, deadline: Instant::now() + DRAIN_TIME };
+    }
+
+    /// The command's process and all its descendants.
+    fn processes(&self) -> ProcessSet {
+        let groups = match self.child.group {
+            Some(group) => vec![group],
+            None => Vec::new(),
+        };
+        ProcessSet { groups, tags: self.tags.clone(), started_by_us: true }
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        if self.exited.is_none() {
-            self.leftovers.start_ending(self.family());
+        if matches!(self.stage, Stage::Running) {
+            self.cleanup.kill_in_background(self.processes());
         }
-        // A closed pipe would kill a server in the background at its next line of log.
+        // Keep emptying the pipe: closing it would kill a background server at its next log line.
         if let Some(mut output) = self.output.take()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
@@ -132,10 +169,15 @@ impl Drop for Process {
     }
 }
 
+/// Reads once from the pipe, and sets it to `None` at its end. Returns at once if it is `None`.
 async fn read_some(output: &mut Option<pipe::Receiver>, buffer: &mut Vec<u8>) {
-    if let Some(pipe) = output
-        && matches!(pipe.read_buf(buffer).await, Ok(0) | Err(_))
-    {
-        *output = None;
+    let Some(pipe) = output else { return };
+    match pipe.read_buf(buffer).await {
+        Ok(0) => *output = None,
+        Ok(_) => {}
+        Err(error) => {
+            tracing::warn!(%error, "could not read a command's output");
+            *output = None;
+        }
     }
 }

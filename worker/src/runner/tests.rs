@@ -1,10 +1,10 @@
-//! The runner against real processes.
+//! Tests the runner with real processes.
 
 use tempfile::TempDir;
 
 use super::*;
 
-const AMPLE: Duration = Duration::from_secs(60);
+const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 fn slot() -> (TempDir, Runner) {
     let home = tempfile::tempdir().unwrap();
@@ -19,12 +19,13 @@ fn slot() -> (TempDir, Runner) {
 async fn both_streams_arrive_in_order_with_the_exit() {
     let (_home, runner) = slot();
     let script = r#"echo $PLEACH_TASK; echo $MY_KEY >&2; cat; touch here "$TMPDIR/there"; exit 3"#;
-    let finished = runner.run(Command::sh(script).env("MY_KEY", "given").stdin("in"), AMPLE).await;
+    let finished =
+        runner.run(Command::sh(script).env("MY_KEY", "given").stdin("in"), TIME_LIMIT).await;
     assert_eq!((finished.exit, &*finished.output), (Exit::Code(3), "parser\ngiven\nin"));
     assert!(runner.tree().join("here").exists() && runner.temp_dir().join("there").exists());
 
-    assert_eq!(runner.run(Command::sh("cat; kill -9 $$"), AMPLE).await.exit, Exit::Signal(9));
-    let missing = runner.run(Command::new("./missing"), AMPLE).await;
+    assert_eq!(runner.run(Command::sh("cat; kill -9 $$"), TIME_LIMIT).await.exit, Exit::Signal(9));
+    let missing = runner.run(Command::new("./missing"), TIME_LIMIT).await;
     assert!(matches!(missing.exit, Exit::NotStarted(_)));
 }
 
@@ -32,7 +33,8 @@ async fn both_streams_arrive_in_order_with_the_exit() {
 async fn huge_output_is_cut_and_unread_input_blocks_nothing() {
     let (_home, runner) = slot();
     let command = Command::sh("echo first; head -c 3000000 /dev/zero; echo last");
-    let finished = runner.run(command.stdin(vec![b'x'; 1 << 20]).output_limit(12), AMPLE).await;
+    let finished =
+        runner.run(command.stdin(vec![b'x'; 1 << 20]).output_limit(12), TIME_LIMIT).await;
     assert_eq!(finished.output, "first\n\n[... 2999999 bytes left out ...]\n\0last\n");
 }
 
@@ -40,15 +42,15 @@ async fn huge_output_is_cut_and_unread_input_blocks_nothing() {
 async fn a_background_job_neither_holds_up_its_command_nor_dies_of_printing() {
     let (_home, runner) = slot();
     let job = "mkfifo go done; (trap 'echo $? >done' EXIT; cat go; seq 100000) & echo started";
-    assert_eq!(runner.run(Command::sh(job), AMPLE).await.output, "started\n");
-    assert_eq!(runner.run(Command::sh("echo >go; cat done"), AMPLE).await.output, "0\n");
+    assert_eq!(runner.run(Command::sh(job), TIME_LIMIT).await.output, "started\n");
+    assert_eq!(runner.run(Command::sh("echo >go; cat done"), TIME_LIMIT).await.output, "0\n");
 }
 
 #[cfg(target_os = "linux")]
 mod ending {
     use super::*;
 
-    /// Three sleepers that ignore TERM: a plain one, one without marks, one outside the group.
+    /// Three sleepers that ignore TERM: a plain one, one without tags, one outside the group.
     /// Each prints its number once it is ready.
     const SLEEPERS: &str = r#"
         for how in env 'env -i' setsid; do
@@ -73,7 +75,8 @@ mod ending {
     #[tokio::test]
     async fn a_time_out_ends_all_that_the_command_started_and_nothing_else() {
         let (_home, runner) = slot();
-        let earlier = runner.run(Command::sh("sleep 120 >&- 2>&- & echo $!"), AMPLE).await.output;
+        let earlier =
+            runner.run(Command::sh("sleep 120 >&- 2>&- & echo $!"), TIME_LIMIT).await.output;
         let (process, pids) = start_sleepers(&runner, "wait").await;
         assert_eq!(process.follow(Duration::ZERO, |_| {}).await, Exit::TimedOut);
         assert_eq!((running(&pids), running(&earlier)), (0, 1));
@@ -81,23 +84,23 @@ mod ending {
     }
 
     #[tokio::test]
-    async fn last_words_are_kept() {
+    async fn output_during_a_kill_is_kept() {
         let (_home, runner) = slot();
         let script = "trap 'echo bye; exit' TERM; echo ready; while :; do :; done";
         let mut process = runner.spawn(Command::sh(script)).await.unwrap();
         process.read().await;
-        let mut said = Vec::new();
-        process.follow(Duration::ZERO, |bytes| said.extend_from_slice(bytes)).await;
-        assert_eq!(said, b"bye\n");
+        let mut output = Vec::new();
+        process.follow(Duration::ZERO, |bytes| output.extend_from_slice(bytes)).await;
+        assert_eq!(output, b"bye\n");
     }
 
     #[tokio::test]
     async fn end_all_ends_what_finished_and_dropped_commands_left() {
         let (_home, runner) = slot();
-        runner.run(Command::sh("mkfifo go"), AMPLE).await;
+        runner.run(Command::sh("mkfifo go"), TIME_LIMIT).await;
         let (finished, left) = start_sleepers(&runner, "cat go").await;
-        runner.run(Command::sh("echo >go"), AMPLE).await;
-        assert_eq!(finished.follow(AMPLE, |_| {}).await, Exit::Code(0));
+        runner.run(Command::sh("echo >go"), TIME_LIMIT).await;
+        assert_eq!(finished.follow(TIME_LIMIT, |_| {}).await, Exit::Code(0));
         let (dropped, cancelled) = start_sleepers(&runner, "wait").await;
         assert_eq!((running(&left), running(&cancelled)), (3, 3));
 
@@ -107,11 +110,12 @@ mod ending {
     }
 
     #[tokio::test]
-    async fn strays_of_one_slot_are_ended_and_another_slots_are_not() {
-        let ((home, runner), (_other_home, other)) = (slot(), slot());
-        let (_process, strays) = start_sleepers(&runner, "wait").await;
-        let (_others, strangers) = start_sleepers(&other, "wait").await;
-        end_strays(home.path());
-        assert_eq!((running(&strays), running(&strangers)), (0, 3));
+    async fn orphans_of_one_slot_are_ended_and_another_slots_are_not() {
+        let (home, runner) = slot();
+        let (_other_home, other) = slot();
+        let (_process, orphans) = start_sleepers(&runner, "wait").await;
+        let (_others, unrelated) = start_sleepers(&other, "wait").await;
+        kill_orphans(home.path());
+        assert_eq!((running(&orphans), running(&unrelated)), (0, 3));
     }
 }

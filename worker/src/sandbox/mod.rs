@@ -1,7 +1,7 @@
-//! Confines all that a worker could have written or asked for.
+//! Runs a slot's commands in a sandbox, because an agent may have written any of them.
 //!
-//! A job's commands are children of one confined process, `pleach confined`. So they share a
-//! loopback and can signal each other, and no command waits for a sandbox to be built anew.
+//! A job's commands are children of one confined helper process, `pleach confined`. So they share a
+//! loopback and can signal each other, and the sandbox is built only once for them all.
 
 #[cfg(target_os = "linux")]
 mod linux;
@@ -21,11 +21,11 @@ use unsupported as platform;
 use crate::protocol::{Confinement, Policy};
 
 /// A command that has started in the sandbox.
-pub(crate) struct Started {
-    /// Its number outside the sandbox, unless it has exited already.
+pub(crate) struct StartedCommand {
+    /// Its process id outside the sandbox, unless it has exited already.
     pub pid: Option<Pid>,
-    /// Gives its wait status, as four bytes.
-    pub status: UnixStream,
+    /// Delivers its wait status, as four big-endian bytes.
+    pub status_socket: UnixStream,
 }
 
 /// Whether this confinement works on this machine, and if not, why.
@@ -33,22 +33,22 @@ pub fn probe(confinement: Confinement) -> Result<(), String> {
     platform::probe(confinement).map_err(|error| error.to_string())
 }
 
-/// The first of the candidates that passes `probe`, or why each does not.
+/// The first of the candidates that passes `probe`, or why each one fails. `None` if there are none.
 pub fn first_that_works(
     candidates: &[Confinement],
     probe: impl Fn(Confinement) -> Result<(), String>,
 ) -> Result<Option<Confinement>, String> {
-    let mut faults = Vec::new();
+    let mut reasons = Vec::new();
     for &candidate in candidates {
         match probe(candidate) {
             Ok(()) => return Ok(Some(candidate)),
-            Err(fault) => faults.push(fault),
+            Err(reason) => reasons.push(reason),
         }
     }
-    if faults.is_empty() { Ok(None) } else { Err(faults.join("; ")) }
+    if reasons.is_empty() { Ok(None) } else { Err(reasons.join("; ")) }
 }
 
-/// One line on what is in force on this machine, and on what that leaves open.
+/// Describes in one line which sandbox is in force, and what it does not restrict on this machine.
 pub fn describe(policy: &Policy) -> String {
     let Some(confinement) = policy.confinement else {
         return "none, so commands run with your own rights".into();
@@ -58,7 +58,10 @@ pub fn describe(policy: &Policy) -> String {
         (Confinement::Bubblewrap, true) => "bubblewrap, with the network on",
         (Confinement::Landlock, _) => "Landlock",
     };
-    platform::gaps(confinement).map_or(name.to_owned(), |gaps| format!("{name}; {gaps}"))
+    match platform::gaps(confinement) {
+        Some(gaps) => format!("{name}; {gaps}"),
+        None => name.to_owned(),
+    }
 }
 
 /// The last hint that a sandbox added to this output, which names what it denied.
@@ -67,6 +70,8 @@ pub fn denial_hint(output: &str) -> Option<String> {
 }
 
 /// The hidden `pleach confined` command: the part of a worker that runs inside the sandbox.
+///
+/// It installs no log: its stderr is a pipe that the worker reads only if it fails to start.
 pub fn serve_inside() -> std::io::Result<()> {
     platform::serve_inside()
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 
-use super::Started;
+use super::StartedCommand;
 use crate::protocol::{Confinement, SlotSpec};
 use crate::runner::{Launch, Variables};
 
@@ -15,9 +15,9 @@ impl Sandbox {
         Err(unsupported())
     }
 
-    pub fn adapt(&self, _: &mut Variables, _: bool) {}
+    pub fn adjust_environment(&self, _: &mut Variables, _: bool) {}
 
-    pub fn start(&self, _: Launch, _: [OwnedFd; 3], _: bool) -> io::Result<Started> {
+    pub fn start(&self, _: Launch, _: [OwnedFd; 3], _: bool) -> io::Result<StartedCommand> {
         match *self {}
     }
 
@@ -25,7 +25,7 @@ impl Sandbox {
         match *self {}
     }
 
-    pub fn explain(&self, _: &str, _: bool) -> Option<String> {
+    pub fn explain_failure(&self, _: &str, _: bool) -> Option<String> {
         match *self {}
     }
 

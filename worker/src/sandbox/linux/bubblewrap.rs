@@ -1,7 +1,7 @@
-//! A layout as bubblewrap's arguments.
+//! Turns a layout into a bubblewrap command line.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::Network;
@@ -12,30 +12,26 @@ const ISOLATION: &[&str] = &[
     "--unshare-user",
     "--new-session",
     "--die-with-parent",
-    // The first process of a namespace can't be signalled from within, and takes all others with it.
+    // The first process of a namespace can't be signalled from within, and its exit kills all the others.
     "--as-pid-1",
-    // Root would keep them.
+    // Without this, commands would keep their capabilities when pleach runs as root.
     "--cap-drop",
     "ALL",
 ];
 
 pub fn command(layout: &Layout, network: Network, program: &Path) -> io::Result<Command> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
-    let found = folders.map(|folder| folder.join("bwrap")).find(|file| file.is_file());
-    let mut bwrap = Command::new(found.ok_or_else(|| io::Error::other("bwrap is not installed"))?);
+    let mut bwrap = Command::new(find_bwrap()?);
     bwrap.args(ISOLATION);
     if network == Network::Host {
         bwrap.arg("--share-net");
     }
-    for (path, access) in layout.borders() {
+    for (path, access) in layout.effective_rules() {
         match access {
-            Access::Read => bwrap.arg("--ro-bind").arg(path),
-            Access::Write => bwrap.arg("--dev-bind").arg(path),
-            Access::Hidden if !path.is_dir() => bwrap.args(["--ro-bind", "/dev/null"]),
-            Access::Hidden | Access::Scratch => bwrap.arg("--tmpfs"),
-        }
-        .arg(path);
+            Access::Read => bwrap.arg("--ro-bind").arg(path).arg(path),
+            Access::Write => bwrap.arg("--dev-bind").arg(path).arg(path),
+            Access::Hidden if !path.is_dir() => bwrap.args(["--ro-bind", "/dev/null"]).arg(path),
+            Access::Hidden | Access::Scratch => bwrap.arg("--tmpfs").arg(path),
+        };
         if path == Path::new("/") {
             bwrap.args(["--dev", "/dev", "--proc", "/proc"]);
         }
@@ -43,12 +39,22 @@ pub fn command(layout: &Layout, network: Network, program: &Path) -> io::Result<
     for (link, target) in layout.hidden_links() {
         bwrap.arg("--symlink").arg(target).arg(link);
     }
-    // Or a write there would seem to succeed.
-    for (path, access) in layout.borders() {
+    // Make hidden folders read-only, or a write to one would seem to succeed.
+    for (path, access) in layout.effective_rules() {
         if access == Access::Hidden && path.is_dir() {
             bwrap.arg("--remount-ro").arg(path);
         }
     }
     bwrap.args(["--chdir", "/", "--"]).arg(program);
     Ok(bwrap)
+}
+
+/// Searches only the absolute folders of the PATH, so that a project can't supply its own `bwrap`.
+fn find_bwrap() -> io::Result<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path)
+        .filter(|folder| folder.is_absolute())
+        .map(|folder| folder.join("bwrap"))
+        .find(|file| file.is_file())
+        .ok_or_else(|| io::Error::other("bwrap is not installed"))
 }

@@ -29,91 +29,112 @@ const WRITING: &[&str] =
 const FORBIDDEN: &[&str] = &["permission denied", "read-only file system"];
 const MISSING: &[&str] = &["no such file", "directory nonexistent"];
 
-/// What a command was held to.
-pub struct Limits<'a> {
+/// The restrictions under which a command ran.
+pub struct Restrictions<'a> {
     pub layout: &'a Layout,
-    /// Where relative paths are taken to start.
+    /// The folder against which relative paths are resolved.
     pub tree: &'a Path,
     pub is_offline: bool,
     pub ports: &'a [u16],
 }
 
-impl Limits<'_> {
-    /// The first thing in the output that these limits account for.
-    pub fn denial<'a>(&self, output: &'a str) -> Option<Denial<'a>> {
-        // Python names the port on a later line, or not at all.
-        let refusals = output.lines().filter(|line| says(line, REFUSED));
-        let first_port = refusals.filter_map(loopback_port).next();
-        output.lines().find_map(|line| {
-            if says(line, NO_NETWORK) {
-                self.is_offline.then_some(Denial::Network)
-            } else if says(line, REFUSED) {
-                let port = loopback_port(line).or(first_port);
-                let is_let_in = port.is_some_and(|port| self.ports.contains(&port));
-                (self.is_offline && !is_let_in).then_some(Denial::Port { port })
-            } else if says(line, FORBIDDEN) || says(line, MISSING) {
-                self.file_denial(line)
-            } else {
-                None
+impl Restrictions<'_> {
+    /// The first error in the output that these restrictions explain.
+    pub fn find_denial<'a>(&self, output: &'a str) -> Option<Denial<'a>> {
+        // Python names the refused port on a later line than the error, or not at all.
+        let first_refused_port =
+            output.lines().filter(|line| contains_any(line, REFUSED)).find_map(loopback_port);
+        output.lines().find_map(|line| self.line_denial(line, first_refused_port))
+    }
+
+    fn line_denial<'a>(&self, line: &'a str, fallback_port: Option<u16>) -> Option<Denial<'a>> {
+        if contains_any(line, NO_NETWORK) {
+            return self.is_offline.then_some(Denial::Network);
+        }
+        if contains_any(line, REFUSED) {
+            let port = loopback_port(line).or(fallback_port);
+            let is_forwarded = port.is_some_and(|port| self.ports.contains(&port));
+            if !self.is_offline || is_forwarded {
+                return None;
             }
-        })
+            return Some(Denial::Port { port });
+        }
+        if contains_any(line, FORBIDDEN) || contains_any(line, MISSING) {
+            return self.file_denial(line);
+        }
+        None
     }
 
     fn file_denial<'a>(&self, line: &'a str) -> Option<Denial<'a>> {
-        let Some(named) = last_path(line) else {
-            return says(line, &["read-only file system"]).then_some(Denial::Write { path: None });
+        let Some(named) = last_outside_path(line) else {
+            let is_read_only = contains_any(line, &["read-only file system"]);
+            return is_read_only.then_some(Denial::Write { path: None });
         };
         let path = self.tree.join(named);
-        let (access, exists) = (self.layout.access(&path), path.exists());
-        let is_denied = match says(line, MISSING) {
-            true => {
-                access < Access::Read
-                    && (exists || path.parent().is_some_and(|it| self.is_absent(it)))
-            }
-            false => access < Access::Write,
+        let access = self.layout.access(&path);
+        let is_hidden = access < Access::Read;
+        let exists = path.exists();
+
+        let is_denied = if contains_any(line, MISSING) {
+            // A missing file is the sandbox's doing only if the host has it, or has its folder.
+            is_hidden && (exists || path.parent().is_some_and(|dir| self.is_only_on_host(dir)))
+        } else {
+            access < Access::Write
         };
         if !is_denied {
-            None
-        } else if access < Access::Read && self.layout.is_credential(&path) {
-            Some(Denial::Credentials)
-        } else if access == Access::Read || !exists || says(line, WRITING) {
-            Some(Denial::Write { path: self.to_let_in(named) })
+            return None;
+        }
+        if is_hidden && self.layout.is_credential(&path) {
+            return Some(Denial::Credentials);
+        }
+        let suggestion = self.path_to_suggest(named);
+        if access == Access::Read || !exists || contains_any(line, WRITING) {
+            Some(Denial::Write { path: suggestion })
         } else {
-            Some(Denial::Path { path: self.to_let_in(named).unwrap_or("PATH") })
+            Some(Denial::Path { path: suggestion.unwrap_or("PATH") })
         }
     }
 
-    /// Whether a hidden folder is on the machine, but not in the sandbox.
-    fn is_absent(&self, folder: &Path) -> bool {
-        folder.is_dir() && !self.layout.holds_rule(folder)
+    /// Whether a hidden folder exists on the host, but not in the sandbox.
+    fn is_only_on_host(&self, folder: &Path) -> bool {
+        folder.is_dir() && !self.layout.contains_rule(folder)
     }
 
-    /// A setting must name something that exists, and a hint must not open the whole of a home.
-    fn to_let_in<'a>(&self, named: &'a str) -> Option<&'a str> {
-        let found = Path::new(named).ancestors().find(|path| path.is_absolute() && path.exists());
-        found.filter(|path| !self.layout.holds_rule(path))?.to_str()
+    /// The nearest existing path at or above `named`, since a setting must name one that exists.
+    fn path_to_suggest<'a>(&self, named: &'a str) -> Option<&'a str> {
+        let path = Path::new(named).ancestors().find(|path| path.is_absolute() && path.exists())?;
+        // A hint must never suggest opening a folder as wide as the user's home.
+        if self.layout.contains_rule(path) {
+            return None;
+        }
+        path.to_str()
     }
 }
 
-fn says(line: &str, phrases: &[&str]) -> bool {
+fn contains_any(line: &str, lower_case_phrases: &[&str]) -> bool {
     let line = line.to_ascii_lowercase();
-    phrases.iter().any(|phrase| line.contains(phrase))
+    lower_case_phrases.iter().any(|phrase| line.contains(phrase))
 }
 
-/// The last path that may lead out of the worktree, but for that of the program which prints it.
-fn last_path(line: &str) -> Option<&str> {
+/// The last path in an error message that may lead out of the worktree.
+fn last_outside_path(line: &str) -> Option<&str> {
+    // Skip the name of the program that prints the message, as in `/bin/sh: 1: ...`.
     let message = match line.split_once(": ") {
         Some((program, rest)) if !program.contains(' ') && rest.contains(": ") => rest,
         _ => line,
     };
-    let is_border = |c: char| c.is_whitespace() || "'\"`‘’:,()".contains(c);
-    let leads_out = |word: &&str| word.starts_with('/') || word.starts_with("../");
-    message.rsplit(is_border).filter(leads_out).find(|word| !word.starts_with("//"))
+    let is_separator = |c: char| c.is_whitespace() || "'\"`‘’:,()".contains(c);
+    message.rsplit(is_separator).find(|word| {
+        let is_part_of_url = word.starts_with("//");
+        (word.starts_with('/') && !is_part_of_url) || word.starts_with("../")
+    })
 }
 
+/// The first number after a loopback address in the line.
 fn loopback_port(line: &str) -> Option<u16> {
     let (_, rest) = LOOPBACK.iter().find_map(|host| line.rsplit_once(host))?;
-    rest.split(|c: char| !c.is_ascii_digit()).find(|digits| !digits.is_empty())?.parse().ok()
+    let digits = rest.split(|c: char| !c.is_ascii_digit()).find(|digits| !digits.is_empty())?;
+    digits.parse().ok()
 }
 
 #[cfg(test)]
@@ -122,10 +143,10 @@ mod tests {
     use crate::protocol::Confinement;
 
     fn hint(output: &str) -> Option<String> {
-        let layout = Layout::of_system(Confinement::Bubblewrap);
-        let limits =
-            Limits { layout: &layout, tree: Path::new("/"), is_offline: true, ports: &[80] };
-        limits.denial(output).map(|denial| denial.to_string())
+        let layout = Layout::for_system(Confinement::Bubblewrap);
+        let restrictions =
+            Restrictions { layout: &layout, tree: Path::new("/"), is_offline: true, ports: &[80] };
+        restrictions.find_denial(output).map(|denial| denial.to_string())
     }
 
     #[test]
@@ -147,7 +168,7 @@ mod tests {
     }
 
     #[test]
-    fn ordinary_failures_are_not_put_down_to_the_sandbox() {
+    fn ordinary_failures_are_not_blamed_on_the_sandbox() {
         for output in [
             "/bin/sh: 1: ./run.sh: Permission denied",
             "cat: /no/where: No such file or directory",

@@ -1,4 +1,4 @@
-//! A layout as Landlock's rules, which a process lays on itself.
+//! Turns a layout into Landlock rules, which the helper process applies to itself.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -12,19 +12,19 @@ use serde::{Deserialize, Serialize};
 
 use super::layout::{Access, Layout};
 
-/// An older kernel enforces as much of this as it knows.
-const NEWEST: ABI = ABI::V9;
+/// An older kernel enforces as much of this version as it supports.
+const NEWEST_ABI: ABI = ABI::V9;
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Rules {
+pub struct LandlockRules {
     readable: Vec<PathBuf>,
     writable: Vec<PathBuf>,
 }
 
-impl Rules {
-    pub fn new(layout: &Layout) -> Rules {
-        let mut rules = Rules::default();
-        for (path, access) in layout.borders() {
+impl LandlockRules {
+    pub fn new(layout: &Layout) -> LandlockRules {
+        let mut rules = LandlockRules::default();
+        for (path, access) in layout.effective_rules() {
             match access {
                 Access::Read => grant(path, access, layout, &mut rules.readable),
                 Access::Write => grant(path, access, layout, &mut rules.writable),
@@ -34,14 +34,14 @@ impl Rules {
         rules
     }
 
-    /// Binds the calling thread and all that it starts.
+    /// Restricts the calling thread and all that it starts.
     pub fn enforce(&self) -> io::Result<()> {
         // Without this right, no file could be moved to another folder.
-        if strict().handle_access(AccessFs::Refer).is_err() {
+        if strict_ruleset().handle_access(AccessFs::Refer).is_err() {
             return Err(io::Error::other("it needs Linux 5.19 or newer, with Landlock turned on"));
         }
         self.restrict().map_err(io::Error::other)?;
-        // Root's capabilities would open other processes' memory and environment.
+        // Drop all capabilities, with which root could read other processes' memory and environment.
         let none = CapabilitySet::empty();
         let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
         Ok(set_capabilities(None, sets)?)
@@ -50,51 +50,69 @@ impl Rules {
     fn restrict(&self) -> Result<(), RulesetError> {
         let read = AccessFs::Execute | AccessFs::ReadFile | AccessFs::ReadDir;
         Ruleset::default()
-            .handle_access(AccessFs::from_all(NEWEST))?
-            .scope(Scope::from_all(NEWEST))?
+            .handle_access(AccessFs::from_all(NEWEST_ABI))?
+            .scope(Scope::from_all(NEWEST_ABI))?
             .create()?
             .add_rules(path_beneath_rules(&self.readable, read))?
-            .add_rules(path_beneath_rules(&self.writable, AccessFs::from_all(NEWEST)))?
+            .add_rules(path_beneath_rules(&self.writable, AccessFs::from_all(NEWEST_ABI)))?
             .restrict_self()
             .map(drop)
     }
 }
 
-/// Puts the calling thread a level deeper, so that what it starts can't signal this process.
-pub fn nest() -> io::Result<()> {
-    let Ok(ruleset) = strict().scope(Scope::Signal) else { return Ok(()) };
-    // Every level forbids moves between folders, unless it says otherwise.
-    let nest = || {
-        let ruleset = ruleset.handle_access(AccessFs::Refer)?.create()?;
-        ruleset.add_rules(path_beneath_rules(["/"], AccessFs::Refer))?.restrict_self()
-    };
-    nest().map(drop).map_err(io::Error::other)
+/// Puts the calling thread in a nested Landlock domain, so that the commands that it starts can't
+/// signal the helper's main thread. Does nothing on a kernel that can't restrict signals.
+pub fn enter_nested_domain() -> Result<(), RulesetError> {
+    let Ok(ruleset) = strict_ruleset().scope(Scope::Signal) else { return Ok(()) };
+    // Every domain forbids moving files between folders, unless it has a rule that allows it.
+    ruleset
+        .handle_access(AccessFs::Refer)?
+        .create()?
+        .add_rules(path_beneath_rules(["/"], AccessFs::Refer))?
+        .restrict_self()?;
+    Ok(())
 }
 
+/// Describes what Landlock can't restrict on this kernel.
 pub fn gaps() -> String {
-    let lacks = |right| strict().handle_access(right).is_err();
-    let gaps = [
-        (true, "the network"),
-        (lacks(AccessFs::ResolveUnix), "unix sockets (such as Docker's)"),
-        (strict().scope(Scope::Signal).is_err(), "signals to other processes"),
-        (lacks(AccessFs::Truncate), "emptying other files"),
-    ];
-    let open: Vec<_> = gaps.iter().filter(|(is_open, _)| *is_open).map(|(_, gap)| *gap).collect();
-    format!("{} and other files' modes and times stay open", open.join(", "))
+    let mut gaps = vec!["the network"];
+    if strict_ruleset().handle_access(AccessFs::ResolveUnix).is_err() {
+        gaps.push("unix sockets (such as Docker's)");
+    }
+    if strict_ruleset().scope(Scope::Signal).is_err() {
+        gaps.push("signals to other processes");
+    }
+    if strict_ruleset().handle_access(AccessFs::Truncate).is_err() {
+        gaps.push("emptying other files");
+    }
+    format!("{} and other files' modes and times stay open", gaps.join(", "))
 }
 
-fn strict() -> Ruleset {
+/// A ruleset that fails on a feature that the kernel lacks, instead of leaving it out.
+fn strict_ruleset() -> Ruleset {
     Ruleset::default().set_compatibility(CompatLevel::HardRequirement)
 }
 
-/// A rule has no exceptions, so a folder that holds one is granted entry by entry.
+/// Adds `path` to `granted`. A Landlock rule can't have exceptions, so a folder that contains a
+/// path with less access is granted entry by entry instead.
 fn grant(path: &Path, access: Access, layout: &Layout, granted: &mut Vec<PathBuf>) {
-    if !layout.borders().any(|(inner, less)| less < access && inner.starts_with(path)) {
-        return granted.push(path.to_owned());
+    let has_exception = layout
+        .effective_rules()
+        .any(|(inner, inner_access)| inner_access < access && inner.starts_with(path));
+    if !has_exception {
+        granted.push(path.to_owned());
+        return;
     }
-    for entry in path.read_dir().into_iter().flatten().flatten() {
+    let entries = match path.read_dir() {
+        Ok(entries) => entries,
+        Err(error) => {
+            tracing::debug!(path = %path.display(), %error, "could not list a folder to allow");
+            return;
+        }
+    };
+    for entry in entries.flatten() {
         let path = entry.path();
-        // A rule on a link would be one on its target.
+        // Skip links, because a rule on a link applies to its target.
         if !path.is_symlink() && layout.access(&path) == access {
             grant(&path, access, layout, granted);
         }

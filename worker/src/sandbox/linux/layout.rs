@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::home;
-use super::machine::{self, Machine};
+use super::host::{self, Host};
 use crate::protocol::{Confinement, SlotSpec};
 
 /// Bubblewrap makes a `/dev` of its own. Landlock has to pick from the real one.
 const DEVICES: &[&str] = &["full", "null", "ptmx", "random", "shm", "tty", "urandom", "zero"];
 
+/// Ordered from the least access to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
     Hidden,
@@ -21,15 +22,16 @@ pub enum Access {
 
 #[derive(Default)]
 pub struct Layout {
-    /// By real path, so that a folder comes before what it holds.
+    /// Keyed by real path, so that a folder comes before what it holds.
     rules: BTreeMap<PathBuf, Access>,
-    /// The links on the way to what is shown, with their targets.
+    /// The symbolic links that lead to readable paths, with their targets.
     links: BTreeMap<PathBuf, PathBuf>,
     credentials: Vec<PathBuf>,
 }
 
 impl Layout {
-    pub fn of_system(confinement: Confinement) -> Layout {
+    /// The rules that every sandbox starts from.
+    pub fn for_system(confinement: Confinement) -> Layout {
         let mut layout = Layout::default();
         layout.set(Access::Read, ["/"]);
         layout.set(Access::Scratch, ["/tmp", "/var/tmp"]);
@@ -37,7 +39,10 @@ impl Layout {
         // These may be links into `/run`.
         layout.set(Access::Read, ["/etc/resolv.conf", "/run/current-system"]);
         match confinement {
-            Confinement::Bubblewrap => layout.set(Access::Read, machine::own_program()),
+            Confinement::Bubblewrap => match host::own_program() {
+                Ok(pleach) => layout.set(Access::Read, [pleach]),
+                Err(error) => tracing::warn!(%error, "could not find the pleach binary"),
+            },
             Confinement::Landlock => {
                 layout.set(Access::Hidden, ["/dev"]);
                 layout.set(Access::Write, DEVICES.iter().map(|name| Path::new("/dev").join(name)));
@@ -46,25 +51,32 @@ impl Layout {
         layout
     }
 
-    pub fn of_slot(slot: &SlotSpec, machine: &Machine, confinement: Confinement) -> Layout {
-        let (mut layout, policy) = (Layout::of_system(confinement), &slot.policy);
-        let private = real(policy.hidden.iter().chain([&slot.repository, &slot.dir]));
-        let home = real(machine.home());
-        layout.set(Access::Hidden, home.iter().chain(&private));
-
-        // A checkout's own tools stay hidden with it, unless the checkout is the whole home.
-        let is_private = |path: &Path| {
-            let holds_home = |folder| home.iter().any(|home| home.starts_with(folder));
-            private.iter().any(|folder| path.starts_with(folder) && !holds_home(folder))
-        };
-        let tools = machine.toolchains().into_iter();
-        layout.show(tools.filter(|tool| tool.canonicalize().is_ok_and(|tool| !is_private(&tool))));
-        layout.show(machine.certificates());
-        if confinement == Confinement::Landlock {
-            layout.show(home::cargo_settings_without_secrets(machine));
+    /// The rules for one slot. A later rule for the same path replaces an earlier one.
+    pub fn for_slot(slot: &SlotSpec, host: &Host, confinement: Confinement) -> Layout {
+        let policy = &slot.policy;
+        let mut layout = Layout::for_system(confinement);
+        let mut private = real_paths(policy.hidden.iter().chain([&slot.repository, &slot.dir]));
+        layout.set(Access::Hidden, &private);
+        if let Some(home) = host.home().and_then(|home| home.canonicalize().ok()) {
+            layout.set(Access::Hidden, [&home]);
+            // If the user's checkout is the whole home folder, its toolchains must still be shown.
+            private.retain(|folder| !home.starts_with(folder));
         }
-        layout.credentials = real(machine.credentials());
-        layout.set(Access::Hidden, layout.credentials.clone());
+
+        // Tools that are inside a private folder, such as the user's checkout, stay hidden with it.
+        for tool in host.toolchains() {
+            let Ok(real) = tool.canonicalize() else { continue };
+            if !private.iter().any(|folder| real.starts_with(folder)) {
+                layout.show_if_safe([tool]);
+            }
+        }
+        layout.show_if_safe(host.certificates());
+        if confinement == Confinement::Landlock {
+            layout.show_if_safe(home::cargo_settings_without_secrets(host));
+        }
+        let credentials = real_paths(host.credentials());
+        layout.set(Access::Hidden, &credentials);
+        layout.credentials = credentials;
 
         layout.set(Access::Read, object_stores(&slot.repository));
         layout.set(Access::Read, &policy.readable);
@@ -74,91 +86,114 @@ impl Layout {
     }
 
     pub fn access(&self, path: &Path) -> Access {
-        self.nearest(nearest_real(path).as_deref())
+        match nearest_real_path(path) {
+            Some(real) => self.access_by_real_path(&real),
+            None => Access::Hidden,
+        }
     }
 
     pub fn is_credential(&self, path: &Path) -> bool {
-        nearest_real(path)
-            .is_some_and(|real| self.credentials.iter().any(|it| real.starts_with(it)))
+        let Some(real) = nearest_real_path(path) else { return false };
+        self.credentials.iter().any(|credential| real.starts_with(credential))
     }
 
-    /// Whether a rule names this folder or something in it, so that it is there for commands too.
-    pub fn holds_rule(&self, folder: &Path) -> bool {
-        folder.canonicalize().is_ok_and(|real| self.rules.keys().any(|it| it.starts_with(&real)))
+    /// Whether a rule names this folder or something in it. If so, the folder exists in the sandbox.
+    pub fn contains_rule(&self, folder: &Path) -> bool {
+        let Ok(real) = folder.canonicalize() else { return false };
+        self.rules.keys().any(|path| path.starts_with(&real))
     }
 
-    /// The rules that change something, each after those above it.
-    pub fn borders(&self) -> impl Iterator<Item = (&Path, Access)> {
+    /// The rules that give a path other access than its parent has. Parents come first.
+    pub fn effective_rules(&self) -> impl Iterator<Item = (&Path, Access)> {
         let rules = self.rules.iter().map(|(path, &access)| (path.as_path(), access));
-        rules.filter(|(path, access)| *access != self.nearest(path.parent()))
+        rules.filter(|(path, access)| *access != self.access_of_parent(path))
     }
 
-    /// The links that lie in hidden folders and lead to what is shown.
+    /// The links that are in hidden folders and lead to readable paths, with their targets.
     pub fn hidden_links(&self) -> impl Iterator<Item = (&PathBuf, &PathBuf)> {
-        self.links.iter().filter(|(link, _)| self.nearest(link.parent()) < Access::Read)
+        self.links.iter().filter(|(link, _)| self.access_of_parent(link) < Access::Read)
     }
 
-    fn nearest(&self, real: Option<&Path>) -> Access {
-        let rule = real.into_iter().flat_map(Path::ancestors).find_map(|path| self.rules.get(path));
-        rule.copied().unwrap_or(Access::Hidden)
+    fn access_by_real_path(&self, real: &Path) -> Access {
+        let nearest_rule = real.ancestors().find_map(|path| self.rules.get(path));
+        nearest_rule.copied().unwrap_or(Access::Hidden)
     }
 
-    /// Paths that don't exist are passed over.
+    fn access_of_parent(&self, real: &Path) -> Access {
+        match real.parent() {
+            Some(parent) => self.access_by_real_path(parent),
+            None => Access::Hidden,
+        }
+    }
+
+    /// Adds a rule for each of the paths that exists.
     fn set(&mut self, access: Access, paths: impl IntoIterator<Item = impl AsRef<Path>>) {
         for path in paths {
             let Ok(real) = path.as_ref().canonicalize() else { continue };
             if access >= Access::Read {
-                self.note_links(path.as_ref());
-            } else if real.parent().is_none() {
-                // Some accounts have `/` as their home.
+                self.record_links(path.as_ref());
+            } else if real == Path::new("/") {
+                // Never hide the root, which some accounts have as their home.
                 continue;
             }
             self.rules.insert(real, access);
         }
     }
 
-    /// Makes readable what nobody asked for by name, so never a folder that holds a hidden one.
-    fn show(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
+    /// Makes each path readable, unless another kind of rule names it or something in it.
+    /// The user did not ask for these paths, so they must not expose a hidden folder.
+    fn show_if_safe(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
         for path in paths {
             let Ok(real) = path.canonicalize() else { continue };
-            let mut within = self.rules.iter().filter(|(inner, _)| inner.starts_with(&real));
-            if within.all(|(_, &access)| access == Access::Read) {
+            let has_other_rule = self
+                .rules
+                .iter()
+                .any(|(inner, &access)| inner.starts_with(&real) && access != Access::Read);
+            if !has_other_rule {
                 self.set(Access::Read, [path]);
             }
         }
     }
 
-    fn note_links(&mut self, path: &Path) {
+    /// Records every symbolic link that resolving `path` goes through.
+    fn record_links(&mut self, path: &Path) {
         for step in path.ancestors() {
-            if let (Ok(target), Some(name)) = (step.read_link(), step.file_name())
-                && let Some(folder) = step.parent().and_then(|folder| folder.canonicalize().ok())
-                && self.links.insert(folder.join(name), target.clone()).is_none()
-            {
-                self.note_links(&folder.join(target));
+            let Ok(target) = step.read_link() else { continue };
+            let Some(name) = step.file_name() else { continue };
+            let Some(Ok(folder)) = step.parent().map(Path::canonicalize) else { continue };
+            let is_new = self.links.insert(folder.join(name), target.clone()).is_none();
+            if is_new {
+                self.record_links(&folder.join(target));
             }
         }
     }
 }
 
-/// The real path of this or, if it does not exist, of the nearest folder above it.
-fn nearest_real(path: &Path) -> Option<PathBuf> {
+/// The real path of `path` or, if it does not exist, of the nearest folder above it.
+fn nearest_real_path(path: &Path) -> Option<PathBuf> {
     path.ancestors().find_map(|path| path.canonicalize().ok())
 }
 
-fn real(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<PathBuf> {
+/// The real paths of those that exist.
+fn real_paths(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<PathBuf> {
     paths.into_iter().filter_map(|path| path.as_ref().canonicalize().ok()).collect()
 }
 
-/// The repository's objects, and those that it borrows at first hand or further off.
+/// The repository's object folder, and every one that it borrows from, directly or not.
 fn object_stores(repository: &Path) -> Vec<PathBuf> {
-    let (mut stores, mut pending) = (Vec::new(), vec![repository.join("objects")]);
+    let mut stores = Vec::new();
     let mut seen = BTreeSet::new();
+    let mut pending = vec![repository.join("objects")];
     while let Some(store) = pending.pop() {
-        if store.canonicalize().is_ok_and(|real| seen.insert(real)) {
-            let list = std::fs::read_to_string(store.join("info/alternates")).unwrap_or_default();
-            pending.extend(list.lines().map(|borrowed| store.join(borrowed)));
-            stores.push(store);
+        let Ok(real) = store.canonicalize() else { continue };
+        if !seen.insert(real) {
+            continue;
         }
+        // Most stores borrow nothing, and have no such file.
+        if let Ok(alternates) = std::fs::read_to_string(store.join("info/alternates")) {
+            pending.extend(alternates.lines().map(|borrowed| store.join(borrowed)));
+        }
+        stores.push(store);
     }
     stores
 }
@@ -193,7 +228,7 @@ mod tests {
         }
         let path = ["", "bin", "sdk/go/bin", "work", "work/project/bin"].map(|dir| home.join(dir));
         let path = std::env::join_paths(path).unwrap();
-        let machine = Machine::new([("HOME".into(), (&home).into()), ("PATH".into(), path)].into());
+        let host = Host::new([("HOME".into(), (&home).into()), ("PATH".into(), path)].into());
         let slot = SlotSpec {
             repository: home.join("work/project/.git"),
             checkout: None,
@@ -203,7 +238,7 @@ mod tests {
             keep_only: None,
             policy: Policy { hidden: vec![home.join("work/project")], ..Policy::default() },
         };
-        let layout = Layout::of_slot(&slot, &machine, Confinement::Bubblewrap);
+        let layout = Layout::for_slot(&slot, &host, Confinement::Bubblewrap);
         for (file, access) in expected {
             assert_eq!(layout.access(&home.join(file)), access, "{file}");
         }

@@ -1,14 +1,14 @@
 //! One job's sandbox, under bubblewrap or Landlock.
 
 mod bubblewrap;
-mod call;
-mod cell;
 mod denial;
+mod helper;
+mod helper_main;
 mod home;
-mod inside;
+mod host;
+mod ipc;
 mod landlock;
 mod layout;
-mod machine;
 mod variables;
 
 use std::collections::BTreeMap;
@@ -18,12 +18,13 @@ use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use cell::Cell;
-pub use inside::serve as serve_inside;
+use helper::Helper;
+pub use helper_main::serve as serve_inside;
+use host::Host;
 use layout::Layout;
-use machine::Machine;
+use pleach_prompts::sandbox::WorkerError;
 
-use super::Started;
+use super::StartedCommand;
 use crate::protocol::{Confinement, Policy, SlotSpec};
 use crate::runner::{Launch, Variables};
 
@@ -33,8 +34,8 @@ pub struct Sandbox {
     layout: Layout,
     tree: PathBuf,
     home: PathBuf,
-    /// Each is opened when a command first needs it.
-    cells: Mutex<BTreeMap<Network, Cell>>,
+    /// One helper process for each kind of network, started when a command first needs it.
+    helpers: Mutex<BTreeMap<Network, Helper>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,23 +47,24 @@ enum Network {
 
 impl Sandbox {
     pub fn new(confinement: Confinement, slot: &SlotSpec) -> io::Result<Sandbox> {
-        let (machine, home) = (Machine::new(std::env::vars_os().collect()), slot.dir.join("home"));
-        home::furnish(&home, &machine)?;
+        let host = Host::new(std::env::vars_os().collect());
+        let home = slot.dir.join("home");
+        home::prepare_home(&home, &host)?;
         Ok(Sandbox {
             confinement,
             policy: slot.policy.clone(),
-            layout: Layout::of_slot(slot, &machine, confinement),
+            layout: Layout::for_slot(slot, &host, confinement),
             tree: slot.dir.join("tree"),
             home,
-            cells: Mutex::default(),
+            helpers: Mutex::default(),
         })
     }
 
-    /// Fits the variables that a command inherits to what it will find inside.
-    pub fn adapt(&self, env: &mut Variables, needs_network: bool) {
-        variables::move_in(env, &self.home, &self.layout, &self.policy.variables);
+    /// Adjusts a command's inherited variables to the paths and the network that it will have.
+    pub fn adjust_environment(&self, env: &mut Variables, needs_network: bool) {
+        variables::point_at_sandbox(env, &self.home, &self.layout, &self.policy.variables);
         if self.network(needs_network) == Network::Private {
-            variables::go_offline(env);
+            variables::set_offline(env);
         }
     }
 
@@ -71,69 +73,77 @@ impl Sandbox {
         launch: Launch,
         streams: [OwnedFd; 3],
         needs_network: bool,
-    ) -> io::Result<Started> {
-        self.in_cell(self.network(needs_network), |cell| cell.start(launch, &streams))
+    ) -> io::Result<StartedCommand> {
+        self.with_helper(self.network(needs_network), |helper| helper.start(launch, &streams))
     }
 
     pub fn listen(&self) -> io::Result<TcpListener> {
-        self.in_cell(self.network(false), |cell| cell.listen(0))
+        self.with_helper(self.network(false), |helper| helper.listen(0))
     }
 
-    /// If a failed command's output tells of something that this sandbox denies, a line on that.
-    pub fn explain(&self, output: &str, needs_network: bool) -> Option<String> {
-        let limits = denial::Limits {
+    /// Returns a hint if a failed command's output shows something that this sandbox denies.
+    pub fn explain_failure(&self, output: &str, needs_network: bool) -> Option<String> {
+        let restrictions = denial::Restrictions {
             layout: &self.layout,
             tree: &self.tree,
             is_offline: self.network(needs_network) == Network::Private,
             ports: &self.policy.ports,
         };
-        limits.denial(output).map(|denial| denial.to_string())
+        restrictions.find_denial(output).map(|denial| denial.to_string())
     }
 
-    /// Kills all that still runs inside, and returns once it is gone.
+    /// Kills every process in the sandbox, and returns once they are gone.
     pub async fn close(&self) {
-        let cells = std::mem::take(&mut *self.cells());
-        _ = tokio::task::spawn_blocking(|| drop(cells)).await;
+        let helpers = std::mem::take(&mut *self.helpers());
+        if let Err(error) = tokio::task::spawn_blocking(|| drop(helpers)).await {
+            tracing::warn!(%error, "could not close the sandbox");
+        }
     }
 
     fn network(&self, is_needed: bool) -> Network {
-        // Landlock can't shut out the network and spare a test's own server.
+        // Landlock leaves the network on, because blocking it would also block a test's own server.
         let is_open = is_needed || self.policy.network || self.confinement == Confinement::Landlock;
         if is_open { Network::Host } else { Network::Private }
     }
 
-    fn in_cell<T>(
+    /// Calls `action` with the helper for this network, first starting one if none is alive.
+    fn with_helper<T>(
         &self,
         network: Network,
-        act: impl FnOnce(&Cell) -> io::Result<T>,
+        action: impl FnOnce(&Helper) -> io::Result<T>,
     ) -> io::Result<T> {
-        let mut cells = self.cells();
-        let cell = match cells.remove(&network).filter(Cell::is_alive) {
-            Some(cell) => cell,
-            None => self
-                .open(network)
-                .map_err(|error| io::Error::other(format!("the sandbox did not start: {error}")))?,
+        let mut helpers = self.helpers();
+        let helper = match helpers.remove(&network).filter(Helper::is_alive) {
+            Some(helper) => helper,
+            None => self.spawn_helper(network).map_err(|error| {
+                let cause = error.to_string();
+                io::Error::other(WorkerError::SandboxDidNotStart { cause: &cause }.to_string())
+            })?,
         };
-        act(cells.entry(network).or_insert(cell))
+        action(helpers.entry(network).or_insert(helper))
     }
 
-    fn open(&self, network: Network) -> io::Result<Cell> {
-        let mut cell = Cell::open(self.confinement, &self.layout, network)?;
+    fn spawn_helper(&self, network: Network) -> io::Result<Helper> {
+        let mut helper = Helper::spawn(self.confinement, &self.layout, network)?;
         if network == Network::Private {
-            cell.forward(&self.policy.ports)?;
+            helper.forward_ports(&self.policy.ports)?;
         }
-        Ok(cell)
+        Ok(helper)
     }
 
-    fn cells(&self) -> MutexGuard<'_, BTreeMap<Network, Cell>> {
-        self.cells.lock().unwrap_or_else(PoisonError::into_inner)
+    fn helpers(&self) -> MutexGuard<'_, BTreeMap<Network, Helper>> {
+        self.helpers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 pub fn probe(confinement: Confinement) -> io::Result<()> {
-    Cell::open(confinement, &Layout::of_system(confinement), Network::Private).map(drop)
+    Helper::spawn(confinement, &Layout::for_system(confinement), Network::Private).map(drop)
 }
 
+/// What this confinement does not restrict on this machine.
 pub fn gaps(confinement: Confinement) -> Option<String> {
-    (confinement == Confinement::Landlock).then(landlock::gaps)
+    match confinement {
+        Confinement::Bubblewrap => None,
+        Confinement::Landlock => Some(landlock::gaps()),
+    }
 }

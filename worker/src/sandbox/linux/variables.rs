@@ -1,22 +1,22 @@
-//! The variables that lead tools to the slot's own home, and tell them when there is no network.
+//! Sets the variables that point tools at the slot's own home, and tell them when there is no network.
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use super::home::without_logins;
+use super::home::strip_url_credentials;
 use super::layout::{Access, Layout};
 use crate::runner::{Variables, retain_paths};
 
-/// Without these, tools keep their caches and settings under `$HOME`.
-const PLACES: &str = "CARGO_HOME CCACHE_DIR COREPACK_HOME GOBIN GOCACHE GOENV GOMODCACHE GOPATH \
+/// Variables that move a tool's caches or settings. When they are unset, it uses `$HOME`.
+const FOLDER_VARIABLES: &str = "CARGO_HOME CCACHE_DIR COREPACK_HOME GOBIN GOCACHE GOENV GOMODCACHE GOPATH \
     GOTMPDIR GRADLE_USER_HOME NPM_CONFIG_CACHE NPM_CONFIG_USERCONFIG PIP_CACHE_DIR \
     PYTHONPYCACHEPREFIX TEMP TMP UV_CACHE_DIR XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME \
     XDG_RUNTIME_DIR XDG_STATE_HOME YARN_CACHE_FOLDER";
 
 /// Parts of the names of variables that hold a mirror's address.
-const MIRRORS: &[&str] = &["GOPROXY", "INDEX", "REGISTRY"];
+const MIRROR_NAME_PARTS: &[&str] = &["GOPROXY", "INDEX", "REGISTRY"];
 
-/// Otherwise these tools retry for minutes.
+/// Without these settings, package managers retry for minutes when there is no network.
 const OFFLINE: &[(&str, &str)] = &[
     ("CARGO_NET_OFFLINE", "true"),
     ("GOPROXY", "off"),
@@ -26,28 +26,31 @@ const OFFLINE: &[(&str, &str)] = &[
     ("npm_config_offline", "true"),
 ];
 
-/// The variables in `let_in` stay as they are.
-pub fn move_in(env: &mut Variables, home: &Path, layout: &Layout, let_in: &[String]) {
+/// Removes mirrors' passwords and paths that can't be used in the sandbox, and sets its `HOME`.
+/// The variables that the user has `allowed` are not filtered.
+pub fn point_at_sandbox(env: &mut Variables, home: &Path, layout: &Layout, allowed: &[String]) {
     env.retain(|name, value| {
-        if let_in.iter().any(|wanted| name == wanted.as_str()) {
+        if allowed.iter().any(|wanted| name == wanted.as_str()) {
             return true;
         }
         let name = name.to_string_lossy().to_ascii_uppercase();
-        if MIRRORS.iter().any(|part| name.contains(part)) {
-            *value = without_logins(&value.to_string_lossy()).into();
+        if MIRROR_NAME_PARTS.iter().any(|part| name.contains(part)) {
+            *value = strip_url_credentials(&value.to_string_lossy()).into();
         }
-        !PLACES.split(' ').any(|place| place == name)
-            || layout.access(Path::new(value)) == Access::Write
+        let names_a_folder = FOLDER_VARIABLES.split(' ').any(|variable| variable == name);
+        !names_a_folder || layout.access(Path::new(value)) == Access::Write
     });
     retain_paths(env, "PATH", |folder| layout.access(folder) >= Access::Read);
     env.insert("HOME".into(), home.into());
 
     // Go makes its cache read-only, which would keep the slot from being removed.
     let mut flags = OsString::from("-modcacherw ");
-    flags.extend(env.remove(OsStr::new("GOFLAGS")));
+    if let Some(users_flags) = env.get(OsStr::new("GOFLAGS")) {
+        flags.push(users_flags);
+    }
     env.insert("GOFLAGS".into(), flags);
 }
 
-pub fn go_offline(env: &mut Variables) {
+pub fn set_offline(env: &mut Variables) {
     env.extend(OFFLINE.iter().map(|(name, value)| (name.into(), value.into())));
 }

@@ -1,4 +1,4 @@
-//! Where the user's toolchains and credentials are.
+//! Finds the user's toolchains and credentials on the host.
 
 use std::ffi::OsStr;
 use std::io;
@@ -17,8 +17,8 @@ pub const TOOLCHAINS: &str = ".asdf .bun/bin .cargo/bin .conda/envs .deno/bin .f
 const TOOLCHAIN_VARIABLES: &str = "ASDF_DATA_DIR ASDF_DIR CONDA_PREFIX GOROOT JAVA_HOME \
     LD_LIBRARY_PATH MISE_DATA_DIR NODE_PATH NVM_DIR PYENV_ROOT PYTHONPATH RUSTUP_HOME VOLTA_HOME";
 
-/// A folder that holds one of these beside its programs is a toolchain as a whole.
-const TOOLCHAIN_SIGNS: &str =
+/// A folder that has one of these beside its `bin` is the root of a toolchain.
+const TOOLCHAIN_MARKERS: &str =
     "Cellar conda-meta lib/modules lib/node_modules lib/rustlib libexec pkg/tool pyvenv.cfg";
 
 /// Programs on the PATH that are often links into their toolchain.
@@ -28,7 +28,7 @@ const CERTIFICATE_VARIABLES: &str = "CARGO_HTTP_CAINFO CURL_CA_BUNDLE GIT_SSL_CA
     NIX_SSL_CERT_FILE NODE_EXTRA_CA_CERTS PIP_CERT REQUESTS_CA_BUNDLE SSL_CERT_DIR SSL_CERT_FILE \
     npm_config_cafile";
 
-/// From the home folder. These stay hidden when a folder above them is let in.
+/// Credentials stay hidden even when a folder above them is allowed. Relative paths start at home.
 const CREDENTIALS: &str = ".aws .azure .cargo/credentials .cargo/credentials.toml \
     .claude/.credentials.json .codex/auth.json .config/gcloud .config/gh .config/pleach .docker \
     .git-credentials .gnupg .kube .local/share/keyrings .netrc .npmrc .pgpass .pypirc .ssh \
@@ -37,72 +37,88 @@ const CREDENTIALS: &str = ".aws .azure .cargo/credentials .cargo/credentials.tom
 
 const CREDENTIAL_VARIABLES: &str = "AWS_CONFIG_FILE DOCKER_CONFIG GNUPGHOME KUBECONFIG NETRC";
 
-pub struct Machine {
+/// The machine outside the sandbox, as the user's environment describes it.
+pub struct Host {
     variables: Variables,
 }
 
-impl Machine {
-    pub fn new(variables: Variables) -> Machine {
-        Machine { variables }
+impl Host {
+    pub fn new(variables: Variables) -> Host {
+        Host { variables }
     }
 
     pub fn home(&self) -> Option<PathBuf> {
-        self.named_by("HOME").next().or_else(std::env::home_dir)
+        self.paths_in("HOME").next().or_else(std::env::home_dir)
     }
 
     /// A path in the home folder, or wherever the user's variables have moved it.
     pub fn in_home(&self, path: &str) -> Option<PathBuf> {
-        let moved = [(".cargo/", "CARGO_HOME"), (".config/", "XDG_CONFIG_HOME")];
-        let moved = moved.iter().find_map(|(folder, variable)| {
-            Some(self.named_by(variable).next()?.join(path.strip_prefix(folder)?))
-        });
-        moved.or_else(|| Some(self.home()?.join(path)))
+        for (folder, variable) in [(".cargo/", "CARGO_HOME"), (".config/", "XDG_CONFIG_HOME")] {
+            if let Some(rest) = path.strip_prefix(folder)
+                && let Some(moved) = self.paths_in(variable).next()
+            {
+                return Some(moved.join(rest));
+            }
+        }
+        Some(self.home()?.join(path))
     }
 
+    /// The folders and programs that commands must be able to read to build and test.
     pub fn toolchains(&self) -> Vec<PathBuf> {
-        let mut folders: Vec<PathBuf> = self.named_by("PATH").collect();
-        let linked = |folder: &PathBuf| -> Vec<PathBuf> {
-            let programs = LINKED_PROGRAMS.split(' ').map(|name| folder.join(name));
-            programs.filter_map(|program| program.canonicalize().ok()).collect()
-        };
-        let programs: Vec<PathBuf> = folders.iter().flat_map(linked).collect();
-        let beside = folders.iter().map(PathBuf::as_path);
-        let beside = beside.chain(programs.iter().filter_map(|program| program.parent()));
-        let whole: Vec<PathBuf> = beside.filter_map(toolchain_around).collect();
-        folders.extend(whole.into_iter().chain(programs));
-        folders.extend(self.named_by(TOOLCHAIN_VARIABLES));
-        folders.extend(TOOLCHAINS.split(' ').filter_map(|path| self.in_home(path)));
-        folders
+        let path_folders: Vec<PathBuf> = self.paths_in("PATH").collect();
+        let mut real_programs = Vec::new();
+        for folder in &path_folders {
+            for name in LINKED_PROGRAMS.split(' ') {
+                if let Ok(program) = folder.join(name).canonicalize() {
+                    real_programs.push(program);
+                }
+            }
+        }
+
+        let mut paths = path_folders.clone();
+        paths.extend(path_folders.iter().filter_map(|folder| toolchain_root(folder)));
+        paths.extend(real_programs.iter().filter_map(|program| toolchain_root(program.parent()?)));
+        paths.extend(real_programs);
+        paths.extend(self.paths_in(TOOLCHAIN_VARIABLES));
+        paths.extend(TOOLCHAINS.split(' ').filter_map(|path| self.in_home(path)));
+        paths
     }
 
     pub fn certificates(&self) -> impl Iterator<Item = PathBuf> {
-        self.named_by(CERTIFICATE_VARIABLES)
+        self.paths_in(CERTIFICATE_VARIABLES)
     }
 
-    /// Those that the user can read. The others need no hiding.
+    /// The credentials that the user can read. The others need no hiding.
     pub fn credentials(&self) -> impl Iterator<Item = PathBuf> {
         let known = CREDENTIALS.split(' ').filter_map(|path| self.in_home(path));
-        let all = known.chain(self.named_by(CREDENTIAL_VARIABLES));
+        let all = known.chain(self.paths_in(CREDENTIAL_VARIABLES));
         all.filter(|path| rustix::fs::access(path, rustix::fs::Access::READ_OK).is_ok())
             .filter(|path| path.is_file() || path.is_dir())
     }
 
-    /// The absolute paths that any of these variables list.
-    fn named_by(&self, names: &str) -> impl Iterator<Item = PathBuf> {
+    /// The absolute paths in the variables that `names` lists, separated by spaces.
+    fn paths_in(&self, names: &str) -> impl Iterator<Item = PathBuf> {
         let values = names.split(' ').filter_map(|name| self.variables.get(OsStr::new(name)));
         values.flat_map(std::env::split_paths).filter(|path| path.is_absolute())
     }
 }
 
-fn toolchain_around(programs: &Path) -> Option<PathBuf> {
+/// The root of the toolchain that a folder of programs belongs to, if it belongs to one.
+fn toolchain_root(programs: &Path) -> Option<PathBuf> {
     // `~/.local` can look like one, but holds every application's data.
     let folder = programs.parent().filter(|folder| !folder.ends_with(".local"))?;
-    TOOLCHAIN_SIGNS.split(' ').any(|sign| folder.join(sign).exists()).then(|| folder.to_owned())
+    TOOLCHAIN_MARKERS
+        .split(' ')
+        .any(|marker| folder.join(marker).exists())
+        .then(|| folder.to_owned())
 }
 
 /// The pleach binary, or what has replaced it since this process started.
 pub fn own_program() -> io::Result<PathBuf> {
     let path = std::env::current_exe()?;
-    let replaced = path.as_os_str().as_bytes().strip_suffix(b" (deleted)");
-    Ok(replaced.map_or(path.as_os_str(), OsStr::from_bytes).into())
+    // Linux adds this suffix to the path of a binary that was replaced.
+    match path.as_os_str().as_bytes().strip_suffix(b" (deleted)") {
+        Some(original) => Ok(OsStr::from_bytes(original).into()),
+        None => Ok(path),
+    }
 }

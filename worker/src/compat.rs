@@ -1,0 +1,16 @@
+//! The old paths of public items that have moved or been renamed since release 0.1.0.
+//!
+//! Each module here is re-exported from the module of the same name. pleach itself uses none of them.
+
+pub(crate) mod root {
+    pub use crate::remote::{SUPERVISOR_SOCKET_VARIABLE as KEEPER_SOCKET, supervise_pod as keep};
+    pub use crate::slot::work_in_progress as glimpse_slot;
+}
+
+pub(crate) mod protocol {
+    pub use crate::protocol::{
+        CommandResult as Ran, HEARTBEAT_INTERVAL as PULSE, INCLUDED_FOLDER as INCLUDED,
+        MAX_SILENCE as SILENCE, TranscriptEntry as Entry, split_payload as parts,
+        transfer_path as sent_as,
+    };
+}

@@ -1,0 +1,73 @@
+//! The small JSON files in a slot's folder that tell a later process what state the slot is in.
+
+use std::path::Path;
+use std::{fs, io};
+
+use pleach_git::Oid;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::slot::{SlotError, io_error_at};
+
+/// A value that is stored under a fixed name in a slot's folder.
+pub(crate) trait Record: Serialize + DeserializeOwned {
+    const FILE_NAME: &str;
+
+    /// Returns `None` if the record is absent or can't be read.
+    fn read(slot_dir: &Path) -> Option<Self> {
+        let path = slot_dir.join(Self::FILE_NAME);
+        match fs::read(&path).and_then(|json| Ok(serde_json::from_slice(&json)?)) {
+            Ok(record) => Some(record),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            Err(error) => {
+                tracing::warn!(path = %path.display(), %error, "could not read a slot's record");
+                None
+            }
+        }
+    }
+
+    fn write(&self, slot_dir: &Path) -> Result<(), SlotError> {
+        let path = slot_dir.join(Self::FILE_NAME);
+        let json = serde_json::to_vec(self).map_err(io::Error::from).map_err(io_error_at(&path))?;
+        fs::write(&path, json).map_err(io_error_at(&path))
+    }
+
+    fn remove(slot_dir: &Path) -> Result<(), SlotError> {
+        let path = slot_dir.join(Self::FILE_NAME);
+        ignore_missing(fs::remove_file(&path)).map_err(io_error_at(&path))
+    }
+}
+
+/// Exists from the moment that an agent may write until its files are in a commit.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct UnsavedWork {
+    /// The commit from which the agent started.
+    pub start: Oid,
+    pub branch: Option<String>,
+    /// A file to save even if git ignores it.
+    pub product: Option<String>,
+}
+
+impl Record for UnsavedWork {
+    const FILE_NAME: &str = "unsaved.json";
+}
+
+/// What pleach itself last left in a slot. Any difference from this is someone's work.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct KnownContents {
+    pub head: Oid,
+    /// The commit whose files the worktree holds.
+    pub files: Oid,
+}
+
+impl Record for KnownContents {
+    const FILE_NAME: &str = "known.json";
+}
+
+/// Counts a removal as successful if there was nothing to remove.
+pub(crate) fn ignore_missing(removal: io::Result<()>) -> io::Result<()> {
+    match removal {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        other => other,
+    }
+}
