@@ -1,11 +1,12 @@
-//! What the built-in agent says to its model.
+//! The built-in agent's prompts, tool descriptions and tool results.
 
 use askama::Template;
 
+/// The system prompt.
 #[derive(Template)]
 #[template(path = "agent/system.md", escape = "none")]
 pub struct System<'a> {
-    /// What the user's skills and servers have to say, if anything.
+    /// The instructions from the user's skills and MCP servers. May be empty.
     pub extensions: &'a str,
     pub guide: Option<&'a str>,
 }
@@ -16,8 +17,9 @@ pub struct System<'a> {
 pub struct Guide<'a> {
     pub file: &'a str,
     pub text: &'a str,
-    /// It is for one folder, and comes with a tool's result.
+    /// Whether the guide is a subfolder's, which is attached to a tool's result.
     pub is_nested: bool,
+    /// Whether `text` is only the start of the file.
     pub is_cut: bool,
 }
 
@@ -26,7 +28,7 @@ pub struct Guide<'a> {
 #[template(path = "agent/tools.json", escape = "none")]
 pub struct Tools;
 
-/// Said to the read-only subagent.
+/// The prompts of the read-only subagent.
 #[derive(Template)]
 #[template(path = "agent/explore.md", escape = "none")]
 pub enum Explore {
@@ -36,14 +38,14 @@ pub enum Explore {
     AnswerNow,
 }
 
-/// The last words of a conversation that has grown too long.
+/// Asks the model to summarise a conversation that has grown too long.
 #[derive(Template)]
 #[template(path = "agent/compaction.md", block = "ask_for_summary", escape = "none")]
 pub struct AskForSummary {
     pub words: usize,
 }
 
-/// The first words of the conversation that takes its place.
+/// The first prompt after a compaction, which restates the task and the progress so far.
 #[derive(Template)]
 #[template(path = "agent/compaction.md", block = "restatement", escape = "none")]
 pub struct Restatement<'a> {
@@ -51,13 +53,13 @@ pub struct Restatement<'a> {
     pub failure: Option<&'a str>,
     pub messages: &'a [String],
     pub summary: Option<&'a str>,
-    /// The summary is missing, or older than the agent's last steps.
+    /// Whether the summary is missing, or older than the agent's last steps.
     pub notes_lag: bool,
     pub diff: Option<&'a str>,
     pub todo: &'a [String],
 }
 
-/// Said when a reply has no tool call but does not look like the end of the work.
+/// The prompt after a reply that has no tool call but does not look like the end of the work.
 #[derive(Template, Clone, Copy, Debug, PartialEq, Eq)]
 #[template(path = "agent/nudges.md", escape = "none")]
 pub enum Nudge {
@@ -67,7 +69,7 @@ pub enum Nudge {
     CallAsText,
 }
 
-/// A tool's result, or a remark beside it.
+/// A tool's result, or a note that is appended to one.
 #[derive(Template)]
 #[template(path = "agent/notes.md", escape = "none")]
 pub enum Note<'a> {
@@ -176,6 +178,7 @@ pub enum ToolError {
     NoMatch { nearest: Option<(usize, String)> },
     #[template(block = "ambiguous")]
     Ambiguous { lines: Vec<usize> },
+    /// An edit would match or insert non-ASCII text in a file whose encoding is unknown.
     #[template(block = "unencodable")]
     Unencodable,
     #[template(block = "taken")]
@@ -194,6 +197,73 @@ pub enum ToolError {
     TodoTooLong { most: usize },
     #[template(block = "explore_failed")]
     ExploreFailed { why: String },
+}
+
+/// What the file tools say about a file that is not valid UTF-8.
+#[derive(Template)]
+#[template(path = "agent/not_utf8.md", escape = "none")]
+pub enum NotUtf8 {
+    /// Explains the replacement characters in the result of `read`.
+    #[template(block = "bytes_replaced")]
+    BytesReplaced,
+    /// Refuses a `write` that would store those replacement characters in the file.
+    #[template(block = "write_refused")]
+    WriteRefused,
+}
+
+/// A task or person that holds a lock, and the paths that it covers.
+#[derive(Template)]
+#[template(path = "agent/lock_holder.md", escape = "none")]
+pub struct LockHolder<'a> {
+    pub name: &'a str,
+    pub paths: &'a [String],
+}
+
+/// The name given to a tool call that came without one, since providers refuse an empty name.
+#[derive(Template)]
+#[template(path = "agent/unnamed_tool.md", escape = "none")]
+pub struct UnnamedTool;
+
+/// Why an agent or a subagent stopped early, as the end of a sentence.
+///
+/// The model reads this in its next attempt or in the result of `explore`. The user sees it too.
+#[derive(Template)]
+#[template(path = "agent/give_up_reasons.md", escape = "none")]
+pub enum GiveUpReason<'a> {
+    #[template(block = "time_limit")]
+    TimeLimit { seconds: u64 },
+    #[template(block = "step_limit")]
+    StepLimit { steps: u32 },
+    #[template(block = "worktree_unreadable")]
+    WorktreeUnreadable { error: &'a str },
+    #[template(block = "nothing_to_resume")]
+    NothingToResume,
+    #[template(block = "declined")]
+    Declined,
+    #[template(block = "replies_cut_off")]
+    RepliesCutOff,
+    #[template(block = "calls_as_text")]
+    CallsAsText,
+    #[template(block = "repeated_failure")]
+    RepeatedFailure { times: u32, call: &'a str },
+    #[template(block = "window_too_small")]
+    WindowTooSmall { message: &'a str },
+    #[template(block = "http_error")]
+    HttpError { status: u16, message: &'a str },
+    #[template(block = "broken_streams")]
+    BrokenStreams { tries: u32, cause: &'a str },
+    /// A `cause` of [`GiveUpReason::BrokenStreams`].
+    #[template(block = "incomplete_reply")]
+    IncompleteReply,
+    /// A `cause` of [`GiveUpReason::BrokenStreams`].
+    #[template(block = "invalid_json")]
+    InvalidJson { error: &'a str },
+    #[template(block = "subagent_empty_reply")]
+    SubagentEmptyReply,
+    #[template(block = "subagent_out_of_room")]
+    SubagentOutOfRoom,
+    #[template(block = "subagent_paused")]
+    SubagentPaused,
 }
 
 #[cfg(test)]
