@@ -15,44 +15,42 @@ mod wire;
 
 pub use outside::policy;
 
+use pleach_prompts::agent::GiveUpReason;
+
 use crate::link::Link;
 use crate::protocol::{Agent, AgentJob, Ending};
 use crate::runner::{Runner, within};
 
-const HEADLINE_CHARS: usize = 100;
+const MAX_HEADLINE_CHARS: usize = 100;
 
 /// Runs the job's agent until it ends or its time is up. Dropping the future cancels it.
 pub async fn run(job: &AgentJob, runner: &Runner, link: &Link) -> Ending {
-    let work = async {
-        match &job.agent {
-            Agent::Builtin { model } => builtin::run(job, model, runner, link).await,
-            Agent::Outside { program, billing } => {
-                outside::run(job, *program, billing, runner, link).await
-            }
-            Agent::Command { script, model } => {
-                program::run(
-                    script,
-                    model.as_ref(),
-                    job.prompt.as_deref().unwrap_or_default(),
-                    runner,
-                    link,
-                )
-                .await
-            }
-        }
-    };
-    within(job.time_limit, work).await.unwrap_or_else(|| Ending::GaveUp {
-        why: format!("the agent reached its time limit of {} s", job.time_limit.as_secs()),
-    })
+    match within(job.time_limit, run_agent(job, runner, link)).await {
+        Some(ending) => ending,
+        None => give_up(GiveUpReason::TimeLimit { seconds: job.time_limit.as_secs() }),
+    }
 }
 
-/// The start of a text's first line, without colours or anything else that would upset a terminal.
+async fn run_agent(job: &AgentJob, runner: &Runner, link: &Link) -> Ending {
+    match &job.agent {
+        Agent::Builtin { model } => builtin::run(job, model, runner, link).await,
+        Agent::Outside { program, billing } => {
+            outside::run(job, *program, billing, runner, link).await
+        }
+        Agent::Command { script, model } => {
+            let prompt = job.prompt.as_deref().unwrap_or_default();
+            program::run(script, model.as_ref(), prompt, runner, link).await
+        }
+    }
+}
+
+fn give_up(reason: GiveUpReason) -> Ending {
+    Ending::GaveUp { why: reason.to_string() }
+}
+
+/// The start of a text's first line, without escape sequences or control characters.
 fn headline(text: &str) -> String {
-    let mut chars = text.trim().lines().next().unwrap_or_default().chars();
-    let visible = std::iter::from_fn(|| match chars.next()? {
-        '\x1b' => chars.find(char::is_ascii_alphabetic).map(|_| None),
-        '\t' => Some(Some(' ')),
-        c => Some(Some(c).filter(|c| !c.is_control())),
-    });
-    visible.flatten().take(HEADLINE_CHARS).collect()
+    let first_line = text.trim().lines().next().unwrap_or_default();
+    let plain = pleach_text::strip_ansi(first_line).replace('\t', " ");
+    plain.chars().filter(|c| !c.is_control()).take(MAX_HEADLINE_CHARS).collect()
 }

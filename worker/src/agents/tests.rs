@@ -1,4 +1,4 @@
-//! Both kinds of agent, from the job to its ending.
+//! Tests of the built-in agent and of a command as agent, from the job to its ending.
 
 use std::fs;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::relay::Relay;
-use super::rig::{Lead, Slot, model, rig, stream};
+use super::rig::{FakeLead, TestSlot, model, rig, stream};
 use super::*;
 use crate::protocol::{Entry, Harness, ToWorker, Wire};
 
@@ -34,20 +34,20 @@ fn reply(delta: Value, finish: &str) -> String {
     stream([json!({"choices": [{"delta": delta, "finish_reason": finish}]})])
 }
 
-fn says(text: &str) -> String {
+fn text_reply(text: &str) -> String {
     reply(json!({"content": text}), "stop")
 }
 
-fn calls_until(finish: &str, calls: &[(&str, &str)]) -> String {
+fn calls_reply(finish: &str, calls: &[(&str, &str)]) -> String {
     let call = |&(name, arguments)| json!({"function": {"name": name, "arguments": arguments}});
     reply(json!({"tool_calls": calls.iter().map(call).collect::<Value>()}), finish)
 }
 
-fn calls(name: &str, arguments: &str) -> String {
-    calls_until("tool_calls", &[(name, arguments)])
+fn call_reply(name: &str, arguments: &str) -> String {
+    calls_reply("tool_calls", &[(name, arguments)])
 }
 
-async fn attempt(job: AgentJob, bodies: Vec<String>) -> (Ending, Slot, Lead) {
+async fn attempt(job: AgentJob, bodies: Vec<String>) -> (Ending, TestSlot, FakeLead) {
     let (slot, mut lead) = rig(bodies);
     (lead.serve(run(&job, &slot.runner, &slot.link)).await, slot, lead)
 }
@@ -61,7 +61,7 @@ fn assert_gave_up(ending: &Ending, reason: &str) {
     assert!(matches!(ending, Ending::GaveUp { why } if why.contains(reason)), "{ending:?}");
 }
 
-fn results(lead: &Lead) -> Vec<&str> {
+fn results(lead: &FakeLead) -> Vec<&str> {
     let results = lead.transcript.iter().filter_map(|entry| match entry {
         Entry::ToolResult { text, .. } => Some(text.as_str()),
         _ => None,
@@ -75,7 +75,7 @@ const WRITE_B: &str = r#"{"path": "b", "content": "2"}"#;
 #[tokio::test]
 async fn a_second_attempt_extends_the_first_even_if_the_guide_changed() {
     let rewrite = r#"{"path": "AGENTS.md", "content": "Use spaces."}"#;
-    let (slot, mut lead) = rig([calls("write", rewrite), says("Done.")]);
+    let (slot, mut lead) = rig([call_reply("write", rewrite), text_reply("Done.")]);
     fs::write(slot.path("AGENTS.md"), "Use tabs.").unwrap();
     fs::write(slot.path("CLAUDE.md"), "Not this one.").unwrap();
     assert_eq!(lead.serve(run(&builtin_job(), &slot.runner, &slot.link)).await, finished("Done."));
@@ -91,13 +91,13 @@ async fn a_second_attempt_extends_the_first_even_if_the_guide_changed() {
 
 #[tokio::test]
 async fn a_worker_killed_after_any_entry_goes_on_with_every_call_answered() {
-    let both = calls_until("tool_calls", &[("write", WRITE_A), ("write", WRITE_B)]);
-    let (_, _, first) = attempt(builtin_job(), vec![both, says("Done.")]).await;
-    // System, prompt, reply, two results, final reply.
+    let both = calls_reply("tool_calls", &[("write", WRITE_A), ("write", WRITE_B)]);
+    let (_, _, first) = attempt(builtin_job(), vec![both, text_reply("Done.")]).await;
+    // The transcript has the system prompt, the prompt, a reply, two results and the final reply.
     for (kept, interrupted, requests) in [(2, 0, 1), (3, 2, 1), (4, 1, 1), (5, 0, 1), (6, 0, 0)] {
         let history = first.transcript[..kept].to_vec();
         let job = AgentJob { history, prompt: None, ..builtin_job() };
-        let (ending, slot, lead) = attempt(job, vec![says("Done.")]).await;
+        let (ending, slot, lead) = attempt(job, vec![text_reply("Done.")]).await;
         assert_eq!((ending, lead.requests.len()), (finished("Done."), requests));
         assert_eq!(
             results(&lead).iter().filter(|r| r.contains("interrupted")).count(),
@@ -118,8 +118,8 @@ async fn a_cut_off_call_never_runs_whatever_the_finish_reason() {
     for (finish, last) in
         [("length", half), ("stop", half), ("tool_calls", half), ("length", WRITE_B)]
     {
-        let cut = calls_until(finish, &[("write", WRITE_A), ("write", last)]);
-        let (_, slot, lead) = attempt(builtin_job(), vec![cut, says("Done.")]).await;
+        let cut = calls_reply(finish, &[("write", WRITE_A), ("write", last)]);
+        let (_, slot, lead) = attempt(builtin_job(), vec![cut, text_reply("Done.")]).await;
         assert!(slot.path("a").exists() && !slot.path("b").exists());
         assert!(results(&lead)[1].contains("cut off"));
         let resent =
@@ -132,20 +132,20 @@ async fn a_cut_off_call_never_runs_whatever_the_finish_reason() {
 async fn nudges_are_bounded() {
     for (body, reason) in [
         (reply(json!({"content": "I will"}), "length"), "output limit"),
-        (says("<tool_call>bash"), "as text"),
-        (says(r#"{"name": "bash", "arguments": {"command": "ls"}}"#), "as text"),
+        (text_reply("<tool_call>bash"), "as text"),
+        (text_reply(r#"{"name": "bash", "arguments": {"command": "ls"}}"#), "as text"),
     ] {
         let (ending, _, lead) = attempt(builtin_job(), vec![body]).await;
         assert_gave_up(&ending, reason);
         assert_eq!(lead.requests.len(), 4);
     }
     let summary = "The parser now reads `<tool_call>` tags.";
-    assert_eq!(attempt(builtin_job(), vec![says(summary)]).await.0, finished(summary));
+    assert_eq!(attempt(builtin_job(), vec![text_reply(summary)]).await.0, finished(summary));
 }
 
 #[tokio::test]
 async fn repeated_failures_are_warned_of_and_then_end_the_attempt() {
-    let [a, b] = [r#"{"path": "x"}"#, r#"{"path": "y"}"#].map(|path| calls("read", path));
+    let [a, b] = [r#"{"path": "x"}"#, r#"{"path": "y"}"#].map(|path| call_reply("read", path));
     for (cycle, requests) in [(vec![a.clone()], 5), (vec![a.clone(), b], 9)] {
         let (ending, _, lead) =
             attempt(builtin_job(), cycle.into_iter().cycle().take(20).collect()).await;
@@ -154,8 +154,9 @@ async fn repeated_failures_are_warned_of_and_then_end_the_attempt() {
         assert!(results(&lead).iter().any(|result| result.contains("failed 3 times")));
     }
 
-    let with_progress = [a, calls("write", WRITE_A)].into_iter().cycle().take(20);
-    let (ending, ..) = attempt(builtin_job(), with_progress.chain([says("Done.")]).collect()).await;
+    let with_progress = [a, call_reply("write", WRITE_A)].into_iter().cycle().take(20);
+    let (ending, ..) =
+        attempt(builtin_job(), with_progress.chain([text_reply("Done.")]).collect()).await;
     assert_eq!(ending, finished("Done."));
 }
 
@@ -163,7 +164,7 @@ async fn repeated_failures_are_warned_of_and_then_end_the_attempt() {
 async fn a_model_that_never_stops_meets_the_step_limit() {
     let job =
         AgentJob { harness: Harness { steps: Some(7), ..Harness::default() }, ..builtin_job() };
-    let (ending, _, lead) = attempt(job, vec![calls("write", WRITE_A)]).await;
+    let (ending, _, lead) = attempt(job, vec![call_reply("write", WRITE_A)]).await;
     assert_gave_up(&ending, "7 steps");
     assert_eq!(lead.requests.len(), 7);
 }
@@ -171,9 +172,10 @@ async fn a_model_that_never_stops_meets_the_step_limit() {
 #[tokio::test]
 async fn a_conversation_keeps_the_tools_that_it_began_with() {
     let harness = Harness { setup: Some("true".into()), ..Harness::default() };
-    let (_, _, first) = attempt(AgentJob { harness, ..builtin_job() }, vec![says("Done.")]).await;
+    let (_, _, first) =
+        attempt(AgentJob { harness, ..builtin_job() }, vec![text_reply("Done.")]).await;
     let again = AgentJob { history: first.transcript.clone(), ..builtin_job() };
-    let (_, _, second) = attempt(again, vec![calls("setup", "{}"), says("Done.")]).await;
+    let (_, _, second) = attempt(again, vec![call_reply("setup", "{}"), text_reply("Done.")]).await;
     assert_eq!(second.requests[0].body["tools"], first.requests[0].body["tools"]);
     assert!(results(&second)[0].starts_with("There is no tool `setup`."));
 }
@@ -186,16 +188,21 @@ async fn a_worker_killed_anywhere_in_a_compaction_loses_nothing() {
         prompt: prompt.map(str::to_owned),
         ..builtin_job()
     };
-    let bodies = vec![calls("todo", r#"{"items": ["[ ] lex"]}"#), says("Notes."), says("Done.")];
+    let bodies = vec![
+        call_reply("todo", r#"{"items": ["[ ] lex"]}"#),
+        text_reply("Notes."),
+        text_reply("Done."),
+    ];
     let (_, _, first) = attempt(job(&[], Some("Do it.")), bodies).await;
     let [_, _, _, _, Entry::Restart, Entry::System { .. }, Entry::Prompt { text }, _] =
         &first.transcript[..]
     else {
         panic!("{:?}", first.transcript);
     };
-    // Between these, the lead finds no prompt and starts from the task.
+    // Resume from before the restart and from after its prompt. After a kill between those two, the
+    // lead finds no prompt and starts from the task.
     for (history, bodies) in
-        [(0..4, vec![says("Notes."), says("Done.")]), (5..7, vec![says("Done.")])]
+        [(0..4, vec![text_reply("Notes."), text_reply("Done.")]), (5..7, vec![text_reply("Done.")])]
     {
         let (ending, _, lead) = attempt(job(&first.transcript[history], None), bodies).await;
         assert_eq!(ending, finished("Done."));
@@ -204,19 +211,19 @@ async fn a_worker_killed_anywhere_in_a_compaction_loses_nothing() {
 }
 
 #[tokio::test]
-async fn notices_are_heard_before_a_step_and_before_the_end() {
-    let (_, _, first) = attempt(builtin_job(), vec![says("Done.")]).await;
+async fn notices_are_delivered_before_a_step_and_before_the_end() {
+    let (_, _, first) = attempt(builtin_job(), vec![text_reply("Done.")]).await;
     let (message, cap) = (Message { text: "Tabs." }.to_string(), CapIsNear.to_string());
     let finishing =
         || AgentJob { history: first.transcript.clone(), prompt: None, ..builtin_job() };
-    for (job, notice, is_heard) in
+    for (job, notice, is_delivered) in
         [(builtin_job(), &cap, true), (finishing(), &message, true), (finishing(), &cap, false)]
     {
-        let (slot, mut lead) = rig([says("Done.")]);
+        let (slot, mut lead) = rig([text_reply("Done.")]);
         slot.link.deliver(ToWorker::Notice(notice.clone()), Default::default());
         assert_eq!(lead.serve(run(&job, &slot.runner, &slot.link)).await, finished("Done."));
-        assert_eq!(lead.transcript.contains(&Entry::Prompt { text: notice.clone() }), is_heard);
-        assert_eq!(lead.requests.len(), usize::from(is_heard));
+        assert_eq!(lead.transcript.contains(&Entry::Prompt { text: notice.clone() }), is_delivered);
+        assert_eq!(lead.requests.len(), usize::from(is_delivered));
     }
 }
 
@@ -225,7 +232,7 @@ fn the_latest_failure_and_all_of_the_users_messages_are_remembered() {
     let prompt = |text: &str| Entry::Prompt { text: text.into() };
     let done = || Entry::Reply { text: "Done.".into(), calls: Vec::new(), raw: Value::Null };
     let [tabs, short] = ["Tabs.", "Be short."].map(|text| Message { text }.to_string());
-    let memory = builtin::memory::of(&[
+    let memory = builtin::memory::from_entries(&[
         prompt("Do it."),
         done(),
         prompt(&format!("First failure.\n\n{tabs}")),
@@ -244,7 +251,7 @@ fn program_job(script: &str) -> AgentJob {
     job(Agent::Command { script: script.into(), model: None })
 }
 
-fn printed(lead: &Lead) -> String {
+fn printed(lead: &FakeLead) -> String {
     let outputs = lead.transcript.iter().filter_map(|entry| match entry {
         Entry::Output { text } => Some(text.as_str()),
         _ => None,

@@ -1,73 +1,94 @@
-//! Running the calls of one reply. Those that only look run at once, and all others keep their order.
+//! Runs the tool calls of one reply: neighbouring read-only calls at once, all others in order.
+
+use std::ops::ControlFlow::{self, Break, Continue};
 
 use futures_util::future::join_all;
 use pleach_prompts::agent::ToolError;
 
 use super::conversation::Conversation;
-use super::repeats::Repeats;
+use super::repeats::RepeatedFailures;
 use crate::agents::guides;
-use crate::agents::tools::{Answer, Toolbox, only_looks};
+use crate::agents::tools::{PermittedCall, ToolOutput, Toolbox, can_run_concurrently};
 use crate::agents::wire::Reply;
 use crate::protocol::{Ending, ToolCall, ToolSpec};
 
-const MOST_AT_ONCE: usize = 8;
+const MAX_CONCURRENT_CALLS: usize = 8;
 
-pub struct Caller<'a> {
+pub struct CallRunner<'a> {
     tools: &'a Toolbox<'a>,
+    /// The tools that the model may call. A call to any other is refused.
     offered: &'a [ToolSpec],
-    repeats: Repeats,
+    failures: RepeatedFailures,
 }
 
-impl<'a> Caller<'a> {
-    /// Calls to any but the `offered` tools are refused.
-    pub fn new(tools: &'a Toolbox<'a>, offered: &'a [ToolSpec]) -> Caller<'a> {
-        Caller { tools, offered, repeats: Repeats::default() }
+impl<'a> CallRunner<'a> {
+    pub fn new(tools: &'a Toolbox<'a>, offered: &'a [ToolSpec]) -> CallRunner<'a> {
+        CallRunner { tools, offered, failures: RepeatedFailures::default() }
     }
 
-    /// Gives every call a result, even after one has ended the attempt.
+    /// Adds a result for every call, even for those that are skipped because the attempt is ending.
     pub async fn run(
         &mut self,
         reply: &Reply,
         conversation: &mut Conversation<'_>,
-    ) -> Result<(), Ending> {
-        let tools = self.tools;
-        let calls = Vec::from_iter(reply.calls.iter().enumerate());
-        let runs = calls.chunk_by(|(_, a), (_, b)| only_looks(&a.name) && only_looks(&b.name));
+    ) -> ControlFlow<Ending> {
         let mut ending = None;
-        for group in runs.flat_map(|run| run.chunks(MOST_AT_ONCE)) {
+        for batch in batches(&reply.calls) {
             let mut running = Vec::new();
-            for &(index, call) in group {
-                let permitted = match reply.fault_of_call(index) {
-                    Some(fault) => Err(fault.into()),
-                    None if ending.is_some() => Err(ToolError::Skipped.into()),
-                    None => tools.permit(call, self.offered).await,
+            for call in batch {
+                let permission = if let Some(error) = reply.reason_not_to_run(call) {
+                    Err(error.into())
+                } else if ending.is_some() {
+                    Err(ToolError::Skipped.into())
+                } else {
+                    self.tools.permit(call, self.offered).await
                 };
-                ending =
-                    ending.or(permitted.as_ref().err().and_then(|answer| answer.ending.clone()));
-                running.push(async move {
-                    match permitted {
-                        Ok(call) => tools.run(call).await,
-                        Err(refusal) => refusal,
-                    }
-                });
+                if let Err(refusal) = &permission {
+                    ending = ending.or(refusal.ending.clone());
+                }
+                running.push(run_if_permitted(self.tools, permission));
             }
-            for (&(_, call), mut answer) in group.iter().zip(join_all(running).await) {
-                ending = ending.or(answer.ending.take());
-                self.record(call, answer, conversation);
+
+            let outputs = join_all(running).await;
+            for (call, mut output) in batch.iter().zip(outputs) {
+                ending = ending.or(output.ending.take());
+                self.record(call, output, conversation);
             }
         }
-        let stuck = self.repeats.reason_to_stop().map(|why| Ending::GaveUp { why });
-        ending.or(stuck).map_or(Ok(()), Err)
+        match ending.or_else(|| self.failures.ending()) {
+            Some(ending) => Break(ending),
+            None => Continue(()),
+        }
     }
 
-    fn record(&mut self, call: &ToolCall, mut answer: Answer, conversation: &mut Conversation) {
-        self.repeats.observe(call, &mut answer);
-        if let Some(path) = answer.touched.take() {
-            let (files, room) = (self.tools.files(), self.tools.result_bytes());
-            for guide in guides::unseen(files, &path, conversation.entries(), room) {
-                answer.note(format_args!("\n{guide}"));
+    /// Adds a call's result to the conversation, with any warning or guide that belongs to it.
+    fn record(&mut self, call: &ToolCall, mut output: ToolOutput, conversation: &mut Conversation) {
+        self.failures.observe(call, &mut output);
+        if let Some(path) = output.touched_file.take() {
+            let history = conversation.entries();
+            let max_bytes = self.tools.max_result_bytes();
+            for guide in guides::unseen(self.tools.files(), &path, history, max_bytes) {
+                output.add_line(format_args!("\n{guide}"));
             }
         }
-        conversation.answer(&call.id, answer);
+        conversation.add_result(&call.id, output);
+    }
+}
+
+/// Splits calls into batches that run one after another. The calls within a batch run at once.
+fn batches(calls: &[ToolCall]) -> Vec<&[ToolCall]> {
+    calls
+        .chunk_by(|a, b| can_run_concurrently(&a.name) && can_run_concurrently(&b.name))
+        .flat_map(|group| group.chunks(MAX_CONCURRENT_CALLS))
+        .collect()
+}
+
+async fn run_if_permitted(
+    tools: &Toolbox<'_>,
+    permission: Result<PermittedCall<'_>, ToolOutput>,
+) -> ToolOutput {
+    match permission {
+        Ok(call) => tools.run(call).await,
+        Err(refusal) => refusal,
     }
 }

@@ -1,6 +1,7 @@
-//! Making room: a conversation that has grown too long is replaced by a new one, from a summary.
+//! Replaces a conversation that has grown too long with a new one that starts from a summary.
 //!
-//! Nothing is ever cut out of a conversation, so no call loses its result and no signature its prefix.
+//! Entries are never removed from a conversation: that could separate a call from its result, or
+//! invalidate the provider's signature on a later reply.
 
 use std::time::Duration;
 
@@ -9,132 +10,188 @@ use pleach_prompts::agent::{AskForSummary, Restatement};
 use super::conversation::Conversation;
 use super::memory;
 use crate::agents::tools::Toolbox;
-use crate::agents::wire::{self, NoReply, Request, Stop};
-use crate::protocol::{Ending, Entry, Memory};
+use crate::agents::wire::{self, ModelError, ModelRequest, StopReason};
+use crate::protocol::{Entry, Memory};
 use crate::runner::{Capture, Command};
 
-/// Beyond this, models recall worse and each step costs more, however large the window.
+/// In a longer conversation, models recall worse and each step costs more, whatever the window.
 const MAX_TOKENS: u64 = 150_000;
+/// The share of the context window that a conversation may fill.
 const WINDOW_PERCENT: u64 = 60;
 
-/// Asked of a summary, as a share of the bytes at which it would be cut.
+/// Converts a summary's size limit to words. It is generous, so that a summary is rarely truncated.
 const BYTES_PER_WORD: usize = 20;
 
-const SHOW_CHANGES: &str =
+const DIFF_COMMAND: &str =
     "git --no-optional-locks status --short && git diff --no-color --no-ext-diff HEAD";
-const GIT_TIME: Duration = Duration::from_secs(60);
+const DIFF_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The size in tokens up to which a conversation may grow.
-pub fn share_of(window: Option<u64>) -> u64 {
-    window
-        .map_or(MAX_TOKENS, |window| (window.saturating_mul(WINDOW_PERCENT) / 100).min(MAX_TOKENS))
+/// The size in tokens up to which a conversation may grow in this context window.
+pub fn token_limit(context_window: Option<u64>) -> u64 {
+    let Some(window) = context_window else { return MAX_TOKENS };
+    let share = window.saturating_mul(WINDOW_PERCENT) / 100;
+    share.min(MAX_TOKENS)
 }
 
 pub struct Compactor<'a> {
     tools: &'a Toolbox<'a>,
+    /// The size in tokens at which the conversation is compacted.
     threshold: u64,
+}
+
+/// The model's summary of a conversation, by how much of the work it covers.
+enum Summary {
+    Complete(String),
+    /// The summary was written without the last reply and its results.
+    Partial(String),
+    Missing,
 }
 
 impl<'a> Compactor<'a> {
     pub fn new(tools: &'a Toolbox<'a>) -> Compactor<'a> {
-        let threshold = tools.harness.compact_at.unwrap_or(share_of(tools.model.context_window));
+        let threshold = tools.harness.compact_at.unwrap_or(token_limit(tools.model.context_window));
         Compactor { tools, threshold }
     }
 
-    /// Compacts if that is due. Every call must have its result.
-    pub async fn make_room(&self, conversation: &mut Conversation<'_>) -> Result<(), Ending> {
-        let entries = conversation.entries();
-        // A conversation may begin above the threshold, and must then get some work done all the same.
-        let work = entries.iter().skip_while(|entry| !is_reply(entry));
-        let has_grown = work.map(wire::estimated_tokens).sum::<u64>() > self.threshold / 4;
-        if has_grown && wire::tokens(entries) >= self.threshold {
-            let summary = self.summarise(entries).await?;
-            let is_whole = summary.is_some();
-            self.restart(conversation, summary, is_whole).await;
+    /// Compacts a conversation that has reached the threshold. Every call must have its result.
+    pub async fn compact_if_due(
+        &self,
+        conversation: &mut Conversation<'_>,
+    ) -> Result<(), ModelError> {
+        if self.is_due(conversation.entries()) {
+            let summary = self.ask_for_summary(conversation.entries()).await?;
+            self.restart(conversation, summary.map_or(Summary::Missing, Summary::Complete)).await;
         }
         Ok(())
     }
 
-    /// Compacts a conversation that the provider has refused, in these `words`, as too long.
-    pub async fn after_overflow(
+    /// Compacts a conversation that the provider has rejected as too long, with this `message`.
+    pub async fn compact_after_overflow(
         &mut self,
         conversation: &mut Conversation<'_>,
-        words: String,
-    ) -> Result<(), Ending> {
+        message: String,
+    ) -> Result<(), ModelError> {
         let entries = conversation.entries();
-        // The window is smaller than was thought.
-        self.threshold = self.threshold.min(share_of(Some(wire::tokens(entries))));
-        self.tools.halve_results();
+        // Lower the limits: the real window is smaller than this conversation.
+        let rejected_tokens = wire::conversation_tokens(entries);
+        self.threshold = self.threshold.min(token_limit(Some(rejected_tokens)));
+        self.tools.halve_max_result_bytes();
 
         let Some(last_reply) = entries.iter().rposition(is_reply) else {
-            return self.restart_bare(conversation).ok_or_else(|| NoReply::Overflow(words).into());
+            return self.restart_without_summary(conversation, message);
         };
-        // The request that brought the last reply did fit, and is in the cache.
-        let summary = self.summarise(entries.split_at(last_reply).0).await?;
-        self.restart(conversation, summary, false).await;
+        // Summarise what came before the last reply: that request did fit, and is in the cache.
+        let summary = self.ask_for_summary(&entries[..last_reply]).await?;
+        self.restart(conversation, summary.map_or(Summary::Missing, Summary::Partial)).await;
         Ok(())
     }
 
-    /// The request extends the conversation, tools and all, so that it is read from the cache.
-    async fn summarise(&self, entries: &[Entry]) -> Result<Option<String>, Ending> {
+    fn is_due(&self, entries: &[Entry]) -> bool {
+        // Require some growth too, or a conversation that starts above the threshold would be
+        // compacted at every step.
+        let since_first_reply = entries.iter().skip_while(|entry| !is_reply(entry));
+        let growth: u64 = since_first_reply.map(wire::estimated_tokens).sum();
+        growth > self.threshold / 4 && wire::conversation_tokens(entries) >= self.threshold
+    }
+
+    /// Gives `None` if the model wrote no usable summary. Only the meter's refusal is an error.
+    async fn ask_for_summary(&self, entries: &[Entry]) -> Result<Option<String>, ModelError> {
         let Toolbox { model, link, .. } = self.tools;
         if !entries.iter().any(is_reply) {
             return Ok(None);
         }
         link.activity("summing up");
-        let words = self.tools.result_bytes() / BYTES_PER_WORD;
+        let words = self.tools.max_result_bytes() / BYTES_PER_WORD;
         let question = Entry::Prompt { text: AskForSummary { words }.to_string() };
-        match wire::ask(&Request::new(model, entries.iter().chain([&question])), link).await {
-            Ok(reply) if reply.calls.is_empty() && reply.stop != Stop::Declined => {
-                Ok(self.fit(&reply.text))
+        // The request extends the conversation, tools included, so that it is read from the cache.
+        let request = ModelRequest::new(model, entries.iter().chain([&question]));
+        let reply = match wire::call_model(&request, link).await {
+            Ok(reply) => reply,
+            Err(ModelError::Refused) => return Err(ModelError::Refused),
+            Err(error) => {
+                tracing::warn!(?error, "could not get a summary, so compacting without one");
+                return Ok(None);
             }
-            Err(NoReply::Refused) => Err(Ending::Refused),
-            Ok(_) | Err(_) => Ok(None),
+        };
+        if !reply.calls.is_empty() || reply.stop_reason == StopReason::Declined {
+            tracing::debug!("the model wrote no summary, so compacting without one");
+            return Ok(None);
         }
+        Ok(self.truncate(&reply.text))
     }
 
-    /// Where the summary does not cover all the work, the diff makes up for it.
-    async fn restart(
-        &self,
-        conversation: &mut Conversation<'_>,
-        summary: Option<String>,
-        is_whole: bool,
-    ) {
-        let mut memory = memory::of(conversation.entries());
-        memory.summary = summary.or(memory.summary);
-        let diff = if is_whole { None } else { self.changes().await };
-        let prompt = restate(&memory, !is_whole, diff.as_deref());
+    /// Starts the new conversation. If the summary does not cover all the work, the diff is added.
+    async fn restart(&self, conversation: &mut Conversation<'_>, summary: Summary) {
+        let mut memory = memory::from_entries(conversation.entries());
+        let is_outdated = !matches!(summary, Summary::Complete(_));
+        if let Summary::Complete(text) | Summary::Partial(text) = summary {
+            memory.summary = Some(text);
+        }
+        let diff = if is_outdated { self.diff().await } else { None };
+        let prompt = restatement(&memory, is_outdated, diff.as_deref());
         conversation.restart(self.tools, memory, &prompt);
     }
 
-    /// Drops all that can be spared from a conversation that had no room to begin. `None` if nothing can.
-    fn restart_bare(&self, conversation: &mut Conversation<'_>) -> Option<()> {
-        let memory = Memory { summary: None, ..memory::of(conversation.entries()) };
-        let prompt = restate(&memory, true, None);
-        let said = conversation.entries().iter().map(|entry| match entry {
-            Entry::Prompt { text } => text.len(),
-            _ => 0,
-        });
-        (prompt.len() < said.sum()).then(|| conversation.restart(self.tools, memory, &prompt))
+    /// Retries a conversation that overflowed before its first reply, with the shortest possible
+    /// prompt. Fails with the provider's message if that is no shorter than what it rejected.
+    fn restart_without_summary(
+        &self,
+        conversation: &mut Conversation<'_>,
+        overflow_message: String,
+    ) -> Result<(), ModelError> {
+        let memory = Memory { summary: None, ..memory::from_entries(conversation.entries()) };
+        let prompt = restatement(&memory, true, None);
+        if prompt.len() >= prompt_bytes(conversation.entries()) {
+            return Err(ModelError::Overflow(overflow_message));
+        }
+        conversation.restart(self.tools, memory, &prompt);
+        Ok(())
     }
 
-    async fn changes(&self) -> Option<String> {
-        let git = self.tools.runner.run(Command::sh(SHOW_CHANGES), GIT_TIME).await;
-        self.fit(&git.output).filter(|_| git.exit.is_success())
+    /// The agent's uncommitted changes, if it has any and git can show them.
+    async fn diff(&self) -> Option<String> {
+        let git = self.tools.runner.run(Command::sh(DIFF_COMMAND), DIFF_TIMEOUT).await;
+        if !git.exit.is_success() {
+            tracing::warn!(exit = %git.exit, "could not get the diff for a compaction");
+            return None;
+        }
+        self.truncate(&git.output)
     }
 
-    /// A text cut to the size of a tool's result, unless it is blank.
-    fn fit(&self, text: &str) -> Option<String> {
-        let mut kept = Capture::new(self.tools.result_bytes());
-        kept.push(text.trim_end().as_bytes());
-        Some(kept.into_text()).filter(|text| !text.is_empty())
+    /// Cuts a text to the size of a tool's result. Gives `None` for a blank text.
+    fn truncate(&self, text: &str) -> Option<String> {
+        let text = text.trim_end();
+        if text.is_empty() {
+            return None;
+        }
+        let mut capture = Capture::new(self.tools.max_result_bytes());
+        capture.push(text.as_bytes());
+        Some(capture.into_text())
     }
 }
 
-fn restate(memory: &Memory, notes_lag: bool, diff: Option<&str>) -> String {
-    let Memory { task, failure, messages, todo, summary } = memory;
-    let (failure, summary) = (failure.as_deref(), summary.as_deref());
-    Restatement { task, failure, messages, summary, notes_lag, diff, todo }.to_string()
+/// The first prompt of the new conversation.
+fn restatement(memory: &Memory, summary_is_outdated: bool, diff: Option<&str>) -> String {
+    let prompt = Restatement {
+        task: &memory.task,
+        failure: memory.failure.as_deref(),
+        messages: &memory.messages,
+        summary: memory.summary.as_deref(),
+        notes_lag: summary_is_outdated,
+        diff,
+        todo: &memory.todo,
+    };
+    prompt.to_string()
+}
+
+fn prompt_bytes(entries: &[Entry]) -> usize {
+    let mut bytes = 0;
+    for entry in entries {
+        if let Entry::Prompt { text } = entry {
+            bytes += text.len();
+        }
+    }
+    bytes
 }
 
 fn is_reply(entry: &Entry) -> bool {

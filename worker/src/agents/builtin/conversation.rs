@@ -3,77 +3,85 @@
 use pleach_prompts::agent::{System, ToolError};
 
 use crate::agents::guides;
-use crate::agents::tools::{Answer, Toolbox};
+use crate::agents::tools::{ToolOutput, Toolbox};
 use crate::link::Link;
 use crate::protocol::{Entry, Memory};
 
 pub struct Conversation<'a> {
     entries: Vec<Entry>,
-    /// Where each entry is recorded as it is added.
-    transcript: Option<&'a Link>,
+    /// The link to the lead, which writes each new entry to the transcript. A subagent has none.
+    recorder: Option<&'a Link>,
 }
 
 impl<'a> Conversation<'a> {
-    /// Goes on from `earlier`, after adding whatever it lacks to be sent to a model.
-    pub fn resume(earlier: &[Entry], tools: &Toolbox<'a>) -> Conversation<'a> {
+    /// Continues `history`, and adds what a provider requires: a system prompt, and a result for
+    /// each call that was interrupted.
+    pub fn resume(history: &[Entry], tools: &Toolbox<'a>) -> Conversation<'a> {
         let mut conversation =
-            Conversation { entries: earlier.to_vec(), transcript: Some(tools.link) };
-        if !earlier.iter().any(|entry| matches!(entry, Entry::System { .. })) {
-            conversation.add(prefix(tools, None));
+            Conversation { entries: history.to_vec(), recorder: Some(tools.link) };
+        if !history.iter().any(|entry| matches!(entry, Entry::System { .. })) {
+            conversation.add(system_entry(tools, None));
         }
-        for id in unanswered_calls(earlier) {
-            conversation.answer(id, ToolError::Interrupted.into());
+        for id in calls_without_result(history) {
+            conversation.add_result(id, ToolError::Interrupted.into());
         }
         conversation
     }
 
-    /// A subagent's conversation, which is never resumed.
-    pub fn off_the_record(prefix: Entry) -> Conversation<'a> {
-        Conversation { entries: vec![prefix], transcript: None }
+    /// Starts a subagent's conversation, which is neither recorded nor resumed.
+    pub fn unrecorded(system: Entry) -> Conversation<'a> {
+        Conversation { entries: vec![system], recorder: None }
     }
 
-    /// Starts afresh. The prompt is recorded last: a lead that finds none starts from the task.
+    /// Replaces the conversation with one that starts from `prompt`.
+    ///
+    /// The prompt is recorded last. If the worker is killed before that, the lead finds no prompt
+    /// and starts again from the task.
     pub fn restart(&mut self, tools: &Toolbox, memory: Memory, prompt: &str) {
         self.add(Entry::Restart);
         self.entries.clear();
-        self.add(prefix(tools, Some(memory)));
-        self.say(prompt);
+        self.add(system_entry(tools, Some(memory)));
+        self.add_prompt(prompt);
     }
 
     pub fn entries(&self) -> &[Entry] {
         &self.entries
     }
 
-    pub fn has_begun(&self) -> bool {
+    pub fn has_prompt(&self) -> bool {
         self.entries.iter().any(|entry| matches!(entry, Entry::Prompt { .. }))
     }
 
-    /// The model's final reply, if nothing has been said since.
-    pub fn last_words(&self) -> Option<&str> {
+    /// The text of the last entry, if that is a reply without tool calls.
+    pub fn final_reply(&self) -> Option<&str> {
         match self.entries.last()? {
             Entry::Reply { text, calls, .. } if calls.is_empty() => Some(text),
             _ => None,
         }
     }
 
-    pub fn say(&mut self, text: &str) {
+    pub fn add_prompt(&mut self, text: &str) {
         self.add(Entry::Prompt { text: text.to_owned() });
     }
 
-    pub fn answer(&mut self, id: &str, answer: Answer) {
-        let is_error = answer.is_error();
-        self.add(Entry::ToolResult { id: id.to_owned(), text: answer.text, is_error });
+    pub fn add_result(&mut self, call_id: &str, output: ToolOutput) {
+        let is_error = output.is_error();
+        self.add(Entry::ToolResult { id: call_id.to_owned(), text: output.text, is_error });
     }
 
     pub fn add(&mut self, entry: Entry) {
-        self.transcript.inspect(|link| link.record(entry.clone()));
+        if let Some(link) = self.recorder {
+            link.record(entry.clone());
+        }
         self.entries.push(entry);
     }
 }
 
-/// Providers sign and cache this, so a conversation keeps it even if the guide or the tools change.
-fn prefix(tools: &Toolbox, memory: Option<Memory>) -> Entry {
-    let (extensions, guide) = (tools.extensions.instructions(), guides::at_root(tools.files()));
+/// The system prompt and the tool list. Providers sign and cache them, so a conversation keeps this
+/// entry even if the guide or the tools change later.
+fn system_entry(tools: &Toolbox, memory: Option<Memory>) -> Entry {
+    let extensions = tools.extensions.instructions();
+    let guide = guides::at_root(tools.files());
     Entry::System {
         text: System { extensions: extensions.trim(), guide: guide.as_deref() }.to_string(),
         tools: tools.specs().to_vec(),
@@ -81,14 +89,17 @@ fn prefix(tools: &Toolbox, memory: Option<Memory>) -> Entry {
     }
 }
 
-fn unanswered_calls(entries: &[Entry]) -> Vec<&str> {
-    let mut open = Vec::new();
+/// The ids of the last reply's calls that have no result.
+fn calls_without_result(entries: &[Entry]) -> Vec<&str> {
+    let mut pending = Vec::new();
     for entry in entries {
         match entry {
-            Entry::Reply { calls, .. } => open = calls.iter().map(|call| &*call.id).collect(),
-            Entry::ToolResult { id, .. } => open.retain(|open| open != id),
+            Entry::Reply { calls, .. } => {
+                pending = calls.iter().map(|call| call.id.as_str()).collect();
+            }
+            Entry::ToolResult { id, .. } => pending.retain(|pending_id| pending_id != id),
             _ => {}
         }
     }
-    open
+    pending
 }

@@ -1,4 +1,4 @@
-//! What must outlast a compaction word for word, read off the conversation itself.
+//! Extracts from a conversation what must survive a compaction word for word.
 
 use pleach_prompts::agent::Nudge;
 use pleach_prompts::lead::{CapIsNear, Message};
@@ -6,25 +6,33 @@ use pleach_prompts::lead::{CapIsNear, Message};
 use crate::agents::tools::todo_items;
 use crate::protocol::{Entry, Memory, ToolCall};
 
-pub fn of(entries: &[Entry]) -> Memory {
+pub fn from_entries(entries: &[Entry]) -> Memory {
     let mut memory = Memory::default();
-    let mut has_begun = false;
-    let mut calls: &[ToolCall] = &[];
-    let mut has_finished = false;
+    let mut is_first_prompt = true;
+    let mut follows_final_reply = false;
+    let mut latest_calls: &[ToolCall] = &[];
     for entry in entries {
         match entry {
             Entry::System { memory: Some(earlier), .. } => memory = Memory::clone(earlier),
-            // After a compaction the first prompt only restates the memory, so nothing ever nests.
-            Entry::Prompt { text } if !has_begun => {
-                has_begun = true;
+            Entry::Prompt { text } if is_first_prompt => {
+                is_first_prompt = false;
+                // After a compaction the task is known, and the first prompt only restates it.
                 if memory.task.is_empty() {
                     memory.task.clone_from(text);
                 }
             }
-            Entry::Prompt { text } => hear(&mut memory, text, std::mem::take(&mut has_finished)),
-            Entry::Reply { calls: made, .. } => (calls, has_finished) = (made, made.is_empty()),
+            Entry::Prompt { text } => {
+                remember_prompt(&mut memory, text, follows_final_reply);
+                follows_final_reply = false;
+            }
+            Entry::Reply { calls, .. } => {
+                latest_calls = calls;
+                follows_final_reply = calls.is_empty();
+            }
             Entry::ToolResult { id, is_error: false, .. } => {
-                if let Some(items) = calls.iter().find(|call| call.id == *id).and_then(todo_items) {
+                if let Some(call) = latest_calls.iter().find(|call| call.id == *id)
+                    && let Some(items) = todo_items(call)
+                {
                     memory.todo = items;
                 }
             }
@@ -34,15 +42,17 @@ pub fn of(entries: &[Entry]) -> Memory {
     memory
 }
 
-/// The answer to a final reply is a failure, which the next one makes stale. Nothing else goes stale.
-fn hear(memory: &mut Memory, prompt: &str, answers_final_reply: bool) {
-    if [Nudge::CutOff, Nudge::CallAsText].iter().any(|nudge| nudge.to_string() == prompt) {
+/// A prompt that follows a final reply says why the work was rejected, and replaces the previous
+/// such failure. Every other prompt is a message, and all messages are kept.
+fn remember_prompt(memory: &mut Memory, prompt: &str, follows_final_reply: bool) {
+    if is_nudge(prompt) {
         return;
     }
-    // The user's messages may follow a failure in the same prompt.
-    let users_part = prompt.find(Message { text: "" }.to_string().trim()).unwrap_or(prompt.len());
-    let has_failure = answers_final_reply && prompt != CapIsNear.to_string();
-    let (failure, message) = prompt.split_at(if has_failure { users_part } else { 0 });
+    let (failure, message) = if follows_final_reply && prompt != CapIsNear.to_string() {
+        split_before_user_messages(prompt)
+    } else {
+        ("", prompt)
+    };
     if !failure.is_empty() {
         memory.failure = Some(failure.trim_end().to_owned());
     }
@@ -50,4 +60,15 @@ fn hear(memory: &mut Memory, prompt: &str, answers_final_reply: bool) {
         memory.messages.retain(|earlier| earlier != message);
         memory.messages.push(message.to_owned());
     }
+}
+
+fn is_nudge(prompt: &str) -> bool {
+    prompt == Nudge::CutOff.to_string() || prompt == Nudge::CallAsText.to_string()
+}
+
+/// Separates a failure from the user's messages, which the lead appends to the same prompt.
+fn split_before_user_messages(prompt: &str) -> (&str, &str) {
+    let heading = Message { text: "" }.to_string();
+    let start = prompt.find(heading.trim()).unwrap_or(prompt.len());
+    prompt.split_at(start)
 }

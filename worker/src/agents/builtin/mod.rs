@@ -8,119 +8,144 @@ pub(super) mod memory;
 mod nudge;
 mod repeats;
 
-use pleach_prompts::agent::Nudge;
+use std::ops::ControlFlow::{self, Break, Continue};
+
+use pleach_prompts::agent::{GiveUpReason, Nudge};
 use pleach_prompts::lead::CapIsNear;
 
-use self::calls::Caller;
+use self::calls::CallRunner;
 use self::compaction::Compactor;
 use self::conversation::Conversation;
 use super::extensions::Extensions;
+use super::give_up;
 use super::tools::Toolbox;
-use super::wire::{self, NoReply, Reply, Request, Stop};
+use super::wire::{self, ModelError, ModelRequest, Reply, StopReason};
 use crate::link::Link;
 use crate::protocol::{AgentJob, Ending, Model};
 use crate::runner::Runner;
 
-const DEFAULT_STEPS: u32 = 500;
+const DEFAULT_MAX_STEPS: u32 = 500;
 const MAX_NUDGES_IN_A_ROW: u32 = 3;
 
 pub async fn run(job: &AgentJob, model: &Model, runner: &Runner, link: &Link) -> Ending {
     let extensions = Extensions::start(&job.harness, runner, link).await;
     let tools = match Toolbox::new(model, &job.harness, &extensions, runner, link) {
         Ok(tools) => tools,
-        Err(error) => return gave_up(format!("could not open the worktree: {error}")),
+        Err(error) => {
+            return give_up(GiveUpReason::WorktreeUnreadable { error: &error.to_string() });
+        }
     };
-    let mut agent = Builtin {
+    let mut agent = BuiltinAgent {
         conversation: Conversation::resume(&job.history, &tools),
-        caller: Caller::new(&tools, tools.specs()),
+        call_runner: CallRunner::new(&tools, tools.specs()),
         compactor: Compactor::new(&tools),
         tools: &tools,
         nudges_in_a_row: 0,
     };
-    let steps = job.harness.steps.unwrap_or(DEFAULT_STEPS);
-    match agent.work(job.prompt.as_deref(), steps).await {
-        Ok(()) => gave_up(format!("the agent reached its limit of {steps} steps")),
-        Err(ending) => ending,
+
+    if let Break(ending) = agent.start(job.prompt.as_deref()).await {
+        return ending;
     }
+    let max_steps = job.harness.steps.unwrap_or(DEFAULT_MAX_STEPS);
+    for _ in 0..max_steps {
+        if let Break(ending) = agent.step().await {
+            return ending;
+        }
+    }
+    give_up(GiveUpReason::StepLimit { steps: max_steps })
 }
 
-/// In each method, `Err` is the end of the attempt, whether good or bad.
-struct Builtin<'a> {
+struct BuiltinAgent<'a> {
     tools: &'a Toolbox<'a>,
     conversation: Conversation<'a>,
-    caller: Caller<'a>,
+    call_runner: CallRunner<'a>,
     compactor: Compactor<'a>,
     nudges_in_a_row: u32,
 }
 
-impl Builtin<'_> {
-    async fn work(&mut self, prompt: Option<&str>, steps: u32) -> Result<(), Ending> {
-        match (prompt, self.conversation.last_words()) {
-            (Some(prompt), _) => self.conversation.say(prompt),
-            (None, Some(summary)) => self.finish(summary.to_owned()).await?,
-            (None, None) if self.conversation.has_begun() => {}
-            (None, None) => return Err(gave_up("there is no conversation to go on with")),
+impl BuiltinAgent<'_> {
+    /// Adds the attempt's prompt. Without one, the agent resumes where it was interrupted.
+    async fn start(&mut self, prompt: Option<&str>) -> ControlFlow<Ending> {
+        if let Some(prompt) = prompt {
+            self.conversation.add_prompt(prompt);
+            return Continue(());
         }
-        for _ in 0..steps {
-            self.step().await?;
+        if let Some(summary) = self.conversation.final_reply() {
+            return self.try_to_finish(summary.to_owned()).await;
         }
-        Ok(())
+        if !self.conversation.has_prompt() {
+            return Break(give_up(GiveUpReason::NothingToResume));
+        }
+        Continue(())
     }
 
-    /// One reply and what follows from it.
-    async fn step(&mut self) -> Result<(), Ending> {
+    /// Asks the model for one reply, and acts on it.
+    async fn step(&mut self) -> ControlFlow<Ending> {
         let Toolbox { model, link, .. } = self.tools;
-        link.take_notices().iter().for_each(|notice| self.conversation.say(notice));
-        self.compactor.make_room(&mut self.conversation).await?;
+        for notice in link.take_notices() {
+            self.conversation.add_prompt(&notice);
+        }
+        if let Err(error) = self.compactor.compact_if_due(&mut self.conversation).await {
+            return Break(error.into());
+        }
 
         link.activity("thinking");
-        let reply = match wire::ask(&Request::new(model, self.conversation.entries()), link).await {
-            Err(NoReply::Overflow(words)) => {
-                return self.compactor.after_overflow(&mut self.conversation, words).await;
+        let request = ModelRequest::new(model, self.conversation.entries());
+        match wire::call_model(&request, link).await {
+            Ok(reply) => self.handle_reply(reply).await,
+            Err(ModelError::Overflow(message)) => {
+                match self.compactor.compact_after_overflow(&mut self.conversation, message).await {
+                    Ok(()) => Continue(()),
+                    Err(error) => Break(error.into()),
+                }
             }
-            reply => reply?,
-        };
-        if reply.stop == Stop::Declined {
-            return Err(gave_up("the model declined to answer"));
+            Err(error) => Break(error.into()),
         }
-        self.conversation.add(reply.to_entry(model));
-        if reply.calls.is_empty() {
-            return self.nudge_or_finish(reply).await;
-        }
-        self.nudges_in_a_row = 0;
-        self.caller.run(&reply, &mut self.conversation).await
     }
 
-    async fn nudge_or_finish(&mut self, reply: Reply) -> Result<(), Ending> {
-        let Some(nudge) = nudge::needed_for(&reply, self.tools.specs()) else {
-            return self.finish(reply.text).await;
-        };
+    async fn handle_reply(&mut self, reply: Reply) -> ControlFlow<Ending> {
+        if reply.stop_reason == StopReason::Declined {
+            return Break(give_up(GiveUpReason::Declined));
+        }
+        self.conversation.add(reply.to_entry(self.tools.model));
+        if !reply.calls.is_empty() {
+            self.nudges_in_a_row = 0;
+            return self.call_runner.run(&reply, &mut self.conversation).await;
+        }
+        match nudge::needed_for(&reply, self.tools.specs()) {
+            Some(nudge) => self.nudge(nudge),
+            None => self.try_to_finish(reply.text).await,
+        }
+    }
+
+    fn nudge(&mut self, nudge: Nudge) -> ControlFlow<Ending> {
         self.nudges_in_a_row += 1;
         if self.nudges_in_a_row > MAX_NUDGES_IN_A_ROW {
-            return Err(gave_up(match nudge {
-                Nudge::CutOff => "the output limit cut off reply after reply",
-                Nudge::CallAsText => {
-                    "the model writes its tool calls as text; check that its server supports tools"
-                }
-            }));
+            let reason = match nudge {
+                Nudge::CutOff => GiveUpReason::RepliesCutOff,
+                Nudge::CallAsText => GiveUpReason::CallsAsText,
+            };
+            return Break(give_up(reason));
         }
-        self.conversation.say(&nudge.to_string());
-        Ok(())
+        self.conversation.add_prompt(&nudge.to_string());
+        Continue(())
     }
 
-    /// Accepts a final reply, unless the lead or a hook has more to say.
-    async fn finish(&mut self, summary: String) -> Result<(), Ending> {
-        let mut more = self.tools.link.take_notices();
-        // It has wrapped up already, and one more call might not fit under the cap.
-        more.retain(|notice| *notice != CapIsNear.to_string());
-        if more.is_empty() {
-            more.push(self.tools.extensions.at_stop().await.ok_or(Ending::Finished { summary })?);
+    /// Accepts a final reply, unless a notice from the lead is waiting or a stop hook objects.
+    async fn try_to_finish(&mut self, summary: String) -> ControlFlow<Ending> {
+        let mut notices = self.tools.link.take_notices();
+        // Drop the cap warning: the agent is done, and one more call might exceed the cap.
+        notices.retain(|notice| *notice != CapIsNear.to_string());
+        if !notices.is_empty() {
+            for notice in &notices {
+                self.conversation.add_prompt(notice);
+            }
+            return Continue(());
         }
-        more.iter().for_each(|text| self.conversation.say(text));
-        Ok(())
+        if let Some(objection) = self.tools.extensions.at_stop().await {
+            self.conversation.add_prompt(&objection);
+            return Continue(());
+        }
+        Break(Ending::Finished { summary })
     }
-}
-
-fn gave_up(why: impl Into<String>) -> Ending {
-    Ending::GaveUp { why: why.into() }
 }

@@ -1,11 +1,12 @@
-//! Telling a final reply from one that only lacks its tool call.
+//! Detects a reply that has no tool call by accident, and so does not mean that the work is done.
 
 use pleach_prompts::agent::Nudge;
 
-use crate::agents::wire::{Reply, Stop};
+use crate::agents::wire::{Reply, StopReason};
 use crate::protocol::ToolSpec;
 
-/// How open models begin a call, which shows as text where their server does not parse it.
+/// The markers with which open models begin a call. They show as text if the server does not parse
+/// them.
 const CALL_MARKERS: &[&str] = &[
     "<tool_call>",
     "<function=",
@@ -16,18 +17,24 @@ const CALL_MARKERS: &[&str] = &[
 ];
 
 pub fn needed_for(reply: &Reply, tools: &[ToolSpec]) -> Option<Nudge> {
-    if reply.stop == Stop::CutOff {
-        Some(Nudge::CutOff)
-    } else {
-        holds_a_call(&reply.text, tools).then_some(Nudge::CallAsText)
+    if reply.stop_reason == StopReason::CutOff {
+        return Some(Nudge::CutOff);
     }
+    if reply.text.lines().any(starts_with_call_marker) || has_json_call(&reply.text, tools) {
+        return Some(Nudge::CallAsText);
+    }
+    None
 }
 
-fn holds_a_call(text: &str, tools: &[ToolSpec]) -> bool {
-    let is_marked = |line: &str| CALL_MARKERS.iter().any(|m| line.trim_start().starts_with(m));
-    let dense: String = text.split_whitespace().collect();
+fn starts_with_call_marker(line: &str) -> bool {
+    CALL_MARKERS.iter().any(|marker| line.trim_start().starts_with(marker))
+}
+
+/// Whether the text has JSON such as `{"name": "bash", "arguments": ...}`.
+fn has_json_call(text: &str, tools: &[ToolSpec]) -> bool {
+    let compact: String = text.split_whitespace().collect();
     let names_a_tool =
-        tools.iter().any(|tool| dense.contains(&format!(r#""name":"{}""#, tool.name)));
-    let has_arguments = [r#""arguments":"#, r#""parameters":"#].iter().any(|f| dense.contains(f));
-    text.lines().any(is_marked) || (names_a_tool && has_arguments)
+        tools.iter().any(|tool| compact.contains(&format!(r#""name":"{}""#, tool.name)));
+    let has_arguments = compact.contains(r#""arguments":"#) || compact.contains(r#""parameters":"#);
+    names_a_tool && has_arguments
 }

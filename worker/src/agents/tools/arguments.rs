@@ -1,88 +1,127 @@
-//! From what a model wrote to a typed call. Slips with one possible meaning are mended, no others.
+//! Parses the arguments that a model wrote. A mistake is corrected only if it has a single meaning.
 
 use pleach_prompts::agent::ToolError;
 use serde_json::{Map, Value, json};
 
-use super::Call;
+use super::BuiltinCall;
 use crate::protocol::{ToolCall, ToolSpec};
 
-/// The arguments that tell most about a call, in that order.
-const SUBJECTS: [&str; 4] = ["command", "pattern", "path", "question"];
+/// The arguments that best describe a call, best first.
+const SUBJECT_ARGUMENTS: [&str; 4] = ["command", "pattern", "path", "question"];
 
-pub fn parse(call: &ToolCall, specs: &[ToolSpec]) -> Result<Call, ToolError> {
-    let spec = spec_of(call, specs)?;
-    typed(&call.name, &fit(decode(&call.arguments)?, &spec.parameters)?.into())
+pub fn parse(call: &ToolCall, specs: &[ToolSpec]) -> Result<BuiltinCall, ToolError> {
+    let spec = find_spec(call, specs)?;
+    let arguments = parse_object(&call.arguments)?;
+    let arguments = conform_to_schema(arguments, &spec.parameters)?;
+    to_builtin_call(&call.name, &Value::Object(arguments))
 }
 
-pub fn spec_of<'a>(call: &ToolCall, specs: &'a [ToolSpec]) -> Result<&'a ToolSpec, ToolError> {
+pub fn find_spec<'a>(call: &ToolCall, specs: &'a [ToolSpec]) -> Result<&'a ToolSpec, ToolError> {
     specs.iter().find(|spec| spec.name == call.name).ok_or_else(|| {
         let known = specs.iter().map(|spec| spec.name.clone()).collect();
         ToolError::UnknownTool { name: call.name.clone(), known }
     })
 }
 
-pub fn typed(name: &str, arguments: &Value) -> Result<Call, ToolError> {
+pub fn to_builtin_call(name: &str, arguments: &Value) -> Result<BuiltinCall, ToolError> {
     serde_json::from_value(json!({name: arguments}))
         .map_err(|error| ToolError::Malformed { why: error.to_string() })
 }
 
-/// What a call is about, for the line that says what the agent is doing.
+/// The argument to show after the tool's name in the agent's activity line.
 pub fn subject(arguments: &Value) -> &str {
-    SUBJECTS.iter().find_map(|name| arguments[name].as_str()).unwrap_or_default()
+    SUBJECT_ARGUMENTS.iter().find_map(|name| arguments[name].as_str()).unwrap_or_default()
 }
 
-pub fn decode(text: &str) -> Result<Map<String, Value>, ToolError> {
+pub fn parse_object(text: &str) -> Result<Map<String, Value>, ToolError> {
     if text.trim().is_empty() {
         return Ok(Map::new());
     }
     match serde_json::from_str(text) {
         Ok(Value::Object(arguments)) => Ok(arguments),
-        Ok(Value::String(inner)) if inner.trim_start().starts_with('{') => decode(&inner),
+        // Some models encode the object twice.
+        Ok(Value::String(inner)) if inner.trim_start().starts_with('{') => parse_object(&inner),
         Ok(_) => Err(ToolError::NotAnObject),
         Err(error) if error.is_eof() => Err(ToolError::CutOff),
         Err(error) => Err(ToolError::Malformed { why: error.to_string() }),
     }
 }
 
-pub fn fit(arguments: Map<String, Value>, schema: &Value) -> Result<Map<String, Value>, ToolError> {
-    let properties = &schema["properties"];
-    let mut fitted = Map::new();
-    for (name, value) in arguments.into_iter().filter(|(_, value)| !value.is_null()) {
-        // Ignoring one, such as `append`, could do the opposite of what was meant.
-        let Some(wanted) = properties[&name]["type"].as_str() else {
-            let known = properties.as_object().into_iter().flat_map(Map::keys).cloned().collect();
-            return Err(ToolError::UnknownArgument { name, known });
+/// Checks the arguments against a tool's JSON schema, and converts each to the type it should have.
+pub fn conform_to_schema(
+    arguments: Map<String, Value>,
+    schema: &Value,
+) -> Result<Map<String, Value>, ToolError> {
+    let mut converted = Map::new();
+    for (name, value) in arguments {
+        if value.is_null() {
+            continue;
+        }
+        // Refuse an unknown argument: ignoring `append`, say, would do the opposite of what was meant.
+        let Some(wanted) = schema["properties"][&name]["type"].as_str() else {
+            return Err(ToolError::UnknownArgument { name, known: argument_names(schema) });
         };
-        let Some(value) = coerce(value, wanted) else {
+        let Some(value) = convert(value, wanted) else {
             return Err(ToolError::WrongType { name, wanted: wanted.to_owned() });
         };
-        fitted.insert(name, value);
+        converted.insert(name, value);
     }
-    let mut required =
-        schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    match required.find(|&name| !fitted.contains_key(name)) {
-        Some(name) => Err(ToolError::MissingArgument { name: name.to_owned() }),
-        None => Ok(fitted),
+    if let Some(required) = schema["required"].as_array() {
+        for name in required.iter().filter_map(Value::as_str) {
+            if !converted.contains_key(name) {
+                return Err(ToolError::MissingArgument { name: name.to_owned() });
+            }
+        }
+    }
+    Ok(converted)
+}
+
+fn argument_names(schema: &Value) -> Vec<String> {
+    match schema["properties"].as_object() {
+        Some(properties) => properties.keys().cloned().collect(),
+        None => Vec::new(),
     }
 }
 
-fn coerce(value: Value, wanted: &str) -> Option<Value> {
-    match (wanted, value) {
-        ("string", text @ Value::String(_)) => Some(text),
-        ("integer", Value::Number(number)) => {
-            let whole = number.as_f64().filter(|number| *number >= 0.0 && number.fract() == 0.0);
-            whole.map(|number| json!(number as u64))
-        }
-        ("integer", Value::String(text)) => text.trim().parse::<u64>().ok().map(Value::from),
-        ("boolean", flag @ Value::Bool(_)) => Some(flag),
-        ("boolean", Value::String(text)) => text.to_lowercase().parse().ok().map(Value::Bool),
-        ("array", Value::Array(items)) => {
-            items.iter().all(Value::is_string).then_some(Value::Array(items))
-        }
-        ("array", Value::String(text)) => match serde_json::from_str(&text) {
-            Ok(list @ Value::Array(_)) => coerce(list, wanted),
-            _ => Some(json!([text])),
-        },
+/// Converts a value to the `wanted` type of JSON Schema, if it has a clear meaning in that type.
+fn convert(value: Value, wanted: &str) -> Option<Value> {
+    match wanted {
+        "string" if value.is_string() => Some(value),
+        "integer" => to_whole_number(&value).map(Value::from),
+        "boolean" => to_boolean(&value).map(Value::from),
+        "array" => to_string_list(value).map(Value::from),
         _ => None,
     }
+}
+
+/// Accepts `5`, `5.0` and `"5"`.
+fn to_whole_number(value: &Value) -> Option<u64> {
+    if let Some(text) = value.as_str() {
+        return text.trim().parse().ok();
+    }
+    let number = value.as_f64()?;
+    if number < 0.0 || number.fract() != 0.0 {
+        return None;
+    }
+    Some(number as u64)
+}
+
+/// Accepts `true`, `"true"` and `"True"`.
+fn to_boolean(value: &Value) -> Option<bool> {
+    match value {
+        Value::String(text) => text.to_lowercase().parse().ok(),
+        other => other.as_bool(),
+    }
+}
+
+/// Accepts a list of strings, such a list encoded as a string, and a single string.
+fn to_string_list(value: Value) -> Option<Vec<String>> {
+    let list = match value {
+        Value::String(text) => match serde_json::from_str(&text) {
+            Ok(Value::Array(items)) => Value::Array(items),
+            _ => return Some(vec![text]),
+        },
+        other => other,
+    };
+    serde_json::from_value(list).ok()
 }

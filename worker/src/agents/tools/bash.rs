@@ -1,4 +1,4 @@
-//! The `bash` and `job` tools: a fresh shell for each command, in the folder where the last one ended.
+//! The `bash` and `job` tools. Each command gets a new shell, in the folder where the last one ended.
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
@@ -7,111 +7,140 @@ use std::time::Duration;
 
 use pleach_prompts::agent::{Note, ToolError};
 
-use super::jobs::Job;
-use super::{Answer, Effect, Toolbox};
+use super::jobs::BackgroundJob;
+use super::{Effect, Files, ToolOutput, Toolbox};
 use crate::protocol::Exit;
 use crate::runner::Command;
 
-const DEFAULT_SECONDS: u64 = 600;
-const MAX_SECONDS: u64 = 3600;
+const DEFAULT_TIMEOUT_SECONDS: u64 = 600;
+const MAX_TIMEOUT_SECONDS: u64 = 3600;
 
-/// Runs `$1` in bash where there is one.
-const LAUNCH: &str = r#"command -v bash >/dev/null && exec bash -c "$1"; exec sh -c "$1""#;
-/// Goes before each command, to leave its last working folder in `FOLDER_FILE`.
-const PRELUDE: &str = r#"trap '{ pwd -P >|"$PLEACH_FOLDER_FILE" || :; } 2>/dev/null' EXIT"#;
+/// Runs the script `$1` in bash if that is installed, and otherwise in sh.
+const LAUNCHER: &str = r#"command -v bash >/dev/null && exec bash -c "$1"; exec sh -c "$1""#;
+/// Precedes each command, so that the shell writes its working folder to `FOLDER_FILE` on exit.
+const SAVE_FOLDER_ON_EXIT: &str =
+    r#"trap '{ pwd -P >|"$PLEACH_FOLDER_FILE" || :; } 2>/dev/null' EXIT"#;
 const FOLDER_FILE: &str = ".working-folder";
 
 #[derive(Default)]
 pub struct Shell {
-    /// From the root of the tree.
+    /// The working folder, relative to the root of the worktree.
     folder: RefCell<PathBuf>,
-    /// The first has the id 1.
-    jobs: RefCell<Vec<Rc<Job>>>,
+    /// A job's id is its index plus one.
+    jobs: RefCell<Vec<Rc<BackgroundJob>>>,
 }
 
 impl Shell {
-    pub async fn run(&self, script: &str, timeout: Option<u64>, tools: &Toolbox<'_>) -> Answer {
-        let seconds =
-            timeout.filter(|&seconds| seconds > 0).unwrap_or(DEFAULT_SECONDS).min(MAX_SECONDS);
+    pub async fn run(&self, script: &str, timeout: Option<u64>, tools: &Toolbox<'_>) -> ToolOutput {
+        let seconds = match timeout {
+            None | Some(0) => DEFAULT_TIMEOUT_SECONDS,
+            Some(seconds) => seconds.min(MAX_TIMEOUT_SECONDS),
+        };
         let command = self
-            .command(&format!("{PRELUDE}\n{script}"))
+            .command(&format!("{SAVE_FOLDER_ON_EXIT}\n{script}"))
             .env("PLEACH_FOLDER_FILE", tools.runner.temp_dir().join(FOLDER_FILE));
-        let mut answer = outcome(command, seconds, MAX_SECONDS, tools).await;
-        self.follow_cd(tools, &mut answer);
-        answer
+        let mut output = run_command(command, seconds, MAX_TIMEOUT_SECONDS, tools).await;
+        self.update_folder(tools, &mut output);
+        output
     }
 
-    pub async fn start(&self, script: &str, tools: &Toolbox<'_>) -> Answer {
+    pub async fn start_job(&self, script: &str, tools: &Toolbox<'_>) -> ToolOutput {
         match tools.runner.spawn(self.command(script)).await {
             Ok(process) => {
                 let mut jobs = self.jobs.borrow_mut();
-                jobs.push(Rc::new(Job::watch(process)));
-                Answer::new(Note::JobStarted { id: jobs.len() }, Effect::Acted)
+                jobs.push(Rc::new(BackgroundJob::watch(process)));
+                ToolOutput::new(Note::JobStarted { id: jobs.len() }, Effect::MayHaveChanged)
             }
             Err(error) => {
                 let how = Exit::NotStarted(error.to_string()).to_string();
-                Answer::new(Note::Failed { how: &how }, Effect::Failed)
+                ToolOutput::new(Note::Failed { how: &how }, Effect::Failed)
             }
         }
     }
 
-    pub async fn job(
+    /// Reports a job's new output and its state, after waiting for it or stopping it if asked to.
+    pub async fn check_job(
         &self,
         id: usize,
-        wait: Option<u64>,
+        wait_seconds: Option<u64>,
         stop: bool,
         tools: &Toolbox<'_>,
-    ) -> Result<Answer, ToolError> {
-        let job = id.checked_sub(1).and_then(|index| self.jobs.borrow().get(index).cloned());
-        let job = job.ok_or(ToolError::NoSuchJob { id })?;
-        job.wait(Duration::from_secs(wait.unwrap_or(0).min(MAX_SECONDS))).await;
+    ) -> Result<ToolOutput, ToolError> {
+        let job = self.find_job(id).ok_or(ToolError::NoSuchJob { id })?;
+        let wait_seconds = wait_seconds.unwrap_or(0).min(MAX_TIMEOUT_SECONDS);
+        job.wait(Duration::from_secs(wait_seconds)).await;
         if stop {
             job.stop().await;
         }
-        let (output, exit) = job.news();
-        let mut answer = tools.shorten(&output, Effect::Looked);
+        let (text, exit) = job.take_output_and_exit();
+        let mut output = tools.truncated_output(&text, Effect::Unchanged);
         match exit {
-            None => answer.note(Note::JobRuns { id }),
-            Some(Exit::TimedOut) => answer.note(Note::JobStopped { id }),
-            Some(exit) => answer.note(Note::JobEnded { id, how: &exit.to_string() }),
+            None => output.add_line(Note::JobRuns { id }),
+            Some(Exit::TimedOut) => output.add_line(Note::JobStopped { id }),
+            Some(exit) => output.add_line(Note::JobEnded { id, how: &exit.to_string() }),
         }
-        Ok(answer)
+        Ok(output)
+    }
+
+    fn find_job(&self, id: usize) -> Option<Rc<BackgroundJob>> {
+        let index = id.checked_sub(1)?;
+        self.jobs.borrow().get(index).cloned()
     }
 
     fn command(&self, script: &str) -> Command {
-        Command::sh(LAUNCH).arg("sh").arg(script).dir(&*self.folder.borrow())
+        Command::sh(LAUNCHER).arg("sh").arg(script).dir(&*self.folder.borrow())
     }
 
-    /// Keeps the folder in which the command ended, as long as it exists and is in the tree.
-    fn follow_cd(&self, tools: &Toolbox, answer: &mut Answer) {
-        let files = tools.files();
-        let reported =
-            files.locate(&format!("$TMPDIR/{FOLDER_FILE}")).and_then(|place| files.take(&place));
-        let folder = match reported {
-            Ok(text) if text.content.is_empty() => None,
-            Ok(text) => files.path_from_root(Path::new(text.content.trim_end_matches('\n'))),
-            Err(_) => Some(self.folder.take()),
-        };
-        let folder = folder.filter(|folder| tools.runner.tree().join(folder).is_dir());
-        match folder.as_deref().map(Path::to_string_lossy).as_deref() {
-            None => answer.note(Note::BackAtRoot),
-            Some("") => {}
-            Some(path) => answer.note(Note::WorkingFolder { path }),
+    /// Moves to the folder in which the last command ended, and tells the model where that is.
+    /// If the folder is gone or outside the worktree, the shell goes back to the root.
+    fn update_folder(&self, tools: &Toolbox, output: &mut ToolOutput) {
+        if let Some(folder) = self.last_folder(tools.files())
+            && tools.runner.tree().join(&folder).is_dir()
+        {
+            if folder != Path::new("") {
+                output.add_line(Note::WorkingFolder { path: &folder.to_string_lossy() });
+            }
+            self.folder.replace(folder);
+        } else {
+            output.add_line(Note::BackAtRoot);
+            self.folder.replace(PathBuf::new());
         }
-        self.folder.replace(folder.unwrap_or_default());
+    }
+
+    /// The folder in which the last command ended, unless that is deleted or outside the worktree.
+    fn last_folder(&self, files: &Files) -> Option<PathBuf> {
+        let file = files.resolve(&format!("$TMPDIR/{FOLDER_FILE}"));
+        let Ok(saved) = file.and_then(|file| files.read_and_remove(&file)) else {
+            // A shell that was killed, or replaced by `exec`, saves nothing. The folder then stays.
+            return Some(self.folder.borrow().clone());
+        };
+        // `pwd` prints nothing in a deleted folder.
+        if saved.is_empty() {
+            return None;
+        }
+        files.relative_path(Path::new(saved.trim_end_matches('\n')))
     }
 }
 
-/// Runs a command for `seconds`, of the `most` that could be asked for, and says how it went.
-pub async fn outcome(command: Command, seconds: u64, most: u64, tools: &Toolbox<'_>) -> Answer {
+/// Runs a command for up to `seconds`, and reports its output and exit.
+///
+/// After a timeout, the model is told that it can ask for more time, up to `max_seconds`.
+pub async fn run_command(
+    command: Command,
+    seconds: u64,
+    max_seconds: u64,
+    tools: &Toolbox<'_>,
+) -> ToolOutput {
     let finished = tools.runner.run(command, Duration::from_secs(seconds)).await;
-    let effect = if finished.exit.is_success() { Effect::Acted } else { Effect::Failed };
-    let mut answer = tools.shorten(&finished.output, effect);
+    let effect = if finished.exit.is_success() { Effect::MayHaveChanged } else { Effect::Failed };
+    let mut output = tools.truncated_output(&finished.output, effect);
     match finished.exit {
-        Exit::Code(0) if answer.text.trim().is_empty() => answer.note(Note::NoOutput),
+        Exit::Code(0) if output.text.trim().is_empty() => output.add_line(Note::NoOutput),
         Exit::Code(0) => {}
-        Exit::TimedOut if seconds < most => answer.note(Note::TimedOut { seconds, most }),
-        exit => answer.note(Note::Failed { how: &exit.to_string() }),
+        Exit::TimedOut if seconds < max_seconds => {
+            output.add_line(Note::TimedOut { seconds, most: max_seconds });
+        }
+        exit => output.add_line(Note::Failed { how: &exit.to_string() }),
     }
-    answer
+    output
 }

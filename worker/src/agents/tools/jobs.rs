@@ -1,4 +1,4 @@
-//! A command in the background, whose output is gathered until it is asked for.
+//! Runs a command in the background, and buffers its output until the model asks for it.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -11,58 +11,63 @@ use crate::runner::{Capture, Process, within};
 const MAX_UNREAD_BYTES: usize = 1 << 20;
 
 /// Dropping a job stops it.
-pub struct Job {
-    state: Arc<Mutex<State>>,
+pub struct BackgroundJob {
+    progress: Arc<Mutex<JobProgress>>,
     stop: DropGuard,
+    /// This token is cancelled once the process has ended.
     ended: CancellationToken,
 }
 
-struct State {
+struct JobProgress {
     unread: Capture,
-    /// `TimedOut` if it was stopped.
+    /// `None` while the job runs. A job that was stopped has `Exit::TimedOut`.
     exit: Option<Exit>,
 }
 
-impl Job {
-    pub fn watch(mut process: Process) -> Job {
-        let state =
-            Arc::new(Mutex::new(State { unread: Capture::new(MAX_UNREAD_BYTES), exit: None }));
-        let (stop, ended) = (CancellationToken::new(), CancellationToken::new());
-        let job = Job {
-            state: Arc::clone(&state),
-            stop: stop.clone().drop_guard(),
-            ended: ended.clone(),
-        };
-        tokio::spawn(async move {
-            while let Some(Some(bytes)) = stop.run_until_cancelled(process.read()).await {
-                lock(&state).unread.push(bytes);
-            }
-            let exit =
-                process.follow(Duration::ZERO, |bytes| lock(&state).unread.push(bytes)).await;
-            lock(&state).exit = Some(exit);
-            ended.cancel();
-        });
-        job
+impl BackgroundJob {
+    pub fn watch(process: Process) -> BackgroundJob {
+        let progress = JobProgress { unread: Capture::new(MAX_UNREAD_BYTES), exit: None };
+        let progress = Arc::new(Mutex::new(progress));
+        let stop = CancellationToken::new();
+        let ended = CancellationToken::new();
+        tokio::spawn(collect_output(process, Arc::clone(&progress), stop.clone(), ended.clone()));
+        BackgroundJob { progress, stop: stop.drop_guard(), ended }
     }
 
-    /// Returns once it is gone, with all that it started.
+    /// Stops the job, and waits until it and every process that it started have ended.
     pub async fn stop(&self) {
         self.stop.token().cancel();
         self.ended.cancelled().await;
     }
 
-    pub async fn wait(&self, at_most: Duration) {
-        within(at_most, self.ended.cancelled()).await;
+    pub async fn wait(&self, timeout: Duration) {
+        within(timeout, self.ended.cancelled()).await;
     }
 
-    /// What it has printed since this was last asked, and how it ended if it has.
-    pub fn news(&self) -> (String, Option<Exit>) {
-        let mut state = lock(&self.state);
-        let unread = std::mem::replace(&mut state.unread, Capture::new(MAX_UNREAD_BYTES));
-        (unread.into_text(), state.exit.clone())
+    /// What the job has printed since the last call, and its exit if it has ended.
+    pub fn take_output_and_exit(&self) -> (String, Option<Exit>) {
+        let mut progress = lock(&self.progress);
+        let unread = std::mem::replace(&mut progress.unread, Capture::new(MAX_UNREAD_BYTES));
+        (unread.into_text(), progress.exit.clone())
     }
 }
 
-fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
+async fn collect_output(
+    mut process: Process,
+    progress: Arc<Mutex<JobProgress>>,
+    stop: CancellationToken,
+    ended: CancellationToken,
+) {
+    // Read until the output ends or the job is stopped.
+    while let Some(Some(bytes)) = stop.run_until_cancelled(process.read()).await {
+        lock(&progress).unread.push(bytes);
+    }
+    // A time limit of zero ends the process at once if it is still running.
+    let exit = process.follow(Duration::ZERO, |bytes| lock(&progress).unread.push(bytes)).await;
+    lock(&progress).exit = Some(exit);
+    ended.cancel();
+}
+
+fn lock(progress: &Mutex<JobProgress>) -> MutexGuard<'_, JobProgress> {
+    progress.lock().unwrap_or_else(PoisonError::into_inner)
 }

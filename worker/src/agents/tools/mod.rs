@@ -1,31 +1,31 @@
-//! The built-in agent's tools. Whatever goes wrong comes back as text that says what to change.
+//! The built-in agent's tools. An error goes back to the model as text that says what to change.
 
-mod answer;
 mod arguments;
 mod bash;
 mod edit;
 mod files;
 mod jobs;
-mod kills;
+mod kill_by_name;
+mod output;
 mod read;
 mod search;
 mod setup;
 #[cfg(test)]
 mod tests;
-mod text;
+mod utf16;
 
 use std::cell::Cell;
 use std::io;
 use std::sync::Arc;
 
-use pleach_prompts::agent::{Note, ToolError, Tools};
+use pleach_prompts::agent::{LockHolder, NotUtf8, Note, ToolError, Tools};
 use serde::Deserialize;
 use serde_json::Value;
 
-pub use answer::{Answer, Effect};
 use bash::Shell;
 pub use files::Files;
-use files::Place;
+use files::ResolvedPath;
+pub use output::{Effect, ToolOutput};
 
 use super::builtin::explore;
 use super::extensions::{Extensions, Permit};
@@ -34,14 +34,14 @@ use crate::link::Link;
 use crate::protocol::{Ending, Harness, Holder, Model, ToLead, ToolCall, ToolSpec};
 use crate::runner::Runner;
 
-/// A result gets as many bytes as the context window has tokens, about a quarter of it, within these.
 const MIN_RESULT_BYTES: usize = 2_000;
 const MAX_RESULT_BYTES: usize = 30_000;
 const MAX_TODO_BYTES: usize = 3_000;
 
+/// A call to one of the agent's own tools, with typed arguments.
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Call {
+enum BuiltinCall {
     Bash { command: String, timeout: Option<u64>, background: Option<bool> },
     Read { path: String, offset: Option<usize>, limit: Option<usize> },
     Write { path: String, content: String },
@@ -56,9 +56,10 @@ enum Call {
     Claim { paths: Vec<String> },
 }
 
-/// A call that the user's rules and hooks have let through, with any changes that they made.
-pub struct Permitted<'c> {
+/// A call that the user's rules and hooks allow.
+pub struct PermittedCall<'c> {
     call: &'c ToolCall,
+    /// The arguments, with any changes that hooks made.
     arguments: Value,
 }
 
@@ -69,11 +70,11 @@ pub struct Toolbox<'a> {
     pub extensions: &'a Extensions,
     pub runner: &'a Runner,
     pub link: &'a Link,
-    /// The agent's own, and then those of the extensions.
+    /// The built-in tools, followed by those of the extensions.
     specs: Vec<ToolSpec>,
     files: Arc<Files>,
     shell: Shell,
-    result_bytes: Cell<usize>,
+    max_result_bytes: Cell<usize>,
 }
 
 impl<'a> Toolbox<'a> {
@@ -84,19 +85,26 @@ impl<'a> Toolbox<'a> {
         runner: &'a Runner,
         link: &'a Link,
     ) -> io::Result<Toolbox<'a>> {
-        let mut specs = own_specs()?;
-        specs.retain(|spec| spec.name != "setup" || harness.setup.is_some());
+        let mut specs = builtin_specs()?;
+        if harness.setup.is_none() {
+            specs.retain(|spec| spec.name != "setup");
+        }
         specs.extend(extensions.tools().iter().map(|tool| ToolSpec {
             name: tool.name.clone(),
             description: tool.description.clone(),
             parameters: tool.parameters.clone(),
         }));
-        let window = model.context_window.and_then(|tokens| usize::try_from(tokens).ok());
-        let result_bytes =
-            window.unwrap_or(usize::MAX).clamp(MIN_RESULT_BYTES, MAX_RESULT_BYTES).into();
-        let files = Arc::new(Files::open(runner.tree(), runner.temp_dir())?);
-        let shell = Shell::default();
-        Ok(Toolbox { model, harness, extensions, runner, link, specs, files, shell, result_bytes })
+        Ok(Toolbox {
+            model,
+            harness,
+            extensions,
+            runner,
+            link,
+            specs,
+            files: Arc::new(Files::open(runner.tree(), runner.temp_dir())?),
+            shell: Shell::default(),
+            max_result_bytes: Cell::new(max_result_bytes_for(model)),
+        })
     }
 
     pub fn specs(&self) -> &[ToolSpec] {
@@ -107,154 +115,188 @@ impl<'a> Toolbox<'a> {
         &self.files
     }
 
-    pub fn result_bytes(&self) -> usize {
-        self.result_bytes.get()
+    pub fn max_result_bytes(&self) -> usize {
+        self.max_result_bytes.get()
     }
 
-    pub fn halve_results(&self) {
-        self.result_bytes.update(|bytes| (bytes / 2).max(MIN_RESULT_BYTES));
+    pub fn halve_max_result_bytes(&self) {
+        self.max_result_bytes.update(|bytes| (bytes / 2).max(MIN_RESULT_BYTES));
     }
 
-    pub fn shorten(&self, output: &str, effect: Effect) -> Answer {
-        Answer::shortened(output, effect, self.result_bytes(), &self.files)
+    /// Makes an output from text of any length. See [`ToolOutput::truncated`].
+    pub fn truncated_output(&self, text: &str, effect: Effect) -> ToolOutput {
+        ToolOutput::truncated(text, effect, self.max_result_bytes(), &self.files)
     }
 
-    /// Checks a call's arguments, and puts it to the user's rules and hooks.
+    /// Checks a call's arguments, and then asks the user's hooks and rules whether it may run.
     pub async fn permit<'c>(
         &self,
         call: &'c ToolCall,
         offered: &[ToolSpec],
-    ) -> Result<Permitted<'c>, Answer> {
-        let spec = arguments::spec_of(call, offered)?;
-        let mut arguments = arguments::decode(&call.arguments)?;
-        if !self.extensions.tools().iter().any(|tool| tool.name == call.name) {
-            arguments = arguments::fit(arguments, &spec.parameters)?;
+    ) -> Result<PermittedCall<'c>, ToolOutput> {
+        let spec = arguments::find_spec(call, offered)?;
+        let mut arguments = arguments::parse_object(&call.arguments)?;
+        // An extension's tool validates its own arguments.
+        let is_extension = self.extensions.tools().iter().any(|tool| tool.name == call.name);
+        if !is_extension {
+            arguments = arguments::conform_to_schema(arguments, &spec.parameters)?;
         }
         let mut arguments = Value::Object(arguments);
         match self.extensions.before(&call.id, &call.name, &mut arguments).await {
-            Permit::Allow => Ok(Permitted { call, arguments }),
-            Permit::Deny(result) => Err(self.shorten(&result, Effect::Failed)),
+            Permit::Allow => Ok(PermittedCall { call, arguments }),
+            Permit::Deny(result) => Err(self.truncated_output(&result, Effect::Failed)),
             Permit::Ask { call, result } => {
-                Err(self.shorten(&result, Effect::Failed).ending(Ending::NeedsApproval { call }))
+                let refusal = self.truncated_output(&result, Effect::Failed);
+                Err(refusal.with_ending(Ending::NeedsApproval { call }))
             }
         }
     }
 
-    pub async fn run(&self, Permitted { call, arguments }: Permitted<'_>) -> Answer {
-        let ToolCall { id, name, .. } = call;
-        self.link.activity(headline(&format!("{name} {}", arguments::subject(&arguments).trim())));
-        let mut answer = match self.extensions.call(name, &arguments).await {
-            Some(Ok(result)) => self.shorten(&result, Effect::Acted),
-            Some(Err(error)) => self.shorten(&error, Effect::Failed),
-            None => self.run_own(name, &arguments).await.unwrap_or_else(Answer::from),
+    pub async fn run(&self, permitted: PermittedCall<'_>) -> ToolOutput {
+        let ToolCall { id, name, .. } = permitted.call;
+        let arguments = &permitted.arguments;
+        let subject = arguments::subject(arguments).trim();
+        self.link.activity(headline(&format!("{name} {subject}")));
+
+        let mut output = match self.extensions.call(name, arguments).await {
+            Some(Ok(result)) => self.truncated_output(&result, Effect::MayHaveChanged),
+            Some(Err(error)) => self.truncated_output(&error, Effect::Failed),
+            None => self.run_builtin(name, arguments).await.unwrap_or_else(ToolOutput::from),
         };
-        if answer.text.trim().is_empty() {
-            answer.note(Note::NoOutput);
+        if output.text.trim().is_empty() {
+            output.add_line(Note::NoOutput);
         }
-        if let Some(feedback) = self.extensions.after(id, name, &arguments, &answer.text).await {
-            answer.note(self.shorten(&feedback, answer.effect).text);
+        if let Some(feedback) = self.extensions.after(id, name, arguments, &output.text).await {
+            let feedback = self.truncated_output(&feedback, output.effect);
+            output.add_line(feedback.text);
         }
-        answer
+        output
     }
 
-    async fn run_own(&self, name: &str, arguments: &Value) -> Result<Answer, ToolError> {
-        match arguments::typed(name, arguments)? {
-            Call::Bash { command, .. } if kills::by_name(&command) => Err(ToolError::KillsByName),
-            Call::Bash { command, background: Some(true), .. } => {
-                Ok(self.shell.start(&command, self).await)
+    async fn run_builtin(&self, name: &str, arguments: &Value) -> Result<ToolOutput, ToolError> {
+        match arguments::to_builtin_call(name, arguments)? {
+            BuiltinCall::Bash { command, timeout, background } => {
+                if kill_by_name::is_in(&command) {
+                    Err(ToolError::KillsByName)
+                } else if background == Some(true) {
+                    Ok(self.shell.start_job(&command, self).await)
+                } else {
+                    Ok(self.shell.run(&command, timeout, self).await)
+                }
             }
-            Call::Bash { command, timeout, .. } => {
-                Ok(self.shell.run(&command, timeout, self).await)
+            BuiltinCall::Job { id, wait, stop } => {
+                self.shell.check_job(id, wait, stop == Some(true), self).await
             }
-            Call::Job { id, wait, stop } => {
-                self.shell.job(id, wait, stop == Some(true), self).await
-            }
-            Call::Read { path, offset, limit } => {
-                let place = self.files.locate(&path)?;
-                let text = self.files.read(&place)?;
-                let answer = read::lines(&text.content, offset, limit, self.result_bytes())?;
-                Ok(Answer { touched: place.in_tree(), ..answer })
-            }
-            Call::Write { path, content } => {
-                let place = self.files.locate(&path)?;
-                self.files.write(&place, content.as_bytes())?;
-                Ok(self.changed(&place, Note::Wrote { path: &path }).await)
-            }
-            Call::Edit { path, old, new } => {
-                let place = self.files.locate(&path)?;
-                let mut text = self.files.read(&place)?;
-                let line = edit::replace(&mut text.content, &old, &new)?;
-                self.files.write(&place, &text.encode().ok_or(ToolError::Unencodable)?)?;
-                Ok(self.changed(&place, Note::Edited { path: &path, line }).await)
-            }
-            Call::Grep { pattern, path, glob } => {
+            BuiltinCall::Read { path, offset, limit } => read::run(self, &path, offset, limit),
+            BuiltinCall::Write { path, content } => self.write(&path, &content).await,
+            BuiltinCall::Edit { path, old, new } => self.edit(&path, &old, &new).await,
+            BuiltinCall::Grep { pattern, path, glob } => {
                 search::run(self, path, glob, Some(pattern)).await
             }
-            Call::Glob { pattern, path } => search::run(self, path, Some(pattern), None).await,
-            Call::Explore { question } => Ok(Box::pin(explore::run(&question, self)).await),
-            // The call stays in the conversation, which is where a compaction finds the list.
-            Call::Todo { items } => match items.join("\n").len() {
-                ..MAX_TODO_BYTES => Ok(Answer::new(Note::TodoKept, Effect::Looked)),
-                _ => Err(ToolError::TodoTooLong { most: MAX_TODO_BYTES }),
-            },
-            Call::Ask { question, assumption } => Ok(self.ask(question, &assumption)),
-            Call::Setup {} => Ok(setup::run(self).await),
-            Call::Claim { paths } => self.claim(paths).await,
+            BuiltinCall::Glob { pattern, path } => {
+                search::run(self, path, Some(pattern), None).await
+            }
+            // The future is boxed because it is recursive: the subagent runs tools too.
+            BuiltinCall::Explore { question } => Ok(Box::pin(explore::run(&question, self)).await),
+            BuiltinCall::Todo { items } => accept_todo_list(&items),
+            BuiltinCall::Ask { question, assumption } => Ok(self.ask(question, &assumption)),
+            BuiltinCall::Setup {} => Ok(setup::run(self).await),
+            BuiltinCall::Claim { paths } => self.claim(&paths).await,
         }
     }
 
-    async fn changed(&self, place: &Place, note: Note<'_>) -> Answer {
-        let mut answer = Answer { touched: place.in_tree(), ..Answer::new(note, Effect::Acted) };
-        if let Some(path) = place.in_tree()
-            && let Ok(holders) = self.link.who_holds(vec![path]).await
-            && !holders.is_empty()
+    async fn write(&self, path: &str, content: &str) -> Result<ToolOutput, ToolError> {
+        let file = self.files.resolve(path)?;
+        // `read` shows U+FFFD for bytes that are not UTF-8. Writing that back would destroy them.
+        if content.contains(char::REPLACEMENT_CHARACTER)
+            && let Ok(existing) = self.files.read_bytes(&file)
+            && files::has_unknown_encoding(&existing)
         {
-            answer.note(Note::Held { holders: &describe(&holders) });
+            return Ok(ToolOutput::new(NotUtf8::WriteRefused, Effect::Failed));
         }
-        answer
+        self.files.write(&file, content.as_bytes())?;
+        Ok(self.report_change(&file, Note::Wrote { path }).await)
     }
 
-    fn ask(&self, question: String, assumption: &str) -> Answer {
+    async fn edit(&self, path: &str, old: &str, new: &str) -> Result<ToolOutput, ToolError> {
+        let file = self.files.resolve(path)?;
+        let line = edit::run(&self.files, &file, old, new)?;
+        Ok(self.report_change(&file, Note::Edited { path, line }).await)
+    }
+
+    /// Makes the output for a changed file, with a warning if another task holds the file's lock.
+    async fn report_change(&self, file: &ResolvedPath, note: Note<'_>) -> ToolOutput {
+        let mut output = ToolOutput::new(note, Effect::MayHaveChanged);
+        let Some(path) = file.path_in_tree() else { return output };
+        match self.link.who_holds(vec![path.clone()]).await {
+            Ok(holders) if holders.is_empty() => {}
+            Ok(holders) => output.add_line(Note::Held { holders: &describe_holders(&holders) }),
+            Err(error) => tracing::warn!(path, %error, "could not find out who holds a file"),
+        }
+        output.touched_file = Some(path);
+        output
+    }
+
+    fn ask(&self, question: String, assumption: &str) -> ToolOutput {
         if self.harness.holds_for_answers {
-            return Answer::new(Note::QuestionSent, Effect::Looked)
-                .ending(Ending::Asked { question });
+            let output = ToolOutput::new(Note::QuestionSent, Effect::Unchanged);
+            return output.with_ending(Ending::Asked { question });
         }
         self.link.send(ToLead::Assumption(format!("{} {}", question.trim(), assumption.trim())));
-        Answer::new(Note::Decide, Effect::Looked)
+        ToolOutput::new(Note::Decide, Effect::Unchanged)
     }
 
-    async fn claim(&self, paths: Vec<String>) -> Result<Answer, ToolError> {
-        let paths = paths.iter().map(|path| self.files.pattern_from_root(path)).collect();
+    async fn claim(&self, paths: &[String]) -> Result<ToolOutput, ToolError> {
+        let paths = paths.iter().map(|path| self.files.relative_glob(path)).collect();
         let holders = self.link.claim(paths).await.map_err(|why| ToolError::ClaimFailed { why })?;
-        match holders.as_slice() {
-            [] => Ok(Answer::new(Note::Claimed, Effect::Looked)),
-            holders => Err(ToolError::Taken { holders: describe(holders) }),
+        if !holders.is_empty() {
+            return Err(ToolError::Taken { holders: describe_holders(&holders) });
         }
+        Ok(ToolOutput::new(Note::Claimed, Effect::Unchanged))
     }
 }
 
-pub fn reads_files(tool: &str) -> bool {
+pub fn only_reads_files(tool: &str) -> bool {
     matches!(tool, "read" | "grep" | "glob")
 }
 
-/// Whether calls to this tool can run beside each other.
-pub fn only_looks(tool: &str) -> bool {
-    reads_files(tool) || tool == "explore"
+pub fn can_run_concurrently(tool: &str) -> bool {
+    only_reads_files(tool) || tool == "explore"
 }
 
-/// The list that a call to `todo` sets.
+/// The list that a call sets, if it is a valid call to `todo`.
 pub fn todo_items(call: &ToolCall) -> Option<Vec<String>> {
-    let specs = (call.name == "todo").then(own_specs)?.ok()?;
+    if call.name != "todo" {
+        return None;
+    }
+    let specs = builtin_specs().ok()?;
     match arguments::parse(call, &specs) {
-        Ok(Call::Todo { items }) => Some(items),
+        Ok(BuiltinCall::Todo { items }) => Some(items),
         _ => None,
     }
 }
 
-fn own_specs() -> serde_json::Result<Vec<ToolSpec>> {
+/// Only checks the list's size. Nothing is stored: a compaction finds the list in the conversation.
+fn accept_todo_list(items: &[String]) -> Result<ToolOutput, ToolError> {
+    if items.join("\n").len() >= MAX_TODO_BYTES {
+        return Err(ToolError::TodoTooLong { most: MAX_TODO_BYTES });
+    }
+    Ok(ToolOutput::new(Note::TodoKept, Effect::Unchanged))
+}
+
+/// A result may have one byte for each token of the context window, which fills about a quarter.
+fn max_result_bytes_for(model: &Model) -> usize {
+    let Some(window) = model.context_window else { return MAX_RESULT_BYTES };
+    usize::try_from(window).unwrap_or(usize::MAX).clamp(MIN_RESULT_BYTES, MAX_RESULT_BYTES)
+}
+
+fn builtin_specs() -> serde_json::Result<Vec<ToolSpec>> {
     serde_json::from_str(&Tools.to_string())
 }
 
-fn describe(holders: &[Holder]) -> Vec<String> {
-    holders.iter().map(|holder| format!("{} ({})", holder.name, holder.paths.join(" "))).collect()
+fn describe_holders(holders: &[Holder]) -> Vec<String> {
+    holders
+        .iter()
+        .map(|holder| LockHolder { name: &holder.name, paths: &holder.paths }.to_string())
+        .collect()
 }

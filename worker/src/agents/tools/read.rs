@@ -1,42 +1,65 @@
-//! The `read` tool: a run of lines, exactly as they are in the file.
+//! The `read` tool: shows a range of a file's lines.
 
-use pleach_prompts::agent::{Note, ToolError};
+use pleach_prompts::agent::{NotUtf8, Note, ToolError};
 
-use super::{Answer, Effect};
+use super::files::has_unknown_encoding;
+use super::{Effect, ToolOutput, Toolbox};
 
-pub fn lines(
-    text: &str,
+/// Shows up to `limit` lines, starting at line `offset`, which counts from 1.
+pub fn run(
+    tools: &Toolbox,
+    path: &str,
     offset: Option<usize>,
     limit: Option<usize>,
-    max_bytes: usize,
-) -> Result<Answer, ToolError> {
-    let mut answer = Answer::new("", Effect::Looked);
-    let (skipped, total) = (offset.unwrap_or(1).saturating_sub(1), text.lines().count());
-    if total == 0 {
-        answer.note(Note::EmptyFile);
-        return Ok(answer);
+) -> Result<ToolOutput, ToolError> {
+    let file = tools.files.resolve(path)?;
+    let bytes = tools.files.read_bytes(&file)?;
+    let text = file.decode(&bytes)?;
+
+    let first_line = offset.unwrap_or(1).max(1);
+    let max_lines = match limit {
+        None | Some(0) => usize::MAX,
+        Some(limit) => limit,
+    };
+    let mut output = show_lines(&text, first_line, max_lines, tools.max_result_bytes())?;
+    if output.text.contains(char::REPLACEMENT_CHARACTER) && has_unknown_encoding(&bytes) {
+        output.add_line(NotUtf8::BytesReplaced);
     }
-    if skipped >= total {
+    output.touched_file = file.path_in_tree();
+    Ok(output)
+}
+
+fn show_lines(
+    text: &str,
+    first: usize,
+    max_lines: usize,
+    max_bytes: usize,
+) -> Result<ToolOutput, ToolError> {
+    let total = text.lines().count();
+    if total == 0 {
+        return Ok(ToolOutput::new(Note::EmptyFile, Effect::Unchanged));
+    }
+    if first > total {
         return Err(ToolError::PastTheEnd { total });
     }
 
-    let limit = limit.filter(|&limit| limit > 0).unwrap_or(total);
-    let mut last = skipped;
-    for line in text.split_inclusive('\n').skip(skipped).take(limit) {
-        if answer.text.len() + line.len() <= max_bytes {
-            answer.text += line;
-            last += 1;
-            continue;
+    let mut output = ToolOutput::new("", Effect::Unchanged);
+    let mut shown_lines = 0;
+    for line in text.split_inclusive('\n').skip(first - 1).take(max_lines) {
+        if output.text.len() + line.len() > max_bytes {
+            // Show the start of a line that is too long by itself, so that the model can move on.
+            if shown_lines == 0 {
+                output.text += &line[..line.floor_char_boundary(max_bytes)];
+                output.add_line(Note::LongLine { line: first });
+                shown_lines = 1;
+            }
+            break;
         }
-        if last == skipped {
-            answer.text += line.split_at(line.floor_char_boundary(max_bytes)).0;
-            last += 1;
-            answer.note(Note::LongLine { line: last });
-        }
-        break;
+        output.text += line;
+        shown_lines += 1;
     }
-    if skipped > 0 || last < total || answer.text.trim().is_empty() {
-        answer.note(Note::SomeLines { first: skipped + 1, last, total });
+    if shown_lines < total || output.text.trim().is_empty() {
+        output.add_line(Note::SomeLines { first, last: first + shown_lines - 1, total });
     }
-    Ok(answer)
+    Ok(output)
 }

@@ -1,15 +1,15 @@
-//! The `setup` tool: the project's set-up command, in a form that takes a changed manifest.
+//! The `setup` tool: runs the project's set-up command, changed so that it may update the lock file.
 
 use pleach_prompts::agent::Note;
 
-use super::bash::outcome;
-use super::{Answer, Toolbox};
+use super::bash::run_command;
+use super::{ToolOutput, Toolbox};
 use crate::runner::Command;
 
-const SECONDS: u64 = 30 * 60;
+const TIMEOUT_SECONDS: u64 = 30 * 60;
 
-/// Each way to insist on the lock file, and what to say instead.
-const STRICT: [(&str, &str); 6] = [
+/// The commands and flags that refuse to update a lock file, each with its replacement.
+const REPLACEMENTS: [(&str, &str); 6] = [
     ("npm ci", "npm install"),
     ("npm clean-install", "npm install"),
     (" --locked", ""),
@@ -18,22 +18,33 @@ const STRICT: [(&str, &str); 6] = [
     (" --immutable", ""),
 ];
 
-pub async fn run(tools: &Toolbox<'_>) -> Answer {
-    let command = relaxed(tools.harness.setup.as_deref().unwrap_or_default());
-    let mut answer = outcome(Command::sh(&command).network(), SECONDS, SECONDS, tools).await;
-    answer.note(Note::Ran { command: &command });
-    answer
+pub async fn run(tools: &Toolbox<'_>) -> ToolOutput {
+    let script = allow_lock_file_updates(tools.harness.setup.as_deref().unwrap_or_default());
+    let command = Command::sh(&script).network();
+    let mut output = run_command(command, TIMEOUT_SECONDS, TIMEOUT_SECONDS, tools).await;
+    output.add_line(Note::Ran { command: &script });
+    output
 }
 
-fn relaxed(command: &str) -> String {
-    STRICT.iter().fold(command.to_owned(), |command, (strict, lenient)| {
-        let mut parts = command.split(strict);
-        let first = parts.next().unwrap_or_default().to_owned();
-        parts.fold(first, |before, after| {
-            let word_goes_on = after.starts_with(|c: char| c.is_alphanumeric() || "-=".contains(c));
-            before + if word_goes_on { strict } else { lenient } + after
-        })
-    })
+fn allow_lock_file_updates(script: &str) -> String {
+    let mut script = script.to_owned();
+    for (strict, lenient) in REPLACEMENTS {
+        script = replace_at_word_end(&script, strict, lenient);
+    }
+    script
+}
+
+/// Replaces `from`, except where it is only the start of a longer word or flag.
+fn replace_at_word_end(text: &str, from: &str, to: &str) -> String {
+    let mut result = String::new();
+    let mut rest = text;
+    while let Some((before, after)) = rest.split_once(from) {
+        let word_continues = after.starts_with(|c: char| c.is_alphanumeric() || "-=".contains(c));
+        result += before;
+        result += if word_continues { from } else { to };
+        rest = after;
+    }
+    result + rest
 }
 
 #[cfg(test)]
@@ -41,7 +52,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_what_insists_on_the_lock_file_goes() {
+    fn only_what_freezes_the_lock_file_is_replaced() {
         for (strict, lenient) in [
             (
                 "npm ci --silent && cargo fetch --locked; ./x",
@@ -52,7 +63,7 @@ mod tests {
             ("yarn --immutable --immutable-cache", "yarn --immutable-cache"),
             ("npm cit", "npm cit"),
         ] {
-            assert_eq!(relaxed(strict), lenient);
+            assert_eq!(allow_lock_file_updates(strict), lenient);
         }
     }
 }

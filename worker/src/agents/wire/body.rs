@@ -1,113 +1,178 @@
-//! Reading an answer's body, streamed or not. It is read to its end, where the meter finds the usage.
+//! Reads the body of a provider's response, whether it is a stream of events or one JSON object.
 
 use std::io;
 
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, future};
+use pleach_prompts::agent::GiveUpReason;
 use serde_json::Value;
 use sse_stream::SseByteStream;
 
-use super::usage::Usage;
-use super::{Format, Reply, string};
+use super::json::string;
+use super::usage::TokenCounts;
+use super::{Reply, WireFormat};
 
-/// Far more than any reply, so that only a server that never stops reaches it.
+/// This is far more than any reply, so that only a server that never stops reaches it.
 const MAX_BODY_BYTES: usize = 64 << 20;
 const MAX_MESSAGE_CHARS: usize = 1000;
 
 type Body = BoxStream<'static, io::Result<Bytes>>;
 
-/// The reply in a body, or why there is none.
-pub async fn read_reply<F: Format>(body: Body) -> Result<Reply, String> {
-    let mut body = bounded(body);
+/// Gives the reply in a body, or the reason why there is none.
+pub async fn read_reply<F: WireFormat>(body: Body) -> Result<Reply, String> {
+    let mut body = limit_size(body);
+    let start = read_start(&mut body).await.map_err(|error| error.to_string())?;
+
+    let mut reader = ReplyReader { format: F::default(), counts: TokenCounts::default() };
+    let outcome = if start.trim_ascii().starts_with(b"{") {
+        reader.read_object(start, &mut body).await
+    } else {
+        reader.read_stream(start, &mut body).await
+    };
+    // Always read to the end of the body, because the meter finds the usage there.
+    while body.next().await.is_some() {}
+
+    // An error after the end of the reply does it no harm.
+    if let Some(reply) = reader.format.into_reply() {
+        return Ok(Reply { tokens: reader.counts.total(), ..reply });
+    }
+    outcome?;
+    Err(GiveUpReason::IncompleteReply.to_string())
+}
+
+/// Gives the message in the body of an HTTP error.
+pub async fn read_error(body: Body) -> String {
+    let mut bytes = Vec::new();
+    read_to_end(&mut limit_size(body), &mut bytes).await;
+    if let Ok(json) = serde_json::from_slice(&bytes)
+        && let Some(message) = error_message(&json)
+    {
+        return message;
+    }
+    truncate(&pleach_text::from_output(&bytes))
+}
+
+struct ReplyReader<F> {
+    format: F,
+    counts: TokenCounts,
+}
+
+impl<F: WireFormat> ReplyReader<F> {
+    async fn read_object(&mut self, mut bytes: Vec<u8>, rest: &mut Body) -> Result<(), String> {
+        read_to_end(rest, &mut bytes).await;
+        let response = parse_json(&bytes)?;
+        self.counts.update(&response);
+        self.format.on_whole_response(response);
+        Ok(())
+    }
+
+    async fn read_stream(&mut self, start: Vec<u8>, rest: &mut Body) -> Result<(), String> {
+        // Hold back a connection error, so that the events before it are still parsed.
+        let mut connection_error = None;
+        let rest = rest.filter_map(|chunk| match chunk {
+            Ok(bytes) => future::ready(Some(bytes)),
+            Err(error) => {
+                connection_error = Some(error.to_string());
+                future::ready(None)
+            }
+        });
+        // Add a blank line, because not every server closes its last event with one.
+        let blank_line = stream::iter([Bytes::from("\n\n")]);
+        let chunks = stream::iter([Bytes::from(start)]).chain(rest).chain(blank_line);
+        let outcome = self.read_events(chunks.boxed()).await;
+        match connection_error {
+            Some(error) => Err(error),
+            None => outcome,
+        }
+    }
+
+    async fn read_events(&mut self, chunks: BoxStream<'_, Bytes>) -> Result<(), String> {
+        let mut events = SseByteStream::new(chunks.map(io::Result::Ok));
+        while let Some(event) = events.next().await {
+            let event = event.map_err(|error| error.to_string())?;
+            match event.data.as_deref().map(str::trim) {
+                None | Some("") => {}
+                Some("[DONE]") => self.format.on_done(),
+                Some(data) => {
+                    let event = parse_json(data.as_bytes())?;
+                    self.counts.update(&event);
+                    self.format.on_event(event);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Parses an event or a whole response. JSON that reports an error is an `Err` too.
+fn parse_json(bytes: &[u8]) -> Result<Value, String> {
+    let json = serde_json::from_slice(bytes)
+        .map_err(|error| GiveUpReason::InvalidJson { error: &error.to_string() }.to_string())?;
+    match error_message(&json) {
+        Some(message) => Err(message),
+        None => Ok(json),
+    }
+}
+
+fn error_message(json: &Value) -> Option<String> {
+    let error = find_error(json)?;
+    let Some(message) = error["message"].as_str().or(error.as_str()) else {
+        return Some(truncate(&error.to_string()));
+    };
+    // The cause may be only in the code, or in what OpenRouter quotes from the provider behind it.
+    match error["metadata"]["raw"].as_str().or(error["code"].as_str()) {
+        Some(cause) => Some(truncate(&format!("{message} ({cause})"))),
+        None => Some(truncate(message)),
+    }
+}
+
+/// Finds the part of the JSON that describes an error. Each server puts it in a different place.
+fn find_error(json: &Value) -> Option<&Value> {
+    for error in [&json["error"], &json["response"]["error"], &json[0]["error"]] {
+        if error.is_object() || !string(error).is_empty() {
+            return Some(error);
+        }
+    }
+    if json["type"] == "error" || json["choices"][0]["finish_reason"] == "error" {
+        return Some(json);
+    }
+    None
+}
+
+fn truncate(message: &str) -> String {
+    message.trim().chars().take(MAX_MESSAGE_CHARS).collect()
+}
+
+/// Reads up to the first chunk that is not blank, which shows whether the body is a stream.
+async fn read_start(body: &mut Body) -> io::Result<Vec<u8>> {
     let mut start = Vec::new();
     while start.trim_ascii().is_empty()
         && let Some(chunk) = body.next().await
     {
-        start.extend(chunk.map_err(|error| error.to_string())?);
+        start.extend(chunk?);
     }
-
-    let (mut reply, mut usage) = (F::default(), Usage::default());
-    let mut cut_by = None;
-    let read = if start.trim_ascii().starts_with(b"{") {
-        let answer = parse(&collect(start, &mut body).await);
-        answer.inspect(|answer| usage.take(answer)).map(|answer| reply.whole(answer))
-    } else {
-        let rest = (&mut body).filter_map(|chunk| {
-            future::ready(chunk.map_err(|error| cut_by = Some(error.to_string())).ok())
-        });
-        // Not every server closes its last event with a blank line.
-        let chunks = stream::iter([start.into()]).chain(rest).chain(stream::iter(["\n\n".into()]));
-        read_events(chunks.boxed(), &mut reply, &mut usage).await
-    };
-    while body.next().await.is_some() {}
-
-    // What goes wrong after the end of the reply does it no harm.
-    reply.finish().map(|reply| Reply { tokens: usage.total(), ..reply }).ok_or_else(|| {
-        cut_by.or(read.err()).unwrap_or_else(|| "the answer ended before the reply did".into())
-    })
+    Ok(start)
 }
 
-/// The message in the body of an HTTP error.
-pub async fn read_error(body: Body) -> String {
-    let bytes = collect(Vec::new(), &mut bounded(body)).await;
-    let message = serde_json::from_slice(&bytes).ok().and_then(|json| error_in(&json));
-    message.unwrap_or_else(|| shortened(&String::from_utf8_lossy(&bytes)))
-}
-
-async fn read_events(
-    chunks: BoxStream<'_, Bytes>,
-    reply: &mut impl Format,
-    usage: &mut Usage,
-) -> Result<(), String> {
-    let mut events = SseByteStream::new(chunks.map(io::Result::Ok));
-    while let Some(event) = events.next().await {
-        match event.map_err(|error| error.to_string())?.data.as_deref().map(str::trim) {
-            None | Some("") => {}
-            Some("[DONE]") => reply.done(),
-            Some(data) => reply.event(parse(data.as_bytes()).inspect(|event| usage.take(event))?),
+/// Appends the rest of the body to `bytes`, or as much of it as arrives before an error.
+async fn read_to_end(body: &mut Body, bytes: &mut Vec<u8>) {
+    while let Some(chunk) = body.next().await {
+        match chunk {
+            Ok(chunk) => bytes.extend(chunk),
+            Err(error) => {
+                tracing::debug!(%error, "the body of a model's response was cut short");
+                return;
+            }
         }
     }
-    Ok(())
 }
 
-fn parse(bytes: &[u8]) -> Result<Value, String> {
-    let json = serde_json::from_slice(bytes).map_err(|error| format!("invalid JSON: {error}"))?;
-    error_in(&json).map_or(Ok(json), Err)
-}
-
-fn error_in(json: &Value) -> Option<String> {
-    let is_error = json["type"] == "error" || json["choices"][0]["finish_reason"] == "error";
-    let error = [&json["error"], &json["response"]["error"], &json[0]["error"]]
-        .into_iter()
-        .find(|error| error.is_object() || !string(error).is_empty())
-        .or(is_error.then_some(json))?;
-    let Some(message) = error["message"].as_str().or(error.as_str()) else {
-        return Some(shortened(&error.to_string()));
-    };
-    // The cause may be only in the code, or in what OpenRouter quotes from the provider behind it.
-    Some(shortened(&match error["metadata"]["raw"].as_str().or(error["code"].as_str()) {
-        Some(cause) => format!("{message} ({cause})"),
-        None => message.to_owned(),
-    }))
-}
-
-fn shortened(message: &str) -> String {
-    message.trim().chars().take(MAX_MESSAGE_CHARS).collect()
-}
-
-async fn collect(mut bytes: Vec<u8>, body: &mut Body) -> Vec<u8> {
-    while let Some(Ok(chunk)) = body.next().await {
-        bytes.extend(chunk);
-    }
-    bytes
-}
-
-fn bounded(body: Body) -> Body {
+fn limit_size(body: Body) -> Body {
     let mut total = 0;
-    let within_bound = move |chunk: &io::Result<Bytes>| {
+    let is_within_limit = move |chunk: &io::Result<Bytes>| {
         total += chunk.as_ref().map_or(0, Bytes::len);
         future::ready(total <= MAX_BODY_BYTES)
     };
-    body.take_while(within_bound).fuse().boxed()
+    body.take_while(is_within_limit).fuse().boxed()
 }

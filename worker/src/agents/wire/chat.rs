@@ -1,34 +1,36 @@
-//! Chat Completions, in the many dialects of the servers that speak it.
+//! The wire format of Chat Completions, with the variations of the many servers that offer it.
 
 use serde_json::{Value, json};
 
-use super::reply::{add_call, arguments_json, arguments_text, parse_object};
-use super::request::Turn;
-use super::{Format, Reply, Request, Stop, append, list, string};
+use super::json::{append_fields, list, string};
+use super::reply::{arguments_as_string, new_call, parse_object, received_arguments};
+use super::request::RequestTurn;
+use super::{ModelRequest, Reply, StopReason, WireFormat};
 use crate::protocol::ToolCall;
 
-/// Gemini's place for signatures, on a message or a call.
-const EXTRA: &str = "extra_content";
+/// The field of a message or a call in which Gemini puts its signatures.
+const EXTRA_CONTENT: &str = "extra_content";
 
-/// How OpenRouter's names for Claude begin. Unlike other models, it caches only what is marked.
-const CLAUDE_BY_ROUTER: &str = "anthropic/";
+/// The prefix of OpenRouter's names for Claude, which caches only what is marked for it.
+const OPENROUTER_CLAUDE_PREFIX: &str = "anthropic/";
 
 pub struct Chat {
     text: String,
-    /// The message so far, less its text, calls and details.
+    /// The message so far, without the parts that the other fields collect.
     message: Value,
     reasoning_details: Vec<Value>,
     calls: Vec<PartialCall>,
-    stop: Option<Stop>,
+    stop_reason: Option<StopReason>,
 }
 
+/// A tool call that is still being streamed.
 #[derive(Default)]
 struct PartialCall {
     index: Value,
     id: Value,
     name: Value,
     arguments: String,
-    extra: Value,
+    extra_content: Value,
 }
 
 impl Default for Chat {
@@ -38,26 +40,25 @@ impl Default for Chat {
             message: json!({"role": "assistant"}),
             reasoning_details: Vec::new(),
             calls: Vec::new(),
-            stop: None,
+            stop_reason: None,
         }
     }
 }
 
-impl Format for Chat {
+impl WireFormat for Chat {
     const PATH: &str = "/v1/chat/completions";
 
-    /// The meter gives the output limit the name that the server reads.
-    fn body(request: &Request) -> Value {
+    fn request_body(request: &ModelRequest) -> Value {
         let tools = request.tools.iter().map(|tool| json!({"type": "function", "function": tool}));
-        let system = json!({"role": "system", "content": request.system});
-        let mut messages: Vec<_> =
-            [system].into_iter().chain(request.turns.iter().flat_map(messages)).collect();
-        if request.model.name.starts_with(CLAUDE_BY_ROUTER) {
+        let mut messages = vec![json!({"role": "system", "content": request.system})];
+        messages.extend(request.turns.iter().flat_map(to_messages));
+        if request.model.name.starts_with(OPENROUTER_CLAUDE_PREFIX) {
             mark_for_cache(&mut messages);
         }
         let mut body = json!({
             "model": request.model.name,
-            "max_tokens": request.max_output(),
+            // The meter renames this field for a server that expects another name.
+            "max_tokens": request.max_output_tokens(),
             "stream": true,
             "tools": tools.collect::<Value>(),
             "messages": messages,
@@ -68,148 +69,175 @@ impl Format for Chat {
         body
     }
 
-    fn event(&mut self, event: Value) {
-        self.take_choice(&event["choices"][0], "delta");
+    fn on_event(&mut self, event: Value) {
+        let choice = &event["choices"][0];
+        self.add_delta(&choice["delta"]);
+        self.set_stop_reason(string(&choice["finish_reason"]));
     }
 
-    fn whole(&mut self, answer: Value) {
-        self.take_choice(&answer["choices"][0], "message");
-        self.done();
+    fn on_whole_response(&mut self, response: Value) {
+        let choice = &response["choices"][0];
+        self.add_delta(&choice["message"]);
+        self.set_stop_reason(string(&choice["finish_reason"]));
+        self.on_done();
     }
 
-    fn done(&mut self) {
-        if !self.text.is_empty() || !self.calls.is_empty() {
-            self.stop = self.stop.or(Some(Stop::Complete));
+    /// Some servers send no finish reason. Their reply is complete if it has any content.
+    fn on_done(&mut self) {
+        let has_content = !self.text.is_empty() || !self.calls.is_empty();
+        if has_content && self.stop_reason.is_none() {
+            self.stop_reason = Some(StopReason::Complete);
         }
     }
 
-    fn finish(self) -> Option<Reply> {
-        let (mut message, mut calls, mut spelled) = (self.message, Vec::new(), Vec::new());
-        for PartialCall { id, name, arguments, extra, .. } in self.calls {
-            let call = spelled.push_mut(spell_call(add_call(&mut calls, &id, &name, arguments)));
-            if !extra.is_null() {
-                call[EXTRA] = extra;
+    fn into_reply(self) -> Option<Reply> {
+        let stop_reason = self.stop_reason?;
+        let mut calls = Vec::new();
+        let mut calls_json = Vec::new();
+        for partial in self.calls {
+            let call = new_call(&calls, &partial.id, &partial.name, partial.arguments);
+            let mut json = call_to_json(&call);
+            if !partial.extra_content.is_null() {
+                json[EXTRA_CONTENT] = partial.extra_content;
             }
+            calls.push(call);
+            calls_json.push(json);
         }
+        let mut message = self.message;
         if !self.reasoning_details.is_empty() {
             message["reasoning_details"] = self.reasoning_details.into();
         }
-        let blocks = vec![with_content(message, &self.text, spelled)];
-        Some(Reply { text: self.text, calls, blocks, stop: self.stop?, tokens: None })
+        set_content(&mut message, &self.text, calls_json);
+        Some(Reply { text: self.text, calls, blocks: vec![message], stop_reason, tokens: None })
     }
 }
 
 impl Chat {
-    fn take_choice(&mut self, choice: &Value, field: &str) {
-        let delta = &choice[field];
+    fn add_delta(&mut self, delta: &Value) {
+        // The content is either a string or a list of parts.
         self.text += string(&delta["content"]);
-        self.text.extend(list(&delta["content"]).iter().map(|part| string(&part["text"])));
-        for field in ["reasoning_content", "reasoning"] {
-            if let Some(piece) = delta[field].as_str() {
-                append(&mut self.message, field, piece);
-            }
+        for part in list(&delta["content"]) {
+            self.text += string(&part["text"]);
         }
-        if !delta[EXTRA].is_null() {
-            self.message[EXTRA] = delta[EXTRA].clone();
+        append_fields(&mut self.message, delta, &["reasoning_content", "reasoning"]);
+        if !delta[EXTRA_CONTENT].is_null() {
+            self.message[EXTRA_CONTENT] = delta[EXTRA_CONTENT].clone();
         }
-        list(&delta["reasoning_details"]).iter().for_each(|piece| self.take_detail(piece));
-        list(&delta["tool_calls"]).iter().for_each(|piece| self.take_call(piece));
-        self.stop = match string(&choice["finish_reason"]) {
-            "" => self.stop,
-            "length" | "model_length" => Some(Stop::CutOff),
-            "content_filter" => Some(Stop::Declined),
-            _ => self.stop.or(Some(Stop::Complete)),
-        };
-    }
-
-    /// OpenRouter streams a detail's text in pieces and its signature last, and wants it back whole.
-    fn take_detail(&mut self, piece: &Value) {
-        let continued = self.reasoning_details.last_mut().filter(|last| {
-            matches!(string(&piece["type"]), "reasoning.text" | "reasoning.summary")
-                && (&last["type"], &last["index"]) == (&piece["type"], &piece["index"])
-                && string(&last["signature"]).is_empty()
-        });
-        let Some(detail) = continued else { return self.reasoning_details.push(piece.clone()) };
-        for field in ["text", "summary", "signature"] {
-            if let Some(piece) = piece[field].as_str() {
-                append(detail, field, piece);
-            }
+        for detail in list(&delta["reasoning_details"]) {
+            self.add_reasoning_delta(detail);
+        }
+        for call in list(&delta["tool_calls"]) {
+            self.add_call_delta(call);
         }
     }
 
-    fn take_call(&mut self, piece: &Value) {
-        let (index, id, name) = (&piece["index"], &piece["id"], &piece["function"]["name"]);
-        let continued = self
-            .calls
-            .iter_mut()
-            .rfind(|call| index.is_null() || call.index == *index)
-            .filter(|call| !call.is_followed_by(id, name));
-        let call = match continued {
-            Some(call) => call,
-            None => self.calls.push_mut(PartialCall { index: index.clone(), ..Default::default() }),
+    fn set_stop_reason(&mut self, finish_reason: &str) {
+        self.stop_reason = match finish_reason {
+            "" => self.stop_reason,
+            "length" | "model_length" => Some(StopReason::CutOff),
+            "content_filter" => Some(StopReason::Declined),
+            _ => self.stop_reason.or(Some(StopReason::Complete)),
         };
-        for (known, sent) in [(&mut call.id, id), (&mut call.name, name)] {
-            if string(known).is_empty() {
-                *known = sent.clone();
+    }
+
+    /// OpenRouter streams a reasoning detail in pieces, but expects it back as one object.
+    fn add_reasoning_delta(&mut self, delta: &Value) {
+        match self.reasoning_details.last_mut() {
+            Some(last) if continues_reasoning(last, delta) => {
+                append_fields(last, delta, &["text", "summary", "signature"]);
             }
+            _ => self.reasoning_details.push(delta.clone()),
         }
-        call.arguments += &arguments_text(&piece["function"]["arguments"]);
-        if !piece[EXTRA].is_null() {
-            call.extra = piece[EXTRA].clone();
+    }
+
+    fn add_call_delta(&mut self, delta: &Value) {
+        let index = &delta["index"];
+        let id = &delta["id"];
+        let name = &delta["function"]["name"];
+        let latest = self.calls.iter_mut().rfind(|call| index.is_null() || call.index == *index);
+        let call = match latest {
+            Some(call) if !call.is_other_call(id, name) => call,
+            _ => self.calls.push_mut(PartialCall { index: index.clone(), ..Default::default() }),
+        };
+        if string(&call.id).is_empty() {
+            call.id = id.clone();
+        }
+        if string(&call.name).is_empty() {
+            call.name = name.clone();
+        }
+        call.arguments += &received_arguments(&delta["function"]["arguments"]);
+        if !delta[EXTRA_CONTENT].is_null() {
+            call.extra_content = delta[EXTRA_CONTENT].clone();
         }
     }
 }
 
 impl PartialCall {
-    /// Whether a piece begins another call. Some servers give all calls one index, or none, or no id.
-    fn is_followed_by(&self, id: &Value, name: &Value) -> bool {
-        let both_named = !string(name).is_empty() && !string(&self.name).is_empty();
-        both_named
-            && match string(id) {
-                "" => parse_object(&self.arguments).is_some(),
-                id => self.id != id,
-            }
+    /// Whether a delta with this id and name begins a new call instead of continuing this one.
+    ///
+    /// The index does not tell: some servers give every call the same index, or none.
+    fn is_other_call(&self, id: &Value, name: &Value) -> bool {
+        if string(name).is_empty() || string(&self.name).is_empty() {
+            return false;
+        }
+        match string(id) {
+            // Without an id, a delta begins a new call if this call's arguments are complete.
+            "" => parse_object(&self.arguments).is_some(),
+            id => self.id != id,
+        }
     }
 }
 
-fn messages(turn: &Turn) -> Vec<Value> {
+/// Whether `delta` is the next piece of `detail`. A signature is always a detail's last piece.
+fn continues_reasoning(detail: &Value, delta: &Value) -> bool {
+    matches!(string(&delta["type"]), "reasoning.text" | "reasoning.summary")
+        && detail["type"] == delta["type"]
+        && detail["index"] == delta["index"]
+        && string(&detail["signature"]).is_empty()
+}
+
+fn to_messages(turn: &RequestTurn) -> Vec<Value> {
     match turn {
-        Turn::User(text) => vec![json!({"role": "user", "content": text})],
-        Turn::Replayed(messages) => messages.to_vec(),
-        Turn::Retold { text, calls } => {
-            let calls = calls.iter().map(spell_call).collect();
-            vec![with_content(json!({"role": "assistant"}), text, calls)]
+        RequestTurn::User(text) => vec![json!({"role": "user", "content": text})],
+        RequestTurn::RawReply(messages) => messages.to_vec(),
+        RequestTurn::RebuiltReply { text, calls } => {
+            let mut message = json!({"role": "assistant"});
+            set_content(&mut message, text, calls.iter().map(call_to_json).collect());
+            vec![message]
         }
-        Turn::Result { id, text, .. } => {
+        RequestTurn::ToolResult { id, text, .. } => {
             vec![json!({"role": "tool", "tool_call_id": id, "content": text})]
         }
     }
 }
 
-/// Marks the system prompt, and the ends of this request and of the one before it.
+/// Marks the system prompt, the end of the previous request and the end of this one for caching.
 fn mark_for_cache(messages: &mut [Value]) {
     let is_reply = |message: &Value| message["role"] == "assistant";
-    let last = messages.len().saturating_sub(1);
-    let before_reply = messages.iter().rposition(is_reply).unwrap_or(0).saturating_sub(1);
-    for (at, message) in messages.iter_mut().enumerate().filter(|(_, message)| !is_reply(message)) {
-        // Only a part can bear a mark, and a message must keep its form when the mark moves on.
+    let last_reply = messages.iter().rposition(is_reply).unwrap_or(0);
+    let marked = [0, last_reply.saturating_sub(1), messages.len().saturating_sub(1)];
+    for (index, message) in messages.iter_mut().enumerate() {
+        if is_reply(message) {
+            continue;
+        }
+        // Only a content part can have a mark. Unmarked messages become parts too, so that a message
+        // keeps its form, and stays cached, when the mark moves on.
         let mut part = json!({"type": "text", "text": message["content"]});
-        if [0, before_reply, last].contains(&at) {
+        if marked.contains(&index) {
             part["cache_control"] = json!({"type": "ephemeral"});
         }
         message["content"] = json!([part]);
     }
 }
 
-fn with_content(mut message: Value, text: &str, calls: Vec<Value>) -> Value {
-    message["content"] = json!(Some(text).filter(|text| !text.is_empty()));
+fn set_content(message: &mut Value, text: &str, calls: Vec<Value>) {
+    message["content"] = if text.is_empty() { Value::Null } else { text.into() };
     if !calls.is_empty() {
         message["tool_calls"] = calls.into();
     }
-    message
 }
 
-fn spell_call(call: &ToolCall) -> Value {
-    let function = json!({"name": call.name, "arguments": arguments_json(call)});
+fn call_to_json(call: &ToolCall) -> Value {
+    let function = json!({"name": call.name, "arguments": arguments_as_string(call)});
     json!({"id": call.id, "type": "function", "function": function})
 }

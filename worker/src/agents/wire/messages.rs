@@ -1,29 +1,32 @@
-//! Anthropic Messages.
+//! The wire format of Anthropic Messages.
 
 use serde_json::{Value, json};
 
-use super::reply::{add_call, arguments_object, arguments_text};
-use super::request::Turn;
-use super::{Format, Reply, Request, Stop, append, list, string};
+use super::json::{append_fields, list, string};
+use super::reply::{arguments_as_object, new_call, received_arguments};
+use super::request::RequestTurn;
+use super::{ModelRequest, Reply, StopReason, WireFormat};
 use crate::protocol::ToolCall;
 
 #[derive(Default)]
 pub struct Messages {
-    blocks: Vec<Block>,
-    stop: Option<Stop>,
+    blocks: Vec<PartialBlock>,
+    stop_reason: Option<StopReason>,
 }
 
-struct Block {
+/// A content block that is still being streamed.
+struct PartialBlock {
     index: Value,
     json: Value,
-    partial_input: String,
+    /// The JSON text of a tool call's arguments, as far as it has arrived.
+    streamed_input: String,
 }
 
-impl Format for Messages {
+impl WireFormat for Messages {
     const PATH: &str = "/v1/messages";
     const HEADERS: &[(&str, &str)] = &[("anthropic-version", "2023-06-01")];
 
-    fn body(request: &Request) -> Value {
+    fn request_body(request: &ModelRequest) -> Value {
         let tools = request.tools.iter().map(|tool| {
             json!({
                 "name": tool.name,
@@ -35,11 +38,11 @@ impl Format for Messages {
         mark_for_cache(&mut system);
         let mut body = json!({
             "model": request.model.name,
-            "max_tokens": request.max_output(),
+            "max_tokens": request.max_output_tokens(),
             "stream": true,
             "tools": tools.collect::<Value>(),
             "system": system,
-            "messages": messages(&request.turns),
+            "messages": to_messages(&request.turns),
         });
         if let Some(effort) = &request.model.effort {
             body["output_config"] = json!({"effort": effort});
@@ -47,78 +50,94 @@ impl Format for Messages {
         body
     }
 
-    fn event(&mut self, event: Value) {
+    fn on_event(&mut self, event: Value) {
         match string(&event["type"]) {
-            "content_block_start" => self.start(&event["index"], &event["content_block"]),
-            "content_block_delta" => {
-                let block = self.blocks.iter_mut().rfind(|block| block.index == event["index"]);
-                block.into_iter().for_each(|block| block.grow(&event["delta"]));
-            }
+            "content_block_start" => self.start_block(&event["index"], &event["content_block"]),
+            "content_block_delta" => self.extend_block(&event["index"], &event["delta"]),
             "message_delta" => {
-                self.stop = event["delta"]["stop_reason"].as_str().map(stop).or(self.stop)
+                if let Some(reason) = event["delta"]["stop_reason"].as_str() {
+                    self.stop_reason = Some(parse_stop_reason(reason));
+                }
             }
-            "message_stop" => self.stop = self.stop.or(Some(Stop::Complete)),
+            "message_stop" if self.stop_reason.is_none() => {
+                self.stop_reason = Some(StopReason::Complete);
+            }
             _ => {}
         }
     }
 
-    fn whole(&mut self, answer: Value) {
-        list(&answer["content"]).iter().for_each(|block| self.start(&Value::Null, block));
-        self.stop = answer["content"].is_array().then(|| stop(string(&answer["stop_reason"])));
+    fn on_whole_response(&mut self, response: Value) {
+        if !response["content"].is_array() {
+            return;
+        }
+        for block in list(&response["content"]) {
+            self.start_block(&Value::Null, block);
+        }
+        self.stop_reason = Some(parse_stop_reason(string(&response["stop_reason"])));
     }
 
-    fn finish(self) -> Option<Reply> {
-        let (mut text, mut calls, mut blocks) = (String::new(), Vec::new(), Vec::new());
-        for Block { mut json, partial_input, .. } in self.blocks {
+    fn into_reply(self) -> Option<Reply> {
+        let stop_reason = self.stop_reason?;
+        let mut text = String::new();
+        let mut calls = Vec::new();
+        let mut blocks = Vec::new();
+        for PartialBlock { mut json, streamed_input, .. } in self.blocks {
             match string(&json["type"]) {
+                // The provider rejects a blank text block in a request.
                 "text" if string(&json["text"]).trim().is_empty() => continue,
                 "text" => text += string(&json["text"]),
                 "tool_use" => {
-                    let input = Some(partial_input).filter(|input| !input.is_empty());
-                    let input = input.unwrap_or_else(|| arguments_text(&json["input"]));
-                    spell_call(add_call(&mut calls, &json["id"], &json["name"], input), &mut json);
+                    let arguments = if streamed_input.is_empty() {
+                        received_arguments(&json["input"])
+                    } else {
+                        streamed_input
+                    };
+                    let call = new_call(&calls, &json["id"], &json["name"], arguments);
+                    set_call_fields(&mut json, &call);
+                    calls.push(call);
                 }
                 _ => {}
             }
             blocks.push(json);
         }
-        // A message may not end in thinking, as one that was cut off can.
-        while blocks.pop_if(|block| string(&block["type"]).ends_with("thinking")).is_some() {}
-        Some(Reply { text, calls, blocks, stop: self.stop?, tokens: None })
+        // The provider rejects a message that ends in thinking, as one that was cut off can.
+        while blocks.last().is_some_and(|block| string(&block["type"]).ends_with("thinking")) {
+            blocks.pop();
+        }
+        Some(Reply { text, calls, blocks, stop_reason, tokens: None })
     }
 }
 
 impl Messages {
-    fn start(&mut self, index: &Value, block: &Value) {
+    fn start_block(&mut self, index: &Value, block: &Value) {
         if block.is_object() {
-            let (index, json) = (index.clone(), block.clone());
-            self.blocks.push(Block { index, json, partial_input: String::new() });
+            self.blocks.push(PartialBlock {
+                index: index.clone(),
+                json: block.clone(),
+                streamed_input: String::new(),
+            });
+        }
+    }
+
+    fn extend_block(&mut self, index: &Value, delta: &Value) {
+        if let Some(block) = self.blocks.iter_mut().rfind(|block| block.index == *index) {
+            block.streamed_input += string(&delta["partial_json"]);
+            append_fields(&mut block.json, delta, &["text", "thinking", "signature"]);
         }
     }
 }
 
-impl Block {
-    fn grow(&mut self, delta: &Value) {
-        self.partial_input += string(&delta["partial_json"]);
-        for field in ["text", "thinking", "signature"] {
-            if let Some(piece) = delta[field].as_str() {
-                append(&mut self.json, field, piece);
-            }
-        }
-    }
-}
-
-fn stop(reason: &str) -> Stop {
+fn parse_stop_reason(reason: &str) -> StopReason {
     match reason {
-        "max_tokens" | "model_context_window_exceeded" => Stop::CutOff,
-        "schema_enforcement_failed" => Stop::SchemaFailed,
-        "refusal" => Stop::Declined,
-        _ => Stop::Complete,
+        "max_tokens" | "model_context_window_exceeded" => StopReason::CutOff,
+        "schema_enforcement_failed" => StopReason::SchemaFailed,
+        "refusal" => StopReason::Declined,
+        _ => StopReason::Complete,
     }
 }
 
-/// Turns of one role in a row make one message, so that all results follow their calls together.
-fn messages(turns: &[Turn]) -> Value {
+/// Merges consecutive turns of one role, because all results of a reply must be in one message.
+fn to_messages(turns: &[RequestTurn]) -> Value {
     let mut messages: Vec<(&str, Vec<Value>)> = Vec::new();
     for (role, blocks) in turns.iter().map(role_and_blocks) {
         match messages.last_mut() {
@@ -126,25 +145,31 @@ fn messages(turns: &[Turn]) -> Value {
             _ => messages.push((role, blocks)),
         }
     }
-    // The last mark writes the cache. The one before reads it, however many blocks lie between.
+    // Mark the last two user messages. The last mark writes the cache. The one before it finds what
+    // the previous request cached, however many blocks were added since.
     for (_, content) in messages.iter_mut().rev().filter(|(role, _)| *role == "user").take(2) {
         mark_for_cache(content);
     }
     messages.into_iter().map(|(role, content)| json!({"role": role, "content": content})).collect()
 }
 
-fn role_and_blocks(turn: &Turn) -> (&'static str, Vec<Value>) {
+fn role_and_blocks(turn: &RequestTurn) -> (&'static str, Vec<Value>) {
     match turn {
-        Turn::User(text) => ("user", vec![text_block(text)]),
-        Turn::Replayed(blocks) => ("assistant", blocks.to_vec()),
-        Turn::Retold { text, calls } => {
-            let mut blocks = Vec::from_iter((!text.is_empty()).then(|| text_block(text)));
+        RequestTurn::User(text) => ("user", vec![text_block(text)]),
+        RequestTurn::RawReply(blocks) => ("assistant", blocks.to_vec()),
+        RequestTurn::RebuiltReply { text, calls } => {
+            let mut blocks = Vec::new();
+            if !text.is_empty() {
+                blocks.push(text_block(text));
+            }
             for call in *calls {
-                spell_call(call, blocks.push_mut(json!({"type": "tool_use"})));
+                let mut block = json!({"type": "tool_use"});
+                set_call_fields(&mut block, call);
+                blocks.push(block);
             }
             ("assistant", blocks)
         }
-        Turn::Result { id, text, is_error } => {
+        RequestTurn::ToolResult { id, text, is_error } => {
             let result = json!({
                 "type": "tool_result",
                 "tool_use_id": id,
@@ -156,10 +181,10 @@ fn role_and_blocks(turn: &Turn) -> (&'static str, Vec<Value>) {
     }
 }
 
-fn spell_call(call: &ToolCall, block: &mut Value) {
+fn set_call_fields(block: &mut Value, call: &ToolCall) {
     block["id"] = json!(call.id);
     block["name"] = json!(call.name);
-    block["input"] = arguments_object(call).into();
+    block["input"] = arguments_as_object(call).into();
 }
 
 fn text_block(text: &str) -> Value {

@@ -1,7 +1,8 @@
-//! One model call: the history goes out in a provider's format, and one whole reply comes back.
+//! Makes one model call: sends the history in a provider's format, and returns one whole reply.
 
 mod body;
 mod chat;
+mod json;
 mod messages;
 mod overflow;
 mod reply;
@@ -14,146 +15,160 @@ mod usage;
 use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
+use pleach_prompts::agent::GiveUpReason;
 use serde_json::Value;
 
-pub use reply::{Reply, Stop};
-pub use request::Request;
-pub use usage::{estimated_tokens, tokens};
+pub use reply::{Reply, StopReason};
+pub use request::ModelRequest;
+pub use usage::{conversation_tokens, estimated_tokens};
 
+use super::give_up;
 use crate::link::Link;
 use crate::protocol::{Ending, Wire};
 
-const TRIES: u32 = 4;
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const MAX_TRIES: u32 = 4;
+const FIRST_RETRY_DELAY: Duration = Duration::from_millis(250);
 const PAYMENT_REQUIRED: u16 = 402;
 const BAD_GATEWAY: u16 = 502;
-/// The wall clock runs on while a machine sleeps, and the steady one does not.
-const SHORTEST_SLEEP: Duration = Duration::from_secs(5);
+/// The machine is taken to have slept if the wall clock gained this much on the monotonic clock.
+const MIN_SLEEP: Duration = Duration::from_secs(5);
 
-/// A provider's format. A value of it is a reply that is being put together.
-trait Format: Default {
+/// A provider's format. A value of the type collects one reply as it arrives.
+trait WireFormat: Default {
     const PATH: &str;
     const HEADERS: &[(&str, &str)] = &[];
 
-    fn body(request: &Request) -> Value;
+    fn request_body(request: &ModelRequest) -> Value;
 
-    /// Takes in one event of a stream.
-    fn event(&mut self, event: Value);
+    /// Handles one event of a stream.
+    fn on_event(&mut self, event: Value);
 
-    /// Takes in the answer of a server that did not stream.
-    fn whole(&mut self, answer: Value);
+    /// Handles the response of a server that did not stream.
+    fn on_whole_response(&mut self, response: Value);
 
-    /// Takes in `[DONE]`.
-    fn done(&mut self) {}
+    /// Handles the `[DONE]` marker at the end of a stream.
+    fn on_done(&mut self) {}
 
-    /// `None` if the reply never reached its end.
-    fn finish(self) -> Option<Reply>;
+    /// Gives `None` if the reply never reached its end.
+    fn into_reply(self) -> Option<Reply>;
 }
 
+/// Why a model call gave no reply, after any retries.
 #[derive(Debug, PartialEq, Eq)]
-pub enum NoReply {
-    /// The conversation does not fit the model's context window.
+pub enum ModelError {
+    /// The conversation does not fit the model's context window. This holds the provider's message.
     Overflow(String),
-    /// The meter said no.
+    /// The meter refused the call.
     Refused,
     Failed(String),
 }
 
-enum Failure {
+/// Why a single try gave no reply.
+enum TryError {
     /// The stream was cut or carried an error, so another try may work.
-    Broken(String),
+    BrokenStream(String),
     Http {
         status: u16,
         message: String,
     },
 }
 
-/// The model's next reply. Throttling is the meter's business.
-pub async fn ask(request: &Request<'_>, link: &Link) -> Result<Reply, NoReply> {
+/// What to do after a try has failed.
+#[derive(Debug, PartialEq, Eq)]
+enum RetryDecision {
+    Retry,
+    /// Retry without counting the failure: a connection that was lost while the machine slept says
+    /// nothing about the next one.
+    RetryUncounted,
+    Fail(ModelError),
+}
+
+/// Gets the model's next reply. Broken streams are retried here, and rate limits by the meter.
+pub async fn call_model(request: &ModelRequest<'_>, link: &Link) -> Result<Reply, ModelError> {
     match request.model.wire {
-        Wire::Messages => ask_in::<messages::Messages>(request, link).await,
-        Wire::Responses => ask_in::<responses::Responses>(request, link).await,
-        Wire::Chat => ask_in::<chat::Chat>(request, link).await,
+        Wire::Messages => call_with_retries::<messages::Messages>(request, link).await,
+        Wire::Responses => call_with_retries::<responses::Responses>(request, link).await,
+        Wire::Chat => call_with_retries::<chat::Chat>(request, link).await,
     }
 }
 
-async fn ask_in<F: Format>(request: &Request<'_>, link: &Link) -> Result<Reply, NoReply> {
-    let body = Bytes::from(F::body(request).to_string());
-    let mut breaks = 0;
+async fn call_with_retries<F: WireFormat>(
+    request: &ModelRequest<'_>,
+    link: &Link,
+) -> Result<Reply, ModelError> {
+    let body = Bytes::from(F::request_body(request).to_string());
+    let mut failures = 0;
     loop {
-        let (steady, wall) = (Instant::now(), SystemTime::now());
-        let failure = match try_once::<F>(body.clone(), link).await {
+        let monotonic_start = Instant::now();
+        let wall_start = SystemTime::now();
+        let error = match try_once::<F>(body.clone(), link).await {
             Ok(reply) => return Ok(reply),
-            Err(failure) => failure,
+            Err(error) => error,
         };
-        let has_slept = wall.elapsed().unwrap_or_default() > steady.elapsed() + SHORTEST_SLEEP;
-        failure.count(&mut breaks, has_slept)?;
-        tokio::time::sleep(FIRST_PAUSE * breaks * breaks).await;
-    }
-}
-
-impl Failure {
-    /// `Ok` if another try is due. A connection that was lost to sleep says nothing of the next one.
-    fn count(self, breaks: &mut u32, has_slept: bool) -> Result<(), NoReply> {
-        match self {
-            Failure::Http { status: PAYMENT_REQUIRED, .. } => Err(NoReply::Refused),
-            Failure::Http { status, message } if overflow::is_meant(status, &message) => {
-                Err(NoReply::Overflow(message))
-            }
-            Failure::Broken(why) if overflow::is_named_in(&why) => Err(NoReply::Overflow(why)),
-            Failure::Broken(_) | Failure::Http { status: BAD_GATEWAY, .. } if has_slept => Ok(()),
-            Failure::Http { status, message } => {
-                Err(NoReply::Failed(format!("the model call failed (HTTP {status}): {message}")))
-            }
-            Failure::Broken(why) if *breaks + 1 == TRIES => Err(NoReply::Failed(format!(
-                "the model's reply broke off {TRIES} times in a row: {why}"
-            ))),
-            Failure::Broken(_) => {
-                *breaks += 1;
-                Ok(())
-            }
+        let wall_time = wall_start.elapsed().unwrap_or_default();
+        let has_slept = wall_time > monotonic_start.elapsed() + MIN_SLEEP;
+        match decide_retry(error, failures, has_slept) {
+            RetryDecision::Retry => failures += 1,
+            RetryDecision::RetryUncounted => {}
+            RetryDecision::Fail(error) => return Err(error),
         }
+        tracing::debug!(failures, has_slept, "retrying a model call");
+        tokio::time::sleep(FIRST_RETRY_DELAY * failures * failures).await;
     }
 }
 
-impl From<NoReply> for Ending {
-    fn from(no_reply: NoReply) -> Ending {
-        match no_reply {
-            NoReply::Refused => Ending::Refused,
-            NoReply::Failed(why) => Ending::GaveUp { why },
-            NoReply::Overflow(words) => {
-                Ending::GaveUp { why: format!("the model's context window is too small: {words}") }
-            }
-        }
+async fn try_once<F: WireFormat>(body: Bytes, link: &Link) -> Result<Reply, TryError> {
+    let mut headers = vec![("content-type".into(), "application/json".into())];
+    for &(name, value) in F::HEADERS {
+        headers.push((name.into(), value.into()));
     }
-}
-
-async fn try_once<F: Format>(body: Bytes, link: &Link) -> Result<Reply, Failure> {
-    let headers = [("content-type", "application/json")].iter().chain(F::HEADERS);
-    let headers = headers.map(|&(name, value)| (name.into(), value.into())).collect();
     let response = link.request("POST", F::PATH, headers, body).await;
-    let response = response.map_err(|error| Failure::Broken(error.to_string()))?;
+    let response = response.map_err(|error| TryError::BrokenStream(error.to_string()))?;
     match response.status {
-        200..300 => body::read_reply::<F>(response.body).await.map_err(Failure::Broken),
-        status => Err(Failure::Http { status, message: body::read_error(response.body).await }),
+        200..300 => body::read_reply::<F>(response.body).await.map_err(TryError::BrokenStream),
+        status => Err(TryError::Http { status, message: body::read_error(response.body).await }),
     }
 }
 
-// Servers leave out or mistype any field, so whatever is not there reads as empty.
+fn decide_retry(error: TryError, earlier_failures: u32, has_slept: bool) -> RetryDecision {
+    use RetryDecision::{Fail, Retry, RetryUncounted};
 
-fn string(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
+    match error {
+        TryError::Http { status, message } => {
+            if status == PAYMENT_REQUIRED {
+                Fail(ModelError::Refused)
+            } else if overflow::is_in_response(status, &message) {
+                Fail(ModelError::Overflow(message))
+            } else if status == BAD_GATEWAY && has_slept {
+                RetryUncounted
+            } else {
+                let reason = GiveUpReason::HttpError { status, message: &message };
+                Fail(ModelError::Failed(reason.to_string()))
+            }
+        }
+        TryError::BrokenStream(cause) => {
+            if overflow::is_in_message(&cause) {
+                Fail(ModelError::Overflow(cause))
+            } else if has_slept {
+                RetryUncounted
+            } else if earlier_failures + 1 < MAX_TRIES {
+                Retry
+            } else {
+                let reason = GiveUpReason::BrokenStreams { tries: MAX_TRIES, cause: &cause };
+                Fail(ModelError::Failed(reason.to_string()))
+            }
+        }
+    }
 }
 
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// Adds a piece of streamed text to a field of an object.
-fn append(object: &mut Value, field: &str, piece: &str) {
-    let Some(object) = object.as_object_mut() else { return };
-    match object.entry(field).or_insert(Value::Null) {
-        Value::String(text) => text.push_str(piece),
-        other => *other = piece.into(),
+impl From<ModelError> for Ending {
+    fn from(error: ModelError) -> Ending {
+        match error {
+            ModelError::Refused => Ending::Refused,
+            ModelError::Failed(why) => Ending::GaveUp { why },
+            ModelError::Overflow(message) => {
+                give_up(GiveUpReason::WindowTooSmall { message: &message })
+            }
+        }
     }
 }

@@ -1,8 +1,8 @@
-//! Telling a conversation that is too long from other errors. No two servers say it alike.
+//! Recognises the error for a conversation that is too long, which each server words differently.
 
-const TOO_LARGE: u16 = 413;
+const CONTENT_TOO_LARGE: u16 = 413;
 
-const SIGNS: [&str; 12] = [
+const PHRASES: [&str; 12] = [
     "context length",
     "context limit",
     "context size",
@@ -17,11 +17,11 @@ const SIGNS: [&str; 12] = [
     "request too large",
 ];
 
-pub fn is_meant(status: u16, message: &str) -> bool {
-    status == TOO_LARGE || is_named_in(message)
+pub fn is_in_response(status: u16, message: &str) -> bool {
+    status == CONTENT_TOO_LARGE || is_in_message(message)
 }
 
-pub fn is_named_in(message: &str) -> bool {
+pub fn is_in_message(message: &str) -> bool {
     let message = message.to_lowercase();
-    SIGNS.iter().any(|sign| message.contains(sign))
+    PHRASES.iter().any(|phrase| message.contains(phrase))
 }

@@ -1,50 +1,55 @@
-//! The history as turns, which each format then spells in its own way.
+//! Turns a conversation's history into a request, which each format then serializes in its own way.
 
 use pleach_prompts::agent::Note;
 use serde_json::Value;
 
-use super::reply::own_blocks;
+use super::reply::replayable_blocks;
 use crate::protocol::{Entry, Model, ToolCall, ToolSpec};
 
 const MAX_OUTPUT_TOKENS: u64 = 32_000;
 
-pub struct Request<'a> {
+pub struct ModelRequest<'a> {
     pub(super) model: &'a Model,
     pub(super) system: &'a str,
     pub(super) tools: &'a [ToolSpec],
-    pub(super) turns: Vec<Turn<'a>>,
+    pub(super) turns: Vec<RequestTurn<'a>>,
 }
 
-pub(super) enum Turn<'a> {
+pub(super) enum RequestTurn<'a> {
     User(&'a str),
-    /// A reply of this very model, in the provider's own blocks.
-    Replayed(&'a [Value]),
+    /// A reply of the same model, in the provider's own blocks.
+    RawReply(&'a [Value]),
     /// A reply whose blocks can't be sent back, because it was empty or another model's.
-    Retold {
+    RebuiltReply {
         text: String,
         calls: &'a [ToolCall],
     },
-    Result {
+    ToolResult {
         id: &'a str,
         text: &'a str,
         is_error: bool,
     },
 }
 
-impl<'a> Request<'a> {
-    pub fn new(model: &'a Model, history: impl IntoIterator<Item = &'a Entry>) -> Request<'a> {
-        let mut request = Request { model, system: "", tools: &[], turns: Vec::new() };
+impl<'a> ModelRequest<'a> {
+    pub fn new(model: &'a Model, history: impl IntoIterator<Item = &'a Entry>) -> ModelRequest<'a> {
+        let mut request = ModelRequest { model, system: "", tools: &[], turns: Vec::new() };
         for entry in history {
             match entry {
                 Entry::System { text, tools, .. } => {
-                    (request.system, request.tools) = (text, tools)
+                    request.system = text;
+                    request.tools = tools;
                 }
-                Entry::Prompt { text } => request.turns.push(Turn::User(text)),
-                Entry::Reply { text, calls, raw } => request.turns.push(
-                    own_blocks(raw, model).map_or_else(|| retold(text, calls), Turn::Replayed),
-                ),
+                Entry::Prompt { text } => request.turns.push(RequestTurn::User(text)),
+                Entry::Reply { text, calls, raw } => {
+                    let turn = match replayable_blocks(raw, model) {
+                        Some(blocks) => RequestTurn::RawReply(blocks),
+                        None => rebuild_reply(text, calls),
+                    };
+                    request.turns.push(turn);
+                }
                 Entry::ToolResult { id, text, is_error } => {
-                    request.turns.push(Turn::Result { id, text, is_error: *is_error });
+                    request.turns.push(RequestTurn::ToolResult { id, text, is_error: *is_error });
                 }
                 Entry::Restart | Entry::Output { .. } | Entry::Session(_) => {}
             }
@@ -52,17 +57,23 @@ impl<'a> Request<'a> {
         request
     }
 
-    /// Some servers count this against the context window before they begin.
-    pub(super) fn max_output(&self) -> u64 {
-        let share = self.model.context_window.map(|window| window.div_ceil(4));
-        self.model.max_output.into_iter().chain(share).fold(MAX_OUTPUT_TOKENS, u64::min)
+    pub(super) fn max_output_tokens(&self) -> u64 {
+        let mut limit = MAX_OUTPUT_TOKENS;
+        if let Some(model_limit) = self.model.max_output {
+            limit = limit.min(model_limit);
+        }
+        // Ask for at most a quarter of the window: some servers reserve the whole limit in advance.
+        if let Some(window) = self.model.context_window {
+            limit = limit.min(window.div_ceil(4));
+        }
+        limit
     }
 }
 
-fn retold<'a>(text: &str, calls: &'a [ToolCall]) -> Turn<'a> {
+fn rebuild_reply<'a>(text: &str, calls: &'a [ToolCall]) -> RequestTurn<'a> {
     let text = match text.trim() {
         "" if calls.is_empty() => Note::EmptyReply.to_string(),
         text => text.to_owned(),
     };
-    Turn::Retold { text, calls }
+    RequestTurn::RebuiltReply { text, calls }
 }

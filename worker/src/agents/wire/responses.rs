@@ -1,25 +1,26 @@
-//! OpenAI Responses, with nothing stored at the provider.
+//! The wire format of OpenAI Responses, used so that the provider stores nothing.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::{Value, json};
 
-use super::reply::{add_call, arguments_json, arguments_text};
-use super::request::Turn;
-use super::{Format, Reply, Request, Stop, list, string};
+use super::json::{list, string};
+use super::reply::{arguments_as_string, new_call, received_arguments};
+use super::request::RequestTurn;
+use super::{ModelRequest, Reply, StopReason, WireFormat};
 use crate::protocol::ToolCall;
 
 #[derive(Default)]
 pub struct Responses {
     items: Vec<Value>,
-    stop: Option<Stop>,
+    stop_reason: Option<StopReason>,
 }
 
-impl Format for Responses {
+impl WireFormat for Responses {
     const PATH: &str = "/v1/responses";
 
-    fn body(request: &Request) -> Value {
-        // Strict schemas, the default here, would make every optional argument required.
+    fn request_body(request: &ModelRequest) -> Value {
+        // Turn off strict schemas, the default of this API: they would make every optional argument required.
         let tools = request.tools.iter().map(|tool| {
             json!({
                 "type": "function",
@@ -31,13 +32,13 @@ impl Format for Responses {
         });
         let mut body = json!({
             "model": request.model.name,
-            "max_output_tokens": request.max_output(),
+            "max_output_tokens": request.max_output_tokens(),
             "stream": true,
             "store": false,
             "prompt_cache_key": cache_key(request),
             "tools": tools.collect::<Value>(),
             "instructions": request.system,
-            "input": request.turns.iter().flat_map(items).collect::<Value>(),
+            "input": request.turns.iter().flat_map(to_items).collect::<Value>(),
         });
         if let Some(effort) = &request.model.effort {
             body["reasoning"] = json!({"effort": effort});
@@ -45,91 +46,107 @@ impl Format for Responses {
         body
     }
 
-    fn event(&mut self, event: Value) {
+    fn on_event(&mut self, event: Value) {
         match string(&event["type"]) {
             "response.output_item.done" => self.items.push(event["item"].clone()),
-            "response.completed" => self.end(&event["response"], Stop::Complete),
-            "response.incomplete" => self.end(&event["response"], Stop::CutOff),
+            "response.completed" => self.on_end(&event["response"], StopReason::Complete),
+            "response.incomplete" => self.on_end(&event["response"], StopReason::CutOff),
             _ => {}
         }
     }
 
-    fn whole(&mut self, answer: Value) {
-        if answer["output"].is_array() {
-            self.end(&answer, Stop::Complete);
+    fn on_whole_response(&mut self, response: Value) {
+        if response["output"].is_array() {
+            self.on_end(&response, StopReason::Complete);
         }
     }
 
-    fn finish(self) -> Option<Reply> {
-        let (mut text, mut calls, mut blocks) = (String::new(), Vec::new(), self.items);
-        let mut stop = self.stop?;
+    fn into_reply(self) -> Option<Reply> {
+        let mut stop_reason = self.stop_reason?;
+        let mut text = String::new();
+        let mut calls = Vec::new();
+        let mut blocks = self.items;
         blocks.retain(Value::is_object);
         for item in &mut blocks {
             if item["type"] == "message" {
-                text.extend(list(&item["content"]).iter().map(|part| string(&part["text"])));
-                if list(&item["content"]).iter().any(|part| part["type"] == "refusal") {
-                    stop = Stop::Declined;
+                for part in list(&item["content"]) {
+                    text += string(&part["text"]);
+                    if part["type"] == "refusal" {
+                        stop_reason = StopReason::Declined;
+                    }
                 }
             } else if item["type"] == "function_call" {
-                let arguments = arguments_text(&item["arguments"]);
-                spell_call(add_call(&mut calls, &item["call_id"], &item["name"], arguments), item);
+                let arguments = received_arguments(&item["arguments"]);
+                let call = new_call(&calls, &item["call_id"], &item["name"], arguments);
+                set_call_fields(item, &call);
+                calls.push(call);
             }
         }
-        // Reasoning is taken back only with the item that it led to.
-        while blocks.pop_if(|item| item["type"] == "reasoning").is_some() {}
-        Some(Reply { text, calls, blocks, stop, tokens: None })
+        // The provider rejects a reasoning item that is not followed by the item that it led to.
+        while blocks.last().is_some_and(|item| item["type"] == "reasoning") {
+            blocks.pop();
+        }
+        Some(Reply { text, calls, blocks, stop_reason, tokens: None })
     }
 }
 
 impl Responses {
-    fn end(&mut self, response: &Value, announced: Stop) {
+    /// Handles the final response. `default_reason` applies unless the response shows another.
+    fn on_end(&mut self, response: &Value, default_reason: StopReason) {
         // Some servers list items here that they never streamed, and some list none.
         let output = list(&response["output"]);
         if output.len() > self.items.len() {
             self.items = output.to_vec();
         }
         let is_incomplete = |json: &Value| json["status"] == "incomplete";
-        self.stop = Some(if response["incomplete_details"]["reason"] == "content_filter" {
-            Stop::Declined
+        let reason = if response["incomplete_details"]["reason"] == "content_filter" {
+            StopReason::Declined
         } else if is_incomplete(response) || self.items.last().is_some_and(is_incomplete) {
-            Stop::CutOff
+            StopReason::CutOff
         } else {
-            announced
-        });
+            default_reason
+        };
+        self.stop_reason = Some(reason);
     }
 }
 
-/// The same for the whole of a conversation, also after a restart of the worker.
-fn cache_key(request: &Request) -> String {
+/// A key that stays the same for a whole conversation, even if the worker is restarted.
+fn cache_key(request: &ModelRequest) -> String {
     let mut hasher = DefaultHasher::new();
     request.system.hash(&mut hasher);
-    if let Some(Turn::User(task)) = request.turns.first() {
+    if let Some(RequestTurn::User(task)) = request.turns.first() {
         task.hash(&mut hasher);
     }
     format!("pleach-{:016x}", hasher.finish())
 }
 
-fn items(turn: &Turn) -> Vec<Value> {
+fn to_items(turn: &RequestTurn) -> Vec<Value> {
     match turn {
-        Turn::User(text) => vec![json!({"type": "message", "role": "user", "content": text})],
-        Turn::Replayed(items) => items.to_vec(),
-        Turn::Retold { text, calls } => {
-            let content = [json!({"type": "output_text", "text": text})];
-            let message = json!({"type": "message", "role": "assistant", "content": content});
-            let mut items = Vec::from_iter((!text.is_empty()).then_some(message));
+        RequestTurn::User(text) => {
+            vec![json!({"type": "message", "role": "user", "content": text})]
+        }
+        RequestTurn::RawReply(items) => items.to_vec(),
+        RequestTurn::RebuiltReply { text, calls } => {
+            let mut items = Vec::new();
+            if !text.is_empty() {
+                let content = [json!({"type": "output_text", "text": text})];
+                items.push(json!({"type": "message", "role": "assistant", "content": content}));
+            }
             for call in *calls {
-                spell_call(call, items.push_mut(json!({"type": "function_call"})));
+                let mut item = json!({"type": "function_call"});
+                set_call_fields(&mut item, call);
+                items.push(item);
             }
             items
         }
-        Turn::Result { id, text, .. } => {
+        RequestTurn::ToolResult { id, text, .. } => {
             vec![json!({"type": "function_call_output", "call_id": id, "output": text})]
         }
     }
 }
 
-fn spell_call(call: &ToolCall, item: &mut Value) {
+fn set_call_fields(item: &mut Value, call: &ToolCall) {
     item["call_id"] = json!(call.id);
     item["name"] = json!(call.name);
-    item["arguments"] = arguments_json(call).into();
+    item["arguments"] = arguments_as_string(call).into();
 }

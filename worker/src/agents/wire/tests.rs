@@ -1,9 +1,10 @@
-//! Each format: what a server sends, and what it gets back on the next call.
+//! Tests of each format: what a server sends, and what it gets back on the next call.
 
 use serde_json::json;
 
+use super::json::list;
 use super::*;
-use crate::agents::rig::{Lead, model, rig, stream};
+use crate::agents::rig::{FakeLead, model, rig, stream};
 use crate::protocol::Entry;
 
 const WIRES: [Wire; 3] = [Wire::Messages, Wire::Responses, Wire::Chat];
@@ -13,18 +14,23 @@ fn opening() -> Vec<Entry> {
     vec![system, Entry::Prompt { text: "Go.".into() }]
 }
 
-async fn ask_with(wire: Wire, answers: Vec<(u16, String)>) -> (Result<Reply, NoReply>, Lead) {
-    let ((slot, mut lead), model, history) = (rig([]), model(wire), opening());
-    lead.answers = answers;
-    (lead.serve(ask(&Request::new(&model, &history), &slot.link)).await, lead)
+async fn call_with(
+    wire: Wire,
+    responses: Vec<(u16, String)>,
+) -> (Result<Reply, ModelError>, FakeLead) {
+    let (slot, mut lead) = rig([]);
+    let model = model(wire);
+    let history = opening();
+    lead.responses = responses;
+    (lead.serve(call_model(&ModelRequest::new(&model, &history), &slot.link)).await, lead)
 }
 
 async fn reply_to(wire: Wire, body: String) -> Reply {
-    ask_with(wire, vec![(200, body)]).await.0.unwrap()
+    call_with(wire, vec![(200, body)]).await.0.unwrap()
 }
 
 /// The next request on `to`, after a reply on `from` has been stored, read again and answered.
-fn resent(reply: &Reply, from: Wire, to: Wire) -> Value {
+fn next_request(reply: &Reply, from: Wire, to: Wire) -> Value {
     let stored = serde_json::to_string(&reply.to_entry(&model(from))).unwrap();
     let mut history = opening();
     history.push(serde_json::from_str(&stored).unwrap());
@@ -33,11 +39,11 @@ fn resent(reply: &Reply, from: Wire, to: Wire) -> Value {
     }
     history.push(Entry::Prompt { text: "More.".into() });
     let model = model(to);
-    let request = Request::new(&model, &history);
+    let request = ModelRequest::new(&model, &history);
     match to {
-        Wire::Messages => messages::Messages::body(&request),
-        Wire::Responses => responses::Responses::body(&request),
-        Wire::Chat => chat::Chat::body(&request),
+        Wire::Messages => messages::Messages::request_body(&request),
+        Wire::Responses => responses::Responses::request_body(&request),
+        Wire::Chat => chat::Chat::request_body(&request),
     }
 }
 
@@ -72,10 +78,10 @@ async fn messages_blocks_go_back_unchanged_and_in_order() {
         json!({"type": "message_delta", "delta": {"stop_reason": "max_tokens"}}),
     ];
     let reply = reply_to(Wire::Messages, stream(events)).await;
-    assert_eq!(reply.stop, Stop::CutOff);
+    assert_eq!(reply.stop_reason, StopReason::CutOff);
 
-    let (body, mark) =
-        (resent(&reply, Wire::Messages, Wire::Messages), json!({"type": "ephemeral"}));
+    let body = next_request(&reply, Wire::Messages, Wire::Messages);
+    let mark = json!({"type": "ephemeral"});
     let result =
         |id| json!({"type": "tool_result", "tool_use_id": id, "content": "ok", "is_error": false});
     let expected = json!([
@@ -96,7 +102,7 @@ async fn messages_blocks_go_back_unchanged_and_in_order() {
     assert_eq!((&body["system"][0]["cache_control"], &body["max_tokens"]), (&mark, &json!(8000)));
 
     for other in [Wire::Responses, Wire::Chat] {
-        let body = resent(&reply, Wire::Messages, other).to_string();
+        let body = next_request(&reply, Wire::Messages, other).to_string();
         assert!(body.contains("é") && !body.contains("thinking"), "{body}");
     }
 }
@@ -111,7 +117,7 @@ async fn responses_items_go_back_as_they_were_finished() {
     let added = json!({"type": "response.output_item.added", "item": {"type": "reasoning"}});
     let done = items.iter().map(|item| json!({"type": "response.output_item.done", "item": item}));
     let end = json!({"type": "response.completed", "response": {"output": [], "error": null}});
-    let (reply, lead) = ask_with(
+    let (reply, lead) = call_with(
         Wire::Responses,
         vec![(200, stream([added].into_iter().chain(done).chain([end])))],
     )
@@ -119,7 +125,7 @@ async fn responses_items_go_back_as_they_were_finished() {
     let reply = reply.unwrap();
     assert_eq!((&*reply.text, names_and_arguments(&reply)), ("Hm.", vec![("read", "{ }")]));
 
-    let body = resent(&reply, Wire::Responses, Wire::Responses);
+    let body = next_request(&reply, Wire::Responses, Wire::Responses);
     assert_eq!(list(&body["input"])[1..4], items);
     assert_eq!(body["store"], false);
     assert_eq!(
@@ -142,7 +148,7 @@ async fn chat_reasoning_and_signatures_go_back() {
         json!({"reasoning_details": detail("m", Some("sig"))}),
         json!({"tool_calls": [call]}),
     ];
-    let body = resent(&reply_to(Wire::Chat, chat(deltas)).await, Wire::Chat, Wire::Chat);
+    let body = next_request(&reply_to(Wire::Chat, chat(deltas)).await, Wire::Chat, Wire::Chat);
     let expected = json!({
         "role": "assistant",
         "content": null,
@@ -187,7 +193,7 @@ async fn chat_calls_are_told_apart_with_or_without_ids_and_indexes() {
     }
 }
 
-fn whole_answer(wire: Wire, text: &str) -> String {
+fn whole_response(wire: Wire, text: &str) -> String {
     let answer = match wire {
         Wire::Messages => {
             json!({"content": [{"type": "text", "text": text}], "stop_reason": "end_turn"})
@@ -201,9 +207,9 @@ fn whole_answer(wire: Wire, text: &str) -> String {
 #[tokio::test]
 async fn plain_json_is_a_reply_and_an_empty_one_is_never_sent_back_empty() {
     for wire in WIRES {
-        assert_eq!(reply_to(wire, whole_answer(wire, "Done.")).await.text, "Done.");
-        let empty = reply_to(wire, whole_answer(wire, "")).await;
-        assert!(resent(&empty, wire, wire).to_string().contains("(no reply)"));
+        assert_eq!(reply_to(wire, whole_response(wire, "Done.")).await.text, "Done.");
+        let empty = reply_to(wire, whole_response(wire, "")).await;
+        assert!(next_request(&empty, wire, wire).to_string().contains("(no reply)"));
     }
 }
 
@@ -213,34 +219,42 @@ async fn only_broken_streams_are_tried_again() {
     let cut = stream([json!({"type": "ping", "choices": [{"delta": {"content": "Hal"}}]})]);
     for wire in WIRES {
         let bodies =
-            [cut.clone(), stream([error.clone()]), "<html>".into(), whole_answer(wire, "Done.")];
-        let (reply, _) = ask_with(wire, bodies.map(|body| (200, body)).into()).await;
+            [cut.clone(), stream([error.clone()]), "<html>".into(), whole_response(wire, "Done.")];
+        let (reply, _) = call_with(wire, bodies.map(|body| (200, body)).into()).await;
         assert_eq!(reply.unwrap().text, "Done.");
 
         for (status, tries) in [(200, 4), (400, 1), (529, 1)] {
-            let (ending, lead) = ask_with(wire, vec![(status, error.to_string())]).await;
-            assert!(matches!(ending, Err(NoReply::Failed(why)) if why.ends_with(": Overloaded")));
+            let (ending, lead) = call_with(wire, vec![(status, error.to_string())]).await;
+            assert!(
+                matches!(ending, Err(ModelError::Failed(why)) if why.ends_with(": Overloaded"))
+            );
             assert_eq!(lead.requests.len(), tries);
         }
         assert_eq!(
-            ask_with(wire, vec![(402, String::new())]).await.0.unwrap_err(),
-            NoReply::Refused
+            call_with(wire, vec![(402, String::new())]).await.0.unwrap_err(),
+            ModelError::Refused
         );
     }
 }
 
 #[test]
 fn tries_that_were_lost_to_sleep_do_not_count() {
-    let mut breaks = TRIES - 1;
-    let lost = || {
-        [Failure::Broken("reset".into()), Failure::Http { status: 502, message: "silence".into() }]
+    let lost_connections = || {
+        [
+            TryError::BrokenStream("reset".into()),
+            TryError::Http { status: 502, message: "silence".into() },
+        ]
     };
-    assert!(lost().into_iter().all(|failure| failure.count(&mut breaks, true).is_ok()));
-    assert!(lost().into_iter().all(|failure| failure.count(&mut breaks, false).is_err()));
+    for error in lost_connections() {
+        assert_eq!(decide_retry(error, MAX_TRIES - 1, true), RetryDecision::RetryUncounted);
+    }
+    for error in lost_connections() {
+        assert!(matches!(decide_retry(error, MAX_TRIES - 1, false), RetryDecision::Fail(_)));
+    }
 }
 
 #[tokio::test]
-async fn an_overflow_is_known_in_each_servers_words() {
+async fn an_overflow_is_recognised_in_each_servers_wording() {
     let error = |error: Value| json!({"error": error}).to_string();
     let saying = |message: &str| error(json!({"message": message}));
     let by_code =
@@ -265,8 +279,8 @@ async fn an_overflow_is_known_in_each_servers_words() {
         (413, "<html>".into()),
         (200, stream([json!({"type": "response.failed", "response": {"error": by_code}})])),
     ] {
-        let (reply, _) = ask_with(Wire::Responses, vec![answer.clone()]).await;
-        assert!(matches!(reply, Err(NoReply::Overflow(_))), "{answer:?}");
+        let (reply, _) = call_with(Wire::Responses, vec![answer.clone()]).await;
+        assert!(matches!(reply, Err(ModelError::Overflow(_))), "{answer:?}");
     }
 }
 
@@ -276,36 +290,39 @@ fn no_shape_of_event_causes_a_panic() {
         message tool_calls function name arguments id text reasoning_details finish_reason";
     const WORDS: &str = "content_block_start content_block_delta message_stop tool_use text stop \
         response.output_item.done response.completed function_call message reasoning.text";
-    fn any(rng: &mut fastrand::Rng, depth: u32) -> Value {
+    fn random_json(rng: &mut fastrand::Rng, depth: u32) -> Value {
         let word = |rng: &mut fastrand::Rng| json!(rng.choice(Vec::from_iter(WORDS.split(' '))));
         match rng.u32(..if depth == 0 { 3 } else { 7 }) {
             0 => Value::Null,
             1 => json!(0),
             2 => word(rng),
-            3 => json!([any(rng, depth - 1)]),
+            3 => json!([random_json(rng, depth - 1)]),
             _ => {
                 let fields = FIELDS.split(' ').filter_map(|field| match field {
                     "type" => Some((field, word(rng))),
-                    _ => (rng.u32(..4) == 0).then(|| (field, any(rng, depth - 1))),
+                    _ => (rng.u32(..4) == 0).then(|| (field, random_json(rng, depth - 1))),
                 });
                 fields.collect()
             }
         }
     }
-    fn survives<F: Format>(wire: Wire, end: Value) {
+    fn feed_random_events<F: WireFormat>(wire: Wire, end: Value) {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..60 {
             let mut reply = F::default();
-            reply.whole(any(&mut rng, 3));
+            reply.on_whole_response(random_json(&mut rng, 3));
             for _ in 0..8 {
-                reply.event(any(&mut rng, 3));
-                reply.event(json!({"choices": [{"delta": any(&mut rng, 3)}]}));
+                reply.on_event(random_json(&mut rng, 3));
+                reply.on_event(json!({"choices": [{"delta": random_json(&mut rng, 3)}]}));
             }
-            reply.event(end.clone());
-            assert_eq!(resent(&reply.finish().unwrap(), wire, wire)["model"], "small");
+            reply.on_event(end.clone());
+            assert_eq!(next_request(&reply.into_reply().unwrap(), wire, wire)["model"], "small");
         }
     }
-    survives::<messages::Messages>(Wire::Messages, json!({"type": "message_stop"}));
-    survives::<responses::Responses>(Wire::Responses, json!({"type": "response.completed"}));
-    survives::<chat::Chat>(Wire::Chat, json!({"choices": [{"finish_reason": "stop"}]}));
+    feed_random_events::<messages::Messages>(Wire::Messages, json!({"type": "message_stop"}));
+    feed_random_events::<responses::Responses>(
+        Wire::Responses,
+        json!({"type": "response.completed"}),
+    );
+    feed_random_events::<chat::Chat>(Wire::Chat, json!({"choices": [{"finish_reason": "stop"}]}));
 }

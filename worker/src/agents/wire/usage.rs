@@ -1,50 +1,63 @@
-//! How much of the context window a conversation fills.
+//! Measures how much of the context window a conversation fills.
 
-use serde_json::{Map, Value};
+use std::collections::HashMap;
+
+use serde_json::Value;
 
 use crate::protocol::Entry;
 
 const BYTES_PER_TOKEN: u64 = 4;
 
-/// The fields that add up to a prompt and its reply, on Chat and on the other two wires.
-const SUMS: [&[&str]; 2] = [
-    &["prompt_tokens", "completion_tokens"],
-    &["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens"],
-];
+/// The usage fields that add up to a prompt and its reply, on Chat Completions.
+const CHAT_FIELDS: &[&str] = &["prompt_tokens", "completion_tokens"];
+/// The usage fields that add up to a prompt and its reply, on Messages and Responses.
+const OTHER_FIELDS: &[&str] =
+    &["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens"];
 
-/// The counts in an answer so far. A later one replaces an earlier one.
+/// The token counts that a response has reported so far, by the name of their field.
 #[derive(Default)]
-pub struct Usage(Map<String, Value>);
+pub struct TokenCounts(HashMap<String, u64>);
 
-impl Usage {
-    pub fn take(&mut self, event: &Value) {
-        let places = [event, &event["message"], &event["response"]];
-        let counts = places.into_iter().filter_map(|place| place["usage"].as_object()).flatten();
-        for (name, count) in counts.filter(|(_, count)| count.is_u64()) {
-            self.0.insert(name.clone(), count.clone());
+impl TokenCounts {
+    /// Reads the counts in an event. A later count replaces an earlier one of the same name.
+    pub fn update(&mut self, event: &Value) {
+        for parent in [event, &event["message"], &event["response"]] {
+            let Some(usage) = parent["usage"].as_object() else { continue };
+            for (name, count) in usage {
+                if let Some(count) = count.as_u64() {
+                    self.0.insert(name.clone(), count);
+                }
+            }
         }
     }
 
-    /// `None` if the prompt was not counted.
+    /// The size of the prompt and the reply together, if the server counted the prompt.
     pub fn total(&self) -> Option<u64> {
-        let count = |name: &&str| self.0.get(*name)?.as_u64();
-        let fields = SUMS.into_iter().find(|fields| fields.first().and_then(count).is_some())?;
-        Some(fields.iter().filter_map(count).fold(0, u64::saturating_add)).filter(|&sum| sum > 0)
+        let fields = if self.0.contains_key("prompt_tokens") {
+            CHAT_FIELDS
+        } else if self.0.contains_key("input_tokens") {
+            OTHER_FIELDS
+        } else {
+            return None;
+        };
+        let counts = fields.iter().filter_map(|&field| self.0.get(field).copied());
+        let total = counts.fold(0, u64::saturating_add);
+        if total == 0 { None } else { Some(total) }
     }
 }
 
-/// The provider's own count at the last reply that has one, and an estimate for what follows it.
-pub fn tokens(entries: &[Entry]) -> u64 {
-    let mut later = 0;
+/// The provider's own count at the last reply that has one, plus an estimate for what follows it.
+pub fn conversation_tokens(entries: &[Entry]) -> u64 {
+    let mut estimated = 0;
     for entry in entries.iter().rev() {
         if let Entry::Reply { raw, .. } = entry
             && let Some(reported) = raw["tokens"].as_u64()
         {
-            return reported.saturating_add(later);
+            return reported.saturating_add(estimated);
         }
-        later += estimated_tokens(entry);
+        estimated += estimated_tokens(entry);
     }
-    later
+    estimated
 }
 
 pub fn estimated_tokens(entry: &Entry) -> u64 {
