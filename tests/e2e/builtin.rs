@@ -1,7 +1,7 @@
-//! The built-in agent, against a server that refuses what providers refuse.
+//! Tests of the built-in agent, against a server that refuses what providers refuse.
 
 mod context;
-mod slips;
+mod mistakes;
 mod tools;
 
 use std::sync::Mutex;

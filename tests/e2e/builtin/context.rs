@@ -1,4 +1,4 @@
-//! The conversation: caching, compaction, and going on after a kill.
+//! Tests of the conversation: caching, compaction, and resuming after a kill.
 
 use pleach_demo::{Options, Reply, Request, Server, Usage};
 use serde_json::json;
@@ -14,7 +14,7 @@ fn asks_for_summary(request: &Request) -> bool {
 }
 
 /// As `in_turn`, but it gives `summary` whenever one is asked for.
-fn summing_up(summary: Reply, replies: Vec<Reply>) -> impl Fn(&Request) -> Reply + Send + Sync {
+fn with_summary(summary: Reply, replies: Vec<Reply>) -> impl Fn(&Request) -> Reply + Send + Sync {
     let work = in_turn(replies);
     move |request| if asks_for_summary(request) { summary.clone() } else { work(request) }
 }
@@ -26,10 +26,10 @@ fn restatements(server: &Server) -> Vec<String> {
     openings.map(|request| request.last_prompt().to_owned()).collect()
 }
 
-/// Thinks, and makes calls that run in order beside calls that run at once.
+/// A reply with thinking, a write, and two read-only calls that run concurrently.
 fn busy_step(name: &str) -> Reply {
-    let looks = Reply::read(name).and(Reply::call("glob", json!({"pattern": "*"})));
-    Reply::write(name, format!("text of {name}\n")).and(looks).thinking()
+    let reads = Reply::read(name).and(Reply::call("glob", json!({"pattern": "*"})));
+    Reply::write(name, format!("text of {name}\n")).and(reads).thinking()
 }
 
 #[test]
@@ -44,13 +44,14 @@ fn compaction_at_every_position_is_accepted_on_every_wire() {
             busy_step("two"),
             busy_step("three"),
         ];
-        let script = summing_up(Reply::text(NOTES).thinking(), replies);
+        let script = with_summary(Reply::text(NOTES).thinking(), replies);
         let (project, server) = project_with("[builtin]\ncompact_at = 1", script);
         run(&project, &server, model, &["a"], &[]).exits(0);
         assert_none_refused(&server);
         assert_eq!(project.git("show --format= --name-only main"), "one\nthree\ntwo");
 
-        let (sent, restated) = (requests(&server, "a"), restatements(&server));
+        let sent = requests(&server, "a");
+        let restated = restatements(&server);
         assert_eq!(restated.len(), 6, "{model}");
         for prompt in &restated {
             assert!(prompt.starts_with(sent[0].last_prompt()), "{prompt}");
@@ -73,12 +74,12 @@ fn compaction_comes_at_sixty_percent_of_the_window_by_the_providers_count() {
         let step = |name, cache_read| {
             busy_step(name).usage(Usage { input: 10, cache_read, cache_write: 0, output: 10 })
         };
-        // The meter takes no count that the request's size could not explain.
+        // Make the request large: the meter distrusts a count that its size could not explain.
         let filler = || Reply::bash("seq 3000");
         let replies = vec![filler(), step("one", 11_000), step("two", 12_000), busy_step("three")];
         let (project, server) = project_with(
             "[builtin]\ncontext_window = 20000",
-            summing_up(Reply::text(NOTES), replies),
+            with_summary(Reply::text(NOTES), replies),
         );
         run(&project, &server, model, &["a"], &[]).exits(0);
         assert_eq!(requests(&server, "a").iter().position(asks_for_summary), Some(3), "{model}");
@@ -90,7 +91,7 @@ fn compaction_comes_at_sixty_percent_of_the_window_by_the_providers_count() {
 fn a_conversation_that_begins_over_the_threshold_still_gets_work_done() {
     let replies = Vec::from_iter((0..12).map(|step| Reply::write(format!("f{step}"), "x")));
     let (project, server) =
-        project_with("[builtin]\ncompact_at = 1000", summing_up(Reply::text(NOTES), replies));
+        project_with("[builtin]\ncompact_at = 1000", with_summary(Reply::text(NOTES), replies));
     run(&project, &server, MODELS[0], &["a"], &[]).exits(0);
     assert!((1..=2).contains(&restatements(&server).len()), "{}", restatements(&server).len());
 }
@@ -109,7 +110,7 @@ fn an_overflow_starts_the_conversation_afresh_on_every_wire() {
     for model in MODELS {
         let flood = Reply::write("check.txt", "x").and(Reply::bash("seq 9000")).thinking();
         let replies = vec![busy_step("one"), flood, busy_step("two")];
-        let (project, server) = with_window(6000, summing_up(Reply::text(NOTES), replies));
+        let (project, server) = with_window(6000, with_summary(Reply::text(NOTES), replies));
         run(&project, &server, model, &["a"], &[]).exits(0);
 
         assert_eq!(server.refusals().len(), 1, "only the overflow: {:?}", server.refusals());
@@ -135,7 +136,7 @@ fn without_a_summary_the_task_the_todo_list_and_the_diff_are_restated() {
         let step =
             Reply::write("old", "after\n").and(Reply::call("todo", json!({"items": ["[x] edit"]})));
         let (project, server) =
-            project_with("[builtin]\ncompact_at = 1", summing_up(summary, vec![step]));
+            project_with("[builtin]\ncompact_at = 1", with_summary(summary, vec![step]));
         project.commit(&[("old", "before\n")]);
         run(&project, &server, MODELS[0], &["a"], &[]).exits(0);
         assert_has(&restatements(&server)[0], &["Do a.", "-before\n+after", "- [x] edit"]);
@@ -161,7 +162,9 @@ fn a_lead_killed_between_a_call_and_its_result_goes_on_with_signed_thinking() {
         project.pleach(&["resume"]).exits(0);
         assert_none_refused(&server);
         let results = results(&last_request(&server));
-        results[4..6].iter().for_each(|result| assert_has(result, &["interrupted"]));
+        for result in &results[4..6] {
+            assert_has(result, &["interrupted"]);
+        }
         assert_eq!(project.git("show --format= --name-only main"), "one\ntwo");
     }
 }
@@ -192,7 +195,8 @@ fn forty_turns_are_read_from_the_cache_and_the_fixed_prefix_is_small() {
             project_with("[worktree]\nsetup = 'true'", in_turn((0..39).map(turn)));
         run(&project, &server, model, &["a"], &[]).exits(0);
 
-        let (calls, usage) = (server.exchanges(), server.usage());
+        let calls = server.exchanges();
+        let usage = server.usage();
         let first = &calls[0].request;
         let prefix = first.system.len() + first.body["tools"].to_string().len();
         let share = 100.0 * usage.cache_read as f64 / usage.prompt() as f64;

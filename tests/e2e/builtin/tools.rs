@@ -1,4 +1,4 @@
-//! The tools that reach beyond a file: jobs, questions, set-up and subagents.
+//! Tests of the tools that reach beyond a file: jobs, questions, set-up and subagents.
 
 use std::sync::Barrier;
 
@@ -100,7 +100,7 @@ fn a_question_can_hold_the_task_and_its_answer_outlasts_a_compaction() {
 
 #[test]
 fn setup_runs_in_a_form_that_takes_a_changed_manifest_and_only_if_there_is_one() {
-    for (settings, said) in
+    for (settings, expected) in
         [("[worktree]\nsetup = 'echo fetch --locked'", "fetch\n[Ran"), ("", "There is no tool")]
     {
         let (project, server) = project_with(
@@ -109,7 +109,7 @@ fn setup_runs_in_a_form_that_takes_a_changed_manifest_and_only_if_there_is_one()
         );
         run(&project, &server, MODELS[0], &["a"], &[]).exits(0);
         let request = last_request(&server);
-        assert_has(&results(&request)[0], &[said]);
+        assert_has(&results(&request)[0], &[expected]);
         assert_eq!(request.tools.contains(&"setup".into()), !settings.is_empty());
     }
 }
@@ -119,7 +119,7 @@ fn explore(question: &str) -> Reply {
 }
 
 #[test]
-fn explorers_run_at_once_can_only_look_and_return_only_their_summaries() {
+fn explorers_run_at_once_can_only_read_and_return_only_their_summaries() {
     for model in MODELS {
         let both_asking = Barrier::new(2);
         let work = in_turn([

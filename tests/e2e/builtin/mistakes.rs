@@ -1,4 +1,4 @@
-//! Models that get things wrong.
+//! Tests of how the built-in agent handles a model that makes mistakes.
 
 use pleach_demo::Reply;
 use serde_json::json;
@@ -34,7 +34,7 @@ fn a_model_that_never_stops_meets_the_step_limit() {
 }
 
 #[test]
-fn a_slip_with_one_meaning_is_mended_and_any_other_is_explained() {
+fn a_mistake_with_one_meaning_is_corrected_and_any_other_is_explained() {
     for model in MODELS {
         let twice_encoded = json!(json!({"path": "one", "content": "1"}).to_string());
         let (project, server) = project_with(
@@ -54,10 +54,9 @@ fn a_slip_with_one_meaning_is_mended_and_any_other_is_explained() {
         let request = last_request(&server);
         let expected =
             ["Wrote one.", "now reserved", "`content` is missing", "no tool `create_file`"];
-        results(&request)
-            .iter()
-            .zip(expected)
-            .for_each(|(result, part)| assert_has(result, &[part]));
+        for (result, part) in results(&request).iter().zip(expected) {
+            assert_has(result, &[part]);
+        }
         assert_has(request.last_prompt(), &["written as text"]);
     }
 }
