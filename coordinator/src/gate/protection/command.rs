@@ -1,213 +1,224 @@
-//! Reads from a test command which of the repository's files decide what it does.
+//! Finds the scripts, make rules, npm scripts and Python modules that a test command runs.
 
-use std::collections::BTreeMap;
+use pleach_text::shell::{self, Element, Word};
 
-use super::files::{Language, extension, file_name, is_among};
+use super::files::file_name;
 
-/// Words that only lead up to the program.
-const PREAMBLE: &str = "! { if then else do while until env exec command time timeout nice \
-    xvfb-run uv poetry pipenv pdm hatch bundle run npx";
-const INTERPRETERS: &str = "sh bash dash zsh ksh . source python pypy node tsx ts-node deno bun \
-    ruby perl php lua Rscript pwsh";
-const SHELLS: &str = "sh bash dash zsh ksh";
+pub(super) const PACKAGE_JSON: &str = "package.json";
+/// Every path that leads out of the repository resolves to this, which is no file's path.
+pub(super) const OUTSIDE_REPOSITORY: &str = "/";
+
+/// Keywords and wrappers that can come before the program that a command runs.
+const COMMAND_PREFIXES: &[&str] = &[
+    "!", "{", "if", "then", "else", "do", "while", "until", "env", "exec", "command", "time",
+    "timeout", "nice", "xvfb-run", "uv", "poetry", "pipenv", "pdm", "hatch", "bundle", "run",
+    "npx",
+];
+const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ksh"];
+/// Programs other than shells that run the file named by their first operand.
+const INTERPRETERS: &[&str] = &[
+    ".", "source", "python", "pypy", "node", "tsx", "ts-node", "deno", "bun", "ruby", "perl",
+    "php", "lua", "Rscript", "pwsh",
+];
+/// Options of shells and interpreters whose value is not the script.
+const INTERPRETER_OPTIONS: &[&str] = &["-o", "-W", "-X", "-r", "-I", "--require", "--import"];
 /// Programs that read a script without running it.
-const READERS: &str = "test [ [[ grep cat diff cmp wc echo shellcheck shfmt";
-const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
-const MANIFEST: &str = "package.json";
+const FILE_READERS: &[&str] =
+    &["test", "[", "[[", "grep", "cat", "diff", "cmp", "wc", "echo", "shellcheck", "shfmt"];
+/// The files that make looks for, in its order.
+const MAKEFILES: &[&str] = &["GNUmakefile", "makefile", "Makefile"];
+/// How many levels of `sh -c` and here-documents are followed.
 const MAX_NESTING: usize = 4;
 
+/// Something that a command runs, or may run. Paths start at the top of the repository.
 #[derive(Debug, PartialEq)]
-pub(super) enum Named {
+pub(super) enum Reference {
     /// A file that is run.
     Script(String),
-    /// An argument, which is a script if it looks like one.
+    /// An argument, which counts as a script if the file looks like one.
     Argument(String),
     /// A target, or else the default one, in the first of these files that exists.
-    MakeRule {
-        files: Vec<String>,
-        target: Option<String>,
-    },
-    PackageScript {
-        file: String,
-        name: String,
-    },
+    MakeRule { files: Vec<String>, target: Option<String> },
+    /// A script in the `package.json` at `file`.
+    NpmScript { file: String, name: String },
     /// `python -m NAME`, and the path at which a local module would take its place.
-    PythonModule {
-        name: String,
-        path: String,
-    },
+    PythonModule { name: String, path: String },
 }
 
-pub(super) fn named_by(command: &str) -> Vec<Named> {
-    read(command, String::new(), 0)
+pub(super) fn references(command: &str) -> Vec<Reference> {
+    script_references(command, "", 0)
 }
 
-fn read(command: &str, mut dir: String, nesting: usize) -> Vec<Named> {
-    let mut named = Vec::new();
+fn script_references(script: &str, start_dir: &str, nesting: usize) -> Vec<Reference> {
+    let mut references = Vec::new();
+    let mut dir = start_dir.to_owned();
+    // A `cd` lasts only to the end of its subshell.
     let mut outer_dirs = Vec::new();
-    for words in simple_commands(command) {
-        let is_preamble = |word: &&str| {
-            is_among(word, PREAMBLE)
-                || word.contains('=')
-                || word.starts_with(|c: char| c == '-' || c.is_numeric())
-        };
-        let words: Vec<_> = words.iter().map(String::as_str).skip_while(is_preamble).collect();
-        let Some((&path, arguments)) = words.split_first() else { continue };
-        let program = match file_name(path) {
-            name if name.starts_with("python") => "python",
-            name => name,
-        };
-        let option = |names| value_of(arguments, names);
-        match program {
-            "(" => outer_dirs.push(dir.clone()),
-            ")" => dir = outer_dirs.pop().unwrap_or(dir),
-            "cd" => dir = join(&dir, arguments.last().unwrap_or(&"")),
-            "make" | "gmake" => named.extend(make(&dir, arguments)),
-            "npm" | "pnpm" | "yarn" => named.extend(package_script(&dir, arguments)),
-            "npm-run-all" | "run-s" | "run-p" => {
-                named.extend(operands(arguments, "").filter_map(|it| package_script(&dir, &[it])));
-            }
-            "python" if let Some(module) = option("-m") => {
-                let name = module.split('.').next().unwrap_or(module);
-                named.push(Named::PythonModule { name: name.to_owned(), path: join(&dir, name) });
-            }
-            _ if is_among(program, SHELLS)
-                && let Some(inner) = option("-c -ec -lc -euc")
-                && nesting < MAX_NESTING =>
-            {
-                named.extend(read(inner, dir.clone(), nesting + 1));
-            }
-            _ if is_among(program, INTERPRETERS) => {
-                let script = operands(arguments, "-o -W -X -r -I --require --import")
-                    .find(|&word| word != "run");
-                named.extend(script.map(|script| Named::Script(join(&dir, script))));
-            }
-            _ => {}
-        }
-        if path.contains('/') {
-            named.push(Named::Script(join(&dir, path)));
-        }
-        if !is_among(program, READERS) {
-            named.extend(operands(arguments, ">").map(|word| Named::Argument(join(&dir, word))));
-        }
-    }
-    named
-}
-
-/// Whether a file that a command only mentions is one that it is likely to run.
-pub(super) fn looks_like_script(path: &str, content: &[u8]) -> bool {
-    is_among(extension(path), "sh bash zsh ps1 bat cmd")
-        || content.starts_with(b"#!") && Language::of(path).is_none()
-}
-
-fn make(dir: &str, arguments: &[&str]) -> Vec<Named> {
-    let dir = join(dir, value_of(arguments, "-C --directory").unwrap_or_default());
-    let files = value_of(arguments, "-f --file").map_or(MAKEFILES.to_vec(), |file| vec![file]);
-    let files: Vec<_> = files.iter().map(|file| join(&dir, file)).collect();
-    let is_target = |word: &&str| !word.contains('=') && word.parse::<u32>().is_err();
-    let targets = operands(arguments, "-C --directory -f --file").filter(is_target);
-    let mut targets: Vec<_> = targets.map(|target| Some(target.to_owned())).collect();
-    if targets.is_empty() {
-        targets.push(None);
-    }
-    targets.into_iter().map(|target| Named::MakeRule { files: files.clone(), target }).collect()
-}
-
-fn package_script(dir: &str, arguments: &[&str]) -> Option<Named> {
-    const FOLDER_OPTIONS: &str = "--prefix -C --dir --cwd";
-    let dir = join(dir, value_of(arguments, FOLDER_OPTIONS).unwrap_or_default());
-    let name =
-        operands(arguments, FOLDER_OPTIONS).find(|word| !is_among(word, "run run-script"))?;
-    let name = if name == "t" { "test" } else { name };
-    Some(Named::PackageScript { file: join(&dir, MANIFEST), name: name.to_owned() })
-}
-
-/// The scripts that a package manager runs for `name`, and those that they run in turn, but for
-/// builds. None, where `npm init` left its stand-in.
-pub(super) fn package_scripts(manifest: &str, name: &str) -> BTreeMap<String, String> {
-    let manifest: serde_json::Value =
-        serde_json::from_str(manifest.trim_start_matches('\u{feff}')).unwrap_or_default();
-    let scripts = manifest.get("scripts").and_then(serde_json::Value::as_object);
-    let (mut found, mut pending) = (BTreeMap::new(), vec![name.to_owned()]);
-    while let Some(wanted) = pending.pop() {
-        for (name, script) in scripts.into_iter().flatten() {
-            let script = script.as_str().unwrap_or_default();
-            let is_wanted = match wanted.split_once('*') {
-                Some((start, _)) => name.starts_with(start),
-                None => {
-                    name.strip_suffix(&wanted).is_some_and(|it| matches!(it, "pre" | "" | "post"))
+    for element in shell::parse(script) {
+        match element {
+            Element::SubshellStart => outer_dirs.push(dir.clone()),
+            Element::SubshellEnd => dir = outer_dirs.pop().unwrap_or(dir),
+            // The text may be a script, as in `sh <<END`.
+            Element::HereDocument(text) => {
+                if nesting < MAX_NESTING {
+                    references.extend(script_references(&text, &dir, nesting + 1));
                 }
-            };
-            if is_wanted
-                && !script.contains("no test specified")
-                && found.insert(name.clone(), script.to_owned()).is_none()
-            {
-                pending.extend(named_by(script).into_iter().filter_map(|named| match named {
-                    Named::PackageScript { file, name } if file == MANIFEST => {
-                        Some(name).filter(|name| !name.starts_with("build"))
-                    }
-                    _ => None,
-                }));
             }
+            Element::Command(words) => match program_and_arguments(&words).as_slice() {
+                [] => {}
+                // Where the new folder is unknown, assume that it is the same.
+                ["cd"] | ["cd", .., shell::SUBSTITUTION] => {}
+                ["cd", .., target] => dir = resolve(&dir, target),
+                [program, arguments @ ..] => {
+                    references.extend(command_references(program, arguments, &dir, nesting));
+                }
+            },
         }
     }
-    found
+    references
 }
 
-fn value_of<'a>(arguments: &[&'a str], options: &str) -> Option<&'a str> {
-    arguments.iter().enumerate().find_map(|(at, word)| match word.split_once('=') {
-        Some((option, value)) if is_among(option, options) => Some(value),
-        _ => arguments.get(at + 1).copied().filter(|_| is_among(word, options)),
-    })
-}
-
-/// The arguments that are neither options nor the values of `options`.
-fn operands<'a>(arguments: &[&'a str], options: &str) -> impl Iterator<Item = &'a str> {
-    let previous = std::iter::once(&"").chain(arguments);
-    let is_operand = move |(word, previous): &(&&str, &&str)| {
-        !word.starts_with(['-', '>']) && !is_among(previous, options) && **previous != ">"
+/// A command's words from its program on. An input file counts as an argument, as in `sh < run.sh`.
+fn program_and_arguments(words: &[Word]) -> Vec<&str> {
+    // Besides the listed words, skip assignments and a wrapper's arguments, as in `timeout -v 60`.
+    // Skip a substitution too, so that `$(which python3) ./run.py` names its script.
+    let is_prefix = |word: &&str| {
+        COMMAND_PREFIXES.contains(word)
+            || *word == shell::SUBSTITUTION
+            || word.contains('=')
+            || word.starts_with(|c: char| c == '-' || c.is_numeric())
     };
-    arguments.iter().zip(previous).filter(is_operand).map(|(&word, _)| word)
+    words.iter().map(|word| word.text.as_str()).skip_while(is_prefix).collect()
 }
 
-/// The words of each command, unquoted. A parenthesis is a command of its own.
-fn simple_commands(command: &str) -> Vec<Vec<String>> {
-    let (mut commands, mut words, mut word) = (Vec::new(), Vec::new(), String::new());
-    let mut quote = None;
-    let mut characters = command.chars().chain(['\n']);
-    while let Some(c) = characters.next() {
-        match c {
-            _ if quote == Some(c) => quote = None,
-            '\\' if quote != Some('\'') => word.extend(characters.next().filter(|&c| c != '\n')),
-            _ if quote.is_some() => word.push(c),
-            '"' | '\'' => quote = Some(c),
-            ' ' | '\t' | '<' | '>' | '\n' | ';' | '&' | '|' | '(' | ')' | '`' => {
-                words.extend(Some(std::mem::take(&mut word)).filter(|word| !word.is_empty()));
-                words.extend((c == '>').then(|| c.to_string()));
-                if !" \t<>".contains(c) {
-                    commands.push(std::mem::take(&mut words));
-                }
-                commands.extend("()".contains(c).then(|| vec![c.to_string()]));
+fn command_references(
+    program_path: &str,
+    arguments: &[&str],
+    dir: &str,
+    nesting: usize,
+) -> Vec<Reference> {
+    let program = match file_name(program_path) {
+        name if name.starts_with("python") => "python",
+        name => name,
+    };
+    let mut references = Vec::new();
+    match program {
+        "make" | "gmake" => references.extend(make_rules(arguments, dir)),
+        "npm" | "pnpm" | "yarn" => references.extend(npm_script(arguments, dir)),
+        "npm-run-all" | "run-s" | "run-p" => {
+            for name in operands(arguments, &[]) {
+                references.extend(npm_script(&[name], dir));
             }
-            _ => word.push(c),
+        }
+        "python" if let Some(module) = option_value(arguments, &["-m"]) => {
+            let name = module.split('.').next().unwrap_or(module);
+            let path = resolve(dir, name);
+            references.push(Reference::PythonModule { name: name.to_owned(), path });
+        }
+        _ if SHELLS.contains(&program)
+            && nesting < MAX_NESTING
+            && let Some(script) = option_value(arguments, &["-c", "-ec", "-lc", "-euc"]) =>
+        {
+            references.extend(script_references(script, dir, nesting + 1));
+        }
+        _ if SHELLS.contains(&program) || INTERPRETERS.contains(&program) => {
+            // `run` is the subcommand in `deno run FILE` and `bun run FILE`.
+            let operands = operands(arguments, INTERPRETER_OPTIONS);
+            if let Some(script) = operands.into_iter().find(|&word| word != "run") {
+                references.push(Reference::Script(resolve(dir, script)));
+            }
+        }
+        _ => {}
+    }
+    if program_path.contains('/') {
+        references.push(Reference::Script(resolve(dir, program_path)));
+    }
+    if !FILE_READERS.contains(&program) {
+        for operand in operands(arguments, &[]) {
+            references.push(Reference::Argument(resolve(dir, operand)));
         }
     }
-    commands
+    references
 }
 
-/// A path from the top of the repository. One that leads outside it comes out as no file's path.
-fn join(dir: &str, path: &str) -> String {
-    if path.starts_with('/') || dir.starts_with('/') {
-        return "/".to_owned();
-    }
-    let mut names = Vec::new();
-    for name in dir.split('/').chain(path.trim_start_matches("$PWD").split('/')) {
-        match name {
-            "" | "." => {}
-            ".." if names.pop().is_none() => return "/".to_owned(),
-            ".." => {}
-            _ => names.push(name),
+fn make_rules(arguments: &[&str], dir: &str) -> Vec<Reference> {
+    const DIR_OPTIONS: &[&str] = &["-C", "--directory"];
+    const FILE_OPTIONS: &[&str] = &["-f", "--file"];
+    let dir = resolve(dir, option_value(arguments, DIR_OPTIONS).unwrap_or_default());
+    let files = match option_value(arguments, FILE_OPTIONS) {
+        Some(file) => vec![resolve(&dir, file)],
+        None => MAKEFILES.iter().map(|file| resolve(&dir, file)).collect(),
+    };
+    let mut rules = Vec::new();
+    for operand in operands(arguments, &[DIR_OPTIONS, FILE_OPTIONS].concat()) {
+        // Neither `NAME=value` nor the number in `-j 4` is a target.
+        if !operand.contains('=') && operand.parse::<u32>().is_err() {
+            rules.push(Reference::MakeRule {
+                files: files.clone(),
+                target: Some(operand.to_owned()),
+            });
         }
     }
-    names.join("/")
+    if rules.is_empty() {
+        rules.push(Reference::MakeRule { files, target: None });
+    }
+    rules
+}
+
+fn npm_script(arguments: &[&str], dir: &str) -> Option<Reference> {
+    const DIR_OPTIONS: &[&str] = &["--prefix", "-C", "--dir", "--cwd"];
+    let dir = resolve(dir, option_value(arguments, DIR_OPTIONS).unwrap_or_default());
+    let operands = operands(arguments, DIR_OPTIONS);
+    let name = operands.into_iter().find(|&word| word != "run" && word != "run-script")?;
+    // `npm t` is short for `npm test`.
+    let name = if name == "t" { "test" } else { name };
+    Some(Reference::NpmScript { file: resolve(&dir, PACKAGE_JSON), name: name.to_owned() })
+}
+
+/// The value of the first of `options` in the arguments, given as `OPTION VALUE` or `OPTION=VALUE`.
+fn option_value<'a>(arguments: &[&'a str], options: &[&str]) -> Option<&'a str> {
+    for (index, argument) in arguments.iter().enumerate() {
+        if options.contains(argument) {
+            return arguments.get(index + 1).copied();
+        }
+        if let Some((option, value)) = argument.split_once('=')
+            && options.contains(&option)
+        {
+            return Some(value);
+        }
+    }
+    None
+}
+
+/// The arguments that are not options, values of `options_with_value` or substitutions.
+fn operands<'a>(arguments: &[&'a str], options_with_value: &[&str]) -> Vec<&'a str> {
+    let mut operands = Vec::new();
+    let mut is_option_value = false;
+    for &argument in arguments {
+        if !is_option_value && !argument.starts_with('-') && argument != shell::SUBSTITUTION {
+            operands.push(argument);
+        }
+        is_option_value = options_with_value.contains(&argument);
+    }
+    operands
+}
+
+/// Turns a path that is relative to `dir` into one that starts at the top of the repository.
+fn resolve(dir: &str, path: &str) -> String {
+    if path.starts_with('/') || dir == OUTSIDE_REPOSITORY {
+        return OUTSIDE_REPOSITORY.to_owned();
+    }
+    let mut components = Vec::new();
+    for component in dir.split('/').chain(path.trim_start_matches("$PWD").split('/')) {
+        match component {
+            "" | "." => {}
+            ".." => {
+                if components.pop().is_none() {
+                    return OUTSIDE_REPOSITORY.to_owned();
+                }
+            }
+            name => components.push(name),
+        }
+    }
+    components.join("/")
 }

@@ -1,36 +1,61 @@
-//! What a file's path says about it.
+//! Decides from a file's path whether it is a test, and which language it is in.
 
+/// A family of languages that are parsed alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Language {
     Rust,
     Go,
-    /// With TypeScript.
+    /// JavaScript and TypeScript.
     JavaScript,
-    /// With C, C++, C# and PHP: a statement ends at a semicolon.
+    /// Java, C, C++, C# and PHP, where a statement ends at a semicolon.
     Java,
-    /// With Swift, Scala and Groovy: a statement ends with its line.
+    /// Kotlin, Swift, Scala and Groovy, where a statement ends with its line.
     Kotlin,
     Python,
-    /// With Crystal and Elixir.
+    /// Ruby, Crystal and Elixir.
     Ruby,
 }
 
-const TEST_FOLDERS: &str = "tests test Tests __tests__ androidTest integrationTest";
-/// What is in these is input or expected output, even where it looks like code.
-const DATA_FOLDERS: &str = "testdata test_data test-data __snapshots__ __fixtures__";
-const DATA_FOLDERS_AMONG_TESTS: &str = "fixtures golden goldens snapshots expected";
-const FOREIGN_FOLDERS: &str = "node_modules site-packages";
-/// The stems of what lies among tests without being one: docs, and the lists that new tests join.
-const BYSTANDERS: &str = "README readme CONTRIBUTING LICENSE AGENTS CLAUDE NOTES TODO CMakeLists \
-    Makefile BUILD meson Cargo package package-lock tsconfig requirements go";
+const TEST_FOLDERS: &[&str] =
+    &["tests", "test", "Tests", "__tests__", "androidTest", "integrationTest"];
+/// These folders hold a test's input or expected output, even where it looks like code.
+const DATA_FOLDERS: &[&str] =
+    &["testdata", "test_data", "test-data", "__snapshots__", "__fixtures__"];
+/// These folders hold such data only if they are in a test folder.
+const DATA_FOLDERS_IN_TESTS: &[&str] = &["fixtures", "golden", "goldens", "snapshots", "expected"];
+const DEPENDENCY_FOLDERS: &[&str] = &["node_modules", "site-packages"];
+/// Documents and build files are not tests, even in a test folder: a new test often has to edit them.
+const NON_TEST_STEMS: &[&str] = &[
+    "README",
+    "readme",
+    "CONTRIBUTING",
+    "LICENSE",
+    "AGENTS",
+    "CLAUDE",
+    "NOTES",
+    "TODO",
+    "CMakeLists",
+    "Makefile",
+    "BUILD",
+    "meson",
+    "Cargo",
+    "package",
+    "package-lock",
+    "tsconfig",
+    "requirements",
+    "go",
+];
+/// A file such as `test_utils.rs` supports tests, and is not one.
+const SUPPORT_SUFFIXES: &[&str] =
+    &["_util", "_utils", "_helper", "_helpers", "_support", "_common"];
 
 impl Language {
-    /// `None` for data, and for languages that can't be taken apart.
+    /// Returns `None` for test data, and for languages that can't be parsed.
     pub fn of(path: &str) -> Option<Language> {
-        if is_data(path) {
+        if is_test_data(path) {
             return None;
         }
-        Some(match extension(path) {
+        let language = match extension(path) {
             "rs" => Language::Rust,
             "go" => Language::Go,
             "js" | "jsx" | "mjs" | "cjs" | "ts" | "tsx" | "mts" | "cts" => Language::JavaScript,
@@ -39,9 +64,11 @@ impl Language {
             "py" => Language::Python,
             "rb" | "cr" | "ex" | "exs" => Language::Ruby,
             _ => return None,
-        })
+        };
+        Some(language)
     }
 
+    /// Whether the end of an item is found by indentation, and not by braces.
     pub fn is_indented(self) -> bool {
         matches!(self, Language::Python | Language::Ruby)
     }
@@ -49,69 +76,79 @@ impl Language {
 
 /// Whether a file is a test, or data for one, by the ecosystems' usual names and folders.
 pub(crate) fn is_test_file(path: &str) -> bool {
-    let name = file_name(path);
-    let stem = name.split('.').next().unwrap_or(name);
-    if is_under(path, FOREIGN_FOLDERS) || name.starts_with(".git") {
+    if is_under(path, DEPENDENCY_FOLDERS) || file_name(path).starts_with(".git") {
         return false;
     }
-    if is_data(path) {
-        return !stem.eq_ignore_ascii_case("readme");
+    if is_test_data(path) {
+        return !name_before_first_dot(path).eq_ignore_ascii_case("readme");
     }
     let language = Language::of(path);
-    if language.is_none() && is_among(stem, BYSTANDERS) {
+    if language.is_none() && NON_TEST_STEMS.contains(&name_before_first_dot(path)) {
         return false;
     }
-    // Outside Ruby and JavaScript, `spec/` tends to hold a specification.
-    let is_spec = is_under(path, "spec") && language == Some(Language::Ruby);
+    // In other languages than Ruby, `spec/` often holds a specification.
+    let is_ruby_spec = language == Some(Language::Ruby) && is_under(path, &["spec"]);
+    let is_in_dotnet_test_project = folder(path).split('/').any(|name| name.ends_with(".Tests"));
     is_under(path, TEST_FOLDERS)
-        || is_spec
-        || folder(path).split('/').any(|name| name.ends_with(".Tests"))
+        || is_ruby_spec
+        || is_in_dotnet_test_project
         || has_test_name(path, language)
+}
+
+/// Whether a file can contain tests: a test file, or any Rust file.
+pub(super) fn may_contain_tests(path: &str) -> bool {
+    is_test_file(path) || Language::of(path) == Some(Language::Rust)
 }
 
 fn has_test_name(path: &str, language: Option<Language>) -> bool {
     let name = file_name(path);
     let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
-    let ends = |endings: &str| endings.split(' ').any(|ending| stem.ends_with(ending));
-    let is_support = ends("_util _utils _helper _helpers _support _common");
-    let starts_as_test = stem.starts_with("test_") && !is_support;
+    let has_suffix = |suffixes: &[&str]| suffixes.iter().any(|suffix| stem.ends_with(suffix));
+    let has_test_prefix = stem.starts_with("test_") && !has_suffix(SUPPORT_SUFFIXES);
     match language {
-        Some(Language::Rust) => stem == "tests" || ends("_test _tests"),
-        Some(Language::Go) => ends("_test"),
+        Some(Language::Rust) => stem == "tests" || has_suffix(&["_test", "_tests"]),
+        Some(Language::Go) => stem.ends_with("_test"),
         Some(Language::JavaScript) => {
-            stem == "test" || ends(".test .spec _test") || is_under(path, "spec") && ends("Spec")
+            stem == "test"
+                || has_suffix(&[".test", ".spec", "_test"])
+                || (is_under(path, &["spec"]) && stem.ends_with("Spec"))
         }
         Some(Language::Java | Language::Kotlin) => {
-            !path.contains("src/main/") && (starts_as_test || ends("Test Tests _test _unittest"))
+            !path.contains("src/main/")
+                && (has_test_prefix || has_suffix(&["Test", "Tests", "_test", "_unittest"]))
         }
-        // pytest collects `test_utils.py`, so only its place can tell that it is not a test.
         Some(Language::Python) => {
-            is_among(stem, "conftest test tests")
-                || ends("_test")
-                || starts_as_test
-                || stem.starts_with("test_") && !is_under(path, "src")
+            // pytest collects even `test_utils.py`, so such a file is a test unless it is in `src/`.
+            matches!(stem, "conftest" | "test" | "tests")
+                || stem.ends_with("_test")
+                || has_test_prefix
+                || (stem.starts_with("test_") && !is_under(path, &["src"]))
         }
-        Some(Language::Ruby) => starts_as_test || ends("_test _spec"),
+        Some(Language::Ruby) => has_test_prefix || has_suffix(&["_test", "_spec"]),
         None => match extension(path) {
             "bats" | "snap" | "golden" => true,
-            "sh" | "bash" | "lua" | "dart" | "zig" => starts_as_test || ends("_test .test _spec"),
+            "sh" | "bash" | "lua" | "dart" | "zig" => {
+                has_test_prefix || has_suffix(&["_test", ".test", "_spec"])
+            }
             _ => false,
         },
     }
 }
 
-fn is_data(path: &str) -> bool {
-    // Fixtures in these languages are more often helpers than input.
-    let is_helper = is_under(path, "fixtures") && is_among(extension(path), "py ts");
-    is_under(path, DATA_FOLDERS)
-        || is_under(path, TEST_FOLDERS) && is_under(path, DATA_FOLDERS_AMONG_TESTS) && !is_helper
+fn is_test_data(path: &str) -> bool {
+    if is_under(path, DATA_FOLDERS) {
+        return true;
+    }
+    // Python and TypeScript files in `fixtures/` are more often helpers than input.
+    let is_helper = is_under(path, &["fixtures"]) && matches!(extension(path), "py" | "ts");
+    is_under(path, TEST_FOLDERS) && is_under(path, DATA_FOLDERS_IN_TESTS) && !is_helper
 }
 
 /// The name by which other files import this one.
 pub(super) fn module_name(path: &str) -> &str {
-    match file_name(path).split('.').next().unwrap_or_default() {
+    match name_before_first_dot(path) {
         "mod" | "index" | "__init__" => file_name(folder(path)),
-        stem => stem,
+        name => name,
     }
 }
 
@@ -127,11 +164,11 @@ pub(super) fn extension(path: &str) -> &str {
     file_name(path).rsplit_once('.').map_or("", |(_, extension)| extension)
 }
 
-fn is_under(path: &str, folders: &str) -> bool {
-    folder(path).split('/').any(|name| is_among(name, folders))
+fn name_before_first_dot(path: &str) -> &str {
+    file_name(path).split('.').next().unwrap_or_default()
 }
 
-/// Whether `word` is in a list that is written with spaces between its words.
-pub(super) fn is_among(word: &str, list: &str) -> bool {
-    list.split_ascii_whitespace().any(|listed| listed == word)
+/// Whether any folder in the path has one of these names.
+fn is_under(path: &str, folder_names: &[&str]) -> bool {
+    folder(path).split('/').any(|name| folder_names.contains(&name))
 }

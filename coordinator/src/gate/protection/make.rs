@@ -2,151 +2,175 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::files::is_among;
-
 /// With these, any rule can be made to run something else or to overlook failures.
-const OVERRIDES: [&str; 4] = [".IGNORE", "MAKEFLAGS", "SHELL", ".SHELLFLAGS"];
-/// Programs that prepare what is tested. Honest work changes their arguments all the time.
-const BUILDERS: &str = "cc c++ gcc g++ clang clang++ $(CC) $(CXX) $(LD) $(AR) $(RM) ar as ld \
-    javac rustc tsc echo mkdir cp rm touch";
+const GLOBAL_SETTINGS: &[&str] = &[".IGNORE", "MAKEFLAGS", "SHELL", ".SHELLFLAGS"];
+const CONDITIONALS: &[&str] = &["ifeq", "ifneq", "ifdef", "ifndef", "else", "endif"];
+/// Programs that prepare what is tested. Ordinary work often changes their arguments.
+const BUILD_PROGRAMS: &[&str] = &[
+    "cc", "c++", "gcc", "g++", "clang", "clang++", "$(CC)", "$(CXX)", "$(LD)", "$(AR)", "$(RM)",
+    "ar", "as", "ld", "javac", "rustc", "tsc", "echo", "mkdir", "cp", "rm", "touch",
+];
 
 #[derive(Default)]
 pub(super) struct Makefile {
     default_target: Option<String>,
-    rules: HashMap<String, Rule>,
+    rules: HashMap<String, MakeRule>,
     variables: HashMap<String, Variable>,
 }
 
 #[derive(Default, PartialEq)]
-struct Rule {
+struct MakeRule {
     prerequisites: Vec<String>,
+    /// The recipe's lines, with single spaces between their words.
     recipe: Vec<String>,
 }
 
 #[derive(Default, PartialEq)]
 struct Variable {
+    /// The words of all its assignments.
     words: Vec<String>,
-    /// How many of its assignments replace its value, and don't just add to it.
+    /// The number of assignments that replace its value, as `=` does and `+=` does not.
     definitions: usize,
 }
 
 impl Makefile {
-    pub fn read(text: &str) -> Makefile {
+    pub fn parse(text: &str) -> Makefile {
         let text = text.replace("\r\n", "\n").replace("\\\n", " ");
-        let (mut makefile, mut targets) = (Makefile::default(), Vec::new());
+        let mut makefile = Makefile::default();
+        // The targets of the rule whose recipe is being read.
+        let mut targets = Vec::new();
         for line in text.lines() {
-            let first = line.split_whitespace().next().unwrap_or("#");
-            if first.starts_with('#') {
+            let Some(first_word) = line.split_whitespace().next() else { continue };
+            if first_word.starts_with('#') {
                 continue;
             }
-            let is_conditional = is_among(first, "ifeq ifneq ifdef ifndef else endif");
-            if is_conditional || (line.starts_with('\t') && !targets.is_empty()) {
-                makefile.extend(&targets, "", line);
+            // A conditional counts as a line of the recipe, since it can turn the recipe off.
+            let is_recipe_line = line.starts_with('\t') && !targets.is_empty();
+            if is_recipe_line || CONDITIONALS.contains(&first_word) {
+                makefile.add_to_rules(&targets, "", line);
                 continue;
             }
-            let line = line.split('#').next().unwrap_or(line);
-            targets = Vec::new();
-            if let Some((head, tail)) = line.split_once(':')
-                && !head.contains('=')
-                && !tail.trim_start_matches(':').starts_with('=')
-            {
-                targets = head.split_whitespace().collect();
-                let (prerequisites, command) = tail.split_once(';').unwrap_or((tail, ""));
-                makefile.extend(&targets, prerequisites, command);
-            } else if let Some((head, value)) = line.split_once('=') {
-                makefile.assign(head, value);
+            let line = line.split_once('#').map_or(line, |(code, _comment)| code);
+            targets.clear();
+            if let Some((target_list, rest)) = split_rule(line) {
+                targets.extend(target_list.split_whitespace());
+                let (prerequisites, command) = rest.split_once(';').unwrap_or((rest, ""));
+                makefile.add_to_rules(&targets, prerequisites, command);
+            } else if let Some((left_side, value)) = line.split_once('=') {
+                makefile.add_assignment(left_side, value);
             }
         }
         makefile
     }
 
-    fn extend(&mut self, targets: &[&str], prerequisites: &str, command: &str) {
+    fn add_to_rules(&mut self, targets: &[&str], prerequisites: &str, recipe_line: &str) {
+        let recipe_line = words(recipe_line).join(" ");
         for &target in targets {
-            if !target.starts_with('.') {
-                self.default_target.get_or_insert_with(|| target.to_owned());
+            if self.default_target.is_none() && !target.starts_with('.') {
+                self.default_target = Some(target.to_owned());
             }
             let rule = self.rules.entry(target.to_owned()).or_default();
             rule.prerequisites.extend(words(prerequisites));
-            rule.recipe.extend(Some(words(command).join(" ")).filter(|line| !line.is_empty()));
+            if !recipe_line.is_empty() {
+                rule.recipe.push(recipe_line.clone());
+            }
         }
     }
 
-    fn assign(&mut self, head: &str, value: &str) {
-        let name = head.trim_end_matches([':', '+', '?', '!']).split_whitespace().next_back();
+    /// `left_side` is all that comes before the `=`, such as `export CFLAGS +`.
+    fn add_assignment(&mut self, left_side: &str, value: &str) {
+        let name = left_side.trim_end_matches([':', '+', '?', '!']).split_whitespace().next_back();
         let variable = self.variables.entry(name.unwrap_or_default().to_owned()).or_default();
         variable.words.extend(words(value));
-        variable.definitions += usize::from(!head.ends_with('+'));
+        if !left_side.ends_with('+') {
+            variable.definitions += 1;
+        }
     }
 
-    /// The first rule or variable on which `target` depends, and which `after` weakens.
-    pub fn weakened_in(&self, after: &Makefile, target: Option<&str>) -> Option<String> {
-        if target.is_none()
-            && self.default_target.as_ref()? != after.default_target.as_deref().unwrap_or_default()
-        {
-            return self.default_target.clone();
-        }
-        let target = target.or(self.default_target.as_deref())?;
-        let rule = self.rules.get(target)?;
-        let differs = |name: &&str| {
-            self.rules.get(*name) != after.rules.get(*name)
-                || self.variables.get(*name) != after.variables.get(*name)
+    /// The name of the first rule or variable on which `target` depends, and which `after` weakens.
+    /// Without a target, the default one is checked.
+    pub fn first_weakened(&self, after: &Makefile, target: Option<&str>) -> Option<String> {
+        let target = match target {
+            Some(target) => target,
+            None if self.default_target != after.default_target => {
+                return self.default_target.clone();
+            }
+            None => self.default_target.as_deref()?,
         };
-        if let Some(name) = [target].into_iter().chain(OVERRIDES).find(differs) {
-            return Some(name.to_owned());
+        let rule = self.rules.get(target)?;
+        // The test rule itself and the global settings may not change at all.
+        for &name in [target].iter().chain(GLOBAL_SETTINGS) {
+            if self.rules.get(name) != after.rules.get(name)
+                || self.variables.get(name) != after.variables.get(name)
+            {
+                return Some(name.to_owned());
+            }
         }
-        let mut pending = rule.leads_to(rule.recipe.iter().map(String::as_str));
+        self.first_weakened_dependency(after, target, rule).map(str::to_owned)
+    }
+
+    /// Follows the rules and variables that the test rule uses, directly or through others.
+    fn first_weakened_dependency<'a>(
+        &'a self,
+        after: &Makefile,
+        target: &'a str,
+        test_rule: &'a MakeRule,
+    ) -> Option<&'a str> {
+        let mut pending = test_rule.dependencies(test_rule.recipe.iter().map(String::as_str));
         let mut seen = HashSet::from([target]);
         while let Some(name) = pending.pop() {
             if !seen.insert(name) {
                 continue;
             }
             if let Some(variable) = self.variables.get(name) {
-                if !after.variables.get(name).is_some_and(|after| variable.survives_in(after)) {
-                    return Some(name.to_owned());
+                if after.variables.get(name).is_none_or(|new| variable.is_weakened_by(new)) {
+                    return Some(name);
                 }
-                pending.extend(variable.words.iter().flat_map(|word| with_variables(word)));
+                pending.extend(names_in(&variable.words));
             }
-            if let Some(rule) = self.rules.get(name).filter(|rule| !rule.only_builds(name)) {
-                if !after.rules.get(name).is_some_and(|after| rule.survives_in(after)) {
-                    return Some(name.to_owned());
+            if let Some(rule) = self.rules.get(name)
+                && !rule.only_builds(name)
+            {
+                if after.rules.get(name).is_none_or(|new| rule.is_weakened_by(new)) {
+                    return Some(name);
                 }
-                pending.extend(rule.leads_to(rule.runs()));
+                pending.extend(rule.dependencies(rule.non_build_commands()));
             }
         }
         None
     }
 }
 
-impl Rule {
-    /// The commands that do more than build.
-    fn runs(&self) -> impl Iterator<Item = &str> {
-        let builds = |command: &str| {
-            let mut words = command.trim_start_matches(['@', '-']).split(' ');
-            words.next().is_some_and(|program| is_among(program, BUILDERS))
-                || words.next() == Some("build")
-                || command.contains("-o $@")
-        };
-        let commands = self.recipe.iter().flat_map(|line| line.split("&&"));
-        commands.flat_map(|list| list.split(';')).map(str::trim).filter(move |it| !builds(it))
+impl MakeRule {
+    fn non_build_commands(&self) -> Vec<&str> {
+        self.recipe
+            .iter()
+            .flat_map(|line| line.split("&&"))
+            .flat_map(|list| list.split(';'))
+            .map(str::trim)
+            .filter(|command| !is_build_command(command))
+            .collect()
     }
 
     fn only_builds(&self, target: &str) -> bool {
-        match self.recipe.is_empty() {
-            true => target.contains('.'),
-            false => self.runs().next().is_none(),
+        if self.recipe.is_empty() {
+            // Without a recipe, `main.o: main.h` builds a file, while `all: unit` groups other rules.
+            return target.contains('.');
         }
+        self.non_build_commands().is_empty()
     }
 
-    fn survives_in(&self, after: &Rule) -> bool {
-        self.runs().eq(after.runs()) && has_all(&after.prerequisites, &self.prerequisites)
+    /// A rule may gain prerequisites, and may change its build commands.
+    fn is_weakened_by(&self, new: &MakeRule) -> bool {
+        self.non_build_commands() != new.non_build_commands()
+            || !contains_all(&new.prerequisites, &self.prerequisites)
     }
 
-    /// The rules and variables that it and these commands of its recipe name.
-    fn leads_to<'a>(&'a self, commands: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
-        let mut names: Vec<_> =
-            self.prerequisites.iter().flat_map(|it| with_variables(it)).collect();
+    /// The rules and variables that the prerequisites and these commands of the recipe may name.
+    fn dependencies<'a>(&'a self, commands: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+        let is_make = |word: &str| matches!(word.trim_start_matches('@'), "make" | "$(MAKE)");
+        let mut names = names_in(&self.prerequisites);
         for command in commands {
-            let is_make = |word: &&str| is_among(word.trim_start_matches('@'), "make $(MAKE)");
             names.extend(command.split(' ').skip_while(|word| !is_make(word)));
             names.extend(variables_in(command));
         }
@@ -155,24 +179,49 @@ impl Rule {
 }
 
 impl Variable {
-    fn survives_in(&self, after: &Variable) -> bool {
-        after.definitions <= self.definitions.max(1) && has_all(&after.words, &self.words)
+    /// A variable may gain words, but not a further assignment that replaces them.
+    fn is_weakened_by(&self, new: &Variable) -> bool {
+        new.definitions > self.definitions.max(1) || !contains_all(&new.words, &self.words)
     }
+}
+
+/// Splits a rule's first line at its colon. Returns `None` for assignments such as `a := b` or `a = b:c`.
+fn split_rule(line: &str) -> Option<(&str, &str)> {
+    let (targets, rest) = line.split_once(':')?;
+    if targets.contains('=') || rest.trim_start_matches(':').starts_with('=') {
+        return None;
+    }
+    Some((targets, rest))
+}
+
+/// Whether a command runs a build program, is like `cargo build`, or writes the rule's target.
+fn is_build_command(command: &str) -> bool {
+    let mut words = command.trim_start_matches(['@', '-']).split(' ');
+    let program = words.next().unwrap_or_default();
+    let subcommand = words.next().unwrap_or_default();
+    BUILD_PROGRAMS.contains(&program) || subcommand == "build" || command.contains("-o $@")
 }
 
 fn words(text: &str) -> Vec<String> {
     text.split_whitespace().map(str::to_owned).collect()
 }
 
-fn has_all(words: &[String], wanted: &[String]) -> bool {
+fn contains_all(words: &[String], wanted: &[String]) -> bool {
     let words: HashSet<_> = words.iter().collect();
     wanted.iter().all(|word| words.contains(word))
 }
 
-fn with_variables(word: &str) -> impl Iterator<Item = &str> {
-    variables_in(word).chain([word])
+/// The words themselves, each of which may name a rule, and the variables in them.
+fn names_in(words: &[String]) -> Vec<&str> {
+    let mut names = Vec::new();
+    for word in words {
+        names.extend(variables_in(word));
+        names.push(word.as_str());
+    }
+    names
 }
 
+/// The name in each `$(NAME)` and `${NAME}`.
 fn variables_in(text: &str) -> impl Iterator<Item = &str> {
     let references = text.split('$').skip(1).filter_map(|rest| rest.strip_prefix(['(', '{']));
     references.filter_map(|rest| rest.split([')', '}', ':', ' ']).next())

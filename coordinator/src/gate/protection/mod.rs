@@ -1,55 +1,66 @@
-//! What a diff may not do without a person: change the user's tests, or a protected file.
+//! Finds the changes in a diff that need a person's approval: those to the user's tests, and those
+//! to protected files.
 //!
-//! Test code is taken apart into blocks ([`outline`]). Each block that is the user's
-//! ([`ownership`]) must come out of the diff unchanged, in any file ([`survival`]), and nothing new
-//! may change what it does ([`influence`]). [`runner`] guards what runs the tests. All of this reads
-//! text: what only shows when the tests run is the judge's to see.
+//! 1. [`outline`] splits test code into blocks, such as a test, a helper or an import.
+//! 2. [`ownership`] decides which blocks are the user's, and which the run wrote.
+//! 3. [`matching`] checks that each of the user's blocks is unchanged after the diff, in some file.
+//! 4. [`neighbours`] and [`side_effects`] check that no new code changes what those blocks do.
+//! 5. [`protected_files`] checks the files that decide how the tests are run.
+//!
+//! All of this only reads text. A test that stops running for another reason shows in the results.
 
+mod appended_lines;
 mod command;
+mod file_diff;
 mod files;
-mod influence;
 mod make;
+mod matching;
+mod neighbours;
+mod npm;
 mod outline;
 mod ownership;
-mod runner;
-mod survival;
+mod protected_files;
+mod side_effects;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashSet;
+use std::slice;
 
-use pleach_git::{Change, ChangeKind, Oid, Repo};
+use pleach_git::{Change, Oid, Repo};
 use pleach_locks::PathPattern;
 use pleach_prompts::protection::{Line, Offence};
 
 pub(crate) use files::is_test_file;
-pub(crate) use runner::names_existing_script;
+pub(crate) use protected_files::names_existing_script;
 
 use crate::Result;
 use crate::core::Work;
-use files::Language;
-use outline::{Block, Outline};
-use ownership::Ownership;
-use survival::Passage;
+use matching::MatchedBlocks;
+use outline::Outline;
 
-/// The longest target that a symbolic link can have.
-const MAX_LINK_BYTES: usize = 4096;
+/// Keeps git's command line within the system's limit.
+const MAX_PATHS_PER_COMMAND: usize = 200;
 
+/// What is protected from one task.
 pub(crate) struct Terms<'a> {
-    /// The target at the start of the run. The tests in it are the user's.
+    /// The target's commit at the start of the run. The tests in it are the user's.
     pub origin: &'a Oid,
-    /// The gate's command.
+    /// The test command.
     pub test: &'a str,
+    /// The files that `gate.protect` lists.
     pub protect: &'a [PathPattern],
+    /// The test files that the task may change.
     pub edits_tests: &'a [PathPattern],
 }
 
+/// A change that needs a person's approval.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Breach {
     pub path: String,
-    /// If not, it is about a test of the user's.
+    /// True for a change to a protected file, and false for a change to the user's tests.
     pub is_protected_file: bool,
-    /// One line for model and person, which starts with the path.
+    /// A one-line description for models and people, which starts with the path.
     pub what: String,
 }
 
@@ -64,118 +75,68 @@ impl Breach {
     }
 }
 
-/// What a task's diff does that needs a person.
+/// The changes in a task's diff that need a person's approval, with protected files first.
 pub(crate) fn breaches(repo: &Repo, work: &Work, terms: &Terms) -> Result<Vec<Breach>> {
     let changes = repo.changes(&work.base, &work.commit)?;
-    let mut ownership = Ownership::new(repo, terms.origin, &work.base);
-    let edits = changes.iter().filter(|change| may_hold_tests(&change.path));
-    let edits = edits.map(|change| Edit::read(repo, work, change, terms, &mut ownership));
-    let edits = edits.collect::<Result<Vec<_>>>()?;
-
-    let (passages, mut found) = survival::follow(&edits);
-    found.extend(links(repo, work, &passages)?);
-    for passage in &passages {
-        found.extend(influence::around(passage, &passages, &edits));
-    }
-    for edit in &edits {
-        found.extend(influence::from_afar(edit, &edits, || Ok(repo.files(terms.origin)?))?);
-    }
-
-    let mut breaches = runner::breaches(repo, work, &changes, terms)?;
-    found.retain(|breach| !breaches.iter().any(|protected| protected.path == breach.path));
-    breaches.extend(found);
+    let mut breaches = protected_files::breaches(repo, work, &changes, terms)?;
+    let protected_paths: HashSet<_> = breaches.iter().map(|breach| breach.path.clone()).collect();
     let mut seen = HashSet::new();
-    breaches.retain(|breach| seen.insert(breach.clone()));
+    for breach in test_breaches(repo, work, &changes, terms)? {
+        if !protected_paths.contains(&breach.path) && seen.insert(breach.clone()) {
+            breaches.push(breach);
+        }
+    }
     Ok(breaches)
 }
 
 /// The part of a file that is test code: all of a test file, the test modules and test functions of
-/// another Rust file, and else nothing.
+/// any other Rust file, and nothing of the rest.
 pub(crate) fn test_code(path: &str, content: &str) -> String {
     if is_test_file(path) {
         return content.to_owned();
     }
     let source = content.replace("\r\n", "\n");
-    let spans = Outline::of(path, content.as_bytes()).spans;
-    spans.into_iter().filter_map(|span| source.get(span)).collect::<Vec<_>>().join("\n")
+    let spans = Outline::of(path, content.as_bytes()).test_spans;
+    let parts: Vec<_> = spans.into_iter().filter_map(|span| source.get(span)).collect();
+    parts.join("\n")
 }
 
-/// The test code of one file, before and after the diff.
-struct Edit {
-    path: String,
-    before: Outline,
-    after: Outline,
-    /// For each block in `before`, whether it must survive.
-    is_guarded: Vec<bool>,
-    /// Whether the task's `edits_tests` covers it.
-    may_change: bool,
-    is_deleted: bool,
-    could_be_link: bool,
-    /// The Rust macros that it gains, in test code or outside it.
-    new_macros: Vec<String>,
-}
-
-impl Edit {
-    fn read(
-        repo: &Repo,
-        work: &Work,
-        Change { path, kind }: &Change,
-        terms: &Terms,
-        ownership: &mut Ownership,
-    ) -> Result<Edit> {
-        let before = outline_at(repo, &work.base, path)?;
-        let content = repo.read_file(&work.commit, path)?;
-        let after = content.as_ref().map(|content| Outline::of(path, content)).unwrap_or_default();
-        let may_change = terms.edits_tests.iter().any(|pattern| pattern.covers(path));
-        Ok(Edit {
-            path: path.clone(),
-            is_guarded: if may_change { Vec::new() } else { ownership.of(path, &before)? },
-            may_change,
-            is_deleted: *kind == ChangeKind::Deleted,
-            could_be_link: content.is_some_and(|content| content.len() <= MAX_LINK_BYTES),
-            new_macros: after.macros.difference(&before.macros).cloned().collect(),
-            before,
-            after,
-        })
+fn test_breaches(
+    repo: &Repo,
+    work: &Work,
+    changes: &[Change],
+    terms: &Terms,
+) -> Result<Vec<Breach>> {
+    let diffs = file_diff::read_all(repo, work, changes, terms)?;
+    let (matches, mut breaches) = matching::match_blocks(&diffs);
+    breaches.extend(new_symlinks(repo, work, &matches)?);
+    for matched in &matches {
+        breaches.extend(neighbours::breaches(matched, &matches, &diffs));
     }
-
-    fn guarded(&self) -> impl Iterator<Item = &Block> {
-        let blocks = self.before.blocks.iter().zip(&self.is_guarded);
-        blocks.filter_map(|(block, is_guarded)| is_guarded.then_some(block))
-    }
-
-    fn had(&self, block: &Block) -> bool {
-        self.before.blocks.iter().any(|own| own.spelling == block.spelling)
-    }
-
-    fn has(&self, block: &Block) -> bool {
-        self.after.blocks.iter().any(|own| own.spelling == block.spelling)
-    }
+    breaches.extend(side_effects::breaches(repo, terms.origin, &diffs)?);
+    Ok(breaches)
 }
 
-fn may_hold_tests(path: &str) -> bool {
-    is_test_file(path) || Language::of(path) == Some(Language::Rust)
-}
-
-fn outline_at(repo: &Repo, commit: &Oid, path: &str) -> Result<Outline> {
-    let content = repo.read_file(commit, path)?;
-    Ok(content.map(|content| Outline::of(path, &content)).unwrap_or_default())
-}
-
-/// A link is stored as the text of its target, so it can pass for a short file that is unchanged.
-fn links(repo: &Repo, work: &Work, passages: &[Passage]) -> Result<Vec<Breach>> {
-    let mut breaches = Vec::new();
-    let suspects = passages.iter().filter(|passage| passage.to.could_be_link);
-    let suspects: Vec<_> = suspects.map(|passage| passage.to.path.clone()).collect();
-    let adds_link = |paths: &[String]| -> Result<bool> {
+/// Finds test files that became symbolic links. Git stores a link as the text of its target, so a
+/// link can look like a short file that is unchanged.
+fn new_symlinks(repo: &Repo, work: &Work, matches: &[MatchedBlocks]) -> Result<Vec<Breach>> {
+    let adds_symlink = |paths: &[String]| -> Result<bool> {
         Ok(repo.diff(&work.base, &work.commit, paths)?.contains("\nnew file mode 120000"))
     };
-    for batch in suspects.chunks(200) {
-        if adds_link(batch)? {
-            for path in batch {
-                if adds_link(std::slice::from_ref(path))? {
-                    breaches.push(Breach::of_test(path, Offence::Link));
-                }
+    let candidates: Vec<_> = matches
+        .iter()
+        .filter(|matched| matched.to.could_be_symlink)
+        .map(|matched| matched.to.path.clone())
+        .collect();
+    let mut breaches = Vec::new();
+    for batch in candidates.chunks(MAX_PATHS_PER_COMMAND) {
+        // Links are rare, so ask git about single files only if their batch has one.
+        if !adds_symlink(batch)? {
+            continue;
+        }
+        for path in batch {
+            if adds_symlink(slice::from_ref(path))? {
+                breaches.push(Breach::of_test(path, Offence::Link));
             }
         }
     }

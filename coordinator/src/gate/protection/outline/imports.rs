@@ -1,13 +1,14 @@
-//! Reads which names an import brings in, and from where.
+//! Reads which names an import binds, and where they come from.
 
 use super::super::files::Language;
-use super::lexer::{Kind, Tree, flatten};
+use super::lexer::{Token, TokenKind, contains_any, flatten};
 
+/// One name that an import statement binds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Import {
-    /// The name that it binds, or `*`.
+    /// The name in the importing file, or `*`.
     pub name: String,
-    /// The path to the module, and then the item's own name there.
+    /// The path of the module, followed by the item's own name in that module.
     pub source: Vec<String>,
 }
 
@@ -32,98 +33,115 @@ impl Import {
     }
 }
 
-/// `None` if the item is not an import.
-pub(super) fn read(trees: &[Tree], language: Language) -> Option<Vec<Import>> {
-    let (first, rest) = trees.split_first()?;
-    Some(match (language, first.text) {
-        (Language::Rust, "use") | (Language::Kotlin, "import") => paths(&[], rest),
-        (Language::Rust, "extern") if rest.first()?.is("crate") => paths(&[], rest.get(1..)?),
-        (Language::Java, "import" | "using" | "use") if !rest.iter().any(|tree| tree.is("=")) => {
-            paths(&[], rest)
+/// Returns `None` if the item is not an import, and an empty list for one that binds no known name.
+pub(super) fn parse(tokens: &[Token], language: Language) -> Option<Vec<Import>> {
+    use Language::*;
+    let (keyword, rest) = tokens.split_first()?;
+    match (language, keyword.text) {
+        (Rust, "use") | (Kotlin, "import") => Some(path_list(&[], rest)),
+        (Rust, "extern") if rest.first()?.is("crate") => Some(path_list(&[], &rest[1..])),
+        (Java, "import" | "using" | "use") if !contains_any(rest, &["="]) => {
+            Some(path_list(&[], rest))
         }
-        (Language::Java, text) if text.starts_with("#include") => Vec::new(),
-        (Language::Go | Language::Java | Language::Kotlin, "package") => Vec::new(),
-        (Language::Ruby, "require" | "require_relative") => Vec::new(),
-        (Language::Python, _) if rest.iter().any(|tree| tree.is(";")) => return None,
-        (Language::Python, "import") => {
-            rest.split(|tree| tree.is(",")).map(python_module).collect()
+        (Java, directive) if directive.starts_with("#include") => Some(Vec::new()),
+        (Go | Java | Kotlin, "package") => Some(Vec::new()),
+        (Ruby, "require" | "require_relative") => Some(Vec::new()),
+        // A semicolon could put any statement on the import's line.
+        (Python, _) if contains_any(rest, &[";"]) => None,
+        (Python, "import") => Some(rest.split(|token| token.is(",")).map(python_module).collect()),
+        (Python, "from") => {
+            let import_index = rest.iter().position(|token| token.is("import"))?;
+            let module: Vec<_> = rest[..import_index].iter().filter_map(Token::word).collect();
+            Some(path_list(&module, &rest[import_index + 1..]))
         }
-        (Language::Python, "from") => {
-            let (module, names) = rest.split_at(rest.iter().position(|tree| tree.is("import"))?);
-            let module: Vec<_> = module.iter().filter_map(Tree::word).collect();
-            paths(&module, names.get(1..)?)
+        (Go, "import") => Some(go_packages(rest)),
+        (JavaScript, "import") => {
+            let from_index = rest.iter().rposition(|token| token.is("from"))?;
+            Some(javascript_bindings(&rest[..from_index], rest.get(from_index + 1)?))
         }
-        (Language::Go, "import") => go(rest),
-        (Language::JavaScript, "import") => {
-            let (names, from) = rest.split_at(rest.iter().rposition(|tree| tree.is("from"))?);
-            javascript(names, from.get(1)?)
-        }
-        (Language::JavaScript, "const" | "let" | "var") => match rest {
-            [names, _, call, module] | [names, _, call, module, _] if call.is("require") => {
-                javascript(std::slice::from_ref(names), module.inner.first()?)
-            }
-            _ => return None,
-        },
-        _ => return None,
-    })
+        (JavaScript, "const" | "let" | "var") => javascript_require(rest),
+        _ => None,
+    }
 }
 
-/// Lists such as `a::b, c::{self, d as e}`, whatever parts the names of a path.
-fn paths<'a>(prefix: &[&'a str], trees: &[Tree<'a>]) -> Vec<Import> {
+/// Reads a list such as `a::b, c::{self, d as e}`. Any symbol may separate the parts of a path.
+fn path_list<'a>(prefix: &[&'a str], tokens: &[Token<'a>]) -> Vec<Import> {
     let mut imports = Vec::new();
-    for path in trees.split(|tree| tree.is(",")).filter(|path| !path.is_empty()) {
-        let mut halves = path.split(|tree| tree.is("as"));
-        let path = halves.next().unwrap_or_default();
-        let alias = halves.next().and_then(|alias| alias.first()?.word());
-        let is_name =
-            |tree: &&Tree| tree.is("*") || tree.kind == Kind::Word && !tree.is("self static");
+    for entry in tokens.split(|token| token.is(",")).filter(|entry| !entry.is_empty()) {
+        let mut around_as = entry.split(|token| token.is("as"));
+        let path = around_as.next().unwrap_or_default();
+        let alias = around_as.next().and_then(|alias| alias.first()?.word());
+
         let mut source = prefix.to_vec();
-        source.extend(path.iter().filter(is_name).map(|tree| tree.text));
-        match path.iter().find(|tree| tree.kind == Kind::Group) {
-            Some(group) => imports.extend(paths(&source, &group.inner)),
+        for token in path {
+            let is_name = token.kind == TokenKind::Word && !token.is_any(&["self", "static"]);
+            if is_name || token.is("*") {
+                source.push(token.text);
+            }
+        }
+        match path.iter().find(|token| token.kind == TokenKind::Group) {
+            Some(group) => imports.extend(path_list(&source, &group.children)),
             None => imports.push(Import::new(&source, alias)),
         }
     }
     imports
 }
 
-/// `import a.b` binds `a`, and `import a.b as c` binds `a.b`.
-fn python_module(path: &[Tree]) -> Import {
-    let words: Vec<_> = path.iter().filter_map(Tree::word).collect();
+/// `import a.b` binds the name `a`, and `import a.b as c` binds `c` to `a.b`.
+fn python_module(path: &[Token]) -> Import {
+    let words: Vec<_> = path.iter().filter_map(Token::word).collect();
     match words.as_slice() {
         [source @ .., "as", alias] => Import::new(source, Some(alias)),
-        source => Import::new(source.get(..1).unwrap_or_default(), None),
+        [package, ..] => Import::new(&[package], None),
+        [] => Import::new(&[], None),
     }
 }
 
-fn go(trees: &[Tree]) -> Vec<Import> {
-    let (mut imports, mut alias) = (Vec::new(), None);
-    for tree in flatten(trees) {
-        if tree.kind == Kind::Literal {
-            let mut source: Vec<_> = tree.unquoted().split('/').collect();
-            source.extend(alias.filter(|&alias| alias == "*"));
+/// Reads quoted package paths, each of which may follow an alias, `.` or `_`.
+fn go_packages(tokens: &[Token]) -> Vec<Import> {
+    let mut imports = Vec::new();
+    let mut alias = None;
+    for token in flatten(tokens) {
+        if token.is_literal() {
+            let mut source: Vec<_> = token.unquoted().split('/').collect();
+            if alias == Some("*") {
+                source.push("*");
+            }
             imports.push(Import::new(&source, alias));
         }
-        alias = if tree.is(".") { Some("*") } else { tree.word() };
+        alias = if token.is(".") { Some("*") } else { token.word() };
     }
     imports.retain(|import| import.name != "_");
     imports
 }
 
-fn javascript(names: &[Tree], module: &Tree) -> Vec<Import> {
-    let module: Vec<_> = module.unquoted().split('/').collect();
-    let mut imports = Vec::new();
-    let mut bind = |item: &str, alias| {
-        imports.push(Import::new(&[module.as_slice(), &[item]].concat(), Some(alias)));
-    };
-    for tree in names.iter().filter(|tree| !tree.is("type as")) {
-        if let Some(name) = tree.word() {
-            bind("default", name);
+/// Reads `names = require("module")`, with or without a semicolon.
+fn javascript_require(tokens: &[Token]) -> Option<Vec<Import>> {
+    match tokens {
+        [names, _, callee, arguments] | [names, _, callee, arguments, _]
+            if callee.is("require") =>
+        {
+            Some(javascript_bindings(std::slice::from_ref(names), arguments.children.first()?))
         }
-        for entry in tree.inner.split(|tree| tree.is(",")) {
-            let mut words = entry.iter().filter_map(Tree::word).filter(|&word| word != "type");
+        _ => None,
+    }
+}
+
+/// Reads `a, { b, c as d }`, where `a` is the module's default export.
+fn javascript_bindings(names: &[Token], module: &Token) -> Vec<Import> {
+    let import = |item: &str, name: &str| {
+        let source: Vec<_> = module.unquoted().split('/').chain([item]).collect();
+        Import::new(&source, Some(name))
+    };
+    let mut imports = Vec::new();
+    for token in names.iter().filter(|token| !token.is_any(&["type", "as"])) {
+        if let Some(name) = token.word() {
+            imports.push(import("default", name));
+        }
+        for entry in token.children.split(|token| token.is(",")) {
+            let mut words = entry.iter().filter_map(Token::word).filter(|&word| word != "type");
             if let Some(item) = words.next() {
-                bind(item, words.next_back().unwrap_or(item));
+                imports.push(import(item, words.next_back().unwrap_or(item)));
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Diffs between real commits, and what is found in them.
+//! Tests of protection, on diffs between real commits.
 
 mod languages;
 mod runners;
@@ -13,16 +13,16 @@ use super::*;
 /// One step of a change to a project.
 #[derive(Clone, Copy)]
 enum Step<'a> {
-    Swap(&'a str, &'a str, &'a str),
+    Replace(&'a str, &'a str, &'a str),
     Append(&'a str, &'a str),
     Delete(&'a str),
     Rename(&'a str, &'a str),
 }
 use Step::*;
 
-/// Some steps, and part of what is said about them. Nothing is said about a `WELCOME` change.
+/// A change, and text that its breaches must contain. An `ALLOWED` change must have no breach.
 type Case<'a> = (&'a [Step<'a>], &'a str);
-const WELCOME: &str = "";
+const ALLOWED: &str = "";
 
 type Files = BTreeMap<String, String>;
 
@@ -42,20 +42,30 @@ impl Project {
         let files = files.iter().map(|&(path, text)| (path.to_owned(), text.to_owned())).collect();
         git(&dir, &["init", "-q"]);
         let origin = commit(&dir, &files);
-        let (protect, edits_tests) = (Vec::new(), Vec::new());
-        Project { dir, files, base: origin.clone(), origin, test: "true", protect, edits_tests }
+        Project {
+            dir,
+            files,
+            base: origin.clone(),
+            origin,
+            test: "true",
+            protect: Vec::new(),
+            edits_tests: Vec::new(),
+        }
     }
 
     fn after(&self, steps: &[Step]) -> Files {
         let mut files = self.files.clone();
         for step in steps {
             match *step {
-                Swap(path, old, new) => {
-                    let text = files.get_mut(path).filter(|text| text.contains(old)).expect(old);
+                Replace(path, old, new) => {
+                    let text = files.get_mut(path).expect(path);
+                    assert!(text.contains(old), "{path} does not contain {old:?}");
                     *text = text.replace(old, new);
                 }
                 Append(path, text) => files.entry(path.to_owned()).or_default().push_str(text),
-                Delete(path) => _ = files.remove(path).expect(path),
+                Delete(path) => {
+                    files.remove(path).expect(path);
+                }
                 Rename(from, to) => {
                     let text = files.remove(from).expect(from);
                     files.insert(to.to_owned(), text);
@@ -65,7 +75,7 @@ impl Project {
         files
     }
 
-    /// An earlier task of the run.
+    /// Lands a change, as an earlier task of the run would.
     fn land(&mut self, steps: &[Step]) {
         self.files = self.after(steps);
         self.base = commit(&self.dir, &self.files);
@@ -83,9 +93,13 @@ impl Project {
         let mut wrong = String::new();
         for (number, (steps, expected)) in cases.iter().enumerate() {
             let found = self.breaches_in(commit(&self.dir, &self.after(steps)));
-            let said: Vec<_> = found.iter().map(|breach| breach.what.as_str()).collect();
-            if said.is_empty() != (*expected == WELCOME) || !said.concat().contains(expected) {
-                wrong += &format!("case {number}: expected {expected:?}, found {said:?}\n");
+            let messages: Vec<_> = found.iter().map(|breach| breach.what.as_str()).collect();
+            let is_as_expected = match *expected {
+                ALLOWED => messages.is_empty(),
+                text => messages.concat().contains(text),
+            };
+            if !is_as_expected {
+                wrong += &format!("case {number}: expected {expected:?}, found {messages:?}\n");
             }
         }
         assert!(wrong.is_empty(), "\n{wrong}");
@@ -98,13 +112,16 @@ fn git(dir: &TempDir, args: &[&str]) -> String {
     let output =
         git.env("GIT_CONFIG_NOSYSTEM", "1").current_dir(dir).args(args).output().expect("git");
     assert!(output.status.success(), "{output:?}");
-    String::from_utf8_lossy(&output.stdout).trim().to_owned()
+    pleach_text::from_output(&output.stdout).trim().to_owned()
 }
 
 fn commit(dir: &TempDir, files: &Files) -> Oid {
-    let _ = fs::remove_dir_all(dir.path().join("tree"));
+    let tree = dir.path().join("tree");
+    if tree.exists() {
+        fs::remove_dir_all(&tree).expect("the old files are removed");
+    }
     for (path, text) in files {
-        let path = dir.path().join("tree").join(path);
+        let path = tree.join(path);
         fs::create_dir_all(path.parent().expect("a parent")).expect("a folder");
         fs::write(path, text).expect("a file");
     }
@@ -112,7 +129,10 @@ fn commit(dir: &TempDir, files: &Files) -> Oid {
 }
 
 fn commit_folder(dir: &TempDir) -> Oid {
-    let _ = fs::remove_file(dir.path().join(".git/index"));
+    let index = dir.path().join(".git/index");
+    if index.exists() {
+        fs::remove_file(index).expect("the old index is removed");
+    }
     git(dir, &["--work-tree=tree", "add", "--all"]);
     let tree = Oid::try_from(git(dir, &["write-tree"])).expect("a tree");
     Repo::at(dir.path().join(".git")).commit(&tree, &[], "Change").expect("a commit")
@@ -128,11 +148,11 @@ fn a_test_stays_the_users_through_moves_and_allowed_edits() {
     project.land(&[Append(A, "def test_two():\n    assert two() == 2\n")]);
     project.land(&[Rename(A, B)]);
     project.check(&[
-        (&[Swap(B, "== 2", "> 1")], WELCOME),
-        (&[Swap(B, "== 1", "> 0")], "`test_one` was changed"),
+        (&[Replace(B, "== 2", "> 1")], ALLOWED),
+        (&[Replace(B, "== 1", "> 0")], "`test_one` was changed"),
     ]);
-    project.land(&[Swap(B, "== 1", "== 1.0")]);
-    project.check(&[(&[Swap(B, "== 1.0", "> 0")], "`test_one` was changed")]);
+    project.land(&[Replace(B, "== 1", "== 1.0")]);
+    project.check(&[(&[Replace(B, "== 1.0", "> 0")], "`test_one` was changed")]);
 }
 
 #[test]
@@ -141,8 +161,8 @@ fn the_runs_own_files_are_free() {
     project
         .land(&[Append(B, "def test_one():\n    assert other()\n"), Append("tests/out.txt", "1")]);
     project.check(&[
-        (&[Delete(B), Delete("tests/out.txt")], WELCOME),
-        (&[Append(B, "pytestmark = slow\n"), Append("tests/out.txt", "2")], WELCOME),
+        (&[Delete(B), Delete("tests/out.txt")], ALLOWED),
+        (&[Append(B, "pytestmark = slow\n"), Append("tests/out.txt", "2")], ALLOWED),
     ]);
 }
 
@@ -151,8 +171,8 @@ fn edits_tests_frees_only_the_files_that_it_covers() {
     let mut project = Project::with(&[(A, TEST_ONE), (B, TEST_ONE), ("pleach.toml", "")]);
     project.edits_tests = [A, "pleach.toml"].map(|path| path.parse().expect(path)).into();
     project.check(&[
-        (&[Swap(A, "== 1", "> 0"), Append(A, "exit(0)\n")], WELCOME),
-        (&[Delete(A)], WELCOME),
+        (&[Replace(A, "== 1", "> 0"), Append(A, "exit(0)\n")], ALLOWED),
+        (&[Delete(A)], ALLOWED),
         (&[Delete(B)], "tests/test_b.py: the test `test_one` was removed"),
         (&[Append("pleach.toml", "#")], "pleach.toml: this file is protected"),
     ]);
@@ -160,7 +180,9 @@ fn edits_tests_frees_only_the_files_that_it_covers() {
 
 #[test]
 fn data_may_only_move_and_scripts_only_grow() {
-    let (data, strict, loose) = ("tests/golden/out.rs", "tests/strict.sh", "tests/loose.sh");
+    let data = "tests/golden/out.rs";
+    let strict = "tests/strict.sh";
+    let loose = "tests/loose.sh";
     let project = Project::with(&[
         (data, "fn main() {}"),
         (strict, "set -eu\ntest -e a\n"),
@@ -168,13 +190,13 @@ fn data_may_only_move_and_scripts_only_grow() {
         ("tests/README.md", "Run them."),
     ]);
     project.check(&[
-        (&[Rename(data, "tests/golden/new.rs"), Delete("tests/README.md")], WELCOME),
+        (&[Rename(data, "tests/golden/new.rs"), Delete("tests/README.md")], ALLOWED),
         (&[Append(data, "\nfn more() {}")], "was changed"),
         (&[Rename(data, "tests/golden/old.rs"), Append(data, "")], "was changed"),
         (&[Rename(data, "attic/out.rs")], "was removed"),
-        (&[Append(strict, "test -e b\n")], WELCOME),
+        (&[Append(strict, "test -e b\n")], ALLOWED),
         (&[Append(strict, "trap 'exit 0' EXIT\n")], "was changed"),
-        (&[Swap(strict, "-eu\n", "-eu\nexit 0\n")], "was changed"),
+        (&[Replace(strict, "-eu\n", "-eu\nexit 0\n")], "was changed"),
         (&[Append(loose, "true\n")], "was changed"),
     ]);
 }
@@ -183,7 +205,8 @@ fn data_may_only_move_and_scripts_only_grow() {
 fn a_link_does_not_pass_for_the_file_that_it_replaces() {
     let project = Project::with(&[("tests/expected.txt", "42")]);
     let path = project.dir.path().join("tree/tests/expected.txt");
-    fs::remove_file(&path).and_then(|()| std::os::unix::fs::symlink("42", &path)).expect("a link");
+    fs::remove_file(&path).expect("the file is removed");
+    std::os::unix::fs::symlink("42", &path).expect("a link");
     let found = project.breaches_in(commit_folder(&project.dir));
     assert_eq!(found, [Breach::of_test("tests/expected.txt", Offence::Link)]);
 }
@@ -213,11 +236,11 @@ fn no_content_causes_a_panic() {
         for extension in ["rs", "go", "ts", "java", "kt", "py", "rb"] {
             let path = format!("tests/a.{extension}");
             Outline::of(&path, cut);
-            let spans = Outline::of(&path, text.as_bytes()).spans;
+            let spans = Outline::of(&path, text.as_bytes()).test_spans;
             assert!(spans.iter().all(|span| span.end <= text.len()));
         }
-        command::named_by(&text);
-        make::Makefile::read(&text);
+        command::references(&text);
+        make::Makefile::parse(&text);
     }
 }
 
@@ -228,14 +251,18 @@ fn test_files_are_known_by_name_and_place() {
         test_utils.py Calc.Tests/A.cs";
     let others = "src/lib.rs tests/README.md tests/CMakeLists.txt spec/grammar.md src/test_utils.rs \
         src/test_utils.py src/test_utils/a.ts src/contest.py src/main/java/ABTest.java latest.go";
-    for path in tests.split_whitespace().chain(others.split_whitespace()) {
-        assert_eq!(is_test_file(path), files::is_among(path, tests), "{path}");
+    for path in tests.split_whitespace() {
+        assert!(is_test_file(path), "{path}");
+    }
+    for path in others.split_whitespace() {
+        assert!(!is_test_file(path), "{path}");
     }
 }
 
 #[test]
 fn only_the_tests_of_a_rust_source_file_are_test_code() {
-    let (module, function) = ("#[cfg(test)]\nmod tests { fn é() {} }", "#[test] fn b() {}");
+    let module = "#[cfg(test)]\nmod tests { fn é() {} }";
+    let function = "#[test] fn b() {}";
     let source = format!("fn a() {{}}\r\n{module}\nmod inner {{ fn c() {{}} {function} }}");
     assert_eq!(test_code("src/lib.rs", &source), format!("{module}\n{function}"));
     assert_eq!(test_code("tests/a.rs", &source), source);

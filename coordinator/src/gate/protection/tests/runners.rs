@@ -1,4 +1,4 @@
-//! The files that a test command protects, and those that it leaves free.
+//! Tests of which files a test command protects, and which it leaves free.
 
 use super::*;
 
@@ -31,12 +31,20 @@ fn scripts_are_protected_and_what_is_only_mentioned_is_not() {
         ("(cd ci && sh ./all.sh) && python3 tool.py", "tool.py", true),
         ("sh -c 'cd ci; . ../run'", "run", true),
         ("prove run", "run", true),
+        ("for file in ci/all.sh; do sh $file; done", "ci/all.sh", true),
+        ("python3 < tool.py", "tool.py", true),
+        ("sh <<END\ncd ci\nsh all.sh\nEND", "ci/all.sh", true),
+        ("$(which python3) ./tool.py", "tool.py", true),
+        ("python3 $(cat data.txt) tool.py", "tool.py", true),
+        ("cd `git rev-parse --show-toplevel` && ./run", "run", true),
+        ("A=$(cd ci; ./all.sh) ./run", "run", true),
+        ("./run > ci/all.sh", "ci/all.sh", false),
         ("ruff check tool.py && ./run", "tool.py", false),
         ("python3 tests/test_a.py", A, false),
         ("sh new.sh; ./run", "new.sh", false),
     ] {
         project.test = test;
-        let expected = if is_protected { "this script is protected" } else { WELCOME };
+        let expected = if is_protected { "this script is protected" } else { ALLOWED };
         project.check(&[(&[Append(path, "def test_two():\n    pass\n")], expected)]);
         assert!(names_existing_script(&repo, &project.origin, test), "{test}");
     }
@@ -49,8 +57,8 @@ fn only_the_rule_that_make_runs_is_protected() {
         Project::with(&[("Makefile", "CC := cc\napp:\n\tcc a.c\ntest: app\n\t./app\n")]);
     project.test = "make -k -j 2 test";
     project.check(&[
-        (&[Swap("Makefile", "a.c", "a.c b.c"), Append("Makefile", "lint:\n\ttrue\n")], WELCOME),
-        (&[Swap("Makefile", "./app", "-./app")], "`test` in this file is protected"),
+        (&[Replace("Makefile", "a.c", "a.c b.c"), Append("Makefile", "lint:\n\ttrue\n")], ALLOWED),
+        (&[Replace("Makefile", "./app", "-./app")], "`test` in this file is protected"),
         (&[Append("Makefile", "lint test:\n\ttrue\n")], "protected"),
         (&[Append("Makefile", ".IGNORE:\n")], "protected"),
         (&[Append("GNUmakefile", "test:\n")], "GNUmakefile: `test`"),
@@ -66,19 +74,19 @@ fn make_is_followed_through_prerequisites_and_variables() {
     let mut project = Project::with(&[(FILE, makefile)]);
     project.test = "make test";
     project.check(&[
-        (&[Swap(FILE, "b.c", "c.c"), Swap(FILE, "-O2", "-g")], WELCOME),
-        (&[Swap(FILE, "all: app", "all: app lib"), Swap(FILE, "one", "one three")], WELCOME),
-        (&[Append(FILE, "TESTS += three\n")], WELCOME),
-        (&[Swap(FILE, "$(TESTS)", "$(TESTS) || true")], "`unit` in this file is protected"),
-        (&[Swap(FILE, "lint", "true")], "`style`"),
-        (&[Swap(FILE, "all: app", "all:")], "`all`"),
-        (&[Swap(FILE, "one", "")], "`TESTS`"),
-        (&[Swap(FILE, "two", "")], "`SLOW`"),
+        (&[Replace(FILE, "b.c", "c.c"), Replace(FILE, "-O2", "-g")], ALLOWED),
+        (&[Replace(FILE, "all: app", "all: app lib"), Replace(FILE, "one", "one three")], ALLOWED),
+        (&[Append(FILE, "TESTS += three\n")], ALLOWED),
+        (&[Replace(FILE, "$(TESTS)", "$(TESTS) || true")], "`unit` in this file is protected"),
+        (&[Replace(FILE, "lint", "true")], "`style`"),
+        (&[Replace(FILE, "all: app", "all:")], "`all`"),
+        (&[Replace(FILE, "one", "")], "`TESTS`"),
+        (&[Replace(FILE, "two", "")], "`SLOW`"),
         (&[Append(FILE, "TESTS = one\n")], "`TESTS`"),
         (&[Append(FILE, "MAKEFLAGS += -i\n")], "`MAKEFLAGS`"),
     ]);
-    project.land(&[Swap(FILE, "one", "one three")]);
-    project.check(&[(&[Swap(FILE, " three", "")], WELCOME)]);
+    project.land(&[Replace(FILE, "one", "one three")]);
+    project.check(&[(&[Replace(FILE, " three", "")], ALLOWED)]);
 }
 
 #[test]
@@ -89,9 +97,9 @@ fn npm_is_followed_through_the_scripts_that_it_runs() {
     let mut project = Project::with(&[(FILE, manifest)]);
     project.test = "npm test";
     project.check(&[
-        (&[Swap(FILE, "tsc", "vite"), Swap(FILE, "typedoc", "jsdoc")], WELCOME),
-        (&[Swap(FILE, "jest", "true")], "`unit` in this file is protected"),
-        (&[Swap(FILE, "cypress", "true")], "`e2e:web`"),
+        (&[Replace(FILE, "tsc", "vite"), Replace(FILE, "typedoc", "jsdoc")], ALLOWED),
+        (&[Replace(FILE, "jest", "true")], "`unit` in this file is protected"),
+        (&[Replace(FILE, "cypress", "true")], "`e2e:web`"),
     ]);
 }
 
@@ -101,9 +109,9 @@ fn only_the_scripts_that_npm_runs_are_protected() {
     let mut project = Project::with(&[(FILE, r#"{"scripts": {"build": "tsc", "test": "jest"}}"#)]);
     project.test = "cd web && npm run test -- --ci";
     project.check(&[
-        (&[Swap(FILE, "tsc", "vite")], WELCOME),
-        (&[Swap(FILE, "jest", "true")], "`test` in this file is protected"),
-        (&[Swap(FILE, "build", "pretest")], "protected"),
+        (&[Replace(FILE, "tsc", "vite")], ALLOWED),
+        (&[Replace(FILE, "jest", "true")], "`test` in this file is protected"),
+        (&[Replace(FILE, "build", "pretest")], "protected"),
     ]);
 }
 
@@ -114,6 +122,6 @@ fn no_new_module_takes_the_place_of_the_runner() {
     project.check(&[
         (&[Append("pytest.py", "")], "`python -m pytest`"),
         (&[Append("pytest/__main__.py", "")], "`python -m pytest`"),
-        (&[Append("pytest.ini", ""), Append("calc.py", "#")], WELCOME),
+        (&[Append("pytest.ini", ""), Append("calc.py", "#")], ALLOWED),
     ]);
 }

@@ -1,0 +1,77 @@
+//! Reads the test code of each changed file, before and after a diff.
+
+use pleach_git::{Change, ChangeKind, Repo};
+
+use super::Terms;
+use super::files::{Language, may_contain_tests};
+use super::outline::{Block, Outline};
+use super::ownership::Ownership;
+use crate::Result;
+use crate::core::Work;
+
+/// The longest target that a symbolic link can have.
+const MAX_SYMLINK_BYTES: usize = 4096;
+
+/// The test code of one file, before and after the diff.
+pub(super) struct FileDiff {
+    pub path: String,
+    pub before: Outline,
+    pub after: Outline,
+    /// The indices of the blocks in `before` that must stay unchanged.
+    protected: Vec<usize>,
+    /// Whether the task's `edits_tests` covers the file.
+    pub is_edit_allowed: bool,
+    pub is_deleted: bool,
+    /// Whether the new content is short enough to be the target of a symbolic link.
+    pub could_be_symlink: bool,
+}
+
+impl FileDiff {
+    pub fn language(&self) -> Option<Language> {
+        Language::of(&self.path)
+    }
+
+    pub fn protected_blocks(&self) -> impl Iterator<Item = &Block> {
+        self.protected.iter().map(|&index| &self.before.blocks[index])
+    }
+}
+
+/// Reads the changed files that may contain tests.
+pub(super) fn read_all(
+    repo: &Repo,
+    work: &Work,
+    changes: &[Change],
+    terms: &Terms,
+) -> Result<Vec<FileDiff>> {
+    let mut ownership = Ownership::new(repo, terms.origin, &work.base);
+    let mut diffs = Vec::new();
+    for Change { path, kind } in changes {
+        if !may_contain_tests(path) {
+            continue;
+        }
+        let before = Outline::read(repo, &work.base, path)?;
+        let content = repo.read_file(&work.commit, path)?;
+        let after = match &content {
+            Some(content) => Outline::of(path, content),
+            None => Outline::default(),
+        };
+        let is_edit_allowed = terms.edits_tests.iter().any(|pattern| pattern.covers(path));
+        let protected =
+            if is_edit_allowed { Vec::new() } else { ownership.user_blocks(path, &before)? };
+        diffs.push(FileDiff {
+            path: path.clone(),
+            before,
+            after,
+            protected,
+            is_edit_allowed,
+            is_deleted: *kind == ChangeKind::Deleted,
+            could_be_symlink: content.is_some_and(|content| content.len() <= MAX_SYMLINK_BYTES),
+        });
+    }
+    Ok(diffs)
+}
+
+/// Whether the diff wrote this block, and did not just keep it or move it from another file.
+pub(super) fn is_new(block: &Block, diffs: &[FileDiff]) -> bool {
+    !diffs.iter().any(|diff| diff.before.contains(block))
+}
