@@ -4,6 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use bytesize::ByteSize;
+use jiff::SpanRelativeTo;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A number of tokens: `500000`, `500_000`, `500k` or `1.5M`.
@@ -22,50 +24,19 @@ pub struct Span(pub Duration);
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize)]
 pub struct Size(pub u64);
 
-impl FromStr for Size {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Size, String> {
-        let units = [
-            ("", 1.0),
-            ("m", 1e6),
-            ("mb", 1e6),
-            ("g", 1e9),
-            ("gb", 1e9),
-            ("gib", 1073741824.0),
-            ("tb", 1e12),
-        ];
-        // A bare `2` or `1.5` is a forgotten unit, not a few bytes.
-        scaled(text, &units)
-            .filter(|bytes| *bytes == 0.0 || (1e3..1e18).contains(bytes))
-            .map(|bytes| Size(bytes as u64))
-            .ok_or_else(|| format!("`{text}` is not a size; write it like 500MB or 2GB"))
-    }
-}
-
-impl fmt::Display for Size {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&match self.0 as f64 {
-            bytes if bytes < 1e9 => format!("{:.0} MB", bytes / 1e6),
-            bytes => format!("{:.1} GB", bytes / 1e9),
-        })
-    }
-}
+/// The characters that may separate groups of three digits.
+const GROUP_SEPARATORS: [char; 5] = ['_', ',', ' ', '\u{a0}', '\u{202f}'];
 
 impl FromStr for Count {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Count, String> {
-        let units = [("", 1.0), ("k", 1e3), ("m", 1e6), ("b", 1e9), ("g", 1e9)];
-        // `500.000` is half a million to much of the world, so only a unit allows a fraction.
-        let is_plain = |_: &f64| !text.contains('.') || text.trim().ends_with(char::is_alphabetic);
-        let tokens =
-            scaled(text, &units).filter(is_plain).filter(|tokens| (1.0..1e18).contains(tokens));
-        tokens.map(|tokens| Count(tokens.round() as u64)).ok_or_else(|| {
-            format!(
+        match parse_tokens(text) {
+            Some(tokens) if (1.0..1e18).contains(&tokens) => Ok(Count(tokens.round() as u64)),
+            _ => Err(format!(
                 "`{text}` is not a number of tokens above zero; write it like 500000, 500k or 1.5M"
-            )
-        })
+            )),
+        }
     }
 }
 
@@ -73,21 +44,12 @@ impl FromStr for Dollars {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Dollars, String> {
-        let dollars =
-            scaled(text.trim().trim_start_matches('$'), &[("", 1.0), ("$", 1.0), ("usd", 1.0)]);
-        // `1.500` is fifteen hundred to much of the world.
-        let may_be_thousands = |dollars: &f64| {
-            let fraction = text.split('.').nth(1).unwrap_or_default();
-            (1.0..1e3).contains(dollars)
-                && fraction.matches(char::is_numeric).count() == 3
-                && fraction.get(2..3) == Some("0")
-        };
-        dollars
-            .filter(|dollars| (1e-4..1e9).contains(dollars) && !may_be_thousands(dollars))
-            .map(Dollars)
-            .ok_or_else(|| {
-                format!("`{text}` is not a sum of dollars above zero; write it like 20 or 0.50")
-            })
+        match parse_dollars(text) {
+            Some(dollars) if (1e-4..1e9).contains(&dollars) => Ok(Dollars(dollars)),
+            _ => Err(format!(
+                "`{text}` is not a sum of dollars above zero; write it like 20 or 0.50"
+            )),
+        }
     }
 }
 
@@ -95,35 +57,99 @@ impl FromStr for Span {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Span, String> {
-        let seconds =
-            scaled(text, &[("s", 1.0), ("m", 60.0), ("min", 60.0), ("h", 3600.0), ("d", 86400.0)]);
-        let seconds = seconds.filter(|seconds| (1e-3..1e9).contains(seconds));
-        seconds.map(|seconds| Span(Duration::from_secs_f64(seconds))).ok_or_else(|| {
-            format!("`{text}` is not a span of time; write it with a unit, like 90s, 20m or 2h")
-        })
+        match parse_seconds(text) {
+            Some(seconds) if (1e-3..1e9).contains(&seconds) => {
+                Ok(Span(Duration::from_secs_f64(seconds)))
+            }
+            _ => Err(format!(
+                "`{text}` is not a span of time; write it with a unit, like 90s, 20m or 2h"
+            )),
+        }
     }
 }
 
-/// A number and one of the units. Separators count only between groups of three digits, since
-/// `1,5` may mean one and a half.
-fn scaled(text: &str, units: &[(&str, f64)]) -> Option<f64> {
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Size, String> {
+        match parse_bytes(text) {
+            // A bare `2` or `1.5` is a forgotten unit, not a few bytes.
+            Some(bytes) if bytes == 0.0 || (1e3..1e18).contains(&bytes) => Ok(Size(bytes as u64)),
+            _ => Err(format!("`{text}` is not a size; write it like 500MB or 2GB")),
+        }
+    }
+}
+
+fn parse_tokens(text: &str) -> Option<f64> {
+    let (number, unit) = split_unit(text)?;
+    match unit.as_str() {
+        // `500.000` is half a million to much of the world, so a fraction needs a unit.
+        "" if !text.contains('.') => Some(number),
+        "k" => Some(number * 1e3),
+        "m" => Some(number * 1e6),
+        "b" | "g" => Some(number * 1e9),
+        _ => None,
+    }
+}
+
+fn parse_dollars(text: &str) -> Option<f64> {
+    let (dollars, unit) = split_unit(text.trim().trim_start_matches('$'))?;
+    if !matches!(unit.as_str(), "" | "$" | "usd") {
+        return None;
+    }
+    // `1.500` is fifteen hundred to much of the world.
+    let (_, fraction) = text.split_once('.').unwrap_or_default();
+    let decimals: Vec<char> = fraction.chars().filter(char::is_ascii_digit).collect();
+    if (1.0..1e3).contains(&dollars) && matches!(decimals[..], [_, _, '0']) {
+        return None;
+    }
+    Some(dollars)
+}
+
+/// jiff reads only the unit, because it refuses `1.5d` and would accept the ambiguous `1,5m`.
+fn parse_seconds(text: &str) -> Option<f64> {
+    let (number, unit) = split_unit(text)?;
+    let one_unit: jiff::Span = format!("1{unit}").parse().ok()?;
+    let one_unit = one_unit.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+    Some(number * one_unit.as_secs_f64())
+}
+
+fn parse_bytes(text: &str) -> Option<f64> {
+    let (number, unit) = split_unit(text)?;
+    let one_unit: ByteSize = format!("1{unit}").parse().ok()?;
+    Some(number * one_unit.as_u64() as f64)
+}
+
+/// Splits an amount into its number and its unit, which is in lower case and may be empty.
+fn split_unit(text: &str) -> Option<(f64, String)> {
     let text = text.trim().to_lowercase();
-    let (number, unit) =
-        text.split_at(text.find(|c: char| c.is_alphabetic() || c == '$').unwrap_or(text.len()));
-    let (_, scale) = units.iter().find(|(name, _)| *name == unit)?;
-    let (whole, fraction) = number.trim().split_once('.').unwrap_or((number.trim(), ""));
-    let groups: Vec<_> = whole.split(['_', ',', ' ', '\u{a0}', '\u{202f}']).collect();
-    let is_grouped = groups.len() == 1
-        || (!whole.starts_with('0')
-            && (1..=3).contains(&groups[0].len())
-            && groups[1..].iter().all(|group| group.len() == 3));
-    let number = format!("{}.{fraction}", groups.concat());
-    let is_unsigned = number.chars().all(|c| c.is_ascii_digit() || c == '.');
-    number.parse::<f64>().ok().filter(|_| is_grouped && is_unsigned).map(|number| number * scale)
+    let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic() || c == '$');
+    let unit = &text[number.len()..];
+    Some((parse_number(number.trim())?, unit.to_owned()))
+}
+
+/// Parses a decimal number that has no sign or exponent. A separator is allowed only between
+/// groups of three digits, since `1,5` may mean one and a half.
+fn parse_number(text: &str) -> Option<f64> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    if let Some((first, rest)) = whole.split_once(GROUP_SEPARATORS) {
+        let is_grouped_in_threes = !first.starts_with('0')
+            && (1..=3).contains(&first.len())
+            && rest.split(GROUP_SEPARATORS).all(|group| group.len() == 3);
+        if !is_grouped_in_threes {
+            return None;
+        }
+    }
+    let number = format!("{}.{fraction}", whole.replace(GROUP_SEPARATORS, ""));
+    if !number.chars().all(|c| c.is_ascii_digit() || c == '.') {
+        return None;
+    }
+    number.parse().ok()
 }
 
 impl fmt::Display for Count {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Each unit starts where the one before it would round up to 1000.
         let (scale, unit) = match self.0 {
             0..1_000 => (1.0, ""),
             1_000..999_500 => (1e3, "k"),
@@ -131,8 +157,20 @@ impl fmt::Display for Count {
             _ => (1e9, "B"),
         };
         let value = self.0 as f64 / scale;
-        let number = format!("{value:.*}", usize::from(value < 100.0));
+        let decimals = if value < 100.0 { 1 } else { 0 };
+        let number = format!("{value:.decimals$}");
         f.pad(&format!("{}{unit}", number.trim_end_matches(".0")))
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let size = ByteSize::b(self.0);
+        if size < ByteSize::gb(1) {
+            f.pad(&format!("{:.0} MB", size.as_mb()))
+        } else {
+            f.pad(&format!("{:.1} GB", size.as_gb()))
+        }
     }
 }
 
@@ -143,6 +181,7 @@ impl fmt::Display for Dollars {
     }
 }
 
+/// Shows the two largest units at a steady width, as in `5m00s`, which jiff's printer can't do.
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&match self.0.as_secs() {
@@ -160,7 +199,7 @@ impl Serialize for Span {
     }
 }
 
-/// Settings files may give any of these as a number or as text.
+/// Deserializes an amount through `FromStr`, since a settings file may give a number or a string.
 macro_rules! deserialize_from_str {
     ($($amount:ty),*) => {$(
         impl<'de> Deserialize<'de> for $amount {
@@ -191,6 +230,20 @@ mod tests {
     }
 
     #[test]
+    fn spans_and_sizes_take_fractions_and_separators_in_every_unit() {
+        for text in
+            ["129600s", "129,600 S", "2_160m", "2160min", "36.h", "1.5d", "129600.00000000001s"]
+        {
+            assert_eq!(text.parse(), Ok(Span(Duration::from_secs(129_600))), "{text}");
+        }
+        for text in ["1500000000", "1,500m", "1 500 MB", "1.5g", "1.5GB", ".0015tb"] {
+            assert_eq!(text.parse(), Ok(Size(1_500_000_000)), "{text}");
+        }
+        assert_eq!("2GiB".parse(), Ok(Size(2 << 30)));
+        assert_eq!("0".parse(), Ok(Size(0)));
+    }
+
+    #[test]
     fn doubtful_amounts_are_refused() {
         for text in
             ["", "0", "-5", "500.000", "1,5m", "0,500m", "5MB", "1e6", "nan", "k", "9999999999999b"]
@@ -200,8 +253,12 @@ mod tests {
         for text in ["0", "0,50", "1.500", "1234,567", "20k", "€20", "inf"] {
             assert!(text.parse::<Dollars>().is_err(), "{text}");
         }
-        assert!("20".parse::<Span>().is_err());
-        assert!("1.5".parse::<Size>().is_err());
+        for text in ["20", "1,5m", "-5m", "2h30m", "1month"] {
+            assert!(text.parse::<Span>().is_err(), "{text}");
+        }
+        for text in ["1.5", "1,5GB", "1e6"] {
+            assert!(text.parse::<Size>().is_err(), "{text}");
+        }
     }
 
     #[test]

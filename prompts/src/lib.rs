@@ -7,5 +7,6 @@ pub mod agent;
 pub mod extensions;
 pub mod lead;
 pub mod outside;
+pub mod plan;
 pub mod protection;
 pub mod sandbox;

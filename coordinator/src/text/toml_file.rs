@@ -1,76 +1,86 @@
-//! TOML as people write it, with errors that point at the line.
+//! Parses the TOML files that people write, with errors that point at the line.
 
 use serde::de::DeserializeOwned;
-use toml_parser::lexer::TokenKind;
 
+use super::file::check_size;
 use super::{clip, line_of, suggest};
 use crate::{Problem, Result};
 
-/// The parser keeps about 50 bytes for each token, and this many times as much for each table.
-const TOKENS_PER_TABLE: usize = 24;
-/// Room for the most tasks that a plan may have, each with several keys.
-const MAX_TOKENS: usize = 8_000_000;
+/// The size limit of a settings file, which also bounds the parser's memory.
+///
+/// The parser keeps about 50 bytes for each token and 1 KB for each table. An ordinary file takes
+/// 45 times its size. The worst opens a table every two bytes (`a.a.a`), and takes 570 times its size.
+const MAX_BYTES: usize = 1 << 20;
 
-/// Parses TOML. `elsewhere` gives the right place for keys that people put in the wrong one.
+/// Parses the text of the settings file called `name`.
+///
+/// `misplaced_key_hint` is asked about an unknown key, and says where it belongs if it is valid elsewhere.
 pub(crate) fn parse_toml<T: DeserializeOwned>(
     text: &str,
     name: &str,
-    elsewhere: impl Fn(&str) -> Option<String>,
+    misplaced_key_hint: impl Fn(&str) -> Option<String>,
 ) -> Result<T> {
-    require_few_tokens(text, name)?;
-    toml::from_str(text).map_err(|error: toml::de::Error| {
-        let line = error.span().map(|span| line_of(text, span.start));
-        let place = line.map_or(name.to_owned(), |line| format!("{name}, line {line}"));
-        let message = error.message().trim();
-        if let Some(key) = message.strip_prefix("missing field ") {
-            return Problem::new(
-                format!("{place}: {key} is missing"),
-                format!("Add {key} to the table that starts on that line."),
-            );
-        }
-        let Some(names) = message.strip_prefix("unknown field ") else {
-            let source = line.and_then(|line| text.lines().nth(line - 1)).unwrap_or_default();
-            let culprit = error.span().and_then(|span| text.get(span.start..)?.chars().next());
-            let hint = culprit.and_then(look_alike).unwrap_or_default();
-            return Problem::new(
-                format!("{place}: {message}"),
-                format!("{hint}Correct this line: {}", clip(source, 100)),
-            );
-        };
-        let mut names = names.split('`').skip(1).step_by(2);
-        let (unknown, known) = (names.next().unwrap_or_default(), names.collect::<Vec<_>>());
-        let mend = elsewhere(unknown).unwrap_or_else(|| suggest(unknown, &known));
-        Problem::new(format!("{place}: unknown key `{unknown}`"), mend)
-    })
+    parse_toml_at_most(text, name, MAX_BYTES, misplaced_key_hint)
 }
 
-/// The parser reads on past an error and keeps all that it finds, whereas its lexer keeps nothing.
-fn require_few_tokens(text: &str, name: &str) -> Result<()> {
-    let kinds = toml_parser::Source::new(text).lex().map(|token| token.kind());
-    let (mut tokens, mut starts_line) = (0, true);
-    for kind in kinds {
-        let opens_table = matches!(kind, TokenKind::Dot | TokenKind::LeftCurlyBracket)
-            || (starts_line && kind == TokenKind::LeftSquareBracket);
-        tokens += if opens_table { TOKENS_PER_TABLE } else { 1 };
-        starts_line = kind == TokenKind::Newline || (starts_line && kind == TokenKind::Whitespace);
-    }
-    if tokens > MAX_TOKENS {
-        let cause = format!("{name} has too many keys, values and tables to be read");
-        return Err(Problem::new(cause, "Check that it is the right file, or split it up."));
-    }
-    Ok(())
+/// Like [`parse_toml`], for a file that has a size limit of its own.
+pub(crate) fn parse_toml_at_most<T: DeserializeOwned>(
+    text: &str,
+    name: &str,
+    max_bytes: usize,
+    misplaced_key_hint: impl Fn(&str) -> Option<String>,
+) -> Result<T> {
+    check_size(text.len(), max_bytes, name)?;
+    toml::from_str(text).map_err(|error| explain(&error, text, name, misplaced_key_hint))
 }
 
-/// What web pages and word processors put in place of TOML's own characters.
-fn look_alike(found: char) -> Option<&'static str> {
-    match found {
-        '“' | '”' | '„' | '‘' | '’' => Some("Its quotes must be straight ones. "),
-        _ if found.is_whitespace() && !found.is_ascii() => Some("Its spaces must be plain ones. "),
-        _ => None,
+/// Turns the parser's error into one that names the line and says what to do.
+fn explain(
+    error: &toml::de::Error,
+    text: &str,
+    name: &str,
+    misplaced_key_hint: impl Fn(&str) -> Option<String>,
+) -> Problem {
+    let offset = error.span().map(|span| span.start);
+    let location = match offset {
+        Some(offset) => format!("{name}, line {}", line_of(text, offset)),
+        None => name.to_owned(),
+    };
+    let message = error.message().trim();
+
+    if let Some(key) = message.strip_prefix("missing field ") {
+        let fix = format!("Add {key} to the table that starts on that line.");
+        return Problem::new(format!("{location}: {key} is missing"), fix);
+    }
+    if let Some(rest) = message.strip_prefix("unknown field ") {
+        // Serde puts the unknown key in backticks, and then each key that it expected.
+        let mut keys = rest.split('`').skip(1).step_by(2);
+        let unknown = keys.next().unwrap_or_default();
+        let known: Vec<&str> = keys.collect();
+        let fix = misplaced_key_hint(unknown).unwrap_or_else(|| suggest(unknown, &known));
+        return Problem::new(format!("{location}: unknown key `{unknown}`"), fix);
+    }
+    let cause = format!("{location}: {message}");
+    match offset {
+        Some(offset) => Problem::new(cause, syntax_fix(text, offset)),
+        None => Problem::plain(cause),
     }
 }
 
-/// A text as a TOML value.
+/// Quotes the line at fault. Web pages and word processors swap quotes and spaces for characters
+/// that look the same, so those are pointed out.
+fn syntax_fix(text: &str, offset: usize) -> String {
+    let character = text.get(offset..).and_then(|rest| rest.chars().next());
+    let hint = match character {
+        Some('“' | '”' | '„' | '‘' | '’') => "Its quotes must be straight ones. ",
+        Some(c) if c.is_whitespace() && !c.is_ascii() => "Its spaces must be plain ones. ",
+        _ => "",
+    };
+    let line = text.lines().nth(line_of(text, offset) - 1).unwrap_or_default();
+    format!("{hint}Correct this line: {}", clip(line, 100))
+}
+
+/// Quotes a text as a TOML string.
 pub fn toml_string(text: &str) -> String {
     toml::Value::from(text).to_string()
 }
