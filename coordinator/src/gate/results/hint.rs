@@ -1,29 +1,76 @@
-//! What a user could change to get results for each test.
+//! Advises a user on how to get a result for each test.
 
 use pleach_worker::protocol::Ran;
 
-use super::output::is_cut;
+use super::output::is_truncated;
 
-const JUNIT: &str = "have the command write JUnit XML and name the file as gate.results";
+const GENERAL_ADVICE: &str = "have the command write JUnit XML and name the file as gate.results";
 
-/// A runner's name in a command, its trace in an output, and the advice for it.
-const HINTS: [(&str, &str, &str); 11] = [
-    ("pytest", " test session starts ", "add -v to the pytest command, and drop any -q"),
-    ("unittest", "---\nRan ", "add -v to the unittest command"),
-    ("nextest", "Nextest run ID", "add --status-level pass to the nextest command"),
-    ("cargo test", "\ntest result: ", "run cargo test with --no-fail-fast and without -q"),
-    ("go test", "ok  \t", "add -v to the go test command"),
-    ("vitest", " Test Files ", "add --reporter=tap-flat to the vitest command"),
-    ("jest", "Test Suites: ", "add --verbose to the jest command"),
-    ("mocha", " passing (", "add --reporter=tap to the mocha command"),
-    ("mvn", "T E S T S", "set gate.results to \"**/surefire-reports/*.xml\""),
-    ("gradle", "> Task :", "set gate.results to \"**/test-results/**/*.xml\""),
-    ("prove ", "Files=", "add -v to the prove command"),
+/// The advice for one runner, and the text by which that runner is recognised.
+struct Hint {
+    in_command: &'static str,
+    in_output: &'static str,
+    advice: &'static str,
+}
+
+const HINTS: &[Hint] = &[
+    Hint {
+        in_command: "pytest",
+        in_output: " test session starts ",
+        advice: "add -v to the pytest command, and drop any -q",
+    },
+    Hint {
+        in_command: "unittest",
+        in_output: "---\nRan ",
+        advice: "add -v to the unittest command",
+    },
+    Hint {
+        in_command: "nextest",
+        in_output: "Nextest run ID",
+        advice: "add --status-level pass to the nextest command",
+    },
+    Hint {
+        in_command: "cargo test",
+        in_output: "\ntest result: ",
+        advice: "run cargo test with --no-fail-fast and without -q",
+    },
+    Hint { in_command: "go test", in_output: "ok  \t", advice: "add -v to the go test command" },
+    Hint {
+        in_command: "vitest",
+        in_output: " Test Files ",
+        advice: "add --reporter=tap-flat to the vitest command",
+    },
+    Hint {
+        in_command: "jest",
+        in_output: "Test Suites: ",
+        advice: "add --verbose to the jest command",
+    },
+    Hint {
+        in_command: "mocha",
+        in_output: " passing (",
+        advice: "add --reporter=tap to the mocha command",
+    },
+    Hint {
+        in_command: "mvn",
+        in_output: "T E S T S",
+        advice: "set gate.results to \"**/surefire-reports/*.xml\"",
+    },
+    Hint {
+        in_command: "gradle",
+        in_output: "> Task :",
+        advice: "set gate.results to \"**/test-results/**/*.xml\"",
+    },
+    Hint { in_command: "prove ", in_output: "Files=", advice: "add -v to the prove command" },
 ];
 
-/// What would give results for each test, as a short sentence.
+/// Says in a short sentence what would give a result for each test.
 pub(crate) fn hint(ran: &Ran) -> &'static str {
-    let named = HINTS.iter().find(|(name, ..)| ran.command.contains(name));
-    let runner = named.or_else(|| HINTS.iter().find(|(_, trace, _)| ran.output.contains(trace)));
-    runner.filter(|_| !is_cut(&ran.output)).map_or(JUNIT, |(.., hint)| hint)
+    // An output that is already too long can't be helped by making the runner print more.
+    if is_truncated(&ran.output) {
+        return GENERAL_ADVICE;
+    }
+    let by_command = HINTS.iter().find(|hint| ran.command.contains(hint.in_command));
+    let found =
+        by_command.or_else(|| HINTS.iter().find(|hint| ran.output.contains(hint.in_output)));
+    found.map_or(GENERAL_ADVICE, |hint| hint.advice)
 }

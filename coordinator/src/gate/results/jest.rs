@@ -1,89 +1,129 @@
-//! Jest's own reporter, which names the tests that pass only with `--verbose`.
+//! Reads Jest's own reporter, which names the tests that pass only with `--verbose`.
 
 use std::collections::BTreeMap;
 
-use super::output::{Format, Lines, Told};
-use super::{Outcome, Results, Test, count_of, groups, reason, within};
+use super::names::nested_scope;
+use super::output::{Format, Lines, Section};
+use super::parse::{captures, count_of, sum_of};
+use super::{Outcome, Results, Test, reason};
 use crate::core::Tally;
 
-pub(super) const FORMAT: Format = Format {
-    marks: &["Test Suites: "],
-    begins: |lines| lines.peek().is_some_and(|line| heading(line).is_some()),
-    read,
-};
+const FILE_TOTALS_PREFIX: &str = "Test Suites: ";
+const FAILURE_PREFIX: &str = "  ● ";
 
-/// What is said of one test file.
+pub(super) const FORMAT: Format =
+    Format { markers: &[FILE_TOTALS_PREFIX], starts_section, read_section };
+
+/// What the output says of one test file.
 #[derive(Default)]
-struct File {
+struct TestFile {
     has_failed: bool,
     tests: Vec<Test>,
-    /// Reasons, by scope and name. A long run lists each failure twice.
-    failures: BTreeMap<(String, String), String>,
+    /// The reason for each failure, by scope and name. A long run lists each failure twice.
+    reasons: BTreeMap<(String, String), String>,
 }
 
-fn read(lines: &mut Lines) -> Told {
-    let (mut files, mut current) = (BTreeMap::<&str, File>::new(), "");
-    let mut totals = None;
+/// A line such as `PASS src/sums.test.js`.
+struct FileHeading<'a> {
+    path: &'a str,
+    has_failed: bool,
+}
+
+/// The totals at the end of a run.
+struct Summary {
+    tally: Tally,
+    has_unrun_files: bool,
+}
+
+fn starts_section(lines: &Lines) -> bool {
+    lines.peek().and_then(parse_file_heading).is_some()
+}
+
+fn read_section(lines: &mut Lines) -> Section {
+    let mut files: BTreeMap<&str, TestFile> = BTreeMap::new();
+    let mut path = "";
+    let mut summary = None;
     while let Some(line) = lines.next() {
-        if let Some([verdict, path]) = heading(line) {
-            current = path;
+        if let Some(heading) = parse_file_heading(line) {
+            path = heading.path;
             let file = files.entry(path).or_default();
-            file.has_failed = verdict == "FAIL";
-            file.tests.extend(take_tests(lines, path));
-        } else if let Some(title) = line.strip_prefix("  ● ") {
-            let mut names: Vec<_> = title.split(" › ").collect();
-            let name = names.pop().unwrap_or_default().to_owned();
-            let scope = names.iter().fold(current.to_owned(), |scope, name| within(&scope, name));
-            let why = reason::of(&take_message(lines));
-            files.entry(current).or_default().failures.entry((scope, name)).or_insert(why);
-        } else if let Some(suites) = line.strip_prefix("Test Suites: ") {
-            totals = lines.next().and_then(|line| Some((suites, line.strip_prefix("Tests:")?)));
+            file.has_failed = heading.has_failed;
+            file.tests.extend(read_test_tree(lines, path));
+        } else if let Some(title) = line.strip_prefix(FAILURE_PREFIX) {
+            let reason = read_reason(lines);
+            let file = files.entry(path).or_default();
+            file.reasons.entry(scope_and_name(path, title)).or_insert(reason);
+        } else if let Some(file_totals) = line.strip_prefix(FILE_TOTALS_PREFIX) {
+            summary = parse_summary(file_totals, lines.next().unwrap_or_default());
             break;
         }
     }
-    let named = files.into_iter().map(|(path, file)| file.into_results(path));
-    let named = named.fold(Results::of(Vec::new(), Vec::new()), Results::and);
-    let Some((suites, tests)) = totals else {
-        return Told::Counted(Results { stopped_early: true, ..named });
-    };
-    let count = |label| count_of(tests, label);
-    let skipped = count("skipped") + count("todo");
-    let tally = Tally { passed: count("passed"), failed: count("failed"), skipped };
-    let names_all = (tally.passed, tally.failed) == (named.tally.passed, named.tally.failed);
-    // As in "1 failed, 1 skipped, 1 of 4 total".
-    let begun: usize = ["passed", "failed", "skipped"].map(|it| count_of(suites, it)).iter().sum();
-    let stopped_early = begun < count_of(suites.rsplit(" of ").next().unwrap_or(suites), "total");
-    Told::Counted(Results { tally, names_all, stopped_early, ..named })
+
+    let mut named = Results::empty();
+    for (path, file) in files {
+        named = named.merge(file.into_results(path));
+    }
+    Section::Counted(match summary {
+        Some(Summary { tally, has_unrun_files }) => {
+            Results { stopped_early: has_unrun_files, ..named.with_totals(tally) }
+        }
+        None => Results { stopped_early: true, ..named },
+    })
 }
 
-impl File {
+impl TestFile {
     fn into_results(self, path: &str) -> Results {
-        let File { has_failed, mut tests, mut failures } = self;
-        let unloaded = failures.remove(&(path.to_owned(), "Test suite failed to run".to_owned()));
-        for test in tests.iter_mut().filter(|test| test.outcome == Outcome::Failed) {
-            let why = failures.get(&(test.scope.clone(), test.name.clone()));
-            test.reason = why.cloned().unwrap_or_default();
+        let TestFile { has_failed, mut tests, mut reasons } = self;
+        let mut load_errors = Vec::new();
+        if let Some(reason) = reasons.remove(&scope_and_name(path, "Test suite failed to run")) {
+            load_errors.push(Test::load_error(path, &reason));
         }
+        for test in &mut tests {
+            if test.outcome == Outcome::Failed
+                && let Some(reason) = reasons.get(&(test.scope.clone(), test.name.clone()))
+            {
+                test.reason.clone_from(reason);
+            }
+        }
+        // Without `--verbose` only the failures name tests. What the tests logged is titled "Console".
         if has_failed && tests.is_empty() {
-            let failed = failures.iter().filter(|((_, name), _)| name != "Console");
-            tests.extend(
-                failed.map(|((scope, name), why)| Test::new(scope, name, Outcome::Failed, why)),
-            );
+            for ((scope, name), reason) in &reasons {
+                if name != "Console" {
+                    tests.push(Test::new(scope, name, Outcome::Failed, reason));
+                }
+            }
         }
-        Results::of(tests, Vec::from_iter(unloaded.map(|why| Test::load_error(path, &why))))
+        Results::from_tests(tests, load_errors)
     }
 }
 
-/// Takes the tree of groups and tests under a file's heading.
-fn take_tests(lines: &mut Lines, path: &str) -> Vec<Test> {
+/// Splits a failure's title, such as `sums › adds`.
+fn scope_and_name(path: &str, title: &str) -> (String, String) {
+    let mut groups: Vec<&str> = title.split(" › ").collect();
+    let name = groups.pop().unwrap_or_default();
+    let mut scope = path.to_owned();
+    for group in groups {
+        scope = nested_scope(&scope, group);
+    }
+    (scope, name.to_owned())
+}
+
+/// Consumes the tree of groups and tests under a file's heading.
+fn read_test_tree(lines: &mut Lines, path: &str) -> Vec<Test> {
     let shape = pattern!(r"^( +)(?:(✓|✕|○ skipped|✎ todo) )?(.*?)(?: \([\d.]+ ?m?s\))?$");
-    let (mut tests, mut scopes) = (Vec::new(), Vec::<(usize, String)>::new());
-    let tree = lines.take_all(|line| line.starts_with("  ") && !line.starts_with("  ● "));
-    for [indent, sign, name] in tree.into_iter().filter_map(|line| groups(shape, line)) {
-        while scopes.pop_if(|(outer, _)| *outer >= indent.len()).is_some() {}
-        let scope = scopes.last().map_or(path, |(_, scope)| scope);
-        match sign {
-            "" => scopes.push((indent.len(), within(scope, name))),
+    let mut tests = Vec::new();
+    // Each entry is the indentation and the scope of a group.
+    let mut open_groups: Vec<(usize, String)> = Vec::new();
+    let tree =
+        lines.consume_while(|line| line.starts_with("  ") && !line.starts_with(FAILURE_PREFIX));
+    for line in tree {
+        let Some([indent, symbol, name]) = captures(shape, line) else { continue };
+        while open_groups.last().is_some_and(|(group_indent, _)| *group_indent >= indent.len()) {
+            open_groups.pop();
+        }
+        let scope = open_groups.last().map_or(path, |(_, scope)| scope);
+        match symbol {
+            "" => open_groups.push((indent.len(), nested_scope(scope, name))),
             "✓" => tests.push(Test::new(scope, name, Outcome::Passed, "")),
             "✕" => tests.push(Test::new(scope, name, Outcome::Failed, "")),
             _ => tests.push(Test::new(scope, name, Outcome::Skipped, "")),
@@ -92,13 +132,28 @@ fn take_tests(lines: &mut Lines, path: &str) -> Vec<Test> {
     tests
 }
 
-/// Takes a failure's text, and returns what comes before the excerpt of its code.
-fn take_message<'a>(lines: &mut Lines<'a>) -> Vec<&'a str> {
-    let text = lines.take_all(|line| line.is_empty() || line.starts_with("    "));
-    text.into_iter().take_while(|line| !pattern!(r"^[ >]+\d+ \|").is_match(line)).collect()
+/// Consumes a failure's text, and summarizes what comes before the excerpt of its code.
+fn read_reason(lines: &mut Lines) -> String {
+    let text = lines.consume_while(|line| line.is_empty() || line.starts_with("    "));
+    let excerpt_start = text.iter().position(|line| pattern!(r"^[ >]+\d+ \|").is_match(line));
+    reason::summarize(&text[..excerpt_start.unwrap_or(text.len())])
 }
 
-/// A file's verdict and its path.
-fn heading(line: &str) -> Option<[&str; 2]> {
-    groups(pattern!(r"^ ?(PASS|FAIL) +(?:\./)?(\S.*?)(?: \([\d.]+ ?m?s(?:, .*)?\))?$"), line)
+fn parse_file_heading(line: &str) -> Option<FileHeading<'_>> {
+    let shape = pattern!(r"^ ?(PASS|FAIL) +(?:\./)?(\S.*?)(?: \([\d.]+ ?m?s(?:, .*)?\))?$");
+    let [status, path] = captures(shape, line)?;
+    Some(FileHeading { path, has_failed: status == "FAIL" })
+}
+
+/// Reads the totals of the files, such as "1 failed, 1 of 4 total", and those of the tests below them.
+fn parse_summary(file_totals: &str, next_line: &str) -> Option<Summary> {
+    let test_totals = next_line.strip_prefix("Tests:")?;
+    let tally = Tally {
+        passed: count_of(test_totals, "passed"),
+        failed: count_of(test_totals, "failed"),
+        skipped: sum_of(test_totals, &["skipped", "todo"]),
+    };
+    let files_run = sum_of(file_totals, &["passed", "failed", "skipped"]);
+    let all_files = count_of(file_totals.rsplit(" of ").next().unwrap_or(file_totals), "total");
+    Some(Summary { tally, has_unrun_files: files_run < all_files })
 }

@@ -1,67 +1,95 @@
-//! What cargo-nextest prints. It names a skipped test only when asked to.
+//! Reads the output of cargo-nextest, which names a skipped test only when asked to.
 
 use indexmap::IndexMap;
 
-use super::output::{Format, Lines, Told};
-use super::{Outcome, Results, Test, count_of, groups, join, reason, split_path};
+use super::names::{join, split_path};
+use super::output::{Format, Lines, Section};
+use super::parse::{captures, count_of, sum_of};
+use super::{Outcome, Results, Test, reason};
 use crate::core::Tally;
 
-pub(super) const FORMAT: Format = Format {
-    marks: &["    Starting "],
-    begins: |lines| {
-        let start = pattern!(r"^    Starting \d+ tests? across \d+ binar");
-        lines.peek().is_some_and(|line| start.is_match(line))
-    },
-    read,
-};
+pub(super) const FORMAT: Format =
+    Format { markers: &["    Starting "], starts_section, read_section };
 
-fn read(lines: &mut Lines) -> Told {
-    let summary = pattern!(r"^     Summary \[.*?\] \d+(/\d+)? tests? run: (.*)");
+/// A line such as `PASS [ 0.004s] BINARY PATH`.
+struct StatusLine<'a> {
+    status: &'a str,
+    binary: &'a str,
+    path: &'a str,
+}
+
+/// The line that ends a run.
+struct Summary {
+    tally: Tally,
+    /// Whether the line says that only some tests ran, as in `3/8 tests run`.
+    is_partial: bool,
+}
+
+fn starts_section(lines: &Lines) -> bool {
+    let start = pattern!(r"^    Starting \d+ tests? across \d+ binar");
+    lines.peek().is_some_and(|line| start.is_match(line))
+}
+
+fn read_section(lines: &mut Lines) -> Section {
     let mut tests = IndexMap::new();
-    let mut totals = None;
+    let mut summary = None;
     while let Some(line) = lines.next() {
-        if let Some([binary, path, status]) = status_line(line) {
-            let printed =
-                lines.take_all(|line| status_line(line).is_none() && !summary.is_match(line));
-            let outcome = match status {
-                "START" | "SLOW" | "SLW" | "TERMINATING" | "TRMNTG" => continue,
-                "PASS" | "LEAK" | "FLAKY" => Outcome::Passed,
-                "SKIP" => Outcome::Skipped,
-                _ => Outcome::Failed,
-            };
+        if let Some(StatusLine { status, binary, path }) = parse_status_line(line) {
+            let output = lines.consume_while(|line| {
+                parse_status_line(line).is_none() && parse_summary(line).is_none()
+            });
+            let Some(outcome) = parse_outcome(status) else { continue };
             let (modules, name) = split_path(path);
-            let why = why(&printed).unwrap_or_else(|| status.to_owned());
-            // A later try replaces an earlier one.
-            tests.insert((binary, path), Test::new(&join(binary, modules), name, outcome, &why));
-        } else if let Some(found) = groups(summary, line) {
-            totals = Some(found);
+            let reason = failure_reason(output).unwrap_or_else(|| status.to_owned());
+            // A retry replaces the result of the try before it.
+            tests.insert((binary, path), Test::new(&join(binary, modules), name, outcome, &reason));
+        } else if let Some(found) = parse_summary(line) {
+            summary = Some(found);
             break;
         }
     }
-    let results = Results::of(tests.into_values().collect(), Vec::new());
-    let Some([out_of, totals]) = totals else {
-        return Told::Counted(Results { stopped_early: true, ..results });
-    };
-    let failed = ["failed", "timed out", "exec failed"].map(|label| count_of(totals, label));
+
+    let named = Results::from_tests(tests.into_values().collect(), Vec::new());
+    Section::Counted(match summary {
+        Some(Summary { tally, is_partial }) => {
+            Results { stopped_early: is_partial, ..named.with_totals(tally) }
+        }
+        None => Results { stopped_early: true, ..named },
+    })
+}
+
+fn parse_status_line(line: &str) -> Option<StatusLine<'_>> {
+    let shape = pattern!(r"^ *(?:TRY \d+ )?([A-Z+-]+) \[[ >\d.s]+\] (?:\([^)]*\) )?(\S+) +(.+)$");
+    let [status, binary, path] = captures(shape, line)?;
+    Some(StatusLine { status, binary, path })
+}
+
+/// Returns `None` for a test that is still running.
+fn parse_outcome(status: &str) -> Option<Outcome> {
+    match status {
+        "START" | "SLOW" | "SLW" | "TERMINATING" | "TRMNTG" => None,
+        "PASS" | "LEAK" | "FLAKY" => Some(Outcome::Passed),
+        "SKIP" => Some(Outcome::Skipped),
+        _ => Some(Outcome::Failed),
+    }
+}
+
+fn parse_summary(line: &str) -> Option<Summary> {
+    let shape = pattern!(r"^     Summary \[.*?\] \d+(/\d+)? tests? run: (.*)");
+    let [out_of, totals] = captures(shape, line)?;
     let tally = Tally {
         passed: count_of(totals, "passed"),
-        failed: failed.iter().sum(),
+        failed: sum_of(totals, &["failed", "timed out", "exec failed"]),
         skipped: count_of(totals, "skipped"),
     };
-    let names_all = (results.tally.passed, results.tally.failed) == (tally.passed, tally.failed);
-    Told::Counted(Results { tally, names_all, stopped_early: !out_of.is_empty(), ..results })
+    Some(Summary { tally, is_partial: !out_of.is_empty() })
 }
 
-fn status_line(line: &str) -> Option<[&str; 3]> {
-    let status = pattern!(r"^ *(?:TRY \d+ )?([A-Z+-]+) \[[ >\d.s]+\] (?:\([^)]*\) )?(\S+) +(.+)$");
-    groups(status, line).map(|[status, binary, path]| [binary, path, status])
-}
-
-fn why(printed: &[&str]) -> Option<String> {
-    let printed: Vec<_> = printed.iter().map(|line| line.trim()).collect();
-    let is_cause = |line: &&str| {
-        ["thread '", "Error: ", "note: test did not"].iter().any(|it| line.starts_with(it))
-    };
-    let from_cause = printed.get(printed.iter().position(is_cause)?..)?;
-    from_cause.split(|line| line.is_empty()).next().map(reason::of)
+/// Summarizes the panic or the error in a test's output, if there is one.
+fn failure_reason(output: &[&str]) -> Option<String> {
+    let output: Vec<&str> = output.iter().map(|line| line.trim()).collect();
+    let causes = ["thread '", "Error: ", "note: test did not"];
+    let start =
+        output.iter().position(|line| causes.iter().any(|cause| line.starts_with(cause)))?;
+    Some(reason::summarize(reason::first_paragraph(&output[start..])))
 }

@@ -1,6 +1,6 @@
-//! Finds each runner's stretch of a command's output.
+//! Divides a command's output into sections, one for each run of a test runner.
 //!
-//! A stretch is read by its own runner's reader alone, so what a test prints in the format of some
+//! A section is read by its own runner's reader alone, so what a test prints in the format of some
 //! other runner is never taken for results.
 
 use std::borrow::Cow;
@@ -10,71 +10,84 @@ use pleach_worker::protocol::Ran;
 use super::{Results, cargo, go, jest, nextest, node, pytest, tap, unittest};
 use crate::core::Tally;
 
+const ESCAPE: char = '\x1b';
+
 const FORMATS: [Format; 9] = [
     cargo::FORMAT,
     nextest::FORMAT,
     pytest::FORMAT,
     unittest::FORMAT,
-    go::TEXT,
-    go::JSON,
+    go::TEXT_FORMAT,
+    go::JSON_FORMAT,
     jest::FORMAT,
     node::FORMAT,
     tap::FORMAT,
 ];
 
+/// How to recognise and read the output of one runner.
 pub(super) struct Format {
     /// The format is tried only if one of these is in the command or its output.
-    pub marks: &'static [&'static str],
-    /// Whether a stretch begins at the next line. It looks at a few lines at most.
-    pub begins: fn(&Lines) -> bool,
-    /// Takes the lines of the stretch.
-    pub read: fn(&mut Lines) -> Told,
+    pub markers: &'static [&'static str],
+    /// Whether a section starts at the next line. This is asked at every line, so it must look
+    /// at only a few.
+    pub starts_section: fn(&Lines) -> bool,
+    /// Consumes the lines of the section.
+    pub read_section: fn(&mut Lines) -> Section,
 }
 
-pub(super) enum Told {
+/// What a section says about tests.
+pub(super) enum Section {
     /// The lines only looked like a runner's.
-    Nothing,
+    NotResults,
     /// Tests ran, and the runner does not say how many.
     Uncounted,
     Counted(Results),
 }
 
-/// The lines of an output, and a place in them.
+/// A cursor over the lines of an output.
 pub(super) struct Lines<'a> {
     all: &'a [&'a str],
-    taken: usize,
+    /// The index of the next line.
+    position: usize,
+    /// The formats that may occur in this output.
     formats: &'a [&'a Format],
 }
 
 impl<'a> Lines<'a> {
     /// Lines that hold one runner's output and nothing else.
     pub fn of_one_runner(all: &'a [&'a str]) -> Lines<'a> {
-        Lines { all, taken: 0, formats: &[] }
+        Lines { all, position: 0, formats: &[] }
     }
 
     pub fn peek(&self) -> Option<&'a str> {
-        self.ahead().first().copied()
+        self.remaining().first().copied()
     }
 
-    pub fn ahead(&self) -> &'a [&'a str] {
-        self.all.get(self.taken..).unwrap_or_default()
+    pub fn remaining(&self) -> &'a [&'a str] {
+        &self.all[self.position..]
     }
 
-    /// The lines already taken, the latest first.
-    pub fn behind(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.all.get(..self.taken).unwrap_or_default().iter().rev().copied()
+    /// The lines that were already consumed, the latest first.
+    pub fn previous(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.all[..self.position].iter().rev().copied()
     }
 
-    /// Takes lines for as long as they are wanted.
-    pub fn take_all(&mut self, wanted: impl Fn(&str) -> bool) -> Vec<&'a str> {
-        let taken: Vec<_> = self.ahead().iter().copied().take_while(|line| wanted(line)).collect();
-        self.taken += taken.len();
-        taken
+    /// Consumes lines up to the first one that is not wanted, and returns them.
+    pub fn consume_while(&mut self, is_wanted: impl Fn(&str) -> bool) -> &'a [&'a str] {
+        let remaining = self.remaining();
+        let count = remaining.iter().take_while(|line| is_wanted(line)).count();
+        self.position += count;
+        &remaining[..count]
     }
 
-    /// Whether the next line begins the stretch of any runner.
-    pub fn at_a_beginning(&self) -> bool {
-        self.formats.iter().any(|format| (format.begins)(self))
+    /// Whether the next line starts a section of any runner.
+    pub fn at_section_start(&self) -> bool {
+        self.next_format().is_some()
+    }
+
+    /// The format whose section starts at the next line.
+    fn next_format(&self) -> Option<&'a Format> {
+        self.formats.iter().copied().find(|format| (format.starts_section)(self))
     }
 }
 
@@ -82,44 +95,71 @@ impl<'a> Iterator for Lines<'a> {
     type Item = &'a str;
 
     fn next(&mut self) -> Option<&'a str> {
-        self.peek().inspect(|_| self.taken += 1)
+        let line = self.peek()?;
+        self.position += 1;
+        Some(line)
     }
 }
 
+/// Reads and merges all the sections of a command's output.
 pub(super) fn read(ran: &Ran) -> Option<Results> {
-    if is_cut(&ran.output) {
+    if is_truncated(&ran.output) {
         return None;
     }
     let text = without_colours(&ran.output);
-    let is_marked = |mark: &&str| text.contains(mark) || ran.command.contains(mark);
-    let formats: Vec<_> = FORMATS.iter().filter(|it| it.marks.iter().any(is_marked)).collect();
-    let all: Vec<_> = text.lines().map(|line| line.trim_end_matches('\r')).collect();
-    let mut lines = Lines { all: &all, taken: 0, formats: &formats };
+    let is_present = |marker: &&str| text.contains(marker) || ran.command.contains(marker);
+    let formats: Vec<&Format> =
+        FORMATS.iter().filter(|format| format.markers.iter().any(is_present)).collect();
+    let all: Vec<&str> = text.lines().map(|line| line.trim_end_matches('\r')).collect();
+    let mut lines = Lines { all: &all, position: 0, formats: &formats };
 
-    let (mut counted, mut has_uncounted) = (Vec::new(), false);
+    let mut counted = Vec::new();
+    let mut has_uncounted = false;
     while lines.peek().is_some() {
-        let start = lines.taken;
-        let format = formats.iter().find(|format| (format.begins)(&lines));
-        match format.map_or(Told::Nothing, |format| (format.read)(&mut lines)) {
-            Told::Nothing => {}
-            Told::Uncounted => has_uncounted = true,
-            Told::Counted(results) => counted.push(results),
+        let start = lines.position;
+        if let Some(format) = lines.next_format() {
+            match (format.read_section)(&mut lines) {
+                Section::NotResults => {}
+                Section::Uncounted => has_uncounted = true,
+                Section::Counted(results) => counted.push(results),
+            }
         }
-        lines.taken = lines.taken.max(start + 1);
+        if lines.position == start {
+            lines.next();
+        }
     }
-    let mut results = counted.into_iter().reduce(Results::and)?;
-    results.names_all &= !has_uncounted;
-    (!has_uncounted || results.tally != Tally::default()).then_some(results)
+
+    let mut results = counted.into_iter().reduce(Results::merge)?;
+    if has_uncounted {
+        // An empty tally would claim that no test ran.
+        if results.tally == Tally::default() {
+            return None;
+        }
+        results.names_all = false;
+    }
+    Some(results)
 }
 
-/// Whether the middle was left out for its size, and with it an unknown number of tests.
-pub(super) fn is_cut(output: &str) -> bool {
+/// Whether the middle of an output was left out for its size, and with it an unknown number of tests.
+pub(super) fn is_truncated(output: &str) -> bool {
     output.len() > 1 << 20 && output.contains(" bytes left out ...]\n")
 }
 
+/// Strips terminal escapes line by line, so that one that is never closed can't hide later results.
 pub(super) fn without_colours(text: &str) -> Cow<'_, str> {
-    if !text.contains('\x1b') {
+    if !text.contains(ESCAPE) {
         return Cow::Borrowed(text);
     }
-    pattern!(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\(B|\x0f").replace_all(text, "")
+    let mut plain = String::with_capacity(text.len());
+    for (index, line) in text.split('\n').enumerate() {
+        if index > 0 {
+            plain.push('\n');
+        }
+        if line.contains(ESCAPE) {
+            plain.push_str(&pleach_text::strip_ansi(line));
+        } else {
+            plain.push_str(line);
+        }
+    }
+    Cow::Owned(plain)
 }

@@ -1,75 +1,119 @@
-//! Boils the text of a failure down to one line.
+//! Reduces the text of a failure to one line.
 
+use super::names::without_folders;
 use super::output::without_colours;
-use super::{groups, without_folders};
+use super::parse::captures;
 use crate::text::clip;
 
-/// In characters, the place included.
-const LONGEST: usize = 200;
+/// The length of a reason, with its location included.
+const MAX_REASON_CHARS: usize = 200;
+const MAX_LOCATION_CHARS: usize = 80;
 
-/// Why a test failed, from all that its runner shows of the failure.
-pub(super) fn of(lines: &[&str]) -> String {
-    let (message, place) = rust_panic(lines)
-        .or_else(|| pytest_failure(lines))
-        .or_else(|| python_traceback(lines))
-        .unwrap_or((lines, ""));
-    let is_trace = |line: &&str| {
-        ["at ", "note: run with", "stack backtrace:", "goroutine "]
-            .iter()
-            .any(|start| line.trim_start().starts_with(start))
-    };
-    let words = message
-        .iter()
-        .take_while(|line| !is_trace(line))
-        .flat_map(|line| line.strip_prefix("E ").unwrap_or(line).split_whitespace());
-    let message = words.take(LONGEST).collect::<Vec<_>>().join(" ");
-    let place = without_folders(place);
-    let place = if place.is_empty() { String::new() } else { format!(" ({})", clip(place, 80)) };
-    clip(&message, LONGEST - place.chars().count()) + &place
+/// The lines of an error's message, and where the error was raised.
+struct ErrorMessage<'a> {
+    lines: &'a [&'a str],
+    /// Empty if the runner does not say.
+    location: &'a str,
 }
 
-/// The lines of a message, and where it was raised.
-type Found<'a> = (&'a [&'a str], &'a str);
+/// Says in one line why a test failed, given all that its runner shows of the failure.
+pub(super) fn summarize(lines: &[&str]) -> String {
+    let message = rust_panic(lines)
+        .or_else(|| pytest_failure(lines))
+        .or_else(|| python_traceback(lines))
+        .unwrap_or(ErrorMessage { lines, location: "" });
 
-fn rust_panic<'a>(lines: &'a [&'a str]) -> Option<Found<'a>> {
-    lines.iter().enumerate().find_map(|(index, line)| {
-        let (_, place) = line.strip_prefix("thread '")?.split_once(" panicked at ")?;
-        Some((lines.get(index + 1..)?, place.strip_suffix(':')?))
-    })
+    let before_trace = message.lines.iter().take_while(|line| !starts_stack_trace(line));
+    let words: Vec<&str> = before_trace
+        .flat_map(|line| line.strip_prefix("E ").unwrap_or(line).split_whitespace())
+        .take(MAX_REASON_CHARS)
+        .collect();
+    let suffix = match without_folders(message.location) {
+        "" => String::new(),
+        location => format!(" ({})", clip(location, MAX_LOCATION_CHARS)),
+    };
+    clip(&words.join(" "), MAX_REASON_CHARS - suffix.chars().count()) + &suffix
+}
+
+/// Says in one line why a file or a package failed outside its tests, given what it printed.
+pub(super) fn summarize_first_error(printed: &[&str]) -> String {
+    let output = printed.join("\n");
+    summarize(&[first_error(&output).unwrap_or_default()])
+}
+
+fn starts_stack_trace(line: &str) -> bool {
+    let starts = ["at ", "note: run with", "stack backtrace:", "goroutine "];
+    starts.iter().any(|start| line.trim_start().starts_with(start))
+}
+
+/// The lines after the first `thread 'NAME' panicked at LOCATION:`.
+fn rust_panic<'a>(lines: &'a [&'a str]) -> Option<ErrorMessage<'a>> {
+    for (index, line) in lines.iter().enumerate() {
+        if let Some(rest) = line.strip_prefix("thread '")
+            && let Some((_, location)) = rest.split_once(" panicked at ")
+            && let Some(location) = location.strip_suffix(':')
+        {
+            return Some(ErrorMessage { lines: &lines[index + 1..], location });
+        }
+    }
+    None
 }
 
 /// The last run of lines that pytest marks with `E`.
-fn pytest_failure<'a>(lines: &'a [&'a str]) -> Option<Found<'a>> {
+fn pytest_failure<'a>(lines: &'a [&'a str]) -> Option<ErrorMessage<'a>> {
     let is_marked = |line: &&str| line.starts_with("E  ");
-    let (before, after) = lines.split_at_checked(lines.iter().rposition(is_marked)? + 1)?;
-    let place = after.iter().find_map(|line| groups(pattern!(r"^(\S+:\d+): "), line));
-    Some((before.rsplit(|line| !is_marked(line)).next()?, place.map_or("", |[place]| place)))
+    let end = lines.iter().rposition(is_marked)? + 1;
+    let length = lines[..end].iter().rev().take_while(|line| is_marked(line)).count();
+    let location = lines[end..].iter().find_map(|line| captures(pattern!(r"^(\S+:\d+): "), line));
+    let [location] = location.unwrap_or([""]);
+    Some(ErrorMessage { lines: &lines[end - length..end], location })
 }
 
-fn python_traceback<'a>(lines: &'a [&'a str]) -> Option<Found<'a>> {
-    let last_frame = lines.get(lines.iter().rposition(|line| line.starts_with("  File \""))?..)?;
-    let exception = last_frame.get(last_frame.iter().position(|line| !line.starts_with(' '))?..)?;
-    let file = last_frame.first()?.split('"').nth(1)?;
-    Some((exception.split(|line| line.is_empty()).next()?, file))
+/// The exception that follows the last frame of a traceback.
+fn python_traceback<'a>(lines: &'a [&'a str]) -> Option<ErrorMessage<'a>> {
+    let last_frame = lines.iter().rposition(|line| line.starts_with("  File \""))?;
+    let file = lines[last_frame].split('"').nth(1)?;
+    let from_frame = &lines[last_frame..];
+    let exception = from_frame.iter().position(|line| !line.starts_with(' '))?;
+    Some(ErrorMessage { lines: first_paragraph(&from_frame[exception..]), location: file })
+}
+
+/// The lines before the first empty one.
+pub(super) fn first_paragraph<'a>(lines: &'a [&'a str]) -> &'a [&'a str] {
+    let end = lines.iter().position(|line| line.is_empty()).unwrap_or(lines.len());
+    &lines[..end]
 }
 
 /// The line that best says why a command failed, for when no test is named. It keeps its colours.
+///
+/// That is the first line that has the form of an error, or else the first that mentions a failure,
+/// or else the last line that is not known to be harmless.
 pub(crate) fn first_error(output: &str) -> Option<&str> {
     let harmless = pattern!(
         r"(?x)^\s*(ok(\s|$)|PASS|---\ (PASS|SKIP)|===\ |[✔✓▶]|\#\ Subtest|(?i-u:warning)|Compiling\ )
           |\.\.\.\ (ok|ignored|skipped)|PASSED|SKIPPED|XFAIL|^test\ result:\ ok|^\s*\d*\s*\|"
     );
-    let causes = pattern!(
-        r"(?x)^(error|fatal|panic)(\[[A-Z0-9]+\])?:\ |:\ (fatal\ )?error(:|\ [A-Z]+\d)|\.go:\d+:\d+:\ 
-          |^(E\s+|\#\ )?[A-Za-z_.]*(Error|Exception)(\ \[[A-Z_]+\])?:\ |\ panicked\ at\ 
+    let error = pattern!(
+        r"(?x)^(error|fatal|panic)(\[[A-Z0-9]+\])?:\ |:\ (fatal\ )?error(:|\ [A-Z]+\d)|\.go:\d+:\d+:\x20
+          |^(E\s+|\#\ )?[A-Za-z_.]*(Error|Exception)(\ \[[A-Z_]+\])?:\ |\ panicked\ at\x20
           |not\ found$|No\ (such\ file|module\ named|space\ left)|Permission\ denied"
     );
-    let complaints = pattern!(r"(?i-u)\b(error|fail|failed|failure|not ok)\b");
-    let lines = output.lines().map(str::trim).filter(|line| !line.is_empty());
-    let mut suspects = lines
-        .map(|line| (line, without_colours(line)))
-        .filter(|(_, plain)| !harmless.is_match(plain));
-    let first = |sign: &regex::Regex| suspects.clone().find(|(_, plain)| sign.is_match(plain));
-    let found = first(causes).or_else(|| first(complaints));
-    found.or_else(|| suspects.next_back()).map(|(line, _)| line)
+    let mentions_failure = pattern!(r"(?i-u)\b(error|fail|failed|failure|not ok)\b");
+
+    let mut first_mention = None;
+    let mut last_line = None;
+    for line in output.lines().map(str::trim) {
+        let plain = without_colours(line);
+        if line.is_empty() || harmless.is_match(&plain) {
+            continue;
+        }
+        if error.is_match(&plain) {
+            return Some(line);
+        }
+        if first_mention.is_none() && mentions_failure.is_match(&plain) {
+            first_mention = Some(line);
+        }
+        last_line = Some(line);
+    }
+    first_mention.or(last_line)
 }

@@ -1,28 +1,27 @@
-//! The Test Anything Protocol, one stream at a time.
+//! Reads the Test Anything Protocol, one stream at a time.
+//!
+//! In TAP's terms, a test point is a line such as `ok 1 - adds`, and a plan is a line such as `1..3`.
 
-use super::output::{Format, Lines, Told};
-use super::{Outcome, Results, Test, first_error, groups, node_file, number, reason, within};
+use super::names::{nested_scope, script_file_name};
+use super::output::{Format, Lines, Section};
+use super::parse::{captures, parse_count};
+use super::{Outcome, Results, Test, reason};
 
-pub(super) const FORMAT: Format = Format {
-    marks: &["TAP version 1", "1..", "ok 1"],
-    begins: |lines| {
-        lines.peek().is_some_and(|line| {
-            is_version(line)
-                || plan(line).is_some()
-                || point(line).is_some()
-                || line.starts_with("# Subtest: ")
-        })
-    },
-    read,
-};
+pub(super) const FORMAT: Format =
+    Format { markers: &["TAP version 1", "1..", "ok 1"], starts_section, read_section };
 
+/// The spaces by which each level of subtests is indented.
 const INDENT: usize = 4;
-const DEEPEST: usize = 32;
+const MAX_DEPTH: usize = 32;
 
-/// The stream itself, or the subtests of one test, whose own line comes after theirs.
+/// How many lines after a test point are searched for its comments.
+const MAX_COMMENT_LINES: usize = 20;
+
+/// The tests at one depth: those of the stream itself, or the subtests of one test.
 #[derive(Default)]
 struct Level {
-    plan: Option<usize>,
+    /// The number of test points that the plan promises.
+    planned: Option<usize>,
     points: usize,
     is_numbered: bool,
     tests: Vec<Test>,
@@ -32,6 +31,7 @@ struct Level {
 struct Stream<'a> {
     has_version: bool,
     top: Level,
+    /// The subtests that wait for their parent's test point, which comes after theirs.
     nested: Vec<Level>,
     load_errors: Vec<Test>,
     /// The comments since the last test point. Node puts a crashed file's output there.
@@ -39,170 +39,238 @@ struct Stream<'a> {
     stopped_early: bool,
 }
 
-struct Point<'a> {
+struct TestPoint<'a> {
     is_ok: bool,
+    /// Empty if the point has no number.
     number: &'a str,
     description: &'a str,
 }
 
-fn read(lines: &mut Lines) -> Told {
-    let mut stream =
-        Stream { has_version: lines.peek().is_some_and(is_version), ..Stream::default() };
-    if stream.has_version {
+fn starts_section(lines: &Lines) -> bool {
+    let Some(line) = lines.peek() else { return false };
+    is_version(line)
+        || parse_plan(line).is_some()
+        || parse_point(line).is_some()
+        || line.starts_with("# Subtest: ")
+}
+
+fn read_section(lines: &mut Lines) -> Section {
+    let has_version = lines.peek().is_some_and(is_version);
+    if has_version {
         lines.next();
     }
-    while let Some(line) = lines.peek().filter(|_| !stream.ends_before(lines)) {
-        lines.next();
+    let mut stream = Stream { has_version, ..Stream::default() };
+    while !stream.ends_before(lines) {
+        let Some(line) = lines.next() else { break };
         let text = line.trim_start_matches(' ');
-        let indent = line.len() - text.len();
-        let depth = (indent.is_multiple_of(INDENT) && indent <= INDENT * DEEPEST)
-            .then_some(indent / INDENT);
         if text.starts_with("Bail out!") {
             stream.stopped_early = true;
             break;
-        } else if let Some((depth, point)) = depth.zip(point(text)) {
-            stream.take_point(depth, &point, &diagnostics(lines, indent));
-        } else if let Some((depth, count)) = depth.zip(plan(text)) {
-            stream.level(depth).plan = Some(count);
+        }
+        if let Some(comment) = text.strip_prefix('#') {
+            stream.comments.push(comment);
+            continue;
+        }
+
+        let indent = line.len() - text.len();
+        let depth = indent / INDENT;
+        if !indent.is_multiple_of(INDENT) || depth > MAX_DEPTH {
+            continue;
+        }
+        if let Some(point) = parse_point(text) {
+            let diagnostics = read_diagnostics(lines, indent);
+            stream.add_point(depth, &point, &diagnostics);
+        } else if let Some(count) = parse_plan(text) {
+            stream.level(depth).planned = Some(count);
+            // A plan that follows the test points ends the stream.
             if depth == 0 && stream.top.points > 0 {
                 break;
             }
-        } else if let Some(comment) = text.strip_prefix('#') {
-            stream.comments.push(comment);
         }
     }
     stream.finish()
 }
 
 impl Stream<'_> {
+    /// Whether the next line belongs to another stream or another runner, or there is none.
     fn ends_before(&self, lines: &Lines) -> bool {
-        let [line, rest @ ..] = lines.ahead() else { return true };
-        let Level { plan: planned, points, .. } = self.top;
-        if let Some(count) = plan(line) {
-            let leads = rest.first().and_then(|next| point(next)).is_some();
-            planned.is_some() || (points > 0 && points != count && leads && !self.has_version)
-        } else if let Some(point) = point(line) {
-            (points > 0 && point.number == "1")
-                || (planned == Some(points) && point.number.is_empty())
-        } else {
-            !line.starts_with('#') && lines.at_a_beginning()
+        let [line, rest @ ..] = lines.remaining() else { return true };
+        let Level { planned, points, .. } = self.top;
+        if let Some(count) = parse_plan(line) {
+            let is_before_a_point = rest.first().is_some_and(|next| parse_point(next).is_some());
+            let opens_next_stream =
+                !self.has_version && points > 0 && points != count && is_before_a_point;
+            return planned.is_some() || opens_next_stream;
         }
+        if let Some(point) = parse_point(line) {
+            let restarts_numbering = points > 0 && point.number == "1";
+            let exceeds_plan = planned == Some(points) && point.number.is_empty();
+            return restarts_numbering || exceeds_plan;
+        }
+        !line.starts_with('#') && lines.at_section_start()
     }
 
+    /// The level at a depth, which is opened if need be.
     fn level(&mut self, depth: usize) -> &mut Level {
+        if depth == 0 {
+            return &mut self.top;
+        }
         if self.nested.len() < depth {
             self.nested.resize_with(depth, Level::default);
         }
-        depth.checked_sub(1).and_then(|index| self.nested.get_mut(index)).unwrap_or(&mut self.top)
+        &mut self.nested[depth - 1]
     }
 
-    fn take_point(&mut self, depth: usize, point: &Point, diagnostics: &[&str]) {
+    fn add_point(&mut self, depth: usize, point: &TestPoint, diagnostics: &[&str]) {
         // Among numbered points, a bare "ok" is something that a test printed.
         if self.level(depth).is_numbered && point.number.is_empty() {
             return;
         }
-        let (described, directive) = split_directive(point.description);
-        let file = node_file(&described);
-        let name = file.unwrap_or(if described.is_empty() { "(unnamed)" } else { &described });
-        let outcome = match point.is_ok {
-            _ if directive.starts_with("skip") || directive.starts_with("todo") => Outcome::Skipped,
-            true => Outcome::Passed,
-            false => Outcome::Failed,
+        let (description, outcome) = point.description_and_outcome();
+        let script = script_file_name(&description);
+        let name = match script {
+            Some(script) => script,
+            None if description.is_empty() => "(unnamed)",
+            None => &description,
         };
-        let mut tests = Vec::new();
-        for inner in self.nested.split_off(depth) {
-            self.stopped_early |=
-                inner.plan.is_some_and(|plan| plan != inner.points) && outcome != Outcome::Skipped;
-            tests.extend(inner.tests.into_iter().map(|test| {
-                Test::new(&within(name, &test.scope), &test.name, test.outcome, &test.reason)
-            }));
-        }
+        let mut tests = self.close_subtests(depth, name, outcome);
+
+        // Node also prints a point for a suite and for a file that crashed. Its YAML says which.
         let has_key = |key: &str| diagnostics.iter().any(|line| line.trim_start().starts_with(key));
-        let comments = std::mem::take(&mut self.comments).join("\n");
-        if file.is_some() && has_key("exitCode:") && outcome == Outcome::Failed {
-            let why = first_error(&comments).unwrap_or_default();
-            self.load_errors.push(Test::load_error(name, &reason::of(&[why])));
+        let has_failed = outcome == Outcome::Failed;
+        if has_failed && script.is_some() && has_key("exitCode:") {
+            let reason = reason::summarize_first_error(&self.comments);
+            self.load_errors.push(Test::load_error(name, &reason));
         } else if !has_key("type: 'suite'") {
-            tests.push(Test::new("", name, outcome, &why(diagnostics)));
-        } else if outcome == Outcome::Failed && !has_key("failureType: 'subtestsFailed'") {
-            self.load_errors.push(Test::load_error(name, &why(diagnostics)));
+            tests.push(Test::new("", name, outcome, &failure_reason(diagnostics)));
+        } else if has_failed && !has_key("failureType: 'subtestsFailed'") {
+            self.load_errors.push(Test::load_error(name, &failure_reason(diagnostics)));
         }
+        self.comments.clear();
+
         let level = self.level(depth);
         level.points += 1;
         level.is_numbered |= point.number == "1";
         level.tests.append(&mut tests);
     }
 
-    fn finish(self) -> Told {
-        let Level { plan, points, is_numbered, mut tests } = self.top;
-        let is_sure =
-            self.has_version || is_numbered || plan.is_some_and(|plan| plan == 0 || points > 0);
-        if !is_sure {
-            return Told::Nothing;
+    /// Closes the levels below `depth`, and returns their tests with `parent` added to each scope.
+    fn close_subtests(&mut self, depth: usize, parent: &str, parent_outcome: Outcome) -> Vec<Test> {
+        let mut tests = Vec::new();
+        for level in self.nested.split_off(depth) {
+            let misses_plan = level.planned.is_some_and(|planned| planned != level.points);
+            if misses_plan && parent_outcome != Outcome::Skipped {
+                self.stopped_early = true;
+            }
+            for test in level.tests {
+                let scope = nested_scope(parent, &test.scope);
+                tests.push(Test::new(&scope, &test.name, test.outcome, &test.reason));
+            }
         }
-        // Scripts that only borrow the look of TAP seldom print a plan.
-        let is_short = plan.map_or(self.has_version, |plan| plan != points);
-        tests.extend(self.nested.into_iter().flat_map(|level| level.tests));
-        let stopped_early = self.stopped_early || is_short;
-        Told::Counted(Results { stopped_early, ..Results::of(tests, self.load_errors) })
+        tests
+    }
+
+    fn finish(self) -> Section {
+        let Level { planned, points, is_numbered, mut tests } = self.top;
+        let has_credible_plan = planned.is_some_and(|planned| planned == 0 || points > 0);
+        if !self.has_version && !is_numbered && !has_credible_plan {
+            return Section::NotResults;
+        }
+        let is_incomplete = match planned {
+            Some(planned) => planned != points,
+            // Only a real TAP stream must have a plan: scripts that imitate one seldom print it.
+            None => self.has_version,
+        };
+        for level in self.nested {
+            tests.extend(level.tests);
+        }
+        let stopped_early = self.stopped_early || is_incomplete;
+        Section::Counted(Results { stopped_early, ..Results::from_tests(tests, self.load_errors) })
     }
 }
 
-/// Takes the YAML block or the comments that follow a test point.
-fn diagnostics<'a>(lines: &mut Lines<'a>, indent: usize) -> Vec<&'a str> {
-    if lines.peek().is_some_and(|line| line.starts_with(' ') && line.trim() == "---") {
-        let depth = |line: &str| line.len() - line.trim_start().len();
-        let end = lines.next().unwrap_or_default().replace('-', ".");
-        return lines
-            .take_all(|line| line != end && (line.trim().is_empty() || depth(line) > indent));
+impl TestPoint<'_> {
+    /// The description loses its directive (`# SKIP`, `# TODO` or `# time=`), its time and its escapes.
+    fn description_and_outcome(&self) -> (String, Outcome) {
+        let mut description = self.description;
+        let mut outcome = if self.is_ok { Outcome::Passed } else { Outcome::Failed };
+        if let Some(directive) = pattern!(r"(?:^|\s)#\s*((?i-u:skip|todo)|time=)").find(description)
+        {
+            description = &description[..directive.start()];
+            if !directive.as_str().ends_with("time=") {
+                outcome = Outcome::Skipped;
+            }
+        }
+        let time = pattern!(r" (in \d+(ms|sec)|\([\d.]+m?s\))$");
+        let description = time.replace(description.trim(), "");
+        (description.replace(r"\#", "#").replace(r"\\", r"\"), outcome)
     }
-    let is_comment =
-        |line: &&&str| line.trim_start().starts_with('#') && !line.contains("# Subtest");
-    let comments =
-        lines.ahead().iter().take(20).skip_while(|line| line.is_empty()).take_while(is_comment);
-    comments.map(|line| line.trim_start_matches([' ', '#'])).collect()
 }
 
-/// The message in a YAML block, or else the start of the diagnostics.
-fn why(diagnostics: &[&str]) -> String {
-    let message = diagnostics.iter().enumerate().find_map(|(index, line)| {
-        let [indent, value] =
-            groups(pattern!(r"^( +)(?:error|message): (?:[|>][-+]?$)?(.*)"), line)?;
-        let is_inside =
-            |line: &&str| line.strip_prefix(indent).is_none_or(|it| it.starts_with(' '));
-        let block = diagnostics.iter().copied().skip(index + 1).take_while(is_inside);
-        Some(std::iter::once(value.trim_matches(['\'', '"'])).chain(block).collect::<Vec<_>>())
-    });
-    // Perl's comments tell the place before they tell the values.
-    let whole = || diagnostics.iter().map(|line| line.trim().trim_start_matches("at ")).collect();
-    reason::of(&message.unwrap_or_else(whole))
+/// Returns the YAML block or the comments that follow a test point. Only a YAML block is consumed.
+fn read_diagnostics<'a>(lines: &mut Lines<'a>, point_indent: usize) -> Vec<&'a str> {
+    if let Some(opening) = lines.peek()
+        && opening.starts_with(' ')
+        && opening.trim() == "---"
+    {
+        lines.next();
+        let closing = opening.replace('-', ".");
+        let block = lines.consume_while(|line| {
+            let text = line.trim_start();
+            let indent = line.len() - text.len();
+            line != closing && (text.is_empty() || indent > point_indent)
+        });
+        return block.to_vec();
+    }
+    let following = lines.remaining().iter().take(MAX_COMMENT_LINES);
+    following
+        .skip_while(|line| line.is_empty())
+        .take_while(|line| line.trim_start().starts_with('#') && !line.contains("# Subtest"))
+        .map(|line| line.trim_start_matches([' ', '#']))
+        .collect()
 }
 
-/// The description without its escapes, and the directive in lower case.
-fn split_directive(text: &str) -> (String, String) {
-    let directive = pattern!(r"(?:^|\s)#\s*((?i-u:skip|todo)|time=)");
-    let (description, directive) = match directive.find(text) {
-        Some(found) => (text.get(..found.start()).unwrap_or_default(), found.as_str()),
-        None => (text, ""),
-    };
-    let description = pattern!(r" (in \d+(ms|sec)|\([\d.]+m?s\))$").replace(description.trim(), "");
-    let directive = directive.trim_start_matches(|it: char| !it.is_alphabetic());
-    (description.replace(r"\#", "#").replace(r"\\", r"\"), directive.to_lowercase())
+/// Summarizes the message in a YAML block, or else all the diagnostics.
+fn failure_reason(diagnostics: &[&str]) -> String {
+    if let Some(message) = yaml_message(diagnostics) {
+        return reason::summarize(&message);
+    }
+    // Perl gives the location before the values, where its "at " would look like a stack trace.
+    let lines: Vec<&str> =
+        diagnostics.iter().map(|line| line.trim().trim_start_matches("at ")).collect();
+    reason::summarize(&lines)
+}
+
+/// The lines of the value of the first `error` or `message` key.
+fn yaml_message<'a>(block: &[&'a str]) -> Option<Vec<&'a str>> {
+    let key = pattern!(r"^( +)(?:error|message): (?:[|>][-+]?$)?(.*)");
+    for (index, line) in block.iter().enumerate() {
+        let Some([indent, value]) = captures(key, line) else { continue };
+        let is_next_key =
+            |line: &str| line.strip_prefix(indent).is_some_and(|rest| !rest.starts_with(' '));
+        let mut message = vec![value.trim_matches(['\'', '"'])];
+        message.extend(block[index + 1..].iter().take_while(|line| !is_next_key(line)));
+        return Some(message);
+    }
+    None
 }
 
 fn is_version(line: &str) -> bool {
     matches!(line, "TAP version 13" | "TAP version 14")
 }
 
-fn plan(text: &str) -> Option<usize> {
-    let rest = text.strip_prefix("1..")?;
-    groups(pattern!(r"^(\d+) *(?:#.*)?$"), rest).map(|[count]| number(count))
+/// The number in `1..3`.
+fn parse_plan(text: &str) -> Option<usize> {
+    let [count] = captures(pattern!(r"^(\d+) *(?:#.*)?$"), text.strip_prefix("1..")?)?;
+    Some(parse_count(count))
 }
 
-fn point(text: &str) -> Option<Point<'_>> {
+fn parse_point(text: &str) -> Option<TestPoint<'_>> {
     let rest = text.trim_start_matches("not ").strip_prefix("ok")?;
-    let [number, description] = groups(pattern!(r"^(?: (\d+))?(?: -)?(?: +(.*))?$"), rest)?;
-    // `go test` has a tab there.
-    let is_ok = text.starts_with("ok");
-    (!description.starts_with('\t')).then_some(Point { is_ok, number, description })
+    let [number, description] = captures(pattern!(r"^(?: (\d+))?(?: -)?(?: +(.*))?$"), rest)?;
+    // `go test` ends a package with "ok", spaces and a tab.
+    if description.starts_with('\t') {
+        return None;
+    }
+    Some(TestPoint { is_ok: text.starts_with("ok"), number, description })
 }

@@ -1,3 +1,5 @@
+//! Tests the readers of every runner's results.
+//!
 //! The fixtures are what the real runners printed for small projects, with paths shortened:
 //! cargo 1.95, nextest 0.9, pytest 9.2, Go 1.26, Node 20, Jest 30 and Perl's Test::More.
 
@@ -30,7 +32,7 @@ fn results(name: &str) -> Results {
     read(&ran(&fixture(name))).unwrap_or_else(|| panic!("{name} was not recognised"))
 }
 
-/// "passed failed skipped", and what is amiss.
+/// "passed failed skipped", then "quiet" if some tests are unnamed and "stopped" if the run ended early.
 fn totals(results: &Results) -> String {
     let Tally { passed, failed, skipped } = results.tally;
     let quiet = if results.names_all { "" } else { " quiet" };
@@ -88,7 +90,7 @@ fn several_runners_in_a_row_are_gathered_in_any_order() {
     ];
     for (first, second) in names.iter().flat_map(|first| names.map(|second| (first, second))) {
         let both = read(&printing(&(fixture(first) + &fixture(second)))).unwrap();
-        let apart = results(first).and(results(second));
+        let apart = results(first).merge(results(second));
         assert_eq!(totals(&both), totals(&apart), "{first} then {second}");
         assert_eq!(listing(&both), listing(&apart), "{first} then {second}");
     }
@@ -108,9 +110,15 @@ fn another_runners_output_inside_a_failure_is_not_results() {
 #[test]
 fn line_ends_and_colours_change_nothing() {
     for name in ["cargo.txt", "pytest-v.txt", "unittest-3.13.txt", "go-v.txt", "node.tap"] {
-        let dressed = fixture(name).replace('\n', "\x1b[0m\r\n\x1b[1;32m");
-        assert_eq!(read(&printing(&dressed)), Some(results(name)), "{name}");
+        let coloured = fixture(name).replace('\n', "\x1b[0m\r\n\x1b[1;32m");
+        assert_eq!(read(&printing(&coloured)), Some(results(name)), "{name}");
     }
+}
+
+#[test]
+fn an_escape_that_is_never_closed_hides_no_later_line() {
+    let output = format!("\x1b]0;a window's title\n{}", fixture("cargo.txt"));
+    assert_eq!(read(&printing(&output)), Some(results("cargo.txt")));
 }
 
 #[test]
@@ -169,7 +177,7 @@ fn pytests_summary_names_tests_as_its_verbose_lines_do() {
 }
 
 #[test]
-fn tap_stops_early_when_it_breaks_its_word() {
+fn tap_has_stopped_early_when_it_misses_its_plan() {
     for (output, expected) in [
         ("1..2\nok\nnot ok\n", "1 1 0"),
         ("ok 1 - a\nok\nok 2 - b\n", "2 0 0"),
@@ -238,21 +246,24 @@ fn a_report_that_is_not_whole_has_stopped_early() {
 fn mangled_output_never_panics_and_reasons_stay_short() {
     let mut random = fastrand::Rng::with_seed(3);
     let mut paths: Vec<_> =
-        fs::read_dir(fixtures()).unwrap().map(|it| it.unwrap().path()).collect();
+        fs::read_dir(fixtures()).unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.sort();
     let long = "é ".repeat(300);
-    let litter =
+    let fragments =
         ["é", "\n", "[", "]", "::", " ... ", "    ", "99999999999999999999", "\x1b[", &long];
     for path in paths.iter().cycle().take(paths.len() * 10) {
         let mut text = fs::read_to_string(path).unwrap();
         for _ in 0..20 {
             let start = text.floor_char_boundary(random.usize(..=text.len()));
             let end = text.floor_char_boundary(start + random.usize(..20));
-            text.replace_range(start..end, random.choice(litter).unwrap());
+            text.replace_range(start..end, random.choice(fragments).unwrap());
         }
         for results in [printing(&text), writing(&text)].iter().filter_map(read) {
             let mut reasons = results.tests.iter().map(|test| &test.reason);
-            assert!(reasons.all(|it| it.chars().count() <= 201 && !it.contains('\n')), "{text}");
+            assert!(
+                reasons.all(|reason| reason.chars().count() <= 201 && !reason.contains('\n')),
+                "{text}"
+            );
         }
     }
 }
