@@ -1,6 +1,8 @@
-//! Which agent plays a role, with which model, and on whose bill.
+//! Chooses the agent and the model for a role, and decides who pays for its calls.
 
-use pleach_meter::{Provider, Wire};
+use std::collections::BTreeMap;
+
+use pleach_meter::{Provider, ProviderConfig, Wire};
 use pleach_worker::protocol::{self, Agent, Billing, Model, Outside};
 
 use super::layer::Role;
@@ -8,16 +10,33 @@ use super::{AgentKind, Settings};
 use crate::text::suggest;
 use crate::{Problem, Result, programs};
 
-/// With no model set, an agent takes the first of these that it can speak to and whose key is there.
-const DEFAULT_MODELS: [(Wire, &str, &str); 2] = [
-    (Wire::Messages, "ANTHROPIC_API_KEY", "anthropic/claude-sonnet-5-6"),
-    (Wire::Responses, "OPENAI_API_KEY", "openai/gpt-6.2-sol"),
+/// A key that is shorter than this can only be a placeholder, as for a local server.
+const MIN_KEY_LENGTH: usize = 16;
+
+struct DefaultModel {
+    name: &'static str,
+    wire: Wire,
+    key_variable: &'static str,
+}
+
+/// With no model set, an agent takes the first of these that it supports and whose key is set.
+const DEFAULT_MODELS: &[DefaultModel] = &[
+    DefaultModel {
+        name: "anthropic/claude-sonnet-5-6",
+        wire: Wire::Messages,
+        key_variable: "ANTHROPIC_API_KEY",
+    },
+    DefaultModel {
+        name: "openai/gpt-6.2-sol",
+        wire: Wire::Responses,
+        key_variable: "OPENAI_API_KEY",
+    },
 ];
 
 #[derive(Clone)]
 pub struct AgentChoice {
     pub agent: Agent,
-    /// `None` where no call passes the meter.
+    /// `None` if the agent's calls do not go through the meter.
     pub model: Option<ModelChoice>,
     /// The role's own prompt.
     pub(crate) instructions: Option<String>,
@@ -25,7 +44,7 @@ pub struct AgentChoice {
 
 #[derive(Clone)]
 pub struct ModelChoice {
-    /// `PROVIDER/NAME`.
+    /// The model as `PROVIDER/NAME`.
     pub name: String,
     pub provider: Provider,
     model: Model,
@@ -44,163 +63,155 @@ impl AgentChoice {
         matches!(self.agent, Agent::Outside { billing: Billing::Login { .. }, .. })
     }
 
-    /// A conversation goes on only with the agent and model that began it.
+    /// Names the agent and the model. A conversation is continued only by the pair that began it.
     pub(crate) fn identity(&self) -> String {
-        self.model
-            .iter()
-            .fold(self.name().to_owned(), |name, model| format!("{name} {}", model.name))
+        match &self.model {
+            Some(model) => format!("{} {}", self.name(), model.name),
+            None => self.name().to_owned(),
+        }
     }
 
-    /// The provider's key, unless it is so short that it can only be a stand-in.
+    /// The provider's key, unless it is only a placeholder.
     pub(crate) fn key(&self) -> Option<String> {
-        let key = variable(self.model.as_ref()?.provider.key_env()?)?;
-        Some(key.trim().to_owned()).filter(|key| key.len() >= 16)
+        let variable = self.model.as_ref()?.provider.key_env()?;
+        let key = env_value(variable)?.trim().to_owned();
+        if key.len() < MIN_KEY_LENGTH { None } else { Some(key) }
     }
 
-    /// Whether it can be told only what is new, since it remembers the rest.
+    /// Whether the agent keeps its conversation between attempts, and so need only be told what is new.
     pub(crate) fn remembers(&self) -> bool {
         !matches!(self.agent, Agent::Command { .. })
     }
 }
 
 impl Settings {
-    /// What the role leaves open comes from the run's own agent and model.
-    pub(super) fn agent(&self, role: &Role) -> Result<AgentChoice> {
-        let (kind, script) = match (role.agent, &role.agent_command) {
-            (None, None) => (self.all.agent, &self.all.agent_command),
-            own => own,
+    /// Chooses a role's agent and model. What the role does not set comes from the run's settings.
+    pub(super) fn choose_agent(&self, role: &Role) -> Result<AgentChoice> {
+        let (kind, script) = if role.agent.is_some() || role.agent_command.is_some() {
+            (role.agent, &role.agent_command)
+        } else {
+            (self.all.agent, &self.all.agent_command)
         };
-        let program = match kind {
-            Some(AgentKind::Claude) => Some(Outside::Claude),
-            Some(AgentKind::Codex) => Some(Outside::Codex),
-            Some(AgentKind::Opencode) => Some(Outside::Opencode),
-            Some(AgentKind::Builtin) | None => None,
+        let program = outside_program(kind);
+        let model_name = role.model.as_deref().or_else(|| self.inherited_model(kind));
+
+        if let Some(script) = script {
+            return self.command_agent(script, model_name, role);
+        }
+        if let Some(program) = program
+            && self.all.agent_login == Some(true)
+        {
+            return Ok(login_agent(program, model_name, role));
+        }
+        self.metered_agent(program, model_name, role)
+    }
+
+    /// The run's model, unless `kind` is not the run's agent and does not support that model.
+    fn inherited_model(&self, kind: Option<AgentKind>) -> Option<&str> {
+        let name = self.all.model.as_deref()?;
+        if kind != self.all.agent
+            && let Some(wire) = self.wire_of(name)
+            && !supports(outside_program(kind), wire)
+        {
+            return None;
+        }
+        Some(name)
+    }
+
+    /// The user's own program gets no default model, so that it can't spend a key that merely
+    /// happens to be in the shell.
+    fn command_agent(
+        &self,
+        script: &str,
+        model_name: Option<&str>,
+        role: &Role,
+    ) -> Result<AgentChoice> {
+        let choice = match model_name {
+            Some(name) => Some(self.choose_model(name, role)?),
+            None => None,
         };
-        // The run's model is not forced on another agent that could not speak to it.
-        let suits = |name: &&str| {
-            kind == self.all.agent || self.wire_of(name).is_none_or(|wire| speaks(program, wire))
+        let model = choice.as_ref().map(|choice| choice.model.clone());
+        let agent = Agent::Command { script: script.to_owned(), model };
+        Ok(AgentChoice { agent, model: choice, instructions: role.prompt.clone() })
+    }
+
+    /// An agent whose calls go through the meter: `program`, or else the built-in agent.
+    fn metered_agent(
+        &self,
+        program: Option<Outside>,
+        model_name: Option<&str>,
+        role: &Role,
+    ) -> Result<AgentChoice> {
+        let model_name = match model_name {
+            Some(name) => name,
+            None => self.default_model(program)?,
         };
-        let named = role.model.as_deref().or(self.all.model.as_deref().filter(suits));
-        let (agent, model) = match (script, program) {
-            // A program gets at a key that happens to be in the shell only if the user names a model.
-            (Some(script), _) => {
-                let choice = named.map(|name| self.model(name, role)).transpose()?;
-                (
-                    Agent::Command {
-                        script: script.clone(),
-                        model: choice.as_ref().map(|choice| choice.model.clone()),
-                    },
-                    choice,
-                )
+        let choice = self.choose_model(model_name, role)?;
+        let model = choice.model.clone();
+        let agent = match program {
+            Some(program) if !supports(Some(program), choice.provider.wire()) => {
+                return Err(unsupported_model(program, &choice.name));
             }
-            (None, Some(program)) if self.all.agent_login == Some(true) => (
-                Agent::Outside {
-                    program,
-                    billing: Billing::Login {
-                        model: named.map(str::to_owned),
-                        effort: role.effort.clone(),
-                    },
-                },
-                None,
-            ),
-            (None, _) => {
-                let choice =
-                    self.model(named.map_or_else(|| self.default_model(program), Ok)?, role)?;
-                let model = choice.model.clone();
-                let agent = match program {
-                    Some(program) if !speaks(Some(program), choice.provider.wire()) => {
-                        return Err(mismatch(program, &choice.name));
-                    }
-                    Some(program) => Agent::Outside { program, billing: Billing::Metered(model) },
-                    None => Agent::Builtin { model },
-                };
-                (agent, Some(choice))
-            }
+            Some(program) => Agent::Outside { program, billing: Billing::Metered(model) },
+            None => Agent::Builtin { model },
         };
-        Ok(AgentChoice { agent, model, instructions: role.prompt.clone() })
+        Ok(AgentChoice { agent, model: Some(choice), instructions: role.prompt.clone() })
     }
 
     /// Every variable that may hold a provider's key, so that no worker inherits one. That includes
     /// those of presets that the user has replaced.
     pub(crate) fn key_variables(&self) -> Vec<String> {
-        let providers = pleach_meter::presets()
-            .into_iter()
-            .chain(self.all.providers.clone().unwrap_or_default());
-        providers.filter_map(|(_, provider)| provider.key_env).collect()
+        self.provider_definitions().filter_map(|(_, provider)| provider.key_env).collect()
+    }
+
+    /// The presets, and then the user's own providers.
+    fn provider_definitions(&self) -> impl Iterator<Item = (String, ProviderConfig)> {
+        let users = self.all.providers.clone().unwrap_or_default();
+        pleach_meter::presets().into_iter().chain(users)
+    }
+
+    /// The providers by name. A user's provider replaces a preset of the same name.
+    fn providers(&self) -> BTreeMap<String, ProviderConfig> {
+        self.provider_definitions().collect()
+    }
+
+    fn wire_of(&self, full_name: &str) -> Option<Wire> {
+        let (provider, _) = full_name.split_once('/')?;
+        self.providers().get(provider).map(|config| config.wire)
     }
 
     fn default_model(&self, program: Option<Outside>) -> Result<&'static str> {
-        // A default key must never be sent to an address that was meant for another.
+        // A default model's key must never be sent to an address that was meant for another.
         if self.all.base_url.is_some() && self.all.model.is_none() {
             return Err(Problem::new(
                 "--base-url is given, but no model",
                 "Name it too, as in --model chat/NAME.",
             ));
         }
-        let mut models = DEFAULT_MODELS.into_iter().filter(|(wire, ..)| speaks(program, *wire));
-        let Some((_, key, model)) = models.clone().find(|(_, key, _)| variable(key).is_some())
-        else {
-            return Err(no_key(
-                program,
-                &models.by_ref().map(|(_, key, _)| key).collect::<Vec<_>>().join(" or "),
-            ));
+        let with_key =
+            default_models(program).find(|model| env_value(model.key_variable).is_some());
+        let Some(DefaultModel { name, key_variable, .. }) = with_key else {
+            return Err(no_key_found(program));
         };
-        let has_login = |program: &Outside| {
-            std::env::home_dir().is_some_and(|home| program.may_have_login(&home))
-        };
-        match program.filter(has_login) {
-            // A subscriber who has a key in their shell must not find it billed.
-            Some(program) => Err(Problem::new(
-                format!("{} may have a login of its own, and {key} is set too", program.name()),
-                format!(
-                    "Say which pays: --agent-login for the login, or --model {model} for the key."
-                ),
-            )),
-            None => Ok(model),
-        }
-    }
-
-    fn providers(&self) -> std::collections::BTreeMap<String, pleach_meter::ProviderConfig> {
-        pleach_meter::presets()
-            .into_iter()
-            .chain(self.all.providers.clone().unwrap_or_default())
-            .collect()
-    }
-
-    fn wire_of(&self, full_name: &str) -> Option<Wire> {
-        Some(self.providers().get(full_name.split_once('/')?.0)?.wire)
-    }
-
-    fn model(&self, full_name: &str, role: &Role) -> Result<ModelChoice> {
-        let providers = self.providers();
-        let known: Vec<_> = providers.keys().map(String::as_str).collect();
-        let Some((provider, name)) =
-            full_name.split_once('/').filter(|(_, name)| !name.trim().is_empty())
-        else {
-            let mend = format!(
-                "Write it as PROVIDER/NAME, where the provider is one of: {}.",
-                known.join(", ")
-            );
+        // A subscriber who also has a key in their shell must not find that key billed.
+        if let Some(program) = program
+            && let Some(home) = std::env::home_dir()
+            && program.may_have_login(&home)
+        {
+            let agent = program.name();
             return Err(Problem::new(
-                format!("the model `{full_name}` is not a provider and a name"),
-                mend,
+                format!("{agent} may have a login of its own, and {key_variable} is set too"),
+                format!(
+                    "Say which pays: --agent-login for the login, or --model {name} for the key."
+                ),
             ));
-        };
-        let config = providers.get(provider).ok_or_else(|| {
-            Problem::new(
-                format!("`{full_name}` names the unknown provider `{provider}`"),
-                suggest(provider, &known),
-            )
-        })?;
-        // The address is that of the run's own provider, and no other's key may be sent to it.
-        let is_the_runs =
-            self.all.model.as_ref().is_none_or(|model| model.split('/').next() == Some(provider));
-        let provider = Provider::resolve(
-            provider,
-            config,
-            self.all.base_url.as_deref().filter(|_| is_the_runs),
-            &variable,
-        )?;
+        }
+        Ok(name)
+    }
+
+    /// Resolves a model that is named as `PROVIDER/NAME`.
+    fn choose_model(&self, full_name: &str, role: &Role) -> Result<ModelChoice> {
+        let (provider, name) = self.resolve_provider(full_name)?;
         let catalog = self.catalog();
         if self.has_dollar_cap() && catalog.price_at(provider.name(), name).is_none() {
             return Err(Problem::new(
@@ -217,25 +228,75 @@ impl Settings {
             Wire::Responses => protocol::Wire::Responses,
             Wire::Chat => protocol::Wire::Chat,
         };
-        let context_window =
-            self.all.builtin.context_window.map(|tokens| tokens.0).or(catalog.context_window(name));
+        let configured_window = self.all.builtin.context_window.map(|tokens| tokens.0);
         let model = Model {
             name: name.to_owned(),
             wire,
-            context_window,
+            context_window: configured_window.or(catalog.context_window(name)),
             max_output: catalog.max_output(name),
             effort: role.effort.clone(),
         };
         Ok(ModelChoice { name: full_name.to_owned(), provider, model })
     }
 
+    /// Splits `PROVIDER/NAME`, and returns the provider with the model's own name.
+    fn resolve_provider<'a>(&self, full_name: &'a str) -> Result<(Provider, &'a str)> {
+        let providers = self.providers();
+        let known: Vec<&str> = providers.keys().map(String::as_str).collect();
+        let (provider, name) = full_name.split_once('/').unwrap_or((full_name, ""));
+        if name.trim().is_empty() {
+            let known = known.join(", ");
+            return Err(Problem::new(
+                format!("the model `{full_name}` is not a provider and a name"),
+                format!("Write it as PROVIDER/NAME, where the provider is one of: {known}."),
+            ));
+        }
+        let Some(config) = providers.get(provider) else {
+            let cause = format!("`{full_name}` names the unknown provider `{provider}`");
+            return Err(Problem::new(cause, suggest(provider, &known)));
+        };
+        let provider =
+            Provider::resolve(provider, config, self.base_url_for(provider), &env_value)?;
+        Ok((provider, name))
+    }
+
+    /// `base_url` applies only to the provider of the run's model, so that no other's key is sent there.
+    fn base_url_for(&self, provider: &str) -> Option<&str> {
+        if let Some(run_model) = &self.all.model
+            && run_model.split('/').next() != Some(provider)
+        {
+            return None;
+        }
+        self.all.base_url.as_deref()
+    }
+
     fn has_dollar_cap(&self) -> bool {
-        let of_roles = self.all.roles.values().map(|role| role.worker_usd);
-        of_roles.chain([self.all.caps.worker_usd, self.all.caps.run_usd]).any(|cap| cap.is_some())
+        self.all.caps.worker_usd.is_some()
+            || self.all.caps.run_usd.is_some()
+            || self.all.roles.values().any(|role| role.worker_usd.is_some())
     }
 }
 
-fn speaks(program: Option<Outside>, wire: Wire) -> bool {
+/// An outside agent that pays through its own login, so that its calls bypass the meter.
+fn login_agent(program: Outside, model_name: Option<&str>, role: &Role) -> AgentChoice {
+    let billing =
+        Billing::Login { model: model_name.map(str::to_owned), effort: role.effort.clone() };
+    let agent = Agent::Outside { program, billing };
+    AgentChoice { agent, model: None, instructions: role.prompt.clone() }
+}
+
+/// Returns `None` for the built-in agent.
+fn outside_program(kind: Option<AgentKind>) -> Option<Outside> {
+    match kind? {
+        AgentKind::Builtin => None,
+        AgentKind::Claude => Some(Outside::Claude),
+        AgentKind::Codex => Some(Outside::Codex),
+        AgentKind::Opencode => Some(Outside::Opencode),
+    }
+}
+
+/// Whether `program`, or else the built-in agent, can use a provider's wire format.
+fn supports(program: Option<Outside>, wire: Wire) -> bool {
     match program {
         Some(Outside::Claude) => wire == Wire::Messages,
         Some(Outside::Codex) => wire == Wire::Responses,
@@ -243,37 +304,47 @@ fn speaks(program: Option<Outside>, wire: Wire) -> bool {
     }
 }
 
-fn mismatch(program: Outside, model: &str) -> Problem {
-    let example = DEFAULT_MODELS
-        .iter()
-        .find(|(wire, ..)| speaks(Some(program), *wire))
-        .map_or("", |(.., model)| model);
+/// The default models that `program`, or else the built-in agent, supports.
+fn default_models(program: Option<Outside>) -> impl Iterator<Item = &'static DefaultModel> {
+    DEFAULT_MODELS.iter().filter(move |model| supports(program, model.wire))
+}
+
+fn unsupported_model(program: Outside, model: &str) -> Problem {
+    let example = default_models(Some(program)).next().map_or("", |model| model.name);
     Problem::new(
         format!("{} can't speak to the provider of `{model}`", program.name()),
         format!("Give it a model such as {example}."),
     )
 }
 
-fn no_key(program: Option<Outside>, keys: &str) -> Problem {
+fn no_key_found(program: Option<Outside>) -> Problem {
+    let variables: Vec<&str> = default_models(program).map(|model| model.key_variable).collect();
+    let variables = variables.join(" or ");
     if let Some(program) = program {
-        let mend =
-            format!("Set {keys}, or add --agent-login to use its own login, under a soft cap.");
-        return Problem::new(format!("no API key was found for {}", program.name()), mend);
+        return Problem::new(
+            format!("no API key was found for {}", program.name()),
+            format!(
+                "Set {variables}, or add --agent-login to use its own login, under a soft cap."
+            ),
+        );
     }
-    let found =
-        Outside::ALL.into_iter().map(Outside::name).filter(|name| programs::find(name).is_some());
-    let found: String = found
-        .map(|name| {
-            format!("Found {name}: to use it on its own login, add --agent {name} --agent-login.\n")
-        })
-        .collect();
-    let others = "name a local server with --model chat/NAME --base-url URL, or bring your own agent with --agent-command";
-    Problem::new(
-        "no model is set, and no API key was found",
-        format!("{found}Set {keys}, {others}. `pleach demo` needs none of these."),
-    )
+
+    let mut advice = Vec::new();
+    for name in Outside::ALL.map(Outside::name) {
+        if programs::find(name).is_some() {
+            advice.push(format!(
+                "Found {name}: to use it on its own login, add --agent {name} --agent-login."
+            ));
+        }
+    }
+    advice.push(format!(
+        "Set {variables}, name a local server with --model chat/NAME --base-url URL, or bring \
+         your own agent with --agent-command. `pleach demo` needs none of these."
+    ));
+    Problem::new("no model is set, and no API key was found", advice.join("\n"))
 }
 
-fn variable(name: &str) -> Option<String> {
+/// The value of an environment variable. A blank one counts as unset.
+fn env_value(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }

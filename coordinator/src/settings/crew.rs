@@ -1,4 +1,4 @@
-//! Roles: who plans, who works, who takes a task's last attempt, and who reviews.
+//! Assigns an agent to each role: who plans, who works, who takes a task's last attempt, and who reviews.
 
 use std::collections::BTreeMap;
 
@@ -15,17 +15,38 @@ pub(crate) const WORKER: &str = crate::plan::DEFAULT_ROLE;
 const LAST_ATTEMPT: &str = "last_attempt";
 pub(crate) const REVIEWER: &str = "reviewer";
 
-/// Every agent that a run may start, each checked before the first is paid.
+/// The roles that pleach assigns itself, and that a task can't name.
+const RESERVED_ROLES: [&str; 3] = [PLANNER, LAST_ATTEMPT, REVIEWER];
+
+/// Every agent that a run may start. All are checked before any money is spent.
 #[derive(Clone)]
 pub struct Crew {
     worker: AgentChoice,
-    /// The other roles, and the pairs of a role and an agent that tasks name.
-    others: BTreeMap<(String, Option<AgentKind>), AgentChoice>,
+    /// Every choice other than the plain worker's.
+    others: BTreeMap<RoleKey, AgentChoice>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct RoleKey {
+    role: String,
+    /// The agent that a task names in place of the role's own.
+    agent_override: Option<AgentKind>,
+}
+
+impl RoleKey {
+    fn for_role(name: &str) -> RoleKey {
+        RoleKey { role: name.to_owned(), agent_override: None }
+    }
+
+    fn for_task(task: &TaskSpec) -> RoleKey {
+        RoleKey { role: task.role().to_owned(), agent_override: task.agent }
+    }
 }
 
 impl Crew {
+    /// The agent of a role other than the worker's, if the settings define that role.
     pub(crate) fn role(&self, name: &str) -> Option<&AgentChoice> {
-        self.others.get(&(name.to_owned(), None))
+        self.others.get(&RoleKey::for_role(name))
     }
 
     pub(crate) fn planner(&self) -> &AgentChoice {
@@ -33,78 +54,86 @@ impl Crew {
     }
 
     pub(crate) fn for_task(&self, task: &TaskSpec, is_last_attempt: bool) -> &AgentChoice {
-        let usual = self.others.get(&(task.role().to_owned(), task.agent));
-        self.role(LAST_ATTEMPT).filter(|_| is_last_attempt).or(usual).unwrap_or(&self.worker)
+        if is_last_attempt && let Some(choice) = self.role(LAST_ATTEMPT) {
+            return choice;
+        }
+        self.others.get(&RoleKey::for_task(task)).unwrap_or(&self.worker)
     }
 
-    /// Each member, and what it is called in the start-up lines.
+    /// Each agent with the name of its role, the worker first.
     pub fn members(&self) -> impl Iterator<Item = (&str, &AgentChoice)> {
-        std::iter::once((WORKER, &self.worker))
-            .chain(self.others.iter().map(|((role, _), agent)| (role.as_str(), agent)))
+        let others = self.others.iter().map(|(key, choice)| (key.role.as_str(), choice));
+        std::iter::once((WORKER, &self.worker)).chain(others)
     }
 
-    /// The roles that a plan may give its tasks, each with its own instructions.
+    /// The name and the instructions of each role that a task may name, other than the worker's.
     pub(crate) fn task_roles(&self) -> Vec<(String, String)> {
-        let roles = self.others.iter().filter(|((role, agent), _)| {
-            agent.is_none() && ![PLANNER, LAST_ATTEMPT, REVIEWER].contains(&&**role)
-        });
+        let mut roles = Vec::new();
+        for (key, choice) in &self.others {
+            if key.agent_override.is_none() && !RESERVED_ROLES.contains(&key.role.as_str()) {
+                roles.push((key.role.clone(), choice.instructions.clone().unwrap_or_default()));
+            }
+        }
         roles
-            .map(|((role, _), choice)| {
-                (role.clone(), choice.instructions.clone().unwrap_or_default())
-            })
-            .collect()
     }
 
+    /// Refuses a task that names an unknown role.
     pub(crate) fn require_role(&self, task: &TaskSpec) -> Result<()> {
         let roles = self.task_roles();
-        let known: Vec<_> = roles.iter().map(|(role, _)| role.as_str()).chain([WORKER]).collect();
-        if known.contains(&task.role()) {
-            return Ok(());
+        let mut known: Vec<&str> = roles.iter().map(|(name, _)| name.as_str()).collect();
+        known.push(WORKER);
+        if !known.contains(&task.role()) {
+            let cause = format!("`{}` has the unknown role `{}`", task.id, task.role());
+            return Err(Problem::new(cause, suggest(task.role(), &known)));
         }
-        Err(Problem::new(
-            format!("`{}` has the unknown role `{}`", task.id, task.role()),
-            suggest(task.role(), &known),
-        ))
+        Ok(())
     }
 }
 
 impl Settings {
+    /// Chooses an agent for each role in the settings, and for each task that names its own.
     pub(crate) fn crew<'a>(
         &self,
         tasks: impl Iterator<Item = &'a TaskSpec> + Clone,
     ) -> Result<Crew> {
-        let role = |name: &str| self.all.roles.get(name).cloned().unwrap_or_default();
-        let mut crew = Crew { worker: self.agent(&role(WORKER))?, others: BTreeMap::new() };
-        // With a role for workers, the planner still gets the run's own agent and model.
-        let planner = self.all.roles.contains_key(WORKER).then_some(PLANNER);
-        for name in
-            self.all.roles.keys().map(String::as_str).chain(planner).filter(|name| *name != WORKER)
-        {
-            crew.others.insert((name.to_owned(), None), self.agent(&role(name))?);
+        let worker = self.choose_agent(&self.role_settings(WORKER))?;
+        let mut crew = Crew { worker, others: BTreeMap::new() };
+
+        for (name, role) in &self.all.roles {
+            if name != WORKER {
+                crew.others.insert(RoleKey::for_role(name), self.choose_agent(role)?);
+            }
         }
+        // A role for workers must not apply to the planner, which keeps the run's agent and model.
+        if self.all.roles.contains_key(WORKER) && !self.all.roles.contains_key(PLANNER) {
+            crew.others.insert(RoleKey::for_role(PLANNER), self.choose_agent(&Role::default())?);
+        }
+
         for task in tasks {
             crew.require_role(task)?;
-            let key = (task.role().to_owned(), task.agent);
-            if task.agent.is_some() && !crew.others.contains_key(&key) {
-                crew.others.insert(
-                    key,
-                    self.agent(&Role {
-                        agent: task.agent,
-                        agent_command: None,
-                        ..role(task.role())
-                    })?,
-                );
+            let key = RoleKey::for_task(task);
+            if task.agent.is_none() || crew.others.contains_key(&key) {
+                continue;
             }
+            let role =
+                Role { agent: task.agent, agent_command: None, ..self.role_settings(task.role()) };
+            crew.others.insert(key, self.choose_agent(&role)?);
         }
         Ok(crew)
     }
 
-    /// The caps that roles set for themselves. What one leaves open is `worker_cap`'s.
+    fn role_settings(&self, name: &str) -> Role {
+        self.all.roles.get(name).cloned().unwrap_or_default()
+    }
+
+    /// The caps that roles set for themselves. Where a role sets none, the worker cap applies.
     pub(super) fn role_caps(&self) -> BTreeMap<String, Cap> {
-        let cap = |role: &Role| Cap {
-            tokens: role.worker_tokens.map(|cap| cap.0),
-            usd: role.worker_usd.map(|cap| cap.0),
-        };
-        self.all.roles.iter().map(|(name, role)| (name.clone(), cap(role))).collect()
+        let mut caps = BTreeMap::new();
+        for (name, role) in &self.all.roles {
+            let tokens = role.worker_tokens.map(|count| count.0);
+            let usd = role.worker_usd.map(|dollars| dollars.0);
+            caps.insert(name.clone(), Cap { tokens, usd });
+        }
+        caps
     }
 }

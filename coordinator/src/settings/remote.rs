@@ -1,10 +1,11 @@
-//! Which slots run on other machines, and what starts them there.
+//! The settings that say which slots run on other machines, and what starts them there.
 
 use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::sandbox::resolve_path;
 use super::{Layer, Settings};
 use crate::{Problem, Result};
 
@@ -43,7 +44,7 @@ pub struct Kubernetes {
     pub template: Option<PathBuf>,
 }
 
-/// As the cluster takes it: `2`, `0.5` or `"4Gi"`.
+/// An amount of a resource as Kubernetes writes it: `2`, `0.5` or `"4Gi"`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(untagged, expecting = "a quantity such as 2 or \"4Gi\"")]
 pub enum Quantity {
@@ -52,31 +53,17 @@ pub enum Quantity {
 }
 
 impl Remote {
+    /// Reads the remote settings of a layer. Returns `None` if every slot is local.
     pub(super) fn of(layer: &Layer) -> Result<Option<Remote>> {
-        let slots = layer.remote.unwrap_or(RemoteSlots::All);
+        if layer.remote == Some(RemoteSlots::None) {
+            return Ok(None);
+        }
         let launcher = match (&layer.launcher, &layer.kubernetes.image) {
-            _ if slots == RemoteSlots::None => return Ok(None),
+            (Some(command), None) => command_launcher(command)?,
+            (None, Some(_)) => kubernetes_launcher(&layer.kubernetes)?,
             (Some(_), Some(_)) => {
-                return Err(Problem::new(
-                    "both `launcher` and `kubernetes.image` are set",
-                    "Keep one of them.",
-                ));
-            }
-            (Some(command), None) if command.trim().is_empty() => {
-                return Err(Problem::new(
-                    "the launcher is empty",
-                    "Give one, such as --launcher \"ssh HOST\".",
-                ));
-            }
-            (Some(command), None) => Launcher::Command(command.trim().to_owned()),
-            (None, Some(_)) => {
-                let template = layer.kubernetes.template.as_ref();
-                let template =
-                    template.map(|path| super::sandbox::existing("kubernetes.template", path));
-                Launcher::Kubernetes(Box::new(Kubernetes {
-                    template: template.transpose()?,
-                    ..layer.kubernetes.clone()
-                }))
+                let cause = "both `launcher` and `kubernetes.image` are set";
+                return Err(Problem::new(cause, "Keep one of them."));
             }
             (None, None) if layer.remote.is_some() => {
                 let cause = "`remote` is set, but nothing to start remote slots with";
@@ -84,8 +71,25 @@ impl Remote {
             }
             (None, None) => return Ok(None),
         };
-        Ok(Some(Remote { launcher, slots }))
+        Ok(Some(Remote { launcher, slots: layer.remote.unwrap_or(RemoteSlots::All) }))
     }
+}
+
+fn command_launcher(command: &str) -> Result<Launcher> {
+    let command = command.trim();
+    if command.is_empty() {
+        let fix = "Give one, such as --launcher \"ssh HOST\".";
+        return Err(Problem::new("the launcher is empty", fix));
+    }
+    Ok(Launcher::Command(command.to_owned()))
+}
+
+fn kubernetes_launcher(settings: &Kubernetes) -> Result<Launcher> {
+    let mut cluster = settings.clone();
+    if let Some(template) = &settings.template {
+        cluster.template = Some(resolve_path("kubernetes.template", template)?);
+    }
+    Ok(Launcher::Kubernetes(Box::new(cluster)))
 }
 
 impl Settings {

@@ -1,4 +1,4 @@
-//! The pod of one slot.
+//! Builds the manifest of one slot's pod.
 
 use pleach_worker::KEEPER_SOCKET;
 use serde_json::{Value, json};
@@ -6,24 +6,47 @@ use serde_json::{Value, json};
 use super::OWNER_LABEL;
 use crate::settings::Kubernetes;
 
+/// The name of the container in which the worker runs.
 pub(super) const CONTAINER: &str = "worker";
 
-/// The template may change the defaults, but not what the promises rest on.
-/// Its first container becomes the worker's.
-pub(super) fn of_pod(cluster: &Kubernetes, template: Value, name: &str, owner: &str) -> Value {
-    let mut pod = json!({"spec": {
+/// Merges pleach's defaults, the user's template and the fields that pleach requires, in that order.
+///
+/// The template's first container becomes the worker's.
+pub(super) fn build(cluster: &Kubernetes, template: Value, name: &str, owner: &str) -> Value {
+    let mut pod = default_fields();
+    merge(&mut pod, template);
+
+    let mut env = pod["spec"]["containers"][0]["env"].as_array().cloned().unwrap_or_default();
+    env.push(json!({"name": KEEPER_SOCKET, "value": "/tmp/pleach-keeper"}));
+    merge(&mut pod, required_fields(cluster, name, owner, &env));
+
+    // Only memory has a limit: a build may use spare cores, but no memory beyond what it reserved.
+    if let Some(cpu) = &cluster.cpu {
+        merge_resources(&mut pod, json!({"requests": {"cpu": cpu}}));
+    }
+    if let Some(memory) = &cluster.memory {
+        let resources = json!({"requests": {"memory": memory}, "limits": {"memory": memory}});
+        merge_resources(&mut pod, resources);
+    }
+    pod
+}
+
+/// The fields that a template may change.
+fn default_fields() -> Value {
+    json!({"spec": {
         "enableServiceLinks": false,
         "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [{
             "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
-            // So that the pod's status has the keeper's last words.
+            // This puts the end of a failed container's log in the pod's status.
             "terminationMessagePolicy": "FallbackToLogsOnError",
         }],
-    }});
-    lay_over(&mut pod, template);
-    let variables = pod["spec"]["containers"][0]["env"].as_array().cloned().unwrap_or_default();
-    let keeper = json!({"name": KEEPER_SOCKET, "value": "/tmp/pleach-keeper"});
-    let fixed = json!({
+    }})
+}
+
+/// The fields that a template can't change, because pleach's promises rest on them.
+fn required_fields(cluster: &Kubernetes, name: &str, owner: &str, env: &[Value]) -> Value {
+    json!({
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": {"name": name, "labels": {"app.kubernetes.io/managed-by": "pleach", OWNER_LABEL: owner}},
@@ -37,42 +60,37 @@ pub(super) fn of_pod(cluster: &Kubernetes, template: Value, name: &str, owner: &
                 "command": ["pleach"],
                 "args": ["keeper"],
                 "securityContext": {"runAsNonRoot": true},
-                "env": ([variables, vec![keeper]].concat()),
+                "env": env,
             }],
         },
-    });
-    lay_over(&mut pod, fixed);
-    // A build may use spare cores, but no memory that was not set aside for it.
-    let amounts = [
-        ("requests", "cpu", &cluster.cpu),
-        ("requests", "memory", &cluster.memory),
-        ("limits", "memory", &cluster.memory),
-    ];
-    for (kind, resource, amount) in amounts.iter().filter(|(.., amount)| amount.is_some()) {
-        lay_over(
-            &mut pod,
-            json!({"spec": {"containers": [{"resources": {*kind: {*resource: amount}}}]}}),
-        );
-    }
-    pod
+    })
 }
 
-/// Merges objects by key and lists by place. A null changes nothing.
-fn lay_over(lower: &mut Value, upper: Value) {
-    match (lower, upper) {
+fn merge_resources(pod: &mut Value, resources: Value) {
+    merge(pod, json!({"spec": {"containers": [{"resources": resources}]}}));
+}
+
+/// Merges objects by key, and lists of objects by position. A null in `overlay` changes nothing,
+/// and any other value replaces that in `base`.
+fn merge(base: &mut Value, overlay: Value) {
+    match (base, overlay) {
         (_, Value::Null) => {}
-        (Value::Object(lower), Value::Object(upper)) => {
-            upper
-                .into_iter()
-                .for_each(|(key, value)| lay_over(lower.entry(key).or_insert(Value::Null), value));
+        (Value::Object(base), Value::Object(overlay)) => {
+            for (key, value) in overlay {
+                merge(base.entry(key).or_insert(Value::Null), value);
+            }
         }
-        (Value::Array(lower), Value::Array(upper))
-            if upper.first().is_some_and(Value::is_object) =>
+        (Value::Array(base), Value::Array(overlay))
+            if overlay.first().is_some_and(Value::is_object) =>
         {
-            lower.resize(lower.len().max(upper.len()), Value::Null);
-            lower.iter_mut().zip(upper).for_each(|(lower, upper)| lay_over(lower, upper));
+            if base.len() < overlay.len() {
+                base.resize(overlay.len(), Value::Null);
+            }
+            for (element, value) in base.iter_mut().zip(overlay) {
+                merge(element, value);
+            }
         }
-        (lower, upper) => *lower = upper,
+        (base, overlay) => *base = overlay,
     }
 }
 
@@ -89,20 +107,15 @@ mod tests {
             "nodeSelector": {"disk": "ssd"},
             "containers": [{"name": "mine", "env": [{"name": "A", "value": "b"}]}, {"name": "database"}],
         }});
-        let spec = &of_pod(&cluster, template, "pod", "me")["spec"];
-        assert_eq!(
-            (&spec["automountServiceAccountToken"], &spec["restartPolicy"]),
-            (&json!(false), &json!("Never"))
-        );
-        assert_eq!(
-            (&spec["nodeSelector"]["disk"], &spec["containers"][1]["name"]),
-            (&json!("ssd"), &json!("database"))
-        );
+        let spec = &build(&cluster, template, "pod", "me")["spec"];
+        assert_eq!(spec["automountServiceAccountToken"], false);
+        assert_eq!(spec["restartPolicy"], "Never");
+        assert_eq!(spec["nodeSelector"]["disk"], "ssd");
+        assert_eq!(spec["containers"][1]["name"], "database");
+
         let worker = &spec["containers"][0];
-        assert_eq!(
-            (&worker["env"][0]["name"], &worker["env"][1]["name"]),
-            (&json!("A"), &json!(KEEPER_SOCKET))
-        );
+        assert_eq!(worker["env"][0]["name"], "A");
+        assert_eq!(worker["env"][1]["name"], KEEPER_SOCKET);
         assert_eq!(
             worker["resources"],
             json!({"requests": {"cpu": 2, "memory": "4Gi"}, "limits": {"memory": "4Gi"}})
