@@ -1,8 +1,8 @@
-//! The command line.
+//! The commands and flags of the command line, with their help texts.
 
 use std::ffi::OsString;
 use std::num::NonZeroU16;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand};
 use pleach_coordinator::amount::{Count, Dollars, Span};
@@ -17,7 +17,7 @@ Examples:
   pleach run \"Add CSV and JSON export\" --workers 4 --worker-tokens 5M
   pleach status";
 
-const RUN_NOTES: &str = "\
+const RUN_EXAMPLES_AND_EXIT_CODES: &str = "\
 Examples:
   pleach run \"Add CSV and JSON export\" --workers 4 --worker-tokens 5M
   pleach run --goal-file GOAL.md --run-usd 20 --into nightly
@@ -46,7 +46,7 @@ pub enum Command {
     )]
     Doctor(Options),
     /// Split a goal into tasks, run them, and land what passes the tests
-    #[command(after_help = RUN_NOTES)]
+    #[command(after_help = RUN_EXAMPLES_AND_EXIT_CODES)]
     Run(RunArgs),
     /// Go on with the newest run, under its flags and any that are given now
     #[command(after_help = "Example:\n  pleach resume --worker-tokens 10M")]
@@ -195,8 +195,8 @@ pub enum Command {
     #[command(hide = true)]
     Pod { owner: String, slot: String, cluster: String },
     /// Keep a pod for as long as its worker lives
-    #[command(hide = true)]
-    Keeper,
+    #[command(hide = true, name = "keeper")]
+    PodSupervisor,
     /// Start a worker's commands, from inside its sandbox
     #[command(hide = true)]
     Confined,
@@ -212,7 +212,7 @@ pub struct WhichRun {
 #[derive(Args)]
 pub struct RunArgs {
     #[command(flatten)]
-    pub goal: Goal,
+    pub goal: GoalArgs,
     /// Run this plan, and ask no planner
     #[arg(long, value_name = "FILE", conflicts_with_all = ["goal", "goal_file"])]
     pub plan: Option<PathBuf>,
@@ -223,7 +223,7 @@ pub struct RunArgs {
 #[derive(Args)]
 pub struct PlanArgs {
     #[command(flatten)]
-    pub goal: Goal,
+    pub goal: GoalArgs,
     /// With no model: make a task of each open item of a Markdown checklist
     #[arg(long, value_name = "FILE", conflicts_with_all = ["goal_source", "from_failures", "from_units"])]
     pub from: Option<PathBuf>,
@@ -245,7 +245,7 @@ pub struct PlanArgs {
 
 #[derive(Args)]
 #[group(id = "goal_source", multiple = false)]
-pub struct Goal {
+pub struct GoalArgs {
     /// What should be built, in your own words
     pub goal: Option<String>,
     /// Read the goal from a file
@@ -344,6 +344,7 @@ pub struct Options {
 impl Options {
     /// The flags, as the topmost layer of settings.
     pub fn layer(&self) -> Layer {
+        let held_out = self.held_out.as_deref().and_then(absolute_path);
         Layer {
             workers: self.workers,
             model: self.model.clone(),
@@ -358,27 +359,35 @@ impl Options {
                 deadline: self.deadline,
                 ..Caps::default()
             },
-            agent_login: self.agent_login.then_some(true),
-            until_green: self.until_green.then_some(true),
-            trust: self.trust.then_some(true),
+            agent_login: switch(self.agent_login),
+            until_green: switch(self.until_green),
+            trust: switch(self.trust),
             launcher: self.launcher.clone(),
             remote: self.remote,
             kubernetes: Kubernetes { image: self.kubernetes.clone(), ..Kubernetes::default() },
             sandbox: Sandbox {
                 mode: self.sandbox,
-                network: self.network.then_some(true),
+                network: switch(self.network),
                 ..Sandbox::default()
             },
-            allow_red: self.allow_red.then_some(true),
-            gate: Gate {
-                test: self.test.clone(),
-                held_out: self
-                    .held_out
-                    .as_ref()
-                    .and_then(|folder| std::path::absolute(folder).ok()),
-                ..Gate::default()
-            },
+            allow_red: switch(self.allow_red),
+            gate: Gate { test: self.test.clone(), held_out, ..Gate::default() },
             ..Layer::default()
+        }
+    }
+}
+
+/// A switch that was not given sets nothing, so that the settings files still apply.
+fn switch(is_given: bool) -> Option<bool> {
+    is_given.then_some(true)
+}
+
+fn absolute_path(path: &Path) -> Option<PathBuf> {
+    match std::path::absolute(path) {
+        Ok(absolute) => Some(absolute),
+        Err(error) => {
+            tracing::warn!(path = %path.display(), %error, "could not make a path absolute");
+            None
         }
     }
 }

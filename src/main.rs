@@ -2,9 +2,10 @@
 
 mod args;
 mod commands;
+mod exit_code;
 mod report;
+mod run_status;
 mod screens;
-mod sight;
 mod terminal;
 mod watch;
 
@@ -14,33 +15,39 @@ use clap::{CommandFactory, Parser};
 use pleach_coordinator::{Problem, Result};
 
 use args::{Cli, Command};
-use commands::{clean, demo, doctor, init, lock, logs, look, plan, run, steer};
-use sight::Sight;
-
-/// Nothing was started, and nothing was spent on workers.
-const COULD_NOT_START: u8 = 2;
+use commands::{clean, demo, doctor, init, inspect, internal, lock, logs, plan, run, steer};
+use run_status::RunStatus;
 
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    match dispatch(Cli::parse().command) {
+        Ok(code) => ExitCode::from(code),
+        Err(problem) => {
+            terminal::print_error(&problem);
+            ExitCode::from(exit_code::COULD_NOT_START)
+        }
+    }
+}
+
+/// Runs a command, and returns its exit code.
+fn dispatch(command: Command) -> Result<u8> {
+    match command {
         Command::Init => init::run(),
         Command::Doctor(options) => doctor::run(&options),
         Command::Run(args) => run::run(args),
         Command::Resume(options) => run::resume(options),
         Command::Plan(args) => plan::run(args),
-        Command::Status { watch: true, which, .. } => {
-            Sight::of_run(which.run).and_then(watch::watch)
-        }
-        Command::Status { json, which, .. } => look::status(which.run, json),
-        Command::Why { task, which } => look::why(which.run, &task),
+        Command::Status { watch: true, which, .. } => watch::run(RunStatus::load(which.run)?),
+        Command::Status { json, which, .. } => inspect::status(which.run, json),
+        Command::Why { task, which } => inspect::why(which.run, &task),
         Command::Logs { task, review, follow, which } => {
             logs::logs(which.run, &task, review, follow)
         }
-        Command::Diff { task, which } => look::diff(which.run, &task),
+        Command::Diff { task, which } => inspect::diff(which.run, &task),
         Command::Report { format, output, which } => {
             report::run(which.run, format, output.as_deref())
         }
         Command::Events { follow, which } => logs::events(which.run, follow),
-        Command::Runs => look::runs(),
+        Command::Runs => inspect::runs(),
         Command::Approve { task } => steer::approve(&task),
         Command::Retry { task, as_is } => steer::retry(&task, as_is),
         Command::Stop { task } => steer::stop(task.as_deref()),
@@ -54,30 +61,19 @@ fn main() -> ExitCode {
         }
         Command::Completions { shell } => completions(shell),
         Command::Demo { dir } => demo::run(dir),
-        Command::Confined => {
-            pleach_worker::sandbox::serve_inside().map(|()| 0).map_err(Problem::plain)
-        }
-        Command::Pod { owner, slot, cluster } => {
-            let say = |words: &str| terminal::progress(terminal::line(words));
-            let launched =
-                pleach_coordinator::slots::kubernetes::launch(&cluster, &owner, &slot, say);
-            Ok(u8::from(launched.inspect_err(|problem| say(&problem.cause)).is_err()))
-        }
-        Command::Keeper => pleach_worker::keep().map(|()| 0).map_err(Problem::plain),
-        Command::Worker => pleach_worker::serve().map(|()| 0).map_err(Problem::plain),
-    };
-    ExitCode::from(outcome.unwrap_or_else(|problem| {
-        terminal::complain(&problem);
-        COULD_NOT_START
-    }))
+        Command::Confined => internal::confined(),
+        Command::Pod { owner, slot, cluster } => internal::pod(&cluster, &owner, &slot),
+        Command::PodSupervisor => internal::pod_supervisor(),
+        Command::Worker => internal::worker(),
+    }
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<u8> {
-    // Written straight to a closed pipe, it would panic.
+    // Buffer the script, because clap_complete panics if it writes to a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "pleach", &mut script);
-    terminal::result(String::from_utf8_lossy(&script).trim_end());
-    Ok(0)
+    terminal::print(pleach_text::from_output(&script).trim_end());
+    Ok(exit_code::SUCCESS)
 }
 
 fn current_dir() -> Result<std::path::PathBuf> {

@@ -1,42 +1,47 @@
-//! `pleach clean`.
+//! `pleach clean`: removes worktrees and branches, and prints each step.
 
 use pleach_coordinator::Result;
 use pleach_coordinator::clean::{self, Options, Step};
 
-use crate::terminal;
+use crate::{exit_code, terminal};
 
 pub fn run(options: Options) -> Result<u8> {
-    let (remove, delete) =
-        if options.dry_run { ("Would remove", "Would delete") } else { ("Removed", "Deleted") };
-    let (mut steps, mut failures) = (0, 0);
+    let mut has_steps = false;
+    let mut has_failed = false;
     clean::clean(&crate::current_repo()?, options, |step| {
-        steps += 1;
-        terminal::result(terminal::line(&match step {
-            Step::RemovedSlot { dir, size } => {
-                format!("{remove} the worktree {} ({size})", dir.display())
-            }
-            Step::SlotInUse { dir } => {
-                format!("Left the worktree {}, which is in use", dir.display())
-            }
-            Step::Rescued { dir, branch } => {
-                format!("Saved what was left in {} to the branch {branch}", dir.display())
-            }
-            Step::DeletedBranch { branch, at } => {
-                format!("{delete} the branch {branch} (was {})", at.short())
-            }
-            Step::KeptBranch { branch } => {
-                format!("Kept the branch {branch}, whose work has not landed or is checked out")
-            }
-            Step::RemovedRun { number } => format!("{remove} the records of run {number}"),
-            Step::DeletedPod { name } => format!("{delete} the pod {name}"),
-            Step::Failed(problem) => {
-                failures += 1;
-                return terminal::complain(&problem);
-            }
-        }));
+        has_steps = true;
+        has_failed |= matches!(step, Step::Failed(_));
+        print_step(step, options.dry_run);
     })?;
-    if steps == 0 {
-        terminal::result("There is nothing to clean.");
+    if !has_steps {
+        terminal::print("There is nothing to clean.");
     }
-    Ok(u8::from(failures > 0))
+    Ok(if has_failed { exit_code::FAILURE } else { exit_code::SUCCESS })
+}
+
+fn print_step(step: Step, is_dry_run: bool) {
+    let removed = if is_dry_run { "Would remove" } else { "Removed" };
+    let deleted = if is_dry_run { "Would delete" } else { "Deleted" };
+    let message = match step {
+        Step::RemovedSlot { dir, size } => {
+            format!("{removed} the worktree {} ({size})", dir.display())
+        }
+        Step::SlotInUse { dir } => format!("Left the worktree {}, which is in use", dir.display()),
+        Step::Rescued { dir, branch } => {
+            format!("Saved what was left in {} to the branch {branch}", dir.display())
+        }
+        Step::DeletedBranch { branch, at } => {
+            format!("{deleted} the branch {branch} (was {})", at.short())
+        }
+        Step::KeptBranch { branch } => {
+            format!("Kept the branch {branch}, whose work has not landed or is checked out")
+        }
+        Step::RemovedRun { number } => format!("{removed} the records of run {number}"),
+        Step::DeletedPod { name } => format!("{deleted} the pod {name}"),
+        Step::Failed(problem) => {
+            terminal::print_error(&problem);
+            return;
+        }
+    };
+    terminal::print(terminal::one_line(&message));
 }

@@ -13,6 +13,7 @@ use pleach_git::Repo;
 
 use super::run;
 use crate::args::Options;
+use crate::exit_code;
 use crate::terminal::{self, BOLD, paint};
 
 const INTRODUCTION: &str = "\
@@ -21,18 +22,65 @@ replies come from a server inside this process, and cost nothing. The worktrees,
 meter, tests and merges are all real. Watch for one failed attempt and one conflict.";
 
 pub fn run(dir: Option<PathBuf>) -> Result<u8> {
-    let dir = empty_folder(dir)?;
+    let dir = match dir {
+        Some(dir) => ensure_empty_folder(&dir)?,
+        None => create_temporary_folder()?,
+    };
+    let repo = create_project(&dir)?;
+    let server = Server::start(compiler::script).map_err(Problem::plain)?;
+    terminal::print_progress(format_args!(
+        "{INTRODUCTION}\n\nThe repository is {}\n",
+        dir.display()
+    ));
+
+    let code = build_compiler(&dir, &server)?;
+    // Remove the worktrees without a word: no later run will reuse them.
+    clean::clean(&repo, clean::Options::default(), |_step| {})?;
+    if code != exit_code::SUCCESS {
+        return Ok(code);
+    }
+
+    terminal::print("\nThe compiler that they built now compiles a program, and runs it:\n");
+    for command in compiler::TRY_IT {
+        print_and_run(&dir, command)?;
+    }
+    terminal::print(format_args!(
+        "\nLook around: cd {} && git log --graph --oneline && pleach status",
+        dir.display()
+    ));
+    Ok(exit_code::SUCCESS)
+}
+
+fn create_temporary_folder() -> Result<PathBuf> {
+    let dir = tempfile::Builder::new().prefix("pleach-demo-").tempdir().map_err(Problem::plain)?;
+    Ok(dir.keep())
+}
+
+/// Creates the folder if it is missing, and returns its absolute path.
+fn ensure_empty_folder(dir: &Path) -> Result<PathBuf> {
+    fs::create_dir_all(dir).map_err(Problem::at(dir))?;
+    if fs::read_dir(dir).map_err(Problem::at(dir))?.next().is_some() {
+        return Err(Problem::new(
+            format!("{} is not empty", dir.display()),
+            "Name a new folder, or none.",
+        ));
+    }
+    dir.canonicalize().map_err(Problem::at(dir))
+}
+
+fn create_project(dir: &Path) -> Result<Repo> {
     for (path, content) in compiler::skeleton() {
         let path = dir.join(path);
-        path.parent()
-            .map_or(Ok(()), fs::create_dir_all)
-            .and_then(|()| fs::write(&path, content))
-            .map_err(Problem::at(&path))?;
+        if let Some(folder) = path.parent() {
+            fs::create_dir_all(folder).map_err(Problem::at(&path))?;
+        }
+        fs::write(&path, content).map_err(Problem::at(&path))?;
     }
-    let repo = Repo::create(&dir, "main", "Specify the language")?;
-    let server = Server::start(compiler::script).map_err(Problem::plain)?;
-    terminal::progress(format_args!("{INTRODUCTION}\n\nThe repository is {}\n", dir.display()));
+    Ok(Repo::create(dir, "main", "Specify the language")?)
+}
 
+/// Runs the planner and the workers against the scripted model, and returns the run's exit code.
+fn build_compiler(dir: &Path, server: &Server) -> Result<u8> {
     let options = Options {
         workers: NonZeroU16::new(4),
         model: Some("chat/scripted".into()),
@@ -40,48 +88,22 @@ pub fn run(dir: Option<PathBuf>) -> Result<u8> {
         yes: true,
         ..Options::default()
     };
-    let request = run::request(dir.clone(), Order::Goal(Some(compiler::GOAL.into())), &options);
-    let exit_code = run::lead_and_sum_up(
-        Request { ignores_user_file: true, without_sandbox: WithoutSandbox::GoOn, ..request },
-        &options,
-    )?;
-    // No later run will want these worktrees warm.
-    clean::clean(&repo, clean::Options::default(), drop)?;
-    if exit_code != 0 {
-        return Ok(exit_code);
-    }
-    terminal::result("\nThe compiler that they built now compiles a program, and runs it:\n");
-    compiler::TRY_IT.iter().try_for_each(|command| show_and_run(&dir, command))?;
-    terminal::result(format_args!(
-        "\nLook around: cd {} && git log --graph --oneline && pleach status",
-        dir.display()
-    ));
-    Ok(0)
-}
-
-fn empty_folder(given: Option<PathBuf>) -> Result<PathBuf> {
-    let Some(dir) = given else {
-        return Ok(tempfile::Builder::new()
-            .prefix("pleach-demo-")
-            .tempdir()
-            .map_err(Problem::plain)?
-            .keep());
+    let order = Order::Goal(Some(compiler::GOAL.into()));
+    let request = Request {
+        ignores_user_file: true,
+        without_sandbox: WithoutSandbox::GoOn,
+        ..run::build_request(dir.to_owned(), order, &options)
     };
-    fs::create_dir_all(&dir).map_err(Problem::at(&dir))?;
-    if fs::read_dir(&dir).map_err(Problem::at(&dir))?.next().is_some() {
-        return Err(Problem::new(
-            format!("{} is not empty", dir.display()),
-            "Name a new folder, or none.",
-        ));
-    }
-    dir.canonicalize().map_err(Problem::at(&dir))
+    run::run_lead(request, &options)
 }
 
-fn show_and_run(dir: &Path, command: &[&str]) -> Result<()> {
-    let ([program, args @ ..], shown) = (command, command.join(" ")) else { return Ok(()) };
-    terminal::result(paint(BOLD, format_args!("$ {shown}")));
-    match Command::new(program).args(args).current_dir(dir).env_remove("CARGO_TARGET_DIR").status()
-    {
+fn print_and_run(dir: &Path, command: &[&str]) -> Result<()> {
+    let [program, args @ ..] = command else { return Ok(()) };
+    let shown = command.join(" ");
+    terminal::print(paint(BOLD, format_args!("$ {shown}")));
+    let status =
+        Command::new(program).args(args).current_dir(dir).env_remove("CARGO_TARGET_DIR").status();
+    match status {
         Ok(status) if status.success() => Ok(()),
         Ok(status) => Err(Problem::plain(format!("`{shown}` failed ({status})"))),
         Err(error) => Err(Problem::plain(format!("`{shown}` could not be started: {error}"))),

@@ -1,60 +1,85 @@
-//! Reading a run's records, once or as they grow.
+//! Prints a run's records, either once or as they grow.
 
-use std::sync::mpsc;
+use std::sync::mpsc::{self, SyncSender};
 use std::time::Duration;
 
-use notify::{RecursiveMode, Watcher};
+use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use pleach_coordinator::Result;
 use pleach_coordinator::home::{Home, RunFiles};
 use pleach_coordinator::journal::Journal;
 
-use crate::sight::open_run;
-use crate::terminal::Pipe;
+use crate::run_status::{has_live_lead, open_run};
+use crate::terminal::BufferedOutput;
 
-/// A lead that is killed and a reader that leaves change no file, so they must be looked for.
-const LONGEST_SLEEP: Duration = Duration::from_millis(500);
+/// No file changes when a lead is killed or stdout is closed, so those two must be polled for.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-pub struct Reader {
+/// Prints one kind of record of a run.
+pub trait RecordPrinter {
+    /// Prints the records that were added since the last call.
+    fn print_new(
+        &mut self,
+        files: &RunFiles,
+        journal: &Journal,
+        output: &mut BufferedOutput,
+    ) -> Result<()>;
+
+    /// Whether more records may come, provided that the lead stays alive.
+    fn expects_more(&self, journal: &Journal) -> bool;
+}
+
+pub struct RunReader {
     home: Home,
     files: RunFiles,
     pub journal: Journal,
-    pub pipe: Pipe,
+    pub output: BufferedOutput,
 }
 
-impl Reader {
-    pub fn open(run: Option<u64>) -> Result<Reader> {
+impl RunReader {
+    pub fn open(run: Option<u64>) -> Result<RunReader> {
         let home = Home::of(&crate::current_repo()?);
         let (files, journal) = open_run(&home, run)?;
-        Ok(Reader { home, files, journal, pipe: Pipe::open() })
+        Ok(RunReader { home, files, journal, output: BufferedOutput::open() })
     }
 
-    /// Has `show` print what is new and say whether more may come. To follow, does so at each change.
-    pub fn read(
-        &mut self,
-        follow: bool,
-        mut show: impl FnMut(&RunFiles, &Journal, &mut Pipe) -> Result<bool>,
-    ) -> Result<()> {
-        let (bell, rung) = mpsc::sync_channel(1);
-        // Without a watcher, as when the system has no more to give, the sleep still ends.
-        let _watcher = follow.then(|| watch(&self.files, bell.clone()));
+    /// Prints the records so far. With `follow`, also prints new ones until no more can come.
+    pub fn print(&mut self, printer: &mut impl RecordPrinter, follow: bool) -> Result<()> {
+        if !follow {
+            return self.print_new(printer);
+        }
+        let (change_sender, changes) = mpsc::sync_channel(1);
+        // Polling still works without a watcher, as when the system has run out of them.
+        let watcher = watch_run(&self.files, change_sender.clone());
+        if let Err(error) = &watcher {
+            tracing::debug!(%error, "could not watch the run's folder");
+        }
         loop {
-            // Asking first means that the last look comes after the lead's last word.
-            let is_live = follow && self.home.live_run()?.as_deref() == Some(self.files.dir());
-            self.journal.catch_up(|_, _| {})?;
-            let may_go_on = show(&self.files, &self.journal, &mut self.pipe)?;
-            if self.pipe.flush().is_break() || !is_live || !may_go_on {
+            // Check the lead before reading, so that the last read follows the lead's last write.
+            let lead_was_alive = has_live_lead(&self.home, &self.files)?;
+            self.print_new(printer)?;
+            if !lead_was_alive || self.output.is_closed() || !printer.expects_more(&self.journal) {
                 return Ok(());
             }
-            _ = rung.recv_timeout(LONGEST_SLEEP);
+            // A change and a timeout both mean that it is time to read again.
+            _ = changes.recv_timeout(POLL_INTERVAL);
         }
+    }
+
+    fn print_new(&mut self, printer: &mut impl RecordPrinter) -> Result<()> {
+        self.journal.catch_up(|_, _| {})?;
+        printer.print_new(&self.files, &self.journal, &mut self.output)?;
+        self.output.flush();
+        Ok(())
     }
 }
 
-fn watch(files: &RunFiles, bell: mpsc::SyncSender<()>) -> notify::Result<impl Watcher + use<>> {
+fn watch_run(files: &RunFiles, changes: SyncSender<()>) -> notify::Result<RecommendedWatcher> {
     let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-        // Our own reading must not wake us.
-        if !event.is_ok_and(|event| event.kind.is_access()) {
-            _ = bell.try_send(());
+        // Ignore reads, or this process would wake itself.
+        let is_read = event.is_ok_and(|event| event.kind.is_access());
+        if !is_read {
+            // A full channel already holds a wake-up.
+            _ = changes.try_send(());
         }
     })?;
     watcher.watch(files.dir(), RecursiveMode::Recursive)?;

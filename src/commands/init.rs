@@ -1,43 +1,57 @@
-//! `pleach init`: writes down the commands that a run would find by itself.
+//! `pleach init`: writes a settings file with the commands that a run would detect by itself.
 
 use std::fs::File;
 use std::io::{ErrorKind, Write};
+use std::path::Path;
 
 use pleach_coordinator::settings::FILE_NAME;
 use pleach_coordinator::{Problem, Result, lead, text};
 
-use crate::terminal;
+use crate::{exit_code, terminal};
 
 pub fn run() -> Result<u8> {
     let repo = crate::current_repo()?;
-    let checkout = repo.checkout().ok_or_else(|| {
-        Problem::new("this repository has no checkout", "Change to one of its worktrees.")
-    })?;
-    let (path, found) = (checkout.join(FILE_NAME), lead::detected_rule(&repo)?);
-    let settings = settings(found.test.as_deref(), found.setup.as_deref());
-    let written = File::create_new(&path).and_then(|mut file| file.write_all(settings.as_bytes()));
-    written.map_err(|error| match error.kind() {
-        ErrorKind::AlreadyExists => Problem::new(
-            format!("{} exists already", path.display()),
-            "Edit it, or move it away and run `pleach init` again.",
-        ),
-        _ => Problem::at(&path)(error),
-    })?;
-    let test = found.test.map_or(
-        "No test command was found in the committed files, so fill one in.".into(),
-        |test| format!("Its test command is `{test}`."),
-    );
-    terminal::result(terminal::line(&format!("Wrote {}. {test}", path.display())));
-    terminal::result("Next: pleach doctor");
-    Ok(0)
+    let Some(checkout) = repo.checkout() else {
+        return Err(Problem::new(
+            "this repository has no checkout",
+            "Change to one of its worktrees.",
+        ));
+    };
+    let path = checkout.join(FILE_NAME);
+    let detected = lead::detected_rule(&repo)?;
+    write_new_file(&path, &settings_file(detected.test.as_deref(), detected.setup.as_deref()))?;
+
+    let test_note = match detected.test {
+        Some(test) => format!("Its test command is `{test}`."),
+        None => "No test command was found in the committed files, so fill one in.".into(),
+    };
+    terminal::print(terminal::one_line(&format!("Wrote {}. {test_note}", path.display())));
+    terminal::print("Next: pleach doctor");
+    Ok(exit_code::SUCCESS)
 }
 
-fn settings(test: Option<&str>, setup: Option<&str>) -> String {
-    let entry = |key, found: Option<&str>, example| match found {
+fn write_new_file(path: &Path, content: &str) -> Result<()> {
+    match File::create_new(path) {
+        Ok(mut file) => file.write_all(content.as_bytes()).map_err(Problem::at(path)),
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(Problem::new(
+            format!("{} exists already", path.display()),
+            "Edit it, or move it away and run `pleach init` again.",
+        )),
+        Err(error) => Err(Problem::at(path)(error)),
+    }
+}
+
+/// The setting for a command that was detected, or else an example in a comment.
+fn command_setting(key: &str, detected: Option<&str>, example: &str) -> String {
+    match detected {
         Some(command) => format!("{key} = {}", text::toml_string(command)),
         None => format!("# {key} = \"{example}\""),
-    };
-    let (test, setup) = (entry("test", test, "make test"), entry("setup", setup, "make deps"));
+    }
+}
+
+fn settings_file(test: Option<&str>, setup: Option<&str>) -> String {
+    let test = command_setting("test", test, "make test");
+    let setup = command_setting("setup", setup, "make deps");
     format!(
         r#"# Settings for pleach. Each is optional, and a flag overrides it.
 

@@ -1,88 +1,133 @@
-//! `pleach logs` and `pleach events`: what a run has recorded, and what it goes on to record.
+//! `pleach logs` and `pleach events`: print an agent's transcript, or a run's journal.
 
 use std::collections::BTreeMap;
-use std::ops::ControlFlow;
 
 use pleach_coordinator::core::{Phase, Planning, State};
+use pleach_coordinator::home::RunFiles;
+use pleach_coordinator::journal::Journal;
 use pleach_coordinator::transcript::{self, Bookmark};
 use pleach_coordinator::{Result, steer};
 
-use super::follow::Reader;
-use crate::screens;
-use crate::terminal;
+use super::follow::{RecordPrinter, RunReader};
+use crate::terminal::{self, BufferedOutput, PLAIN};
+use crate::{exit_code, screens};
 
 pub fn logs(run: Option<u64>, name: &str, review: bool, follow: bool) -> Result<u8> {
-    let mut reader = Reader::open(run)?;
-    let speaker = Speaker::find(reader.journal.state(), name, review)?;
-    let (mut bookmarks, mut is_empty) = (BTreeMap::<String, Bookmark>::new(), true);
-    reader.read(follow, |files, journal, pipe| {
-        for transcript in speaker.transcripts(journal.state()) {
-            let path = files.transcript(&transcript);
-            let entries = bookmarks.entry(transcript).or_default().read_on(&path);
-            _ = entries.flat_map(|entry| screens::transcript::lines(&entry)).try_for_each(
-                |(style, text)| {
-                    is_empty = false;
-                    pipe.line(style, &text)
-                },
-            );
-        }
-        Ok(speaker.goes_on(journal.state()))
-    })?;
-    if is_empty {
+    let mut reader = RunReader::open(run)?;
+    let source = LogSource::find(reader.journal.state(), name, review)?;
+    let mut printer = TranscriptPrinter { source, bookmarks: BTreeMap::new(), has_printed: false };
+    reader.print(&mut printer, follow)?;
+    if !printer.has_printed {
         let what = if review { "review" } else { "transcript" };
-        terminal::progress(format_args!("There is no {what} of {name} so far."));
+        terminal::print_progress(format_args!("There is no {what} of {name} so far."));
     }
-    reader.pipe.close()
+    reader.output.finish()?;
+    Ok(exit_code::SUCCESS)
 }
 
 pub fn events(run: Option<u64>, follow: bool) -> Result<u8> {
-    let (mut reader, mut last) = (Reader::open(run)?, 0);
-    reader.read(follow, |_, journal, pipe| {
-        for record in journal.records(last) {
-            let record = record?;
-            last = record.number;
-            if pipe.line(terminal::PLAIN, &screens::json_line(&record)?) == ControlFlow::Break(()) {
-                break;
-            }
-        }
-        Ok(true)
-    })?;
-    reader.pipe.close()
+    let mut reader = RunReader::open(run)?;
+    reader.print(&mut EventPrinter { last_printed: 0 }, follow)?;
+    reader.output.finish()?;
+    Ok(exit_code::SUCCESS)
 }
 
-/// Whose words are asked for.
-enum Speaker {
-    Task { id: String, review: bool },
+/// The agent whose transcript is printed.
+enum LogSource {
+    Worker { task: String },
+    Reviewer { task: String },
     Planner,
 }
 
-impl Speaker {
-    fn find(state: &State, name: &str, review: bool) -> Result<Speaker> {
+impl LogSource {
+    fn find(state: &State, name: &str, review: bool) -> Result<LogSource> {
         match steer::find(state, name) {
-            Ok(_) => Ok(Speaker::Task { id: name.to_owned(), review }),
-            Err(_) if name == "planner" && !review => Ok(Speaker::Planner),
+            Ok(_) if review => Ok(LogSource::Reviewer { task: name.to_owned() }),
+            Ok(_) => Ok(LogSource::Worker { task: name.to_owned() }),
+            Err(_) if name == "planner" && !review => Ok(LogSource::Planner),
             Err(problem) => Err(problem),
         }
     }
 
-    fn transcripts(&self, state: &State) -> Vec<String> {
+    fn transcript_names(&self, state: &State) -> Vec<String> {
         match self {
-            Speaker::Task { id, review: false } => vec![id.clone()],
-            Speaker::Task { id, review: true } => vec![transcript::of_review(id)],
-            Speaker::Planner => (1..=state.rounds.number)
+            LogSource::Worker { task } => vec![task.clone()],
+            LogSource::Reviewer { task } => vec![transcript::of_review(task)],
+            LogSource::Planner => (1..=state.rounds.number)
                 .map(|round| State::planner_of(round).to_string())
                 .collect(),
         }
     }
+}
 
-    fn goes_on(&self, state: &State) -> bool {
-        match self {
-            Speaker::Task { id, .. } => state.board.get(id).is_some_and(|task| {
+struct TranscriptPrinter {
+    source: LogSource,
+    /// How far each transcript has been read, by its name.
+    bookmarks: BTreeMap<String, Bookmark>,
+    has_printed: bool,
+}
+
+impl RecordPrinter for TranscriptPrinter {
+    fn print_new(
+        &mut self,
+        files: &RunFiles,
+        journal: &Journal,
+        output: &mut BufferedOutput,
+    ) -> Result<()> {
+        for name in self.source.transcript_names(journal.state()) {
+            let path = files.transcript(&name);
+            let bookmark = self.bookmarks.entry(name).or_default();
+            for entry in bookmark.read_on(&path) {
+                for (style, line) in screens::transcript::lines(&entry) {
+                    output.write_line(style, &line);
+                    self.has_printed = true;
+                }
+                if output.is_closed() {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn expects_more(&self, journal: &Journal) -> bool {
+        let state = journal.state();
+        match &self.source {
+            LogSource::Worker { task } | LogSource::Reviewer { task } => {
+                let Some(task) = state.board.get(task) else { return false };
                 !matches!(task.phase, Phase::Landed { .. } | Phase::Stopped(_))
-            }),
-            Speaker::Planner => {
+            }
+            LogSource::Planner => {
                 matches!(state.planning, Planning::Wanted | Planning::UnderWay { .. })
             }
         }
+    }
+}
+
+struct EventPrinter {
+    /// The number of the last record that was printed.
+    last_printed: i64,
+}
+
+impl RecordPrinter for EventPrinter {
+    fn print_new(
+        &mut self,
+        _files: &RunFiles,
+        journal: &Journal,
+        output: &mut BufferedOutput,
+    ) -> Result<()> {
+        for record in journal.records(self.last_printed) {
+            let record = record?;
+            self.last_printed = record.number;
+            output.write_line(PLAIN, &screens::event_json(&record)?);
+            if output.is_closed() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn expects_more(&self, _journal: &Journal) -> bool {
+        true
     }
 }

@@ -1,4 +1,4 @@
-//! The commands: each asks the coordinator, and shows what it answers.
+//! The commands. Each one calls the coordinator and prints the answer.
 
 pub mod clean;
 pub mod demo;
@@ -6,9 +6,10 @@ mod detach;
 pub mod doctor;
 mod follow;
 pub mod init;
+pub mod inspect;
+pub mod internal;
 pub mod lock;
 pub mod logs;
-pub mod look;
 pub mod plan;
 pub mod run;
 pub mod steer;

@@ -1,5 +1,6 @@
-//! `pleach plan`: writes a plan for a person to read, and stops there.
+//! `pleach plan`: writes a plan for a person to read, and runs none of it.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use pleach_coordinator::lead::{Lead, Order, Request};
@@ -9,125 +10,190 @@ use pleach_coordinator::plan::{FILE_NAME, Plan};
 use pleach_coordinator::{Problem, Result, text};
 
 use super::run;
-use crate::args::PlanArgs;
+use crate::args::{Options, PlanArgs};
 use crate::screens::{self, Progress};
-use crate::terminal;
+use crate::{exit_code, terminal};
 
-/// Starts a plan that was made from a checklist. A fingerprint of the rest follows.
-const STAMP: &str = "# Made from a checklist. Until it is edited, `pleach plan` may replace it. ";
+/// The first line of a plan that was made from a checklist. A fingerprint of the plan ends the
+/// line.
+const CHECKLIST_HEADER: &str =
+    "# Made from a checklist. Until it is edited, `pleach plan` may replace it. ";
+
+enum PlannerOutcome {
+    Planned(Plan),
+    Failed { problem: Problem, exit_code: u8 },
+}
 
 pub fn run(mut args: PlanArgs) -> Result<u8> {
-    let output = output_file(args.output.take())?;
-    args.options.allow_red |= args.from_failures;
-    let into = args.options.into.iter().map(|into| format!(" --into {into}"));
-    let flags: String = into.chain(args.options.allow_red.then(|| " --allow-red".into())).collect();
-    let is_from_checklist = args.from.is_some();
-    let plan = match (&args.from, args.from_units.as_ref().zip(args.with.as_ref())) {
-        (Some(checklist), _) => from_checklist(checklist, &output, args.options.into.as_deref())?,
-        (None, Some((units, command))) => from_units(units, command)?,
-        (None, None) => match from_planner(args)? {
-            Ok(plan) => plan,
-            Err(exit_code) => return Ok(exit_code),
-        },
-    };
-    let toml = if is_from_checklist { stamped(&plan.to_toml()?) } else { plan.to_toml()? };
-    if plan.tasks.is_empty() {
-        // Yesterday's plan would do it all again.
-        if is_from_checklist && is_replaceable(&output) {
-            std::fs::remove_file(&output).map_err(Problem::at(&output))?;
+    let output = choose_output(args.output.take())?;
+    if args.from_failures {
+        args.options.allow_red = true;
+    }
+    let plan = if let Some(checklist) = &args.from {
+        from_checklist(checklist, &output, args.options.into.as_deref())?
+    } else if let (Some(units), Some(command)) = (&args.from_units, &args.with) {
+        from_units(units, command)?
+    } else {
+        match from_planner(&args)? {
+            PlannerOutcome::Planned(plan) => plan,
+            PlannerOutcome::Failed { problem, exit_code } => {
+                terminal::print_error(&problem);
+                return Ok(exit_code);
+            }
         }
-        terminal::progress("There is nothing to do.");
-    } else if output == Path::new("-") {
-        terminal::result(terminal::lines(toml.trim_end()));
-    } else if let Err(error) = std::fs::write(&output, &toml) {
-        terminal::result(terminal::lines(&toml));
+    };
+
+    let is_from_checklist = args.from.is_some();
+    if plan.tasks.is_empty() {
+        // Remove the checklist's earlier plan, because running it would repeat finished work.
+        if is_from_checklist && is_unedited_checklist_plan(&output) {
+            fs::remove_file(&output).map_err(Problem::at(&output))?;
+        }
+        terminal::print_progress("There is nothing to do.");
+        return Ok(exit_code::SUCCESS);
+    }
+
+    let mut toml = plan.to_toml()?;
+    if is_from_checklist {
+        toml = with_checklist_header(&toml);
+    }
+    if output == Path::new("-") {
+        terminal::print(terminal::sanitize(toml.trim_end()));
+    } else {
+        write_or_print(&output, &toml)?;
+        terminal::print(screens::plan(&plan));
+        let command = run_command(&output, &args.options);
+        terminal::print(format_args!("Read and edit it, then: {command}"));
+    }
+    Ok(exit_code::SUCCESS)
+}
+
+/// Prints the plan if it can't be written, so that what the planner cost is not lost.
+fn write_or_print(output: &Path, toml: &str) -> Result<()> {
+    if let Err(error) = fs::write(output, toml) {
+        terminal::print(terminal::sanitize(toml));
         return Err(Problem::new(
             format!("{}: {error}", output.display()),
             "The plan is printed above instead.",
         ));
-    } else {
-        terminal::result(screens::plan(plan.tasks.iter().map(|task| &**task)));
-        terminal::result(format_args!(
-            "Read and edit it, then: pleach run --plan {}{flags}",
-            output.display()
-        ));
     }
-    Ok(0)
+    Ok(())
 }
 
-fn stamped(toml: &str) -> String {
-    format!("{STAMP}{:016x}\n{toml}", text::fingerprint(toml.as_bytes()))
+/// The command line that runs the plan under the flags with which it was made.
+fn run_command(plan_file: &Path, options: &Options) -> String {
+    let mut command = format!("pleach run --plan {}", plan_file.display());
+    if let Some(into) = &options.into {
+        command += &format!(" --into {into}");
+    }
+    if options.allow_red {
+        command += " --allow-red";
+    }
+    command
 }
 
-/// Whether the file holds nothing that could not be made again for free.
-fn is_replaceable(path: &Path) -> bool {
-    let plan = path.is_file().then(|| text::read(path).ok()).flatten().unwrap_or_default();
-    plan.split_once('\n').is_some_and(|(_, toml)| stamped(toml) == plan)
+fn with_checklist_header(toml: &str) -> String {
+    format!("{CHECKLIST_HEADER}{:016x}\n{toml}", text::fingerprint(toml.as_bytes()))
 }
 
-/// Checked before anything is spent.
-fn output_file(given: Option<PathBuf>) -> Result<PathBuf> {
-    let usual = Path::new(FILE_NAME);
-    if given.is_none() && usual.exists() && !is_replaceable(usual) {
+/// A checklist's plan that nobody has edited may be replaced, since it can be made again for free.
+fn is_unedited_checklist_plan(path: &Path) -> bool {
+    if !path.is_file() {
+        return false;
+    }
+    let content = match text::read(path) {
+        Ok(content) => content,
+        Err(error) => {
+            tracing::debug!(path = %path.display(), %error, "could not read the earlier plan");
+            return false;
+        }
+    };
+    let Some((_header, toml)) = content.split_once('\n') else { return false };
+    with_checklist_header(toml) == content
+}
+
+/// Chooses the plan's file, and checks it before anything is spent.
+fn choose_output(given: Option<PathBuf>) -> Result<PathBuf> {
+    let Some(output) = given else {
+        let default = PathBuf::from(FILE_NAME);
+        if default.exists() && !is_unedited_checklist_plan(&default) {
+            return Err(Problem::new(
+                format!("{FILE_NAME} exists already"),
+                "Name a file with -o FILE, which is then overwritten.",
+            ));
+        }
+        return Ok(default);
+    };
+    if let Some(folder) = output.parent()
+        && !folder.as_os_str().is_empty()
+        && !folder.is_dir()
+    {
         return Err(Problem::new(
-            format!("{FILE_NAME} exists already"),
-            "Name a file with -o FILE, which is then overwritten.",
-        ));
-    }
-    let output = given.unwrap_or_else(|| FILE_NAME.into());
-    match output.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
-        Some(folder) => Err(Problem::new(
             format!("there is no folder {}", folder.display()),
             "Create it, or give -o another file.",
-        )),
-        None => Ok(output),
+        ));
     }
+    Ok(output)
 }
 
-/// The plan, or the exit code of a planner that made none.
-fn from_planner(args: PlanArgs) -> Result<std::result::Result<Plan, u8>> {
-    let order = Order::PlanOnly(run::read_goal(args.goal, args.from_failures)?);
+fn from_planner(args: &PlanArgs) -> Result<PlannerOutcome> {
+    let order = Order::PlanOnly(run::read_goal(&args.goal, args.from_failures)?);
     let lead = Lead::take_on(Request {
         confirm: None,
-        ..run::request(crate::current_dir()?, order, &args.options)
+        ..run::build_request(crate::current_dir()?, order, &args.options)
     })?;
     let files = lead.files().clone();
     let state = lead.run(&mut Progress::default())?;
-    if state.exit_code != Some(0) {
-        terminal::complain(
-            &screens::obstacle(&state, &files).unwrap_or_else(|| Problem::plain("interrupted")),
-        );
-        return Ok(Err(run::exit_code(&state)));
+    let exit_code = exit_code::of_run(&state);
+    if exit_code != exit_code::SUCCESS {
+        let problem =
+            screens::obstacle(&state, &files).unwrap_or_else(|| Problem::plain("interrupted"));
+        return Ok(PlannerOutcome::Failed { problem, exit_code });
     }
     if state.board.tasks().len() == 0 {
-        return Ok(Ok(Plan::default()));
+        return Ok(PlannerOutcome::Planned(Plan::default()));
     }
-    Plan::parse(&text::read(&files.plan())?, FILE_NAME).map(Ok)
+    let plan = Plan::parse(&text::read(&files.plan())?, FILE_NAME)?;
+    Ok(PlannerOutcome::Planned(plan))
 }
 
 fn from_checklist(path: &Path, output: &Path, into: Option<&str>) -> Result<Plan> {
-    if path.canonicalize().is_ok_and(|path| output.canonicalize().ok() == Some(path)) {
+    if is_same_file(path, output) {
         let cause = format!("the plan would overwrite the checklist {}", path.display());
         return Err(Problem::new(cause, "Give -o another file."));
     }
-    let list = Checklist::read(path, &crate::current_repo()?, into)?;
+    let checklist = Checklist::read(path, &crate::current_repo()?, into)?;
     let left_out = [
-        (list.ticked, "ticked"),
-        (list.landed, "already landed"),
-        (list.open_under_ticked, "open, but under a ticked item"),
-        (list.without_box, "with no box"),
+        (checklist.ticked, "ticked"),
+        (checklist.landed, "already landed"),
+        (checklist.open_under_ticked, "open, but under a ticked item"),
+        (checklist.without_box, "with no box"),
     ];
-    for (count, why) in left_out.into_iter().filter(|(count, _)| *count > 0) {
-        terminal::progress(format_args!("Left out: {} {why}.", text::counted(count, "item")));
+    for (count, why) in left_out {
+        if count > 0 {
+            let items = text::counted(count, "item");
+            terminal::print_progress(format_args!("Left out: {items} {why}."));
+        }
     }
-    Ok(list.plan)
+    Ok(checklist.plan)
 }
 
-fn from_units(units: &Path, command: &str) -> Result<Plan> {
-    let (repo, here) = (crate::current_repo()?, crate::current_dir()?);
-    let found = |units: &[&str]| {
-        terminal::progress(terminal::line(&format!("fails: {}", units.join(" with "))))
-    };
-    // At the top of the repository, where the tasks' checks will run too.
-    split::plan(&text::read(units)?, command, repo.checkout().unwrap_or(&here), found)
+/// Whether both paths exist and lead to one file.
+fn is_same_file(first: &Path, second: &Path) -> bool {
+    match (first.canonicalize(), second.canonicalize()) {
+        (Ok(first), Ok(second)) => first == second,
+        _ => false,
+    }
+}
+
+fn from_units(units_file: &Path, command: &str) -> Result<Plan> {
+    let repo = crate::current_repo()?;
+    let current_dir = crate::current_dir()?;
+    // Run the command at the top of the checkout, because the tasks' checks will run there too.
+    let dir = repo.checkout().unwrap_or(&current_dir);
+    split::plan(&text::read(units_file)?, command, dir, print_failing_units)
+}
+
+fn print_failing_units(units: &[&str]) {
+    terminal::print_progress(terminal::one_line(&format!("fails: {}", units.join(" with "))));
 }

@@ -1,11 +1,11 @@
 //! The commands that start a lead: `run` and `resume`.
 
-use std::io::{IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use pleach_coordinator::core::{Event, Planning, State};
 use pleach_coordinator::home::RunFiles;
-use pleach_coordinator::lead::{Lead, Observer, Order, Request};
+use pleach_coordinator::lead::{Confirm, Lead, Observer, Order, Request};
 use pleach_coordinator::plan::Plan;
 use pleach_coordinator::settings::{Crew, WithoutSandbox};
 use pleach_coordinator::{Problem, Result, text};
@@ -13,44 +13,49 @@ use pleach_git::Repo;
 use pleach_worker::protocol::Policy;
 
 use super::detach;
-use crate::args::{Goal, Options, RunArgs};
+use crate::args::{GoalArgs, Options, RunArgs};
+use crate::run_status::RunStatus;
 use crate::screens::{self, Progress};
-use crate::sight::Sight;
-use crate::{terminal, watch};
+use crate::watch::{self, ViewThread};
+use crate::{exit_code, terminal};
 
 pub fn run(args: RunArgs) -> Result<u8> {
     let order = match &args.plan {
         Some(path) => Order::Plan(Plan::parse(&text::read(path)?, &path.display().to_string())?),
-        None => Order::Goal(read_goal(args.goal, args.options.until_green)?),
+        None => Order::Goal(read_goal(&args.goal, args.options.until_green)?),
     };
-    lead_and_sum_up(request(crate::current_dir()?, order, &args.options), &args.options)
+    let request = build_request(crate::current_dir()?, order, &args.options);
+    run_lead(request, &args.options)
 }
 
 pub fn resume(options: Options) -> Result<u8> {
-    lead_and_sum_up(request(crate::current_dir()?, Order::Resume, &options), &options)
+    let request = build_request(crate::current_dir()?, Order::Resume, &options);
+    run_lead(request, &options)
 }
 
-pub fn request(dir: PathBuf, order: Order, options: &Options) -> Request {
-    let can_ask = !options.yes && has_terminal();
-    let (flags, into) = (options.layer(), options.into.clone());
-    let without_sandbox = if has_terminal() {
-        WithoutSandbox::Ask(|question| ask(question, false))
+pub fn build_request(dir: PathBuf, order: Order, options: &Options) -> Request {
+    let can_ask = io::stdin().is_terminal() && io::stderr().is_terminal();
+    let confirm: Option<Confirm> = if can_ask && !options.yes { Some(confirm_plan) } else { None };
+    let without_sandbox = if can_ask {
+        WithoutSandbox::Ask(|question| ask_yes_or_no(question, false))
     } else {
         WithoutSandbox::Refuse
     };
     Request {
-        without_sandbox,
         dir,
-        flags,
-        into,
+        flags: options.layer(),
+        into: options.into.clone(),
         order,
-        confirm: can_ask.then_some(confirm),
+        confirm,
         ignores_user_file: false,
+        without_sandbox,
     }
 }
 
-pub fn lead_and_sum_up(request: Request, options: &Options) -> Result<u8> {
-    let (dir, asks) = (request.dir.clone(), request.confirm.is_some());
+/// Leads the run to its end, prints its summary, and returns its exit code.
+pub fn run_lead(request: Request, options: &Options) -> Result<u8> {
+    let dir = request.dir.clone();
+    let confirms_plans = request.confirm.is_some();
     let lead = Lead::take_on(request)?;
     if options.detach {
         return detach::hand_over(lead);
@@ -60,28 +65,37 @@ pub fn lead_and_sum_up(request: Request, options: &Options) -> Result<u8> {
     }
     let files = lead.files().clone();
     let repo = Repo::discover(&dir)?;
-    let progress = Progress::default();
-    let outcome = lead.run(&mut Show { progress, repo: &repo, files: &files, asks, view: None });
+    let mut observer = TerminalObserver {
+        progress: Progress::default(),
+        repo: &repo,
+        files: &files,
+        confirms_plans,
+        view: None,
+    };
+    let outcome = lead.run(&mut observer);
+    // Close the live view, so that the summary is printed on the ordinary screen.
+    drop(observer);
     match outcome {
-        Ok(state) => sum_up(repo, state, files),
+        Ok(state) => print_summary(repo, state, files),
         Err(problem) => {
-            terminal::complain(&problem);
-            Ok(1)
+            terminal::print_error(&problem);
+            Ok(exit_code::FAILURE)
         }
     }
 }
 
-/// Plain lines, with the live view over them where there is a terminal for it.
-struct Show<'a> {
+/// Prints progress lines, and opens the live view over them if there is a terminal for it.
+struct TerminalObserver<'a> {
     progress: Progress,
     repo: &'a Repo,
     files: &'a RunFiles,
-    /// Each plan will be put to the person, which needs the terminal.
-    asks: bool,
-    view: Option<watch::Beside>,
+    /// Whether the user is asked to confirm each plan.
+    confirms_plans: bool,
+    /// A view that the user has left stays here, so that it is not opened again.
+    view: Option<ViewThread>,
 }
 
-impl Observer for Show<'_> {
+impl Observer for TerminalObserver<'_> {
     fn starting(&mut self, state: &State, crew: &Crew, policy: &Policy, notes: &[String]) {
         self.progress.starting(state, crew, policy, notes);
     }
@@ -92,62 +106,76 @@ impl Observer for Show<'_> {
 
     fn event(&mut self, event: &Event, state: &State) {
         self.progress.event(event, state);
-        if self.asks && matches!(state.planning, Planning::UnderWay { .. }) {
-            // A view that the person has left is kept, so that it is not opened again.
-            self.view.take_if(|view| !view.was_left());
-        } else if self.view.is_none() && state.has_begun && watch::is_possible() {
-            self.view = Some(watch::Beside::open(self.repo, self.files.clone()));
+        if self.confirms_plans && matches!(state.planning, Planning::UnderWay { .. }) {
+            // Close the view, because the question about the plan needs the terminal.
+            if self.view.as_ref().is_some_and(ViewThread::is_open) {
+                self.view = None;
+            }
+        } else if self.view.is_none() && state.has_begun && watch::is_available() {
+            self.view = Some(ViewThread::spawn(self.repo, self.files.clone()));
         }
     }
 }
 
-fn sum_up(repo: Repo, state: State, files: RunFiles) -> Result<u8> {
-    let exit_code = exit_code(&state);
-    match screens::obstacle(&state, &files).filter(|_| exit_code == crate::COULD_NOT_START) {
-        Some(problem) => terminal::complain(&problem),
-        None => terminal::result(screens::summary(&Sight::of(repo, files, state, false)?)),
+fn print_summary(repo: Repo, state: State, files: RunFiles) -> Result<u8> {
+    let code = exit_code::of_run(&state);
+    if code == exit_code::COULD_NOT_START
+        && let Some(problem) = screens::obstacle(&state, &files)
+    {
+        terminal::print_error(&problem);
+    } else {
+        terminal::print(screens::summary(&RunStatus::new(repo, files, state, false)?));
     }
-    Ok(exit_code)
+    Ok(code)
 }
 
-pub fn exit_code(state: &State) -> u8 {
-    state.exit_code.unwrap_or(130)
-}
-
-pub fn read_goal(goal: Goal, is_optional: bool) -> Result<Option<String>> {
-    let goal = goal.goal_file.as_deref().map(text::read).transpose()?.or(goal.goal);
-    match goal.map(|goal| goal.trim().to_owned()).filter(|goal| !goal.is_empty()) {
-        None if !is_optional => Err(Problem::new(
+/// Reads the goal from its file or from the command line.
+pub fn read_goal(args: &GoalArgs, is_optional: bool) -> Result<Option<String>> {
+    let goal = match &args.goal_file {
+        Some(path) => text::read(path)?,
+        None => args.goal.clone().unwrap_or_default(),
+    };
+    let goal = goal.trim();
+    if !goal.is_empty() {
+        Ok(Some(goal.to_owned()))
+    } else if is_optional {
+        Ok(None)
+    } else {
+        Err(Problem::new(
             "there is no goal",
             "Say what to build, as in `pleach run \"Add CSV export\"`.",
-        )),
-        goal => Ok(goal),
+        ))
     }
 }
 
-fn confirm(plan: &Plan) -> bool {
-    terminal::progress(format_args!("\n{}", screens::plan(plan.tasks.iter().map(|task| &**task))));
+fn confirm_plan(plan: &Plan) -> bool {
+    terminal::print_progress(format_args!("\n{}", screens::plan(plan)));
     for (name, command) in [("test", &plan.test), ("setup", &plan.setup)] {
-        command.iter().for_each(|command| {
-            terminal::progress(format_args!("Its {name} command: {}", terminal::line(command)))
-        });
+        if let Some(command) = command {
+            let command = terminal::one_line(command);
+            terminal::print_progress(format_args!("Its {name} command: {command}"));
+        }
     }
-    ask("Start the workers?", true)
+    ask_yes_or_no("Start the workers?", true)
 }
 
-fn has_terminal() -> bool {
-    std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
-}
-
-fn ask(question: &str, default: bool) -> bool {
-    _ = write!(
-        std::io::stderr(),
-        "{} [{}] ",
-        terminal::line(question),
-        if default { "Y/n" } else { "y/N" }
-    );
+/// An empty line chooses the default. The end of the input always means no.
+fn ask_yes_or_no(question: &str, default: bool) -> bool {
+    let choices = if default { "Y/n" } else { "y/N" };
+    if let Err(error) = write!(io::stderr(), "{} [{choices}] ", terminal::one_line(question)) {
+        tracing::debug!(%error, "could not print a question");
+    }
     let mut answer = String::new();
-    let answered = std::io::stdin().read_line(&mut answer).is_ok_and(|bytes| bytes > 0);
-    let answer = answer.trim().to_lowercase();
-    answered && (matches!(answer.as_str(), "y" | "yes") || (default && answer.is_empty()))
+    match io::stdin().read_line(&mut answer) {
+        Ok(0) => false,
+        Ok(_) => match answer.trim().to_lowercase().as_str() {
+            "y" | "yes" => true,
+            "" => default,
+            _ => false,
+        },
+        Err(error) => {
+            tracing::debug!(%error, "could not read an answer");
+            false
+        }
+    }
 }

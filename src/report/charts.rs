@@ -1,134 +1,240 @@
-//! The charts that have time along them: the timeline, tests passing and spend.
+//! Draws the charts that have a time axis: the timeline, the passing tests and the spend.
 
 use pleach_coordinator::amount::{Count, Dollars};
 
 use super::drawing::{Area, Drawing, FULL_WIDTH};
-use super::history::{History, Kind, Lane, Stint};
-use crate::screens::span;
+use super::history::{Activity, History, Interval, Lane};
+use crate::screens::elapsed;
 
 const HALF_WIDTH: f64 = 471.0;
-const LEFT: f64 = 68.0;
-const RIGHT: f64 = 20.0;
-const BOTTOM: f64 = 24.0;
+const CURVE_HEIGHT: f64 = 200.0;
+const LEFT_MARGIN: f64 = 68.0;
+const RIGHT_MARGIN: f64 = 20.0;
+const BOTTOM_MARGIN: f64 = 24.0;
+const CURVE_TOP_MARGIN: f64 = 8.0;
+const TIMELINE_TOP_MARGIN: f64 = 4.0;
+/// Where the labels of the vertical axis end.
+const AXIS_LABEL_X: f64 = LEFT_MARGIN - 6.0;
 
-/// In seconds: the distances between the marks on an axis of time, below a day.
-const ROUND_TIMES: [u64; 15] =
+/// The lanes of the timeline share this height, within the limits for one lane.
+const ALL_LANES_HEIGHT: f64 = 560.0;
+const MIN_LANE_HEIGHT: f64 = 3.0;
+const MAX_LANE_HEIGHT: f64 = 28.0;
+/// Lanes below this height can't all have labels, so their labels are spaced out.
+const MIN_LABELLED_LANE_HEIGHT: f64 = 14.0;
+const SPARSE_LABEL_SPACING: f64 = 32.0;
+
+/// The round distances between the ticks of a time axis, in seconds. Longer ones are whole days.
+const TICK_SECONDS: [u64; 15] =
     [1, 2, 5, 10, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14_400, 43_200];
+const SECONDS_PER_DAY: u64 = 86_400;
 
+/// Draws one lane for each slot, with a block for each interval of work.
 pub fn timeline(history: &History) -> Option<Drawing> {
-    let lanes = Some(history.lanes.len() as f64).filter(|lanes| *lanes > 0.0)?;
-    let pitch = (560.0 / lanes).floor().clamp(3.0, 28.0);
-    let mut drawing = Drawing::new("Timeline", FULL_WIDTH, lanes * pitch + BOTTOM + 4.0);
-    let x_of = time_axis(&mut drawing, history.length, 10);
-    let (mut workers, mut gates, mut free_from) = (0, 0, 0.0);
-    for (row, (lane, stints)) in history.lanes.iter().enumerate() {
-        let (word, count) = match lane {
-            Lane::Worker(_) => ("worker", &mut workers),
-            Lane::Gate(_) => ("gate", &mut gates),
+    if history.lanes.is_empty() {
+        return None;
+    }
+    let lane_count = history.lanes.len() as f64;
+    let lane_height =
+        (ALL_LANES_HEIGHT / lane_count).floor().clamp(MIN_LANE_HEIGHT, MAX_LANE_HEIGHT);
+    let block_height = (lane_height * 0.8).round();
+    let label_spacing =
+        if lane_height < MIN_LABELLED_LANE_HEIGHT { SPARSE_LABEL_SPACING } else { lane_height };
+    let height = lane_count * lane_height + BOTTOM_MARGIN + TIMELINE_TOP_MARGIN;
+    let mut drawing = Drawing::new("Timeline", FULL_WIDTH, height);
+    let axis = TimeAxis::new(&drawing, history.duration);
+    axis.draw(&mut drawing, 10);
+
+    let worker_lanes = history.lanes.keys().filter(|lane| matches!(lane, Lane::Worker(_))).count();
+    let mut next_label_y = 0.0;
+    for (row, (lane, intervals)) in history.lanes.iter().enumerate() {
+        let y = row as f64 * lane_height + TIMELINE_TOP_MARGIN;
+        let (kind, number) = match lane {
+            Lane::Worker(_) => ("worker", row + 1),
+            Lane::Gate(_) => ("gate", row + 1 - worker_lanes),
         };
-        *count += 1;
-        let (y, height) = (row as f64 * pitch + 4.0, (pitch * 0.8).round());
-        // Thin lanes can't all be named. The first gate always is, in place of the name above it.
-        if y >= free_from || *count == 1 {
-            drawing.labels.pop_if(|_| y < free_from);
-            drawing.label("left", LEFT - 6.0, y + height / 2.0, format!("{word} {count}"));
-            free_from = y + if pitch < 14.0 { 32.0 } else { pitch };
+        let has_room = y >= next_label_y;
+        // The first gate always has a label. Without room, it replaces the label above it.
+        if has_room || number == 1 {
+            if !has_room {
+                drawing.labels.pop();
+            }
+            let label = format!("{kind} {number}");
+            drawing.add_label("left", AXIS_LABEL_X, y + block_height / 2.0, label);
+            next_label_y = y + label_spacing;
         }
-        for stint in stints {
-            let x = x_of(stint.from);
-            let area = Area { x, y, width: (x_of(stint.to) - x - 0.5).max(1.0), height };
-            drawing.block(look(stint.kind).0, area, &stint.name, &tip(stint));
+        for interval in intervals {
+            let x = axis.x(interval.start);
+            let width = (axis.x(interval.end) - x - 0.5).max(1.0);
+            let area = Area { x, y, width, height: block_height };
+            let (class, _) = class_and_meaning(interval.activity);
+            drawing.add_block(class, area, &interval.name, &tooltip(interval));
         }
     }
-    use Kind::*;
-    drawing.explain([Planning, Agent, Tests, Review, TurnedDown].map(look));
+    use Activity::{Agent, Failed, Planning, Review, Tests};
+    drawing.set_legend([Planning, Agent, Tests, Review, Failed].map(class_and_meaning));
     Some(drawing)
 }
 
-/// The class of a kind of stint, and its meaning.
-fn look(kind: Kind) -> (&'static str, &'static str) {
-    match kind {
-        Kind::Planning => ("planning", "planning"),
-        Kind::Agent => ("working", "agent at work"),
-        Kind::Tests => ("landed", "testing"),
-        Kind::Review => ("held", "review"),
-        Kind::TurnedDown => ("failed", "turned down"),
+/// The CSS class of an activity, and its text in the legend.
+fn class_and_meaning(activity: Activity) -> (&'static str, &'static str) {
+    match activity {
+        Activity::Planning => ("planning", "planning"),
+        Activity::Agent => ("working", "agent at work"),
+        Activity::Tests => ("landed", "testing"),
+        Activity::Review => ("held", "review"),
+        Activity::Failed => ("failed", "turned down"),
     }
 }
 
-fn tip(Stint { name, kind, from, to, others }: &Stint) -> String {
-    let more = if *others > 0 { format!(", and {others} more") } else { String::new() };
-    format!("{name}: {}{more}, {}", look(*kind).1, span(*from, *to))
+fn tooltip(interval: &Interval) -> String {
+    let (_, meaning) = class_and_meaning(interval.activity);
+    let mut text = format!("{}: {meaning}", interval.name);
+    if interval.merged > 0 {
+        text += &format!(", and {} more", interval.merged);
+    }
+    format!("{text}, {}", elapsed(interval.start, interval.end))
 }
 
-pub fn passing(history: &History) -> Option<Drawing> {
-    let points: Vec<_> = history.passing.iter().map(|(at, count)| (*at, *count as f64)).collect();
-    curve("Tests passing", ["tests under", "tests curve"], history.length, &points, 1.0, count)
+pub fn passing_tests(history: &History) -> Option<Drawing> {
+    let chart = StepChart {
+        title: "Tests passing",
+        fill_class: "tests under",
+        line_class: "tests curve",
+        unit: Unit::Count,
+        points: history.passing.iter().map(|(at, count)| (*at, *count as f64)).collect(),
+    };
+    chart.draw(history.duration)
 }
 
-/// In dollars where there are prices, and else in tokens.
+/// Draws the spend in dollars if prices are known, and otherwise in tokens.
 pub fn spend(history: &History) -> Option<Drawing> {
-    let (length, classes) = (history.length, ["spend under", "spend curve"]);
-    let points = history.spend.iter();
-    if history.spend.last()?.1.usd().is_some_and(|usd| usd > 0.0) {
-        let points: Vec<_> = points.map(|(at, spend)| (*at, spend.usd().unwrap_or(0.0))).collect();
-        curve("Spend", classes, length, &points, 0.0001, |usd| Dollars(usd).to_string())
-    } else {
-        let points: Vec<_> = points.map(|(at, spend)| (*at, spend.tokens.total() as f64)).collect();
-        curve("Tokens spent", classes, length, &points, 1.0, count)
+    let (_, total) = history.spend.last()?;
+    let has_prices = total.usd().is_some_and(|usd| usd > 0.0);
+    let mut points = Vec::new();
+    for (at, spend) in &history.spend {
+        let value =
+            if has_prices { spend.usd().unwrap_or(0.0) } else { spend.tokens.total() as f64 };
+        points.push((*at, value));
+    }
+    let chart = StepChart {
+        title: if has_prices { "Spend" } else { "Tokens spent" },
+        fill_class: "spend under",
+        line_class: "spend curve",
+        unit: if has_prices { Unit::Dollars } else { Unit::Count },
+        points,
+    };
+    chart.draw(history.duration)
+}
+
+#[derive(Clone, Copy)]
+enum Unit {
+    Count,
+    Dollars,
+}
+
+impl Unit {
+    fn format(self, value: f64) -> String {
+        match self {
+            Unit::Count => Count(value as u64).to_string(),
+            Unit::Dollars => Dollars(value).to_string(),
+        }
+    }
+
+    /// The smallest difference that [`Unit::format`] can show.
+    fn resolution(self) -> f64 {
+        match self {
+            Unit::Count => 1.0,
+            Unit::Dollars => 0.0001,
+        }
     }
 }
 
-fn count(value: f64) -> String {
-    Count(value as u64).to_string()
+/// A chart of a value that stays level from each point to the next.
+struct StepChart {
+    title: &'static str,
+    fill_class: &'static str,
+    line_class: &'static str,
+    unit: Unit,
+    points: Vec<(u64, f64)>,
 }
 
-/// A value that holds until it next changes. `unit` is the least step that `show` can tell apart.
-fn curve(
-    title: &str,
-    [under, line]: [&'static str; 2],
-    length: u64,
-    points: &[(u64, f64)],
-    unit: f64,
-    show: fn(f64) -> String,
-) -> Option<Drawing> {
-    let highest = points.iter().map(|point| point.1).reduce(f64::max).filter(|top| *top > 0.0)?;
-    let step = round_step((highest / 4.0).max(unit));
-    let marks = (highest / step).ceil();
-    let mut drawing = Drawing::new(title, HALF_WIDTH, 200.0);
-    let (floor, end) = (drawing.height - BOTTOM, drawing.width - RIGHT);
-    let y_of = |value: f64| floor - (floor - 8.0) * value / (marks * step);
-    for value in (0..=marks as u32).map(|mark| f64::from(mark) * step) {
-        drawing.path("grid", format!("M{LEFT} {:.1}H{end}", y_of(value)));
-        drawing.label("left", LEFT - 6.0, y_of(value), show(value));
+impl StepChart {
+    /// Returns `None` if the value is never above zero.
+    fn draw(&self, duration: u64) -> Option<Drawing> {
+        let (first_at, first_value) = *self.points.first()?;
+        let max_value = self.points.iter().map(|(_, value)| *value).fold(0.0, f64::max);
+        if max_value <= 0.0 {
+            return None;
+        }
+        let tick_step = round_up_step((max_value / 4.0).max(self.unit.resolution()));
+        let ticks = (max_value / tick_step).ceil();
+        let mut drawing = Drawing::new(self.title, HALF_WIDTH, CURVE_HEIGHT);
+        let bottom = drawing.height - BOTTOM_MARGIN;
+        let right = drawing.width - RIGHT_MARGIN;
+        let y_of = |value: f64| bottom - (bottom - CURVE_TOP_MARGIN) * value / (ticks * tick_step);
+
+        for tick in 0..=ticks as u32 {
+            let value = f64::from(tick) * tick_step;
+            drawing.add_path("grid", format!("M{LEFT_MARGIN} {:.1}H{right}", y_of(value)));
+            drawing.add_label("left", AXIS_LABEL_X, y_of(value), self.unit.format(value));
+        }
+        let axis = TimeAxis::new(&drawing, duration);
+        axis.draw(&mut drawing, 5);
+
+        let left = axis.x(first_at);
+        let mut line = format!("M{left:.1} {:.1}", y_of(first_value));
+        for (at, value) in &self.points {
+            line += &format!("H{:.1}V{:.1}", axis.x(*at), y_of(*value));
+        }
+        line += &format!("H{right}");
+        drawing.add_path(self.fill_class, format!("{line}V{bottom}H{left:.1}Z"));
+        drawing.add_path(self.line_class, line);
+        Some(drawing)
     }
-    let x_of = time_axis(&mut drawing, length, 5);
-    let (start, first) = points.first().map(|(at, value)| (x_of(*at), y_of(*value)))?;
-    let steps = points.iter().map(|(at, value)| format!("H{:.1}V{:.1}", x_of(*at), y_of(*value)));
-    let steps = format!("M{start:.1} {first:.1}{}H{end}", steps.collect::<String>());
-    drawing.path(under, format!("{steps}V{floor}H{start:.1}Z"));
-    drawing.path(line, steps);
-    Some(drawing)
 }
 
-/// The first of 1, 2, 5, 10, 20 and so on, and their tenths, that is no less than `least`.
-fn round_step(least: f64) -> f64 {
-    let power = 10f64.powf(least.log10().floor());
-    [1.0, 2.0, 5.0].into_iter().find(|digit| digit * power >= least).unwrap_or(10.0) * power
+/// Rounds up to 1, 2 or 5 times a power of ten.
+fn round_up_step(step: f64) -> f64 {
+    let power = 10f64.powf(step.log10().floor());
+    let digit = [1.0, 2.0, 5.0].into_iter().find(|digit| digit * power >= step).unwrap_or(10.0);
+    digit * power
 }
 
-/// Draws the marks of time, and returns where each instant lies.
-fn time_axis(drawing: &mut Drawing, length: u64, most_marks: u64) -> impl Fn(u64) -> f64 + use<> {
-    let (room, floor) = (drawing.width - LEFT - RIGHT, drawing.height - BOTTOM);
-    let x_of = move |at: u64| LEFT + room * at as f64 / length as f64;
-    let least = length.div_ceil(1000 * most_marks);
-    let round = ROUND_TIMES.into_iter().find(|seconds| *seconds >= least);
-    let step = round.unwrap_or(least.next_multiple_of(86_400)) * 1000;
-    for at in (0..=length / step).map(|mark| mark * step) {
-        drawing.path("grid", format!("M{:.1} 2V{floor}", x_of(at)));
-        let time = span(0, at).to_string();
-        let zeros = ["00s", "00m", "00h"].iter().find_map(|zeros| time.strip_suffix(zeros));
-        drawing.label("below", x_of(at), floor + 14.0, zeros.unwrap_or(&time));
+/// A horizontal axis that spans the run. Times are in milliseconds from its start.
+struct TimeAxis {
+    width: f64,
+    duration: u64,
+}
+
+impl TimeAxis {
+    fn new(drawing: &Drawing, duration: u64) -> TimeAxis {
+        TimeAxis { width: drawing.width - LEFT_MARGIN - RIGHT_MARGIN, duration }
     }
-    x_of
+
+    fn x(&self, at: u64) -> f64 {
+        LEFT_MARGIN + self.width * at as f64 / self.duration as f64
+    }
+
+    fn draw(&self, drawing: &mut Drawing, max_ticks: u64) {
+        let bottom = drawing.height - BOTTOM_MARGIN;
+        let min_seconds = self.duration.div_ceil(1000 * max_ticks);
+        let seconds = match TICK_SECONDS.into_iter().find(|seconds| *seconds >= min_seconds) {
+            Some(seconds) => seconds,
+            None => min_seconds.next_multiple_of(SECONDS_PER_DAY),
+        };
+        let step = seconds * 1000;
+        for tick in 0..=self.duration / step {
+            let at = tick * step;
+            drawing.add_path("grid", format!("M{:.1} 2V{bottom}", self.x(at)));
+            drawing.add_label("below", self.x(at), bottom + 14.0, tick_label(at));
+        }
+    }
+}
+
+/// A time without its trailing zero unit: "2h" for "2h00m".
+fn tick_label(at: u64) -> String {
+    let time = elapsed(0, at).to_string();
+    let short = ["00s", "00m", "00h"].iter().find_map(|zeros| time.strip_suffix(zeros));
+    short.unwrap_or(&time).to_owned()
 }

@@ -1,14 +1,16 @@
-//! `pleach report`: what came of a run, for a terminal, a pull request or a browser.
+//! `pleach report`: sums up a run for a terminal, a pull request or a browser.
 //!
-//! [`History`] replays the journal, [`Digest`] chooses what to say, and each format lays that out.
+//! [`History`] replays the journal, [`ReportContent`] chooses what to say, and each format lays
+//! it out.
 
 mod charts;
-mod digest;
+mod content;
 mod drawing;
 mod graph;
 mod history;
+mod html;
 mod markdown;
-mod page;
+mod outcome;
 mod runs;
 #[cfg(test)]
 mod tests;
@@ -19,11 +21,11 @@ use std::path::Path;
 use pleach_coordinator::journal::Journal;
 use pleach_coordinator::{Problem, Result};
 
-use crate::sight::Sight;
-use crate::terminal;
-use digest::Digest;
+use crate::run_status::RunStatus;
+use crate::{exit_code, terminal};
+use content::ReportContent;
 use history::History;
-pub use runs::runs;
+pub use runs::list_runs;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -33,7 +35,7 @@ pub enum Format {
 }
 
 impl Format {
-    fn of(file: Option<&Path>) -> Format {
+    fn from_extension(file: Option<&Path>) -> Format {
         match file.and_then(Path::extension).and_then(|extension| extension.to_str()) {
             Some("html" | "htm") => Format::Html,
             Some("md") => Format::Markdown,
@@ -43,25 +45,26 @@ impl Format {
 }
 
 pub fn run(run: Option<u64>, format: Option<Format>, file: Option<&Path>) -> Result<u8> {
-    let sight = Sight::of_run(run)?;
-    let history = History::replay(&sight, Journal::open(&sight.files.journal())?.records(0))?;
-    let report = render(&sight, &history, format.unwrap_or(Format::of(file)))?;
-    match file.filter(|file| *file != "-") {
-        Some(file) => {
-            let plain = anstream::adapter::strip_str(&report);
-            std::fs::write(file, format!("{plain}\n")).map_err(Problem::at(file))?;
-            terminal::progress(terminal::line(&format!("Wrote {}", file.display())));
+    let status = RunStatus::load(run)?;
+    let journal = Journal::open(&status.files.journal())?;
+    let history = History::replay(&status, journal.records(0))?;
+    let report = render(&status, &history, format.unwrap_or(Format::from_extension(file)))?;
+    match file {
+        Some(file) if file != "-" => {
+            let plain = pleach_text::strip_ansi(&report);
+            std::fs::write(file, plain + "\n").map_err(Problem::at(file))?;
+            terminal::print_progress(terminal::one_line(&format!("Wrote {}", file.display())));
         }
-        None => terminal::result(report),
+        _ => terminal::print(report),
     }
-    Ok(0)
+    Ok(exit_code::SUCCESS)
 }
 
-fn render(sight: &Sight, history: &History, format: Format) -> Result<String> {
-    let digest = Digest::of(sight, history);
+fn render(status: &RunStatus, history: &History, format: Format) -> Result<String> {
+    let content = ReportContent::new(status, history);
     match format {
-        Format::Text => Ok(text::text(&digest)),
-        Format::Markdown => Ok(markdown::markdown(&digest)),
-        Format::Html => page::page(&sight.state, history, &digest),
+        Format::Text => Ok(text::render(&content)),
+        Format::Markdown => Ok(markdown::render(&content)),
+        Format::Html => html::render(&status.state, history, &content),
     }
 }

@@ -1,41 +1,58 @@
-//! `pleach runs`: one line for each run.
+//! `pleach runs`: lists the runs, one on each line.
 
 use pleach_coordinator::Result;
 use pleach_coordinator::amount::{Count, Dollars};
-use pleach_coordinator::core::TaskState;
+use pleach_coordinator::core::{State, TaskState};
 
-use super::digest::outcome;
-use crate::screens::span;
-use crate::sight::Sight;
-use crate::terminal::{BAD, DIM, cell, paint};
+use super::outcome::RunOutcome;
+use crate::run_status::RunStatus;
+use crate::screens::elapsed;
+use crate::terminal::{BAD, DIM, WIDTH, paint, truncate};
 
-/// What is left of 80 columns beside the number and the gaps.
-const ROOM: usize = 73;
+const HEADING: &str = "RUN  STATE           STARTED    TOOK   LANDED    SPENT  GOAL";
 
-/// A run that can't be read gets a line too, and hides no other.
-pub fn runs(runs: impl Iterator<Item = (u64, Result<Sight>)>) -> String {
-    let head = paint(DIM, "RUN  STATE           STARTED    TOOK   LANDED    SPENT  GOAL");
-    let rows = runs.map(|(number, sight)| match sight {
-        Ok(sight) => format!("{number:>3}  {}", row(&sight)),
-        Err(problem) => {
-            format!("{number:>3}  {}", paint(BAD, cell(&problem.cause, 75).trim_end()))
-        }
-    });
-    [head].into_iter().chain(rows).collect::<Vec<_>>().join("\n")
+/// The columns that are left after a run's number and the gap that follows it.
+const TEXT_WIDTH: usize = WIDTH - 5;
+
+/// A run that can't be read gets a line with the error, and the other runs are still listed.
+pub fn list_runs(runs: impl Iterator<Item = (u64, Result<RunStatus>)>) -> String {
+    let mut lines = vec![paint(DIM, HEADING)];
+    for (number, status) in runs {
+        let text = match status {
+            Ok(status) => describe_run(&status),
+            Err(problem) => paint(BAD, truncate(&problem.cause, TEXT_WIDTH)),
+        };
+        lines.push(format!("{number:>3}  {text}"));
+    }
+    lines.join("\n")
 }
 
-fn row(sight: &Sight) -> String {
-    let state = &sight.state;
-    let (ago, took) = (span(state.started_at, sight.now), span(state.started_at, sight.end()));
+fn describe_run(status: &RunStatus) -> String {
+    let state = &status.state;
+    let outcome = RunOutcome::of(status).name();
+    let age = elapsed(state.started_at, status.now);
+    let duration = elapsed(state.started_at, status.end_time());
     let landed = format!("{}/{}", state.count(TaskState::Landed), state.board.tasks().len());
-    let spent = match (state.spend.usd(), state.spend.tokens.total()) {
-        (_, 0) => "-".to_owned(),
-        (Some(usd), _) => Dollars(usd).to_string(),
-        (None, tokens) => Count(tokens).to_string(),
-    };
-    let first_title = || state.board.tasks().next().map(|task| task.spec.title());
-    let goal = state.run.goal.clone().or_else(first_title).unwrap_or_default();
-    let facts = format!("{:<11} {ago:>7} ago {took:>7} {landed:>8} {spent:>8}", outcome(sight));
-    let room = ROOM.saturating_sub(facts.len());
-    format!("{facts}  {}", cell(&goal, room)).trim_end().to_owned()
+    let spent = short_spend(state);
+    let figures = format!("{outcome:<11} {age:>7} ago {duration:>7} {landed:>8} {spent:>8}  ");
+    let goal = truncate(&goal_or_first_title(state), TEXT_WIDTH.saturating_sub(figures.len()));
+    format!("{figures}{goal}").trim_end().to_owned()
+}
+
+fn short_spend(state: &State) -> String {
+    let tokens = state.spend.tokens.total();
+    if tokens == 0 {
+        return "-".to_owned();
+    }
+    match state.spend.usd() {
+        Some(usd) => Dollars(usd).to_string(),
+        None => Count(tokens).to_string(),
+    }
+}
+
+fn goal_or_first_title(state: &State) -> String {
+    match &state.run.goal {
+        Some(goal) => goal.clone(),
+        None => state.board.tasks().next().map(|task| task.spec.title()).unwrap_or_default(),
+    }
 }

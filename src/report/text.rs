@@ -1,74 +1,108 @@
-//! The report on one screen of a terminal.
+//! Lays the report out as text, on one screen of a terminal.
 
 use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
 
-use super::digest::{Digest, Item};
-use crate::terminal::{BOLD, BUSY, DIM, GOOD, HEIGHT, WARN, WIDTH, cell, fit, paint, wrap};
+use super::content::{Item, ReportContent};
+use crate::terminal::{
+    BOLD, BUSY, DIM, GOOD, HEIGHT, WARN, WIDTH, fixed_width, paint, truncate, wrap,
+};
 
-const MOST_NEEDS: usize = 3;
+const MAX_NEEDS_USER_ITEMS: usize = 3;
+const MAX_ASSUMPTIONS: usize = 2;
+const LABEL_WIDTH: usize = 8;
+/// A list's title and the empty line above it.
+const HEADING_ROWS: usize = 2;
 
-pub fn text(digest: &Digest) -> String {
-    let Digest { title, progress, into, .. } = digest;
-    let mut rows = vec![paint(BOLD, fit(&format!("{title}: {progress} on {into}"), WIDTH))];
-    rows.extend(needs(&digest.needs));
+pub fn render(content: &ReportContent) -> String {
+    let headline = format!("{}: {} on {}", content.title, content.progress(), content.target);
+    let mut lines = vec![paint(BOLD, truncate(&headline, WIDTH))];
+    lines.extend(needs_user(&content.needs_user));
 
+    let facts = facts(content);
+    if !facts.is_empty() {
+        lines.push(String::new());
+        lines.extend(facts);
+    }
+
+    // The landed tasks get the rows that the rest leaves free.
+    let assumptions = list("Assumptions", WARN, &content.assumptions, MAX_ASSUMPTIONS);
+    let free_rows = HEIGHT.saturating_sub(lines.len() + assumptions.len() + HEADING_ROWS);
+    lines.extend(list("Landed", GOOD, &content.landed, free_rows.max(1)));
+    lines.extend(assumptions);
+    lines.join("\n")
+}
+
+fn needs_user(items: &[Item]) -> Vec<String> {
+    let mut lines = heading("Needs you", items.len(), MAX_NEEDS_USER_ITEMS);
+    for item in items.iter().take(MAX_NEEDS_USER_ITEMS) {
+        let name = truncate(&item.name, 24);
+        let text = truncate(&item.text, WIDTH.saturating_sub(name.width() + 3));
+        lines.push(format!("  {} {text}", paint(WARN, name)));
+        // Wrap the command instead of cutting it, so that it can still be typed.
+        for line in wrap(item.detail.as_deref().unwrap_or_default(), WIDTH - 4) {
+            lines.push(format!("    {}", paint(BUSY, line)));
+        }
+    }
+    lines
+}
+
+fn facts(content: &ReportContent) -> Vec<String> {
     let facts = [
-        ("Left", digest.rest.clone()),
-        ("Tests", digest.tests.clone()),
-        ("Spent", digest.spent.clone()),
-        ("Flaky", names(&digest.flakes)),
-        ("Reviews", names(&digest.unreviewed).map(|names| format!("missed for {names}"))),
-        ("Approved", names(&digest.approved)),
+        ("Left", content.unlanded.clone()),
+        ("Tests", content.tests.clone()),
+        ("Spent", content.spent.clone()),
+        ("Flaky", first_and_count(&content.flakes)),
+        (
+            "Reviews",
+            first_and_count(&content.unreviewed).map(|tasks| format!("missed for {tasks}")),
+        ),
+        ("Approved", first_and_count(&content.approved)),
     ];
-    let facts = facts.into_iter().filter_map(|(label, fact)| {
-        Some(format!("{} {}", paint(BOLD, cell(label, 8)), fit(&fact?, WIDTH - 9)))
-    });
-    let facts: Vec<_> = facts.collect();
-    rows.extend((!facts.is_empty()).then(String::new));
-    rows.extend(facts);
-
-    let assumptions = list("Assumptions", WARN, &digest.assumptions, 2);
-    let room = HEIGHT.saturating_sub(rows.len() + assumptions.len() + 2);
-    rows.extend(list("Landed", GOOD, &digest.landed, room.max(1)));
-    rows.extend(assumptions);
-    rows.join("\n")
+    let mut lines = Vec::new();
+    for (label, fact) in facts {
+        if let Some(fact) = fact {
+            let label = paint(BOLD, fixed_width(label, LABEL_WIDTH));
+            lines.push(format!("{label} {}", truncate(&fact, WIDTH - LABEL_WIDTH - 1)));
+        }
+    }
+    lines
 }
 
-fn needs(items: &[Item]) -> Vec<String> {
-    let rows = items.iter().take(MOST_NEEDS).flat_map(|item| {
-        let name = fit(&item.name, 24);
-        let what = fit(&item.text, WIDTH.saturating_sub(name.width() + 3));
-        // A command that is cut short can't be typed.
-        let next = wrap(item.aside.as_deref().unwrap_or_default(), WIDTH - 4);
-        let next = next.into_iter().map(|row| format!("    {}", paint(BUSY, row)));
-        [format!("  {} {what}", paint(WARN, name))].into_iter().chain(next)
-    });
-    heading("Needs you", items, MOST_NEEDS).into_iter().chain(rows).collect()
-}
-
-fn list(title: &str, style: Style, items: &[Item], most: usize) -> Vec<String> {
-    let width = items.iter().take(most).map(|item| item.name.width()).max().unwrap_or(0).min(20);
-    let rows = items.iter().take(most).map(|item| {
-        let aside = item.aside.as_ref().map(|aside| format!("{aside}  ")).unwrap_or_default();
-        let text = fit(&item.text, WIDTH.saturating_sub(width + aside.width() + 4));
-        format!("  {}  {}{text}", paint(style, cell(&item.name, width)), paint(DIM, aside))
-    });
-    heading(title, items, most).into_iter().chain(rows).collect()
-}
-
-fn heading(title: &str, items: &[Item], most: usize) -> Vec<String> {
-    let more = match items.len() {
-        0 => return Vec::new(),
-        all if all > most => paint(DIM, format_args!(" (the first {most} of {all})")),
-        _ => String::new(),
-    };
-    vec![String::new(), paint(BOLD, title) + &more]
-}
-
-fn names(items: &[Item]) -> Option<String> {
+/// A whole list on one line: its first item, and the number of the others.
+fn first_and_count(items: &[Item]) -> Option<String> {
     let (first, others) = items.split_first()?;
-    let more =
-        if others.is_empty() { String::new() } else { format!(", and {} more", others.len()) };
-    Some(fit(&format!("{}: {}", first.name, first.text), 44) + &more)
+    let mut text = truncate(&format!("{}: {}", first.name, first.text), 44);
+    if !others.is_empty() {
+        text += &format!(", and {} more", others.len());
+    }
+    Some(text)
+}
+
+fn list(title: &str, name_style: Style, items: &[Item], max_items: usize) -> Vec<String> {
+    let shown = &items[..items.len().min(max_items)];
+    let name_width = shown.iter().map(|item| item.name.width()).max().unwrap_or(0).min(20);
+    let mut lines = heading(title, items.len(), max_items);
+    for item in shown {
+        let name = paint(name_style, fixed_width(&item.name, name_width));
+        let detail = match &item.detail {
+            Some(detail) => format!("{detail}  "),
+            None => String::new(),
+        };
+        let text = truncate(&item.text, WIDTH.saturating_sub(name_width + detail.width() + 4));
+        lines.push(format!("  {name}  {}{text}", paint(DIM, detail)));
+    }
+    lines
+}
+
+/// An empty line and a list's title, or nothing if the list is empty.
+fn heading(title: &str, item_count: usize, max_items: usize) -> Vec<String> {
+    if item_count == 0 {
+        return Vec::new();
+    }
+    let mut title = paint(BOLD, title);
+    if item_count > max_items {
+        title += &paint(DIM, format_args!(" (the first {max_items} of {item_count})"));
+    }
+    vec![String::new(), title]
 }

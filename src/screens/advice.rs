@@ -1,88 +1,113 @@
-//! What to type for work that has stopped. Every screen gives the same advice.
+//! The commands that continue stopped work. Every screen takes its advice from here.
 
 use std::collections::BTreeSet;
 
 use pleach_coordinator::amount::Count;
 use pleach_coordinator::core::{ReasonCode, State, TaskState};
+use pleach_text::shell;
 
-use crate::sight::Sight;
+use crate::run_status::RunStatus;
+use crate::terminal::one_line;
 
-/// The command that lets a task go on, after the one that shows what is to be judged first.
-pub fn advice(sight: &Sight, id: &str, code: ReasonCode) -> Option<String> {
-    let command = command(sight, id, code)?;
-    Some(if code.can_be_approved() {
-        format!("pleach why {id}, and if you agree: {command}")
+/// The command that continues a task, preceded by `pleach why` if the user should look first.
+pub fn advice(status: &RunStatus, id: &str, code: ReasonCode) -> Option<String> {
+    let command = continue_command(status, id, code)?;
+    if code.can_be_approved() {
+        Some(format!("pleach why {id}, and if you agree: {command}"))
     } else if code.task_state() == TaskState::Failed {
-        format!("pleach why {id}, and to try again: {command}")
+        Some(format!("pleach why {id}, and to try again: {command}"))
     } else {
-        command
-    })
+        Some(command)
+    }
 }
 
-/// The command that lets a task go on. A skipped one needs none of its own.
-pub(super) fn command(sight: &Sight, id: &str, code: ReasonCode) -> Option<String> {
+/// The command that continues a task. A skipped task has none: it follows its dependency.
+pub(super) fn continue_command(status: &RunStatus, id: &str, code: ReasonCode) -> Option<String> {
     let retry = format!("pleach retry {id}");
-    let go_on = if sight.lead_is_alive { &retry } else { "pleach resume" };
-    Some(match code {
+    let command = match code {
         ReasonCode::DependencyFailed => return None,
         ReasonCode::Question => format!("pleach tell {id} \"YOUR ANSWER\""),
-        ReasonCode::CheckoutInTheWay => format!("commit or move what is in the way, then: {go_on}"),
+        ReasonCode::CheckoutInTheWay => {
+            let next = if status.lead_is_alive { &retry } else { "pleach resume" };
+            format!("commit or move what is in the way, then: {next}")
+        }
         ReasonCode::Deadline => "pleach resume".into(),
         _ if code.can_be_approved() => format!("pleach approve {id}"),
-        _ => raise_caps(&sight.state, sight.lead_is_alive, [(id, code)]).unwrap_or(retry),
-    })
+        _ => raise_caps_command(&status.state, status.lead_is_alive, [(id, code)]).unwrap_or(retry),
+    };
+    Some(command)
 }
 
-/// The commands that double each cap which stopped one of these workers, if any did.
-pub(super) fn raise_caps<'a>(
+/// The command line that doubles each cap which stopped one of these workers, if any cap did.
+pub(super) fn raise_caps_command<'a>(
     state: &State,
     lead_is_alive: bool,
     stopped: impl IntoIterator<Item = (&'a str, ReasonCode)>,
 ) -> Option<String> {
-    let raises = stopped.into_iter().filter_map(|(id, code)| Raise::of(state, id, code));
-    let raises = Some(raises.collect::<BTreeSet<_>>()).filter(|raises| !raises.is_empty())?;
-    let (mut commands, mut resume) = (Vec::new(), "pleach resume".to_owned());
-    for raise in raises {
-        match raise.flag().filter(|_| !lead_is_alive) {
-            Some(flag) => resume += &format!(" {flag}"),
-            None => commands.push(format!("pleach set {} {}", raise.key(), raise.to)),
+    let caps: BTreeSet<_> =
+        stopped.into_iter().filter_map(|(id, code)| DoubledCap::new(state, id, code)).collect();
+    if caps.is_empty() {
+        return None;
+    }
+    let mut commands = Vec::new();
+    let mut resume = "pleach resume".to_owned();
+    for cap in caps {
+        if !lead_is_alive && let Some(flag) = cap.flag() {
+            resume += &format!(" {flag}");
+        } else {
+            commands.push(format!("pleach set {} {}", cap.key(), cap.value));
         }
     }
-    commands.extend((!lead_is_alive).then_some(resume));
+    if !lead_is_alive {
+        commands.push(resume);
+    }
     Some(commands.join(" && "))
 }
 
-/// A cap, at twice what it is.
+/// The setting of a cap that was reached, with twice its current value.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Raise<'a> {
+pub(super) struct DoubledCap<'a> {
+    /// The role that sets this cap, if it is not the general one.
     role: Option<&'a str>,
     name: &'static str,
-    pub to: String,
+    pub value: String,
 }
 
-impl<'a> Raise<'a> {
-    pub fn of(state: &'a State, worker: &str, code: ReasonCode) -> Option<Raise<'a>> {
-        let (own, run) = (state.cap_of(worker), state.terms.limits.run_cap);
-        let tokens = |cap: u64| Count(cap.saturating_mul(2)).to_string();
-        let usd = |cap: f64| (cap * 2.0).to_string();
-        let role = |in_dollars| state.capping_role(worker, in_dollars);
-        let (role, name, to) = match code {
-            ReasonCode::WorkerTokens => (role(false), "worker_tokens", tokens(own.tokens?)),
-            ReasonCode::WorkerUsd => (role(true), "worker_usd", usd(own.usd?)),
-            ReasonCode::RunTokens => (None, "run_tokens", tokens(run.tokens?)),
-            ReasonCode::RunUsd => (None, "run_usd", usd(run.usd?)),
+impl<'a> DoubledCap<'a> {
+    /// Returns `None` if `code` is not about a cap.
+    pub fn new(state: &'a State, worker: &str, code: ReasonCode) -> Option<DoubledCap<'a>> {
+        let worker_cap = state.cap_of(worker);
+        let run_cap = state.terms.limits.run_cap;
+        let double_tokens = |cap: u64| Count(cap.saturating_mul(2)).to_string();
+        let double_usd = |cap: f64| (cap * 2.0).to_string();
+        let (name, value) = match code {
+            ReasonCode::WorkerTokens => ("worker_tokens", double_tokens(worker_cap.tokens?)),
+            ReasonCode::WorkerUsd => ("worker_usd", double_usd(worker_cap.usd?)),
+            ReasonCode::RunTokens => ("run_tokens", double_tokens(run_cap.tokens?)),
+            ReasonCode::RunUsd => ("run_usd", double_usd(run_cap.usd?)),
             _ => return None,
         };
-        Some(Raise { role, name, to })
+        let role = match code {
+            ReasonCode::WorkerTokens => state.capping_role(worker, false),
+            ReasonCode::WorkerUsd => state.capping_role(worker, true),
+            _ => None,
+        };
+        Some(DoubledCap { role, name, value })
     }
 
+    /// The key for `pleach set`, quoted for a shell.
     pub fn key(&self) -> String {
-        let role = self.role.map(|role| format!("roles.{role}.")).unwrap_or_default();
-        super::shell_word(&(role + self.name))
+        match self.role {
+            Some(role) => shell::quote(&one_line(&format!("roles.{role}.{}", self.name))),
+            None => self.name.to_owned(),
+        }
     }
 
-    /// No flag reaches a role's own cap.
+    /// The flag with its value. A role's own cap has no flag.
     pub fn flag(&self) -> Option<String> {
-        self.role.is_none().then(|| format!("--{} {}", self.name.replace('_', "-"), self.to))
+        match self.role {
+            Some(_) => None,
+            None => Some(format!("--{} {}", self.name.replace('_', "-"), self.value)),
+        }
     }
 }

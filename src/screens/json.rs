@@ -1,77 +1,105 @@
-//! `status --json` and `events`. Programs depend on these shapes: add to them, and change nothing.
+//! The JSON of `status --json` and `events`. Programs depend on it, so fields are only ever added.
 
-use pleach_coordinator::core::{Phase, Task};
+use pleach_coordinator::core::{Machines, Phase, Task};
 use pleach_coordinator::journal::Record;
 use pleach_coordinator::{Problem, Result};
+use pleach_locks::Claim;
 use pleach_meter::Tokens;
 use serde_json::{Map, Value, json};
 
-use crate::sight::Sight;
+use crate::run_status::RunStatus;
 use crate::terminal;
 
 const VERSION: u32 = 1;
 
-pub fn json(sight: &Sight) -> String {
-    let state = &sight.state;
-    let reason = state.obstacle();
-    let locks =
-        sight.locks.iter().map(|claim| json!({"holder": claim.holder, "paths": claim.paths}));
-    let status = json!({
+pub fn status_json(status: &RunStatus) -> String {
+    let tasks: Vec<_> = status.state.board.tasks().map(|task| task_json(status, task)).collect();
+    let locks: Vec<_> = status.locks.iter().map(lock_json).collect();
+    let document = json!({
         "version": VERSION,
-        "run": {
-            "id": state.run.id,
-            "state": sight.run_state(),
-            "reason": reason.map(|reason| &reason.text),
-            "reason_code": reason.map(|reason| reason.code),
-            "into": state.run.into,
-            "green": state.queue.is_green(),
-            "tests": state.queue.score.as_ref().and_then(|score| score.tally),
-            "flakes": state.flakes.iter().map(|(test, count)| json!({"test": test, "count": count})).collect::<Vec<_>>(),
-            "soft_cap": state.terms.has_soft_cap,
-            "remote": state.terms.remote.as_ref().map(|_| json!({
-                "waiting": state.machines.awaited,
-                "lost": state.machines.losses,
-                "last_loss": state.machines.last_loss.as_ref().map(|(_, why)| why),
-            })),
-            "exit_code": state.exit_code,
-            "usd": state.spend.usd(),
-            "tokens": tokens(state.spend.tokens),
-        },
-        "tasks": state.board.tasks().map(|found| task(sight, found)).collect::<Vec<_>>(),
-        "locks": locks.collect::<Vec<_>>(),
+        "run": run_json(status),
+        "tasks": tasks,
+        "locks": locks,
     });
-    terminal::json(format!("{status:#}"))
+    terminal::escape_json(format!("{document:#}"))
 }
 
 /// One line of `pleach events`.
-pub fn json_line(Record { number, at, event }: &Record) -> Result<String> {
-    let mut fields =
-        Map::from_iter([("number".into(), Value::from(*number)), ("time".into(), (*at).into())]);
-    if let Value::Object(event) = serde_json::to_value(event).map_err(Problem::plain)? {
-        // The flags are kept only for `resume`, and a command or URL among them may hold a secret.
+pub fn event_json(record: &Record) -> Result<String> {
+    let mut fields = Map::new();
+    fields.insert("number".into(), record.number.into());
+    fields.insert("time".into(), record.at.into());
+    if let Value::Object(event) = serde_json::to_value(&record.event).map_err(Problem::plain)? {
+        // Leave out the flags: only `resume` needs them, and a command or URL may hold a secret.
         fields.extend(event.into_iter().filter(|(name, _)| name != "flags"));
     }
-    Ok(terminal::json(Value::Object(fields).to_string()))
+    Ok(terminal::escape_json(Value::Object(fields).to_string()))
 }
 
-fn task(sight: &Sight, task: &Task) -> Value {
-    let (reason, spend) = (sight.reason(task), sight.state.spend_of(&task.spec.id));
+fn run_json(status: &RunStatus) -> Value {
+    let state = &status.state;
+    let reason = state.obstacle();
+    let flakes: Vec<_> =
+        state.flakes.iter().map(|(test, count)| json!({"test": test, "count": count})).collect();
+    let remote =
+        if state.terms.remote.is_some() { remote_json(&state.machines) } else { Value::Null };
+    json!({
+        "id": state.run.id,
+        "state": status.phase().name(),
+        "reason": reason.map(|reason| &reason.text),
+        "reason_code": reason.map(|reason| reason.code),
+        "into": state.run.into,
+        "green": state.queue.is_green(),
+        "tests": state.queue.score.as_ref().and_then(|score| score.tally),
+        "flakes": flakes,
+        "soft_cap": state.terms.has_soft_cap,
+        "remote": remote,
+        "exit_code": state.exit_code,
+        "usd": state.spend.usd(),
+        "tokens": tokens_json(state.spend.tokens),
+    })
+}
+
+fn remote_json(machines: &Machines) -> Value {
+    json!({
+        "waiting": machines.awaited,
+        "lost": machines.losses,
+        "last_loss": machines.last_loss.as_ref().map(|(_, why)| why),
+    })
+}
+
+fn task_json(status: &RunStatus, task: &Task) -> Value {
+    let reason = status.reason(task);
+    let spend = status.state.spend_of(&task.spec.id);
+    let commit = match &task.phase {
+        Phase::Landed { commit } => Some(commit),
+        _ => None,
+    };
     json!({
         "id": task.spec.id,
         "state": task.state(),
         "reason": reason.as_ref().map(|reason| &reason.text),
         "reason_code": reason.as_ref().map(|reason| reason.code),
         "attempts": task.attempts,
-        "activity": sight.activity(task),
-        "tokens": tokens(spend.tokens),
-        "token_cap": sight.state.cap_of(&task.spec.id).tokens,
+        "activity": status.activity(task),
+        "tokens": tokens_json(spend.tokens),
+        "token_cap": status.state.cap_of(&task.spec.id).tokens,
         "usd": spend.usd(),
-        "branch": sight.branch(task),
-        "commit": if let Phase::Landed { commit } = &task.phase { Some(commit) } else { None },
+        "branch": status.branch(task),
+        "commit": commit,
     })
 }
 
-fn tokens(tokens: Tokens) -> Value {
-    let Tokens { input, cache_read, cache_write, output } = tokens;
-    json!({"input": input, "cache_read": cache_read, "cache_write": cache_write, "output": output, "total": tokens.total()})
+fn lock_json(claim: &Claim) -> Value {
+    json!({"holder": claim.holder, "paths": claim.paths})
+}
+
+fn tokens_json(tokens: Tokens) -> Value {
+    json!({
+        "input": tokens.input,
+        "cache_read": tokens.cache_read,
+        "cache_write": tokens.cache_write,
+        "output": tokens.output,
+        "total": tokens.total(),
+    })
 }

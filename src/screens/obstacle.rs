@@ -1,39 +1,36 @@
-//! What stopped a run as a whole, and its mend.
+//! Explains what stopped a run as a whole, and how to fix it.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use pleach_coordinator::Problem;
 use pleach_coordinator::core::{Reason, ReasonCode, State, TaskState};
 use pleach_coordinator::home::RunFiles;
 
-use super::advice::{Raise, raise_caps};
-use crate::terminal::line;
+use super::advice::{DoubledCap, raise_caps_command};
+use crate::terminal::one_line;
+
+/// How much of the end of a log is searched for a denial by the sandbox.
+const MAX_LOG_BYTES: u64 = 256 << 10;
 
 pub fn obstacle(state: &State, files: &RunFiles) -> Option<Problem> {
     let Reason { code, text } = state.obstacle()?;
-    let log = state
-        .queue
-        .tip_failure()
-        .and_then(|failure| failure.log.as_ref())
-        .map(|log| files.log(log));
-    let see_log = log.map_or_else(String::new, |log| {
-        let hint = sandbox_hint(&log).map(|hint| format!("{}\n", line(&hint))).unwrap_or_default();
-        format!("{hint}The whole log is {}\n", log.display())
-    });
     let again = if state.has_begun { "then run `pleach resume`" } else { "then run again" };
-    let mend = match code {
+    let fix = match code {
         ReasonCode::TargetRed if !state.has_begun && !state.terms.rule.ratchet => format!(
-            "{see_log}Make the tests pass there, or give another command with --test. If they are meant to \
-             fail until the work is done, add --allow-red. If they pass in your checkout, \
-             `pleach doctor` shows what a fresh worktree lacks."
+            "{}Make the tests pass there, or give another command with --test. If they are meant \
+             to fail until the work is done, add --allow-red. If they pass in your checkout, \
+             `pleach doctor` shows what a fresh worktree lacks.",
+            test_log_lines(state, files)
         ),
         ReasonCode::TargetRed => format!(
-            "{see_log}Make the tests pass there, or give another command with --test, {again}."
+            "{}Make the tests pass there, or give another command with --test, {again}.",
+            test_log_lines(state, files)
         ),
         ReasonCode::CouldNotRun => format!(
-            "{see_log}Install what is missing, or give another command with --test, {again}."
+            "{}Install what is missing, or give another command with --test, {again}.",
+            test_log_lines(state, files)
         ),
         ReasonCode::NoPlan if files.plan().exists() => {
             "Edit it if you like; `pleach resume` offers it again.".into()
@@ -41,30 +38,64 @@ pub fn obstacle(state: &State, files: &RunFiles) -> Option<Problem> {
         ReasonCode::NoPlan => {
             "Try a stronger --model, or write a plan yourself and give it to --plan.".into()
         }
-        ReasonCode::NoProgress => "See `pleach why TASK` for what failed. Add a task or a stronger --model, then `pleach resume`.".into(),
+        ReasonCode::NoProgress => "See `pleach why TASK` for what failed. \
+             Add a task or a stronger --model, then `pleach resume`."
+            .into(),
         ReasonCode::Deadline => "`pleach resume` goes on for as long again.".into(),
-        ReasonCode::DiskFull => format!("Free some space (`pleach clean` removes the worktrees), or lower caps.free_disk, {again}."),
-        code if code.task_state() == TaskState::Capped => {
-            let planner = state.planner();
-            let raise = Raise::of(state, &planner, *code)?;
-            let how = match raise.flag() {
-                Some(flag) => flag,
-                None if state.run.plan_only => format!("set {} to {}", raise.key(), raise.to),
-                None => format!("`{}`", raise_caps(state, false, [(&*planner, *code)])?),
-            };
-            format!("Give a higher cap: {how}.")
+        ReasonCode::DiskFull => format!(
+            "Free some space (`pleach clean` removes the worktrees), \
+             or lower caps.free_disk, {again}."
+        ),
+        _ if code.task_state() == TaskState::Capped => {
+            format!("Give a higher cap: {}.", how_to_raise_planner_cap(state, *code)?)
         }
         _ if state.has_begun => "Once that is put right, `pleach resume` goes on.".into(),
         _ => return Some(Problem::plain(text)),
     };
-    Some(Problem::new(text, mend))
+    Some(Problem::new(text, fix))
 }
 
-/// The setting that would help, if the sandbox named one at the end of a log.
+fn how_to_raise_planner_cap(state: &State, code: ReasonCode) -> Option<String> {
+    let planner = state.planner();
+    let cap = DoubledCap::new(state, &planner, code)?;
+    if let Some(flag) = cap.flag() {
+        return Some(flag);
+    }
+    if state.run.plan_only {
+        return Some(format!("set {} to {}", cap.key(), cap.value));
+    }
+    let command = raise_caps_command(state, false, [(&*planner, code)])?;
+    Some(format!("`{command}`"))
+}
+
+/// The lines that name the log of the target's failed tests, and a sandbox setting that would help.
+fn test_log_lines(state: &State, files: &RunFiles) -> String {
+    let Some(name) = state.queue.tip_failure().and_then(|failure| failure.log.as_ref()) else {
+        return String::new();
+    };
+    let log = files.log(name);
+    let log_line = format!("The whole log is {}\n", log.display());
+    match sandbox_hint(&log) {
+        Some(hint) => format!("{}\n{log_line}", one_line(&hint)),
+        None => log_line,
+    }
+}
+
 fn sandbox_hint(log: &Path) -> Option<String> {
-    const MOST_BYTES: u64 = 256 << 10;
-    let (mut file, mut end) = (File::open(log).ok()?, Vec::new());
-    file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(MOST_BYTES))).ok()?;
-    file.read_to_end(&mut end).ok()?;
-    pleach_worker::sandbox::denial_hint(&String::from_utf8_lossy(&end))
+    match read_log_end(log) {
+        Ok(end) => pleach_worker::sandbox::denial_hint(&end),
+        Err(error) => {
+            tracing::debug!(path = %log.display(), %error, "could not read a test log");
+            None
+        }
+    }
+}
+
+fn read_log_end(log: &Path) -> io::Result<String> {
+    let mut file = File::open(log)?;
+    let start = file.metadata()?.len().saturating_sub(MAX_LOG_BYTES);
+    file.seek(SeekFrom::Start(start))?;
+    let mut end = Vec::new();
+    file.read_to_end(&mut end)?;
+    Ok(pleach_text::from_output(&end))
 }

@@ -1,8 +1,8 @@
-//! One plain line for each event that a person would want to know of.
+//! Prints one line for each event that the user would want to know of.
 
 use anstyle::Style;
 use pleach_coordinator::core::{
-    Event, LaunchNews, Report, Score, State, Step, Task, TaskState, Verdict,
+    Event, LaunchNews, Report, Score, State, Step, Task, TaskId, TaskState, Verdict,
 };
 use pleach_coordinator::journal;
 use pleach_coordinator::lead::Observer;
@@ -11,172 +11,241 @@ use pleach_coordinator::text::{counted, some_of};
 use pleach_meter::Fact;
 use pleach_worker::protocol::Policy;
 
-use super::start_up::{self, cap};
-use super::{span, style, tally};
-use crate::terminal::{self, BAD, BUSY, DIM, GOOD, PLAIN, WARN, line, paint};
+use super::banner;
+use super::format::{elapsed, format_cap, format_tally, state_style};
+use crate::terminal::{self, BAD, BUSY, DIM, GOOD, PLAIN, WARN, one_line, paint};
 
 #[derive(Default)]
 pub struct Progress {
     started_at: u64,
-    unsaid: Vec<String>,
+    /// The lines of events that are not yet committed to the journal.
+    pending: Vec<String>,
 }
 
 impl Observer for Progress {
     fn starting(&mut self, state: &State, crew: &Crew, policy: &Policy, notes: &[String]) {
         self.started_at = journal::now();
-        start_up::announce(state, crew, policy, notes);
+        banner::print(state, crew, policy, notes);
     }
 
     fn event(&mut self, event: &Event, state: &State) {
-        self.unsaid.extend(self.lines(event, state));
+        self.pending.extend(self.lines(event, state));
     }
 
     fn committed(&mut self) {
-        self.unsaid.drain(..).for_each(terminal::progress);
+        for line in self.pending.drain(..) {
+            terminal::print_progress(line);
+        }
     }
 }
 
 impl Progress {
     pub(super) fn lines(&self, event: &Event, state: &State) -> Vec<String> {
-        let lines = describe(event, state).into_iter().map(|(style, subject, text)| {
-            let clock = format!("{:>7}", span(self.started_at, state.last_event_at));
-            format!("{} {} {}", paint(DIM, clock), paint(style, subject + ":"), line(&text))
-        });
-        lines.collect()
+        let mut lines = Vec::new();
+        for Message { style, subject, text } in messages(event, state) {
+            let time = format!("{:>7}", elapsed(self.started_at, state.last_event_at));
+            let subject = paint(style, subject + ":");
+            lines.push(format!("{} {subject} {}", paint(DIM, time), one_line(&text)));
+        }
+        lines
     }
 }
 
-/// Whom an event is about, and what happened.
-fn describe(event: &Event, state: &State) -> Vec<(Style, String, String)> {
-    let task = |id: &str| state.board.get(id);
-    let one = |style, subject: &str, text: String| vec![(style, subject.to_owned(), text)];
-    let setback =
-        |id| task(id).and_then(|task| task.setback.as_ref()).map_or("", |setback| &setback.summary);
+/// What happened, and to which task or part of the run.
+struct Message {
+    style: Style,
+    subject: String,
+    text: String,
+}
+
+impl Message {
+    fn new(style: Style, subject: &str, text: impl Into<String>) -> Message {
+        Message { style, subject: subject.to_owned(), text: text.into() }
+    }
+}
+
+fn messages(event: &Event, state: &State) -> Vec<Message> {
+    let for_each_task = |tasks: &[TaskId], style, text: String| {
+        tasks.iter().map(|id| Message::new(style, id, &text)).collect()
+    };
     match event {
-        Event::PlanningStarted { round: round @ 2.., .. } => {
-            one(BUSY, "planner", format!("planning round {round}"))
+        Event::Landed { commit, tasks } => {
+            let text = format!("landed; {} is now at {}", state.run.into, commit.short());
+            for_each_task(tasks, GOOD, text)
         }
+        Event::LandingRefused { tasks, reason } => {
+            for_each_task(tasks, state_style(TaskState::Held), format!("held: {}", reason.text))
+        }
+        _ => {
+            let message = planner_message(event, state)
+                .or_else(|| task_message(event, state))
+                .or_else(|| gate_message(event, state))
+                .or_else(|| run_message(event, state));
+            match message {
+                Some(message) => vec![message],
+                None => Vec::new(),
+            }
+        }
+    }
+}
+
+fn planner_message(event: &Event, state: &State) -> Option<Message> {
+    let (style, text) = match event {
+        Event::PlanningStarted { round, .. } if *round > 1 => {
+            (BUSY, format!("planning round {round}"))
+        }
+        Event::PlanningStarted { .. } => (BUSY, "reading the repository".into()),
         Event::NotPlanned { reason: Some(reason) } if state.has_begun => {
-            one(WARN, "planner", reason.text.clone())
+            (WARN, reason.text.clone())
         }
-        Event::PlanningStarted { .. } => one(BUSY, "planner", "reading the repository".into()),
-        Event::Planned { plan } => {
-            one(GOOD, "planner", format!("planned {}", counted(plan.tasks.len(), "task")))
+        Event::Planned { plan } => (GOOD, format!("planned {}", counted(plan.tasks.len(), "task"))),
+        _ => return None,
+    };
+    Some(Message::new(style, "planner", text))
+}
+
+fn task_message(event: &Event, state: &State) -> Option<Message> {
+    let message = match event {
+        Event::Started { task, step: Step::Agent, .. } => {
+            Message::new(BUSY, task, state.board.get(task).map(describe_start).unwrap_or_default())
         }
-        Event::Started { task: id, step: Step::Agent, .. } => {
-            one(BUSY, id, task(id).map(starting).unwrap_or_default())
+        Event::Reported { task, report } => Message::new(WARN, task, report_warning(report)?),
+        Event::Queued { task } => Message::new(PLAIN, task, "passed its own check, and is queued"),
+        Event::SentBack { task, .. } => {
+            let summary = &state.board.get(task)?.setback.as_ref()?.summary;
+            if summary.is_empty() {
+                return None;
+            }
+            Message::new(WARN, task, format!("sent back: {summary}"))
         }
-        Event::Reported { task: id, report: Report::Lost(why) } => one(WARN, id, why.clone()),
-        Event::Reported { task: id, report: Report::Passed { flaked: Some(tests), .. } } => {
-            one(WARN, id, flaky(tests))
+        Event::Stopped { task, reason } => {
+            let task_state = reason.code.task_state();
+            let text = format!("{}: {}", task_state.name(), reason.text);
+            Message::new(state_style(task_state), task, text)
         }
-        Event::Reported { task: id, report: Report::Reviewed { missed: Some(why) } } => {
-            one(WARN, id, format!("was not reviewed: {why}"))
-        }
-        Event::Queued { task: id } => one(PLAIN, id, "passed its own check, and is queued".into()),
-        Event::SentBack { task: id, .. } if !setback(id).is_empty() => {
-            one(WARN, id, format!("sent back: {}", setback(id)))
-        }
-        Event::Stopped { task: id, reason } => {
-            let ended = reason.code.task_state();
-            one(style(ended), id, format!("{}: {}", ended.name(), reason.text))
-        }
-        Event::TestStarted { batch: None, .. } => {
-            one(PLAIN, "gate", format!("testing {} itself", state.run.into))
-        }
+        Event::Approved { task } => Message::new(PLAIN, task, "approved"),
+        Event::Retried { task, .. } => Message::new(PLAIN, task, "is to be tried again"),
+        Event::Assumed { task, text } => Message::new(PLAIN, task, format!("assumes: {text}")),
+        Event::Told { task, .. } => Message::new(PLAIN, task, "has a message from you"),
+        Event::Added { task } => Message::new(PLAIN, &task.id, "was added"),
+        _ => return None,
+    };
+    Some(message)
+}
+
+fn gate_message(event: &Event, state: &State) -> Option<Message> {
+    let target = &state.run.into;
+    let (style, text) = match event {
+        Event::TestStarted { batch: None, .. } => (PLAIN, format!("testing {target} itself")),
         Event::TestStarted { batch: Some(batch), .. } => {
-            let tasks = state.queue.batch(*batch).map_or(&[][..], |batch| &batch.tasks);
-            one(PLAIN, "gate", format!("testing {}", some_of(tasks, 4)))
+            let tasks: &[TaskId] = match state.queue.batch(*batch) {
+                Some(batch) => &batch.tasks,
+                None => &[],
+            };
+            (PLAIN, format!("testing {}", some_of(tasks, 4)))
         }
         Event::TestEnded { verdict: Some(Verdict::Pass(score)), .. } if !state.has_begun => {
-            one(PLAIN, "gate", baseline(score, state))
+            (PLAIN, describe_baseline(score, state))
         }
         Event::TestEnded {
             verdict: Some(Verdict::Fail(failure) | Verdict::CouldNotRun(failure)),
             ..
-        } => one(WARN, "gate", failure.summary.clone()),
-        Event::Approved { task: id } => one(PLAIN, id, "approved".into()),
-        Event::Retried { task: id, .. } => one(PLAIN, id, "is to be tried again".into()),
-        Event::Assumed { task: id, text } => one(PLAIN, id, format!("assumes: {text}")),
-        Event::Told { task: id, .. } => one(PLAIN, id, "has a message from you".into()),
-        Event::Launch { slot, news: LaunchNews::Waiting(words) } => one(WARN, slot, words.clone()),
-        Event::Launch { slot, news: LaunchNews::Ready(sandbox) } => {
-            one(PLAIN, slot, format!("is ready; sandbox: {sandbox}"))
-        }
-        // A task's own line says this of a worker.
-        Event::Launch { slot, news: LaunchNews::Lost(why) } if slot.starts_with("gate") => {
-            one(WARN, slot, why.clone())
-        }
-        Event::Rested => one(PLAIN, "meter", "the wait is over".into()),
-        Event::Added { task } => one(PLAIN, &task.id, "was added".into()),
-        Event::Set { limits, .. } => {
-            let (worker, run) = (cap(limits.worker_cap), cap(limits.run_cap));
-            one(
-                PLAIN,
-                "limits",
-                format!(
-                    "{}; {worker} for each; {run} for the run",
-                    counted(limits.workers, "worker")
-                ),
-            )
-        }
-        Event::Flaked { tests } => one(WARN, "gate", flaky(tests)),
-        Event::Landed { commit, tasks } => {
-            let text = format!("landed; {} is now at {}", state.run.into, commit.short());
-            tasks.iter().flat_map(|id| one(GOOD, id, text.clone())).collect()
-        }
-        Event::LandingRefused { tasks, reason } => tasks
-            .iter()
-            .flat_map(|id| one(style(TaskState::Held), id, format!("held: {}", reason.text)))
-            .collect(),
+        } => (WARN, failure.summary.clone()),
+        Event::Flaked { tests } => (WARN, describe_flake(tests)),
         Event::TargetMoved { tip } => {
-            one(WARN, "gate", format!("someone else moved {} to {}", state.run.into, tip.short()))
+            (WARN, format!("someone else moved {target} to {}", tip.short()))
+        }
+        _ => return None,
+    };
+    Some(Message::new(style, "gate", text))
+}
+
+/// The message for an event about slots, limits, locks, the meter or the run as a whole.
+fn run_message(event: &Event, state: &State) -> Option<Message> {
+    let message = match event {
+        Event::Launch { slot, news: LaunchNews::Waiting(why) } => Message::new(WARN, slot, why),
+        Event::Launch { slot, news: LaunchNews::Ready(sandbox) } => {
+            Message::new(PLAIN, slot, format!("is ready; sandbox: {sandbox}"))
+        }
+        // The loss of a worker's slot needs no line here, because its task reports it.
+        Event::Launch { slot, news: LaunchNews::Lost(why) } if slot.starts_with("gate") => {
+            Message::new(WARN, slot, why)
+        }
+        Event::Set { limits, .. } => {
+            let text = format!(
+                "{}; {} for each; {} for the run",
+                counted(limits.workers, "worker"),
+                format_cap(limits.worker_cap),
+                format_cap(limits.run_cap)
+            );
+            Message::new(PLAIN, "limits", text)
         }
         Event::LocksSeen { outside } if !outside.is_empty() => {
             let holders: Vec<_> = outside.iter().map(|claim| &claim.holder).collect();
-            one(WARN, "locks", format!("tasks wait for {}", some_of(&holders, 3)))
+            Message::new(WARN, "locks", format!("tasks wait for {}", some_of(&holders, 3)))
         }
-        Event::Meter(Fact::Throttled { until_ms, why }) => one(
-            WARN,
-            "meter",
-            format!("waiting {}: {why}", span(state.last_event_at, until_ms + 999)),
-        ),
-        Event::Meter(Fact::Halted { message, .. }) => one(BAD, "meter", message.clone()),
+        Event::Meter(Fact::Throttled { until_ms, why }) => {
+            // Round the wait up to a whole second.
+            let wait = elapsed(state.last_event_at, until_ms + 999);
+            Message::new(WARN, "meter", format!("waiting {wait}: {why}"))
+        }
+        Event::Meter(Fact::Halted { message, .. }) => Message::new(BAD, "meter", message),
+        Event::Rested => Message::new(PLAIN, "meter", "the wait is over"),
         Event::Paused { reason } | Event::QueueFailed { reason } if state.has_begun => {
-            one(BAD, "paused", reason.text.clone())
+            Message::new(BAD, "paused", &reason.text)
         }
-        Event::Interrupted => one(WARN, "stopping", "saving the workers' files".into()),
-        _ => Vec::new(),
+        Event::Interrupted => Message::new(WARN, "stopping", "saving the workers' files"),
+        _ => return None,
+    };
+    Some(message)
+}
+
+fn report_warning(report: &Report) -> Option<String> {
+    match report {
+        Report::Lost(why) => Some(why.clone()),
+        Report::Passed { flaked: Some(tests), .. } => Some(describe_flake(tests)),
+        Report::Reviewed { missed: Some(why) } => Some(format!("was not reviewed: {why}")),
+        _ => None,
     }
 }
 
-fn starting(task: &Task) -> String {
+fn describe_start(task: &Task) -> String {
     match task.setback {
         None => format!("started: {}", task.spec.title()),
         Some(_) => format!("working again (attempt {})", task.attempts),
     }
 }
 
-fn flaky(tests: &[String]) -> String {
-    let what = if tests.is_empty() { "the tests".into() } else { some_of(tests, 3) };
-    format!("flaky: {what} failed, then passed on the same code")
+fn describe_flake(tests: &[String]) -> String {
+    let names = if tests.is_empty() { "the tests".into() } else { some_of(tests, 3) };
+    format!("flaky: {names} failed, then passed on the same code")
 }
 
-fn baseline(score: &Score, state: &State) -> String {
-    let into = &state.run.into;
-    let counts = score.tally.map(|counts| format!(" ({})", tally(counts))).unwrap_or_default();
-    match (score.tally.filter(|counts| counts.passed + counts.failed > 0), &score.hint) {
-        (_, Some(hint)) if !score.green => format!(
-            "{into} is red{counts}, and only a green result can land while its tests go unnamed; to name them, {hint}"
+/// Describes the first test run on the target, and what follows from it for landing.
+fn describe_baseline(score: &Score, state: &State) -> String {
+    let target = &state.run.into;
+    let counts = match score.tally {
+        Some(tally) => format!(" ({})", format_tally(tally)),
+        None => String::new(),
+    };
+    let has_tests = score.tally.is_some_and(|tally| tally.passed + tally.failed > 0);
+    match &score.hint {
+        Some(hint) if score.green => format!(
+            "{target} is green{counts}, but a test that vanishes can't be named; for that, {hint}"
         ),
-        (_, Some(hint)) => format!(
-            "{into} is green{counts}, but a test that vanishes can't be named; for that, {hint}"
+        Some(hint) => format!(
+            "{target} is red{counts}, and only a green result can land while its tests go \
+             unnamed; to name them, {hint}"
         ),
-        (Some(_), _) if score.green => format!("{into} is green{counts}"),
-        (Some(_), _) => format!("{into} is red{counts}; every test that passes must go on passing"),
-        _ if state.terms.rule.ratchet && !score.green => {
-            format!("{into} is red, with only an exit code to go by so far")
+        None if has_tests && score.green => format!("{target} is green{counts}"),
+        None if has_tests => {
+            format!("{target} is red{counts}; every test that passes must go on passing")
         }
-        _ => format!("{into} has no tests yet, so the first landing must bring one that passes"),
+        None if state.terms.rule.ratchet && !score.green => {
+            format!("{target} is red, with only an exit code to go by so far")
+        }
+        None => {
+            format!("{target} has no tests yet, so the first landing must bring one that passes")
+        }
     }
 }

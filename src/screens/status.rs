@@ -1,145 +1,209 @@
-//! `pleach status`: one screen, however many tasks there are.
+//! `pleach status`: shows a run on one screen, however many tasks it has.
 
-use pleach_coordinator::core::{Machines, Task, TaskState};
+use pleach_coordinator::core::{State, Task, TaskState};
 use pleach_coordinator::text::{counted, some_of};
 
-use super::summary::{headline, next_steps};
-use super::workers::{Worker, table, workers};
-use super::{WIDTH, bar, needs, span, spending, test_lines};
-use crate::sight::Sight;
-use crate::terminal::{self, BAD, BOLD, DIM, GOOD, HEIGHT, PLAIN, Row, WARN, cell, paint, wrap};
+use super::alerts;
+use super::format::{elapsed, flaky_line, format_spend, join_sections, spend_bar, tests_line};
+use super::summary::{headline, next_step};
+use super::task_table::{TableEntry, table_entries, task_table};
+use crate::run_status::{RunPhase, RunStatus};
+use crate::terminal::{
+    BAD, BOLD, DIM, GOOD, HEIGHT, PLAIN, Row, WARN, WIDTH, paint, truncate, wrap,
+};
 
-/// What the table keeps for itself, however much needs a person.
-const FEWEST_TABLE_ROWS: usize = 6;
+/// The rows that the alerts leave for the table, unless the first alert alone needs them.
+const RESERVED_TABLE_ROWS: usize = 6;
+/// The table's heading, one task, and the count of the tasks that are not shown.
+const MIN_TABLE_ROWS: usize = 3;
+/// Two empty rows between the sections, and either the title of the alerts or the next step.
+const FRAME_ROWS: usize = 3;
 
-const MOST_TREND_COLUMNS: usize = 16;
+const MAX_TREND_COLUMNS: usize = 16;
 
-pub fn status(sight: &Sight) -> String {
-    let text = |rows: Vec<Row>| rows.iter().map(Row::to_string).collect::<Vec<_>>();
-    let run = text(overview(sight, WIDTH, 0));
-    let room = HEIGHT.saturating_sub(run.len() + 3);
-    let mut needs = text(needs(sight, WIDTH, room.saturating_sub(FEWEST_TABLE_ROWS)));
-    let room = room.saturating_sub(needs.len().max(1)) + usize::from(needs.is_empty());
-    let next = if needs.is_empty() { next_steps(sight) } else { Vec::new() };
-    if !needs.is_empty() {
-        needs.insert(0, paint(BOLD, "Needs you"));
+pub fn status(status: &RunStatus) -> String {
+    let overview = to_lines(&overview(status, WIDTH, 0));
+    let free_rows = HEIGHT.saturating_sub(overview.len() + FRAME_ROWS);
+    let mut alerts =
+        to_lines(&alerts(status, WIDTH, free_rows.saturating_sub(RESERVED_TABLE_ROWS)));
+    let table_rows = free_rows.saturating_sub(alerts.len()).max(MIN_TABLE_ROWS);
+    let table = to_lines(&shortened_table(status, table_rows));
+
+    if !alerts.is_empty() {
+        alerts.insert(0, paint(BOLD, "Needs you"));
+        return join_sections(&[alerts, overview, table]);
     }
-    let sections = [needs, run, text(tasks(sight, room.max(3))), next];
-    let sections = sections.iter().filter(|section| !section.is_empty());
-    sections.map(|section| section.join("\n")).collect::<Vec<_>>().join("\n\n")
+    let mut sections = vec![overview, table];
+    if let Some(next) = next_step(status) {
+        sections.push(vec![next]);
+    }
+    join_sections(&sections)
 }
 
-/// The run as a whole. The bar of its spend is `bar_width` columns wide.
-pub fn overview(sight: &Sight, width: usize, bar_width: usize) -> Vec<Row> {
-    let state = &sight.state;
-    let fit = |style, text: &str| Row::of(style, terminal::fit(text, width));
-    let mut rows = vec![fit(BOLD, &headline(sight))];
-    rows.extend(state.run.goal.iter().map(|goal| fit(PLAIN, &format!("Goal: {goal}"))));
-    for line in test_lines(state) {
-        let row = fit(PLAIN, &line);
-        let room = width.saturating_sub(row.width());
-        let trend = trend(&state.passing).filter(|trend| trend.width() <= room);
-        rows.push(row.then(trend.filter(|_| line.starts_with("Tests")).unwrap_or_default()));
+fn to_lines(rows: &[Row]) -> Vec<String> {
+    rows.iter().map(Row::to_string).collect()
+}
+
+/// The rows about the run as a whole. The bar of its spend takes up to `bar_width` columns.
+pub fn overview(status: &RunStatus, width: usize, bar_width: usize) -> Vec<Row> {
+    let state = &status.state;
+    let row = |style, text: &str| Row::new(style, truncate(text, width));
+    let mut rows = vec![row(BOLD, &headline(status))];
+    if let Some(goal) = &state.run.goal {
+        rows.push(row(PLAIN, &format!("Goal: {goal}")));
+    }
+    if let Some(tests) = tests_row(state, width) {
+        rows.push(tests);
+    }
+    if let Some(flaky) = flaky_line(state) {
+        rows.push(row(PLAIN, &flaky));
+    }
+    rows.push(spend_row(state, width, bar_width));
+    if state.terms.has_soft_cap {
+        rows.push(row(WARN, "Caps are soft: an agent is on its own login, with the network on."));
+    }
+    if let Some((until, why)) = &state.throttled
+        && *until > status.now
+    {
+        let wait = elapsed(status.now, *until);
+        rows.push(row(WARN, &format!("Provider: no calls for another {wait} ({why})")));
+    }
+    for warning in remote_slot_warnings(status) {
+        for line in wrap(&warning, width).iter().take(2) {
+            rows.push(row(WARN, line));
+        }
+    }
+    for (title, parts) in [("Queue", queue_parts(status)), ("Waiting", waiting_parts(status))] {
+        if !parts.is_empty() {
+            rows.push(row(PLAIN, &format!("{title}: {}", parts.join("; "))));
+        }
+    }
+    rows
+}
+
+fn tests_row(state: &State, width: usize) -> Option<Row> {
+    let row = Row::new(PLAIN, truncate(&tests_line(state)?, width));
+    match passing_trend(&state.passing) {
+        Some(trend) if row.width() + trend.width() <= width => Some(row.followed_by(trend)),
+        _ => Some(row),
+    }
+}
+
+/// A sparkline of the number of passing tests, such as "▁▂▄█ +29 in 3 landings".
+fn passing_trend(passing: &[usize]) -> Option<Row> {
+    const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let recent = &passing[passing.len().saturating_sub(MAX_TREND_COLUMNS)..];
+    let [first, .., last] = recent else { return None };
+    let min = recent.iter().min()?;
+    let max = recent.iter().max()?;
+    let range = (max - min).max(1);
+    let sparkline: String =
+        recent.iter().map(|count| LEVELS[(count - min) * (LEVELS.len() - 1) / range]).collect();
+    let change = *last as i64 - *first as i64;
+    let style = if change < 0 { BAD } else { GOOD };
+    let landings = counted(recent.len() - 1, "landing");
+    Some(
+        Row::new(style, format!("  {sparkline}")).with(PLAIN, format!(" {change:+} in {landings}")),
+    )
+}
+
+fn spend_row(state: &State, width: usize, bar_width: usize) -> Row {
+    if state.spend.tokens.total() == 0 {
+        // Don't say that nothing was spent: an agent command can spend without the meter.
+        return Row::new(PLAIN, truncate("Spent: nothing metered", width));
     }
     let cap = state.terms.limits.run_cap;
-    // An agent command may well be spending where the meter can't see.
-    let is_metered = state.spend.tokens.total() > 0;
-    let spent = if is_metered { spending(state.spend, cap) } else { "nothing metered".into() };
-    let mut spent = fit(PLAIN, &format!("Spent: {spent}"));
-    let bar_width = bar_width.min(width.saturating_sub(spent.width() + 2));
-    if is_metered && bar_width > 0 && (cap.tokens.is_some() || cap.usd.is_some()) {
-        spent = spent.and(PLAIN, "  ").then(bar(state.share(state.spend, cap), bar_width));
+    let text = format!("Spent: {}", format_spend(state.spend, cap));
+    let row = Row::new(PLAIN, truncate(&text, width));
+    let bar_width = bar_width.min(width.saturating_sub(row.width() + 2));
+    let has_cap = cap.tokens.is_some() || cap.usd.is_some();
+    if !has_cap || bar_width == 0 {
+        return row;
     }
-    rows.push(spent);
-    if state.terms.has_soft_cap {
-        rows.push(fit(WARN, "Caps are soft: an agent is on its own login, with the network on."));
-    }
-    if let Some((until, why)) = state.throttled.as_ref().filter(|(until, _)| *until > sight.now) {
-        let wait = span(sight.now, *until);
-        rows.push(fit(WARN, &format!("Provider: no calls for another {wait} ({why})")));
-    }
-    let machines =
-        machines(sight).into_iter().flat_map(|line| wrap(&line, width).into_iter().take(2));
-    rows.extend(machines.map(|line| fit(WARN, &line)));
-    rows.extend([queue(sight), waiting(sight)].iter().flatten().map(|line| fit(PLAIN, line)));
-    rows
+    row.with(PLAIN, "  ").followed_by(spend_bar(state.share(state.spend, cap), bar_width))
 }
 
-/// "▁▂▄█ +29 in 3 landings"
-fn trend(passing: &[usize]) -> Option<Row> {
-    const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    let recent = &passing[passing.len().saturating_sub(MOST_TREND_COLUMNS)..];
-    let [first, .., last] = recent else { return None };
-    let (least, most) = (recent.iter().min()?, recent.iter().max()?);
-    let level =
-        |count: &usize| LEVELS[(count - least) * (LEVELS.len() - 1) / (most - least).max(1)];
-    let style = if last < first { BAD } else { GOOD };
-    let landings = counted(recent.len() - 1, "landing");
-    let row = Row::of(style, format!("  {}", recent.iter().map(level).collect::<String>()));
-    Some(row.and(PLAIN, format!(" {:+} in {landings}", *last as i64 - *first as i64)))
-}
-
-/// What stands in the way of remote slots, in their engine's words.
-fn machines(sight: &Sight) -> Vec<String> {
-    let Machines { awaited, losses, last_loss } = &sight.state.machines;
-    let waiting = awaited
-        .values()
-        .next()
-        .map(|words| format!("{} to start: {words}", counted(awaited.len(), "slot")));
-    let lost = last_loss.as_ref().map(|(at, why)| {
+/// Why remote slots have not started or were lost, as their launcher reported it.
+fn remote_slot_warnings(status: &RunStatus) -> Vec<String> {
+    let machines = &status.state.machines;
+    let mut warnings = Vec::new();
+    if let Some(why) = machines.awaited.values().next() {
+        warnings.push(format!("{} to start: {why}", counted(machines.awaited.len(), "slot")));
+    }
+    if let Some((lost_at, why)) = &machines.last_loss {
         let why = why.strip_prefix("its worker ").unwrap_or(why);
-        format!("{} lost; {} ago one {why}", counted(*losses, "slot"), span(*at, sight.now))
-    });
-    waiting.into_iter().chain(lost).collect()
+        let ago = elapsed(*lost_at, status.now);
+        warnings.push(format!("{} lost; {ago} ago one {why}", counted(machines.losses, "slot")));
+    }
+    warnings
 }
 
-fn queue(sight: &Sight) -> Option<String> {
-    let queue = &sight.state.queue;
+fn queue_parts(status: &RunStatus) -> Vec<String> {
+    let queue = &status.state.queue;
     let at_gate: Vec<_> = queue.stack.iter().flat_map(|batch| &batch.tasks).collect();
-    let is_testing_target =
-        sight.run_state() == "running" && queue.score.is_none() && at_gate.is_empty();
-    let parts = [
-        is_testing_target.then(|| format!("{} is yet to pass its tests", sight.state.run.into)),
-        (!at_gate.is_empty()).then(|| format!("testing {}", some_of(&at_gate, 3))),
-        (!queue.line.is_empty()).then(|| format!("{} in line", queue.line.len())),
-    ];
-    listed("Queue", parts)
+    let mut parts = Vec::new();
+    if !at_gate.is_empty() {
+        parts.push(format!("testing {}", some_of(&at_gate, 3)));
+    } else if status.phase() == RunPhase::Running && queue.score.is_none() {
+        parts.push(format!("{} is yet to pass its tests", status.state.run.into));
+    }
+    if !queue.line.is_empty() {
+        parts.push(format!("{} in line", queue.line.len()));
+    }
+    parts
 }
 
-/// Each task's own row names what it waits for. To find every lock in the way would take too long.
-fn waiting(sight: &Sight) -> Option<String> {
-    let (state, holdup) = (&sight.state, sight.holdup().unwrap_or("a worker or a lock"));
-    let has_landed = |task: &Task| task.state() == TaskState::Landed;
-    let waiting = state.board.tasks().filter(|task| task.state() == TaskState::Waiting);
-    let (ready, blocked): (Vec<_>, Vec<_>) = waiting.partition(|task| {
-        task.spec.after.iter().filter_map(|id| state.board.get(id)).all(has_landed)
+/// Counts the waiting tasks by cause. Waits for workers and for locks share one count, because
+/// checking the locks of every task would be too slow.
+fn waiting_parts(status: &RunStatus) -> Vec<String> {
+    let state = &status.state;
+    let mut ready = 0;
+    let mut blocked = 0;
+    for task in state.board.tasks().filter(|task| task.state() == TaskState::Waiting) {
+        if dependencies_have_landed(state, task) {
+            ready += 1;
+        } else {
+            blocked += 1;
+        }
+    }
+    let mut parts = Vec::new();
+    if blocked > 0 {
+        parts.push(format!("{blocked} for other tasks"));
+    }
+    if ready > 0 {
+        let awaited = status.all_tasks_wait_for().unwrap_or("a worker or a lock");
+        parts.push(format!("{ready} for {awaited}"));
+    }
+    parts
+}
+
+fn dependencies_have_landed(state: &State, task: &Task) -> bool {
+    let mut dependencies = task.spec.after.iter().filter_map(|id| state.board.get(id));
+    dependencies.all(|dependency| dependency.state() == TaskState::Landed)
+}
+
+/// The task table in at most `height` rows, without the tasks that the alerts already show.
+fn shortened_table(status: &RunStatus, height: usize) -> Vec<Row> {
+    let mut entries = table_entries(status);
+    entries.retain(|entry| {
+        !matches!(entry.state, TaskState::Held | TaskState::Capped | TaskState::Failed)
     });
-    let part = |count: usize, cause| (count > 0).then(|| format!("{count} for {cause}"));
-    listed("Waiting", [part(blocked.len(), "other tasks"), part(ready.len(), holdup)])
-}
-
-fn listed(title: &str, parts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
-    let parts: Vec<_> = parts.into_iter().flatten().collect();
-    (!parts.is_empty()).then(|| format!("{title}: {}", parts.join("; ")))
-}
-
-/// The table, in `height` rows. Tasks that need a person are shown above it.
-fn tasks(sight: &Sight, height: usize) -> Vec<Row> {
-    let mut all = workers(sight);
-    all.retain(|Worker { state, .. }| {
-        !matches!(state, TaskState::Held | TaskState::Capped | TaskState::Failed)
-    });
-    if all.is_empty() {
+    if entries.is_empty() {
         return Vec::new();
     }
-    let (shown, left_out) = all.split_at(if all.len() < height { all.len() } else { height - 2 });
-    let counts = left_out.chunk_by(|a, b| a.label() == b.label());
-    let counts: Vec<_> =
-        counts.map(|same| format!("{} {}", same.len(), same[0].label().1)).collect();
-    let mut rows = table(sight, shown, WIDTH, 0);
-    if !counts.is_empty() {
-        let rest = format!("Not shown: {}", counts.join(", "));
-        rows.push(Row::of(DIM, cell(&rest, WIDTH)));
+    // The heading takes one row, and the count of the hidden tasks takes another.
+    if entries.len() < height {
+        return task_table(status, &entries, WIDTH, 0);
     }
+    let (shown, hidden) = entries.split_at(height - 2);
+    let mut rows = task_table(status, shown, WIDTH, 0);
+    rows.push(hidden_tasks_row(hidden));
     rows
+}
+
+fn hidden_tasks_row(hidden: &[TableEntry]) -> Row {
+    let groups = hidden.chunk_by(|a, b| a.label() == b.label());
+    let counts: Vec<_> =
+        groups.map(|group| format!("{} {}", group.len(), group[0].label())).collect();
+    Row::new(DIM, truncate(&format!("Not shown: {}", counts.join(", ")), WIDTH))
 }

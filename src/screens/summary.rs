@@ -1,142 +1,175 @@
-//! How a run stands, what needs a person, and what to type next.
-
-use std::path::Path;
+//! The summary that ends `run` and `resume`: the result, what needs the user, and the next step.
 
 use pleach_coordinator::core::{Phase, Reason, ReasonCode, State, Task, TaskState};
 use pleach_coordinator::text::{counted, some_of};
+use pleach_text::shell;
 
-use super::advice::{advice, raise_caps};
-use super::{WIDTH, after_attempts, obstacle, shell_word, span, spending, style, test_lines};
-use crate::sight::Sight;
-use crate::terminal::{BAD, BOLD, DIM, line, paint, wrap};
+use super::advice::{advice, raise_caps_command};
+use super::format::{
+    attempts_suffix, elapsed, flaky_line, format_spend, join_sections, short_path, state_style,
+    tests_line,
+};
+use super::obstacle;
+use crate::exit_code;
+use crate::run_status::RunStatus;
+use crate::terminal::{BAD, BOLD, DIM, WIDTH, one_line, paint, wrap};
 
-/// What `run` and `resume` end with.
-pub fn summary(sight: &Sight) -> String {
-    let state = &sight.state;
-    let mut head = vec![paint(BOLD, headline(sight))];
-    head.extend(test_lines(state));
-    if state.spend.tokens.total() > 0 {
-        head.push(format!("Spent: {}", spending(state.spend, state.terms.limits.run_cap)));
+const MAX_MISSED_REVIEWS: usize = 10;
+const MAX_ASSUMPTIONS: usize = 20;
+const MAX_STOPPED_TASKS: usize = 20;
+
+pub fn summary(status: &RunStatus) -> String {
+    let mut sections = vec![totals(status), remarks(&status.state), problems(status)];
+    if let Some(next) = next_step(status) {
+        sections.push(vec![next]);
     }
-    for left in [TaskState::Skipped, TaskState::Queued, TaskState::Waiting] {
-        let ids: Vec<_> = state
-            .board
-            .tasks()
-            .filter(|task| task.state() == left)
-            .map(|task| &task.spec.id)
-            .collect();
-        head.extend(
-            (!ids.is_empty()).then(|| format!("Left {}: {}", left.name(), some_of(&ids, 6))),
-        );
-    }
-    let sections = [head, remarks(state), needs_you(sight, 20), next_steps(sight)];
-    sections
-        .iter()
-        .filter(|section| !section.is_empty())
-        .map(|section| format!("\n{}", section.join("\n")))
-        .collect::<Vec<_>>()
-        .join("\n")
+    format!("\n{}", join_sections(&sections))
 }
 
-/// Reviews that did not happen, and what agents decided where they would have liked to ask.
-fn remarks(state: &State) -> Vec<String> {
-    let unreviewed = state.board.tasks().filter_map(|task| {
-        Some(format!("{} was not reviewed: {}", task.spec.id, task.missed_review.as_ref()?))
-    });
-    let assumed = state.board.tasks().flat_map(|task| {
-        task.assumptions.iter().map(|text| format!("{} assumed: {text}", task.spec.id))
-    });
-    unreviewed.take(10).chain(assumed.take(20)).flat_map(|text| wrap(&text, WIDTH)).collect()
-}
-
-pub(super) fn headline(sight: &Sight) -> String {
-    let state = &sight.state;
-    let end = sight.end();
-    let word = if state.exit_code == Some(130) { "stopped" } else { sight.run_state() };
-    let (landed, tasks) =
-        (state.count(TaskState::Landed), counted(state.board.tasks().len(), "task"));
-    let (id, into, time) = (&state.run.id, line(&state.run.into), span(state.started_at, end));
-    format!("Run {id}, {word} after {time}: {landed} of {tasks} landed on {into}")
-}
-
-/// The run's own obstacle, then the first `most` tasks that have stopped.
-fn needs_you(sight: &Sight, most: usize) -> Vec<String> {
-    let mut rows = Vec::new();
-    if let Some(problem) = obstacle(&sight.state, &sight.files) {
-        rows.extend(wrap(&problem.cause, WIDTH).iter().map(|row| paint(BAD, row)));
-        rows.extend(
-            problem.mend.iter().flat_map(|mend| mend.lines()).flat_map(|mend| wrap(mend, WIDTH)),
-        );
-    }
-    let stopped: Vec<_> = stopped(&sight.state).collect();
-    for (task, reason) in stopped.iter().take(most) {
-        let attempts = after_attempts(task);
-        rows.push(format!(
-            "{} {}{attempts}",
-            paint(BOLD, &task.spec.id),
-            paint(style(task.state()), task.state().name())
-        ));
-        rows.extend(wrap(&reason.text, WIDTH - 2).iter().map(|row| format!("  {row}")));
-        let log = task
-            .setback
-            .as_ref()
-            .filter(|setback| setback.code == reason.code)
-            .and_then(|setback| setback.log.as_ref());
-        rows.extend(sight.branch(task).map(|branch| paint(DIM, format_args!("  work: {branch}"))));
-        rows.extend(
-            log.map(|log| paint(DIM, format_args!("  log:  {}", near(&sight.files.log(log))))),
-        );
-    }
-    rows.extend(
-        stopped
-            .len()
-            .checked_sub(most)
-            .filter(|more| *more > 0)
-            .map(|more| format!("and {more} more; `pleach status --json` has them all")),
-    );
-    rows
-}
-
-/// The commands to type, once the lead has ended.
-pub(super) fn next_steps(sight: &Sight) -> Vec<String> {
-    let state = &sight.state;
-    let is_up_to_the_lead = sight.lead_is_alive
-        && !stopped(state)
-            .any(|(_, Reason { code, .. })| code.is_refused_edit() || code.is_agents_request());
-    if is_up_to_the_lead || state.obstacle().is_some() {
-        return Vec::new();
-    }
-    let all = || stopped(state).map(|(task, reason)| (&*task.spec.id, reason.code));
-    let first = |is_wanted: fn(ReasonCode) -> bool| {
-        all().find(|(_, code)| is_wanted(*code)).and_then(|(id, code)| advice(sight, id, code))
+pub(super) fn headline(status: &RunStatus) -> String {
+    let state = &status.state;
+    let phase = match state.exit_code {
+        Some(exit_code::INTERRUPTED) => "stopped",
+        _ => status.phase().name(),
     };
-    let is_unfinished =
-        matches!(state.exit_code, None | Some(130)) || state.board.has_ready_tasks();
-    let next = first(ReasonCode::can_be_approved)
-        .or_else(|| first(|code| code == ReasonCode::Question))
-        .or_else(|| raise_caps(state, sight.lead_is_alive, all()))
-        .or_else(|| first(|code| code == ReasonCode::CheckoutInTheWay))
-        .or_else(|| is_unfinished.then(|| "pleach resume".into()))
-        .or_else(|| first(|_| true))
-        .unwrap_or_else(|| {
-            format!(
-                "git log --oneline {}..{}",
-                state.run.origin.short(),
-                shell_word(&state.run.into)
-            )
-        });
-    vec![format!("{} {next}", paint(BOLD, "Next:"))]
+    let time = elapsed(state.started_at, status.end_time());
+    let landed = state.count(TaskState::Landed);
+    let tasks = counted(state.board.tasks().len(), "task");
+    let target = one_line(&state.run.into);
+    format!("Run {}, {phase} after {time}: {landed} of {tasks} landed on {target}", state.run.id)
 }
 
-pub(super) fn stopped(state: &State) -> impl Iterator<Item = (&Task, &Reason)> {
+fn totals(status: &RunStatus) -> Vec<String> {
+    let state = &status.state;
+    let mut lines = vec![paint(BOLD, headline(status))];
+    if let Some(tests) = tests_line(state) {
+        lines.push(tests);
+    }
+    if let Some(flaky) = flaky_line(state) {
+        lines.push(flaky);
+    }
+    if state.spend.tokens.total() > 0 {
+        lines.push(format!("Spent: {}", format_spend(state.spend, state.terms.limits.run_cap)));
+    }
+    for task_state in [TaskState::Skipped, TaskState::Queued, TaskState::Waiting] {
+        let tasks = state.board.tasks().filter(|task| task.state() == task_state);
+        let ids: Vec<_> = tasks.map(|task| &task.spec.id).collect();
+        if !ids.is_empty() {
+            lines.push(format!("Left {}: {}", task_state.name(), some_of(&ids, 6)));
+        }
+    }
+    lines
+}
+
+/// The reviews that did not happen, and the assumptions that agents made instead of asking.
+fn remarks(state: &State) -> Vec<String> {
+    let mut missed_reviews = Vec::new();
+    let mut assumptions = Vec::new();
+    for task in state.board.tasks() {
+        let id = &task.spec.id;
+        if let Some(why) = &task.missed_review {
+            missed_reviews.push(format!("{id} was not reviewed: {why}"));
+        }
+        for assumption in &task.assumptions {
+            assumptions.push(format!("{id} assumed: {assumption}"));
+        }
+    }
+    missed_reviews.truncate(MAX_MISSED_REVIEWS);
+    assumptions.truncate(MAX_ASSUMPTIONS);
+    missed_reviews.iter().chain(&assumptions).flat_map(|remark| wrap(remark, WIDTH)).collect()
+}
+
+/// The run's own obstacle, and then the tasks that have stopped.
+fn problems(status: &RunStatus) -> Vec<String> {
+    let mut lines = Vec::new();
+    if let Some(problem) = obstacle(&status.state, &status.files) {
+        for line in wrap(&problem.cause, WIDTH) {
+            lines.push(paint(BAD, line));
+        }
+        for paragraph in problem.mend.unwrap_or_default().lines() {
+            lines.extend(wrap(paragraph, WIDTH));
+        }
+    }
+    let stopped: Vec<_> = stopped_tasks(&status.state).collect();
+    for (task, reason) in stopped.iter().take(MAX_STOPPED_TASKS) {
+        lines.extend(stopped_task_lines(status, task, reason));
+    }
+    if stopped.len() > MAX_STOPPED_TASKS {
+        let hidden = stopped.len() - MAX_STOPPED_TASKS;
+        lines.push(format!("and {hidden} more; `pleach status --json` has them all"));
+    }
+    lines
+}
+
+fn stopped_task_lines(status: &RunStatus, task: &Task, reason: &Reason) -> Vec<String> {
+    let id = paint(BOLD, &task.spec.id);
+    let state = paint(state_style(task.state()), task.state().name());
+    let mut lines = vec![format!("{id} {state}{}", attempts_suffix(task))];
+    for line in wrap(&reason.text, WIDTH - 2) {
+        lines.push(format!("  {line}"));
+    }
+    if let Some(branch) = status.branch(task) {
+        lines.push(paint(DIM, format_args!("  work: {branch}")));
+    }
+    if let Some(setback) = &task.setback
+        && setback.code == reason.code
+        && let Some(log) = &setback.log
+    {
+        lines.push(paint(DIM, format_args!("  log:  {}", short_path(&status.files.log(log)))));
+    }
+    lines
+}
+
+/// The "Next:" line, unless the lead needs no help or the run's obstacle has its own fix.
+pub(super) fn next_step(status: &RunStatus) -> Option<String> {
+    let state = &status.state;
+    if state.obstacle().is_some() {
+        return None;
+    }
+    let waits_for_user = stopped_tasks(state)
+        .any(|(_, reason)| reason.code.is_refused_edit() || reason.code.is_agents_request());
+    if status.lead_is_alive && !waits_for_user {
+        return None;
+    }
+    Some(format!("{} {}", paint(BOLD, "Next:"), next_command(status)))
+}
+
+/// The most useful command to type now. The cases are in order of priority.
+fn next_command(status: &RunStatus) -> String {
+    let state = &status.state;
+    let stopped: Vec<_> =
+        stopped_tasks(state).map(|(task, reason)| (&*task.spec.id, reason.code)).collect();
+    let advice_for_first = |has_reason: fn(ReasonCode) -> bool| {
+        let (id, code) = stopped.iter().find(|(_, code)| has_reason(*code))?;
+        advice(status, id, *code)
+    };
+    if let Some(command) = advice_for_first(ReasonCode::can_be_approved) {
+        return command;
+    }
+    if let Some(command) = advice_for_first(|code| code == ReasonCode::Question) {
+        return command;
+    }
+    if let Some(command) = raise_caps_command(state, status.lead_is_alive, stopped.clone()) {
+        return command;
+    }
+    if let Some(command) = advice_for_first(|code| code == ReasonCode::CheckoutInTheWay) {
+        return command;
+    }
+    let was_interrupted = matches!(state.exit_code, None | Some(exit_code::INTERRUPTED));
+    if was_interrupted || state.board.has_ready_tasks() {
+        return "pleach resume".into();
+    }
+    if let Some(command) = advice_for_first(|_| true) {
+        return command;
+    }
+    let target = shell::quote(&one_line(&state.run.into));
+    format!("git log --oneline {}..{target}", state.run.origin.short())
+}
+
+/// The tasks that stopped for a reason of their own, which excludes skipped tasks.
+pub(super) fn stopped_tasks(state: &State) -> impl Iterator<Item = (&Task, &Reason)> {
     state.board.tasks().filter_map(|task| match &task.phase {
         Phase::Stopped(reason) if task.state() != TaskState::Skipped => Some((task, reason)),
         _ => None,
     })
-}
-
-/// A path as seen from the current folder, where that is shorter.
-pub(super) fn near(path: &Path) -> String {
-    let here = std::env::current_dir().unwrap_or_default();
-    line(&path.strip_prefix(here).unwrap_or(path).display().to_string())
 }

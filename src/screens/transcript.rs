@@ -1,59 +1,71 @@
-//! A transcript, as people read it.
+//! Formats the entries of a transcript for people.
 
 use anstyle::Style;
 use pleach_coordinator::text::{clip, counted};
 use pleach_worker::protocol::{Entry, ToolCall};
 use serde_json::Value;
 
-use crate::terminal::{self, BAD, BOLD, BUSY, DIM, PLAIN};
+use crate::terminal::{BAD, BOLD, BUSY, DIM, PLAIN, one_line, sanitize};
 
-/// Of a prompt, and of what a tool gave back, only this many lines are shown.
-const MOST_PROMPT_LINES: usize = 40;
-const MOST_RESULT_LINES: usize = 12;
-const MOST_CHARACTERS: usize = 400;
+const MAX_PROMPT_LINES: usize = 40;
+const MAX_TOOL_RESULT_LINES: usize = 12;
+const MAX_LINE_CHARACTERS: usize = 400;
 
-/// The arguments that say most about a call, best first.
-const SUBJECTS: [&str; 6] = ["command", "pattern", "path", "file_path", "question", "name"];
+/// A tool call is shown with the first of these arguments that it has.
+const MAIN_ARGUMENTS: [&str; 6] = ["command", "pattern", "path", "file_path", "question", "name"];
 
-/// An entry as harmless lines, each with its style. Some entries have none.
+/// The sanitized lines of an entry, each with its style. Some entries have no lines.
 pub fn lines(entry: &Entry) -> Vec<(Style, String)> {
-    let gap = || (PLAIN, String::new());
+    let mut lines = Vec::new();
+    let mut add = |style: Style, texts: Vec<String>| {
+        lines.extend(texts.into_iter().map(|text| (style, text)));
+    };
     match entry {
-        Entry::Restart => vec![(DIM, "── a new conversation ──".into())],
-        Entry::System { .. } | Entry::Session(_) => Vec::new(),
+        Entry::Restart => add(DIM, vec!["── a new conversation ──".into()]),
+        Entry::System { .. } | Entry::Session(_) => {}
         Entry::Prompt { text } => {
-            [vec![gap()], excerpt(BOLD, "> ", text, MOST_PROMPT_LINES)].concat()
+            add(PLAIN, vec![String::new()]);
+            add(BOLD, excerpt("> ", text, MAX_PROMPT_LINES));
         }
         Entry::Reply { text, calls, .. } => {
-            let said = rows(text.trim()).into_iter().map(|row| (PLAIN, row));
-            [gap()].into_iter().chain(said).chain(calls.iter().map(call)).collect()
+            add(PLAIN, vec![String::new()]);
+            add(PLAIN, sanitized_lines(text.trim()));
+            add(BUSY, calls.iter().map(describe_call).collect());
         }
         Entry::ToolResult { text, is_error, .. } => {
-            excerpt(if *is_error { BAD } else { DIM }, "  │ ", text, MOST_RESULT_LINES)
+            let style = if *is_error { BAD } else { DIM };
+            add(style, excerpt("  │ ", text, MAX_TOOL_RESULT_LINES));
         }
-        Entry::Output { text } => rows(text).into_iter().map(|row| (PLAIN, row)).collect(),
+        Entry::Output { text } => add(PLAIN, sanitized_lines(text)),
     }
+    lines
 }
 
-fn call(call: &ToolCall) -> (Style, String) {
+fn describe_call(call: &ToolCall) -> String {
+    // Arguments that are not JSON have no main argument, so they are shown whole.
     let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
-    let subject = SUBJECTS.iter().find_map(|key| arguments.get(key)?.as_str());
-    let text = format!("● {} {}", terminal::line(&call.name), subject.unwrap_or(&call.arguments));
-    (BUSY, clip(&terminal::line(&text), MOST_CHARACTERS))
+    let main_argument = MAIN_ARGUMENTS.iter().find_map(|key| arguments.get(key)?.as_str());
+    let text = format!("● {} {}", one_line(&call.name), main_argument.unwrap_or(&call.arguments));
+    clip(&one_line(&text), MAX_LINE_CHARACTERS)
 }
 
-/// The start and the end of a text, since that is where commands say what matters.
-fn excerpt(style: Style, margin: &str, text: &str, most: usize) -> Vec<(Style, String)> {
-    let mut rows = rows(text.trim_end());
-    if let Some(left_out) = rows.len().checked_sub(most).filter(|left_out| *left_out > 1) {
-        let note = format!("… {} …", counted(left_out, "more line"));
-        rows.splice(most / 2..most / 2 + left_out, [note]);
+/// Keeps the start and the end of a long text, since that is where commands say what matters.
+fn excerpt(prefix: &str, text: &str, max_lines: usize) -> Vec<String> {
+    let mut lines = sanitized_lines(text.trim_end());
+    let excess = lines.len().saturating_sub(max_lines);
+    // Replacing a single line with a note would save nothing.
+    if excess > 1 {
+        let start = max_lines / 2;
+        let note = format!("… {} …", counted(excess, "more line"));
+        lines.splice(start..start + excess, [note]);
     }
-    let shown = |row: &String| format!("{margin}{}", clip(row, MOST_CHARACTERS));
-    rows.iter().map(|row| (style, shown(row).trim_end().to_owned())).collect()
+    lines
+        .iter()
+        .map(|line| format!("{prefix}{}", clip(line, MAX_LINE_CHARACTERS)).trim_end().to_owned())
+        .collect()
 }
 
-/// Each line is cleaned alone, so that an escape sequence with no end can't hide the rest.
-fn rows(text: &str) -> Vec<String> {
-    text.lines().map(|row| terminal::lines(row).replace('\t', "    ")).collect()
+/// Sanitizes each line alone, so that an escape sequence with no end can't hide the lines after it.
+fn sanitized_lines(text: &str) -> Vec<String> {
+    text.lines().map(|line| sanitize(line).replace('\t', "    ")).collect()
 }

@@ -1,135 +1,184 @@
-//! `pleach why`: all that is known of where one task stands.
+//! `pleach why`: explains the state of one task.
 
-use anstyle::Style;
 use pleach_coordinator::Result;
-use pleach_coordinator::core::{Phase, ReasonCode, Setback, Task, TaskState};
+use pleach_coordinator::core::{Phase, ReasonCode, Setback, Task, TaskId, TaskState};
 use pleach_coordinator::text::{counted, some_of};
 
-use super::advice::command;
-use super::summary::near;
-use super::{WIDTH, spending, style};
-use crate::sight::Sight;
-use crate::terminal::{BAD, BOLD, BUSY, DIM, GOOD, PLAIN, line, lines, paint, wrap};
+use super::advice::continue_command;
+use super::format::{format_spend, patch_style, short_path, state_style};
+use crate::run_status::RunStatus;
+use crate::terminal::{BOLD, DIM, WIDTH, one_line, paint, sanitize, wrap};
 
-pub fn why(sight: &Sight, task: &Task) -> Result<String> {
-    let (id, state) = (&task.spec.id, task.state());
-    let mut rows = vec![format!(
-        "{} {} {}: {}",
-        paint(BOLD, id),
-        if matches!(state, TaskState::Landed | TaskState::Failed) { "has" } else { "is" },
-        paint(style(state), state.name()),
-        line(&task.spec.title())
-    )];
-    let note = match &task.phase {
-        Phase::Landed { commit } => {
-            Some(format!("It is commit {} on {}.", commit.short(), sight.state.run.into))
-        }
-        Phase::Queued if sight.activity(task).is_none() => Some(place_in_line(sight, id)),
-        _ => {
-            sight.reason(task).map(|reason| reason.text).or(sight.activity(task).map(str::to_owned))
-        }
-    };
-    rows.extend(note.iter().flat_map(|note| wrap(note, WIDTH)));
-    rows.extend(facts(sight, task).iter().flat_map(|fact| wrap(fact, WIDTH)));
-    rows.extend(task.messages.iter().map(|text| section("You told it", text)));
-    rows.extend(task.assumptions.iter().map(|text| section("It assumed", text)));
+pub fn why(status: &RunStatus, task: &Task) -> Result<String> {
+    let id = &task.spec.id;
+    let mut introduction = vec![heading(task)];
+    if let Some(explanation) = explain_state(status, task) {
+        introduction.extend(wrap(&explanation, WIDTH));
+    }
+    for fact in facts(status, task) {
+        introduction.extend(wrap(&fact, WIDTH));
+    }
+
+    let mut paragraphs = vec![introduction.join("\n")];
+    for message in &task.messages {
+        paragraphs.push(quotation("You told it", message));
+    }
+    for assumption in &task.assumptions {
+        paragraphs.push(quotation("It assumed", assumption));
+    }
     if !task.summary.trim().is_empty() {
-        rows.push(section("The agent's last word", &task.summary));
+        paragraphs.push(quotation("The agent's last word", &task.summary));
     }
-    let stopped_for = if let Phase::Stopped(why) = &task.phase { Some(why.code) } else { None };
-    match &task.setback {
-        Some(setback) if stopped_for.is_some_and(ReasonCode::can_be_approved) => {
-            let title = paint(BOLD, "What needs your approval");
-            rows.push(format!("\n{title}\n{}", refused(sight, task, setback)?));
-        }
-        Some(setback) if stopped_for != Some(ReasonCode::Question) => {
-            rows.push(section("Its last setback, as the agent is told of it", &setback.detail));
-            let log = setback.log.as_ref().map(|log| near(&sight.files.log(log)));
-            rows.extend(log.map(|log| format!("\nThe whole log is {log}")));
-        }
-        _ => {}
+    if let Some(setback) = &task.setback {
+        paragraphs.extend(setback_paragraphs(status, task, setback)?);
     }
-    let next = stopped_for.and_then(|code| {
-        let label = match code {
-            ReasonCode::Question => "To answer:",
-            _ if code.can_be_approved() => "To allow exactly this:",
-            _ => "To go on:",
-        };
-        Some((label, command(sight, id, code)?))
-    });
-    rows.extend(next.map(|(label, command)| format!("\n{} {command}", paint(BOLD, label))));
+    if let Some(next) = next_step(status, task) {
+        paragraphs.push(next);
+    }
     if task.attempts > 0 {
-        rows.push(format!(
-            "\n{}",
-            paint(DIM, format_args!("More: pleach logs {id}, pleach diff {id}"))
-        ));
+        paragraphs.push(paint(DIM, format_args!("More: pleach logs {id}, pleach diff {id}")));
     }
-    Ok(rows.join("\n"))
+    Ok(paragraphs.join("\n\n"))
 }
 
-/// The colour of one line of a patch.
-pub fn patch_style(row: &str) -> Style {
-    match row.bytes().next() {
-        Some(b'+') => GOOD,
-        Some(b'-') => BAD,
-        Some(b'@') => BUSY,
-        Some(_) if row.starts_with("diff ") => BOLD,
-        _ => PLAIN,
-    }
+fn heading(task: &Task) -> String {
+    let state = task.state();
+    let verb = if matches!(state, TaskState::Landed | TaskState::Failed) { "has" } else { "is" };
+    let id = paint(BOLD, &task.spec.id);
+    let state = paint(state_style(state), state.name());
+    format!("{id} {verb} {state}: {}", one_line(&task.spec.title()))
 }
 
-fn place_in_line(sight: &Sight, id: &str) -> String {
-    let queue = &sight.state.queue;
-    let in_line = queue.stack.iter().flat_map(|batch| &batch.tasks).chain(&queue.line);
-    let ahead = counted(in_line.take_while(|other| ***other != *id).count(), "task");
+fn explain_state(status: &RunStatus, task: &Task) -> Option<String> {
+    if let Phase::Landed { commit } = &task.phase {
+        return Some(format!("It is commit {} on {}.", commit.short(), status.state.run.into));
+    }
+    if let Some(reason) = status.reason(task) {
+        return Some(reason.text);
+    }
+    if let Some(activity) = status.activity(task) {
+        return Some(activity.to_owned());
+    }
+    if matches!(task.phase, Phase::Queued) {
+        return Some(place_in_queue(status, &task.spec.id));
+    }
+    None
+}
+
+fn place_in_queue(status: &RunStatus, id: &TaskId) -> String {
+    let queue = &status.state.queue;
+    let at_gate = queue.stack.iter().flat_map(|batch| &batch.tasks);
+    let ahead = at_gate.chain(&queue.line).take_while(|other| *other != id).count();
+    let ahead = counted(ahead, "task");
     format!("It passed its own check, and waits for the gate with {ahead} ahead of it.")
 }
 
-/// Where its work is, what it has cost, and how it is tied to other tasks.
-fn facts(sight: &Sight, task: &Task) -> Vec<String> {
-    let (state, id) = (&sight.state, &task.spec.id);
-    let unlanded = || state.board.tasks().filter(|other| other.state() != TaskState::Landed);
-    let before = unlanded().filter(|other| task.spec.after.contains(&other.spec.id));
-    let before = before.map(|other| format!("{} ({})", other.spec.id, other.state().name()));
-    let after = unlanded().filter(|other| other.spec.after.contains(id));
-    let after = after.map(|other| other.spec.id.to_string());
-    let sentence = |start, names: Vec<String>| {
-        (!names.is_empty()).then(|| format!("{start} {}.", some_of(&names, 6)))
-    };
-    let (attempts, spend) = (counted(task.attempts as usize, "attempt"), state.spend_of(id));
-    let cost = match spend.tokens.total() {
-        0 => format!("It has had {attempts}."),
-        _ => format!("It has had {attempts}: {}.", spending(spend, state.cap_of(id))),
-    };
-    let facts = [
-        sight.branch(task).map(|branch| format!("Its work is on {branch}.")),
-        Some(cost).filter(|_| task.attempts > 0),
-        task.missed_review.as_ref().map(|why| format!("It was not reviewed: {why}")),
-        sentence("It comes after", before.collect()),
-        sentence("It holds up", after.collect()).filter(|_| task.state() != TaskState::Landed),
-    ];
-    facts.into_iter().flatten().collect()
+/// Where the task's work is, what it has cost, and how it depends on other tasks.
+fn facts(status: &RunStatus, task: &Task) -> Vec<String> {
+    let state = &status.state;
+    let id = &task.spec.id;
+    let mut facts = Vec::new();
+    if let Some(branch) = status.branch(task) {
+        facts.push(format!("Its work is on {branch}."));
+    }
+    if task.attempts > 0 {
+        let attempts = counted(task.attempts as usize, "attempt");
+        let spend = state.spend_of(id);
+        if spend.tokens.total() == 0 {
+            facts.push(format!("It has had {attempts}."));
+        } else {
+            facts
+                .push(format!("It has had {attempts}: {}.", format_spend(spend, state.cap_of(id))));
+        }
+    }
+    if let Some(why) = &task.missed_review {
+        facts.push(format!("It was not reviewed: {why}"));
+    }
+
+    let mut dependencies = Vec::new();
+    let mut dependents = Vec::new();
+    for other in state.board.tasks().filter(|other| other.state() != TaskState::Landed) {
+        if task.spec.after.contains(&other.spec.id) {
+            dependencies.push(format!("{} ({})", other.spec.id, other.state().name()));
+        }
+        if other.spec.after.contains(id) {
+            dependents.push(&other.spec.id);
+        }
+    }
+    if !dependencies.is_empty() {
+        facts.push(format!("It comes after {}.", some_of(&dependencies, 6)));
+    }
+    if !dependents.is_empty() && task.state() != TaskState::Landed {
+        facts.push(format!("It holds up {}.", some_of(&dependents, 6)));
+    }
+    facts
 }
 
-fn section(title: &str, text: &str) -> String {
-    lines(text.trim()).lines().fold(format!("\n{}", paint(BOLD, title)), |section, row| {
-        format!("{section}\n  {row}").trim_end_matches(' ').to_owned()
-    })
+/// A title, with sanitized text indented below it.
+fn quotation(title: &str, text: &str) -> String {
+    let mut lines = vec![paint(BOLD, title)];
+    for line in sanitize(text.trim()).lines() {
+        lines.push(format!("  {line}").trim_end_matches(' ').to_owned());
+    }
+    lines.join("\n")
 }
 
-/// The diff of the refused files. Where tests went missing as they ran, any file may be the cause.
-fn refused(sight: &Sight, task: &Task, setback: &Setback) -> Result<String> {
+fn stop_code(task: &Task) -> Option<ReasonCode> {
+    match &task.phase {
+        Phase::Stopped(reason) => Some(reason.code),
+        _ => None,
+    }
+}
+
+fn setback_paragraphs(status: &RunStatus, task: &Task, setback: &Setback) -> Result<Vec<String>> {
+    match stop_code(task) {
+        Some(code) if code.can_be_approved() => {
+            let title = paint(BOLD, "What needs your approval");
+            Ok(vec![format!("{title}\n{}", awaiting_approval(status, task, setback)?)])
+        }
+        // The question has already been shown as the task's reason.
+        Some(ReasonCode::Question) => Ok(Vec::new()),
+        _ => {
+            let title = "Its last setback, as the agent is told of it";
+            let mut paragraphs = vec![quotation(title, &setback.detail)];
+            if let Some(log) = &setback.log {
+                paragraphs.push(format!("The whole log is {}", short_path(&status.files.log(log))));
+            }
+            Ok(paragraphs)
+        }
+    }
+}
+
+/// The command that the agent asked to run, or the diff of the edits that were refused.
+fn awaiting_approval(status: &RunStatus, task: &Task, setback: &Setback) -> Result<String> {
     if !setback.code.is_refused_edit() {
-        return Ok(lines(&setback.waivers.concat()));
+        return Ok(sanitize(&setback.waivers.concat()));
     }
     let Some(work) = setback.work.as_ref().or(task.work.as_ref()) else { return Ok(String::new()) };
-    let (lost, paths) = if setback.log.is_some() {
-        (&setback.waivers[..], &[][..])
+    let mut lines = Vec::new();
+    // A log means that tests went missing from a test run. Any file can cause that, so show
+    // them all.
+    let diff = if setback.log.is_some() {
+        for test in &setback.waivers {
+            lines.push(format!("No longer runs: {}", one_line(test)));
+        }
+        status.repo.diff(&work.base, &work.commit, &[])?
     } else {
-        (&[][..], &setback.names[..])
+        status.repo.diff(&work.base, &work.commit, &setback.names)?
     };
-    let diff = lines(&sight.repo.diff(&work.base, &work.commit, paths)?);
-    let colour = |row| paint(patch_style(row), row);
-    let lost = lost.iter().map(|test| format!("No longer runs: {}", line(test)));
-    Ok(lost.chain(diff.lines().map(colour)).collect::<Vec<_>>().join("\n"))
+    for line in sanitize(&diff).lines() {
+        lines.push(paint(patch_style(line), line));
+    }
+    Ok(lines.join("\n"))
+}
+
+fn next_step(status: &RunStatus, task: &Task) -> Option<String> {
+    let code = stop_code(task)?;
+    let command = continue_command(status, &task.spec.id, code)?;
+    let label = match code {
+        ReasonCode::Question => "To answer:",
+        _ if code.can_be_approved() => "To allow exactly this:",
+        _ => "To go on:",
+    };
+    Some(format!("{} {command}", paint(BOLD, label)))
 }

@@ -1,6 +1,6 @@
 //! The live view: `status --watch`, which `run` and `resume` also show on a terminal.
 //!
-//! It reads the journal and steers through it as any other process would, even inside the lead.
+//! Even inside the lead, it reads and changes the run only through the journal, like any process.
 
 mod draw;
 mod pane;
@@ -9,11 +9,12 @@ mod screen;
 mod tests;
 mod view;
 
+use std::ops::ControlFlow;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use notify::{RecursiveMode, Watcher};
+use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use pleach_coordinator::home::{Home, RunFiles};
 use pleach_coordinator::journal::{self, Journal};
 use pleach_coordinator::{Problem, Result};
@@ -21,125 +22,175 @@ use pleach_git::Repo;
 use ratatui::crossterm::event::Event;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
-use crate::sight::Sight;
-use crate::terminal;
+use crate::run_status::{RunStatus, has_live_lead};
+use crate::{exit_code, terminal};
 use screen::Screen;
-pub use screen::is_possible;
-use view::{Outcome, View};
+pub use screen::is_available;
+use view::{InputOutcome, View};
 
-/// Clocks move on, and a lead may die, without a word in the journal.
-const TICK: Duration = Duration::from_secs(1);
+/// Redraw at least this often: times advance and a lead can die with no write to the journal.
+const REDRAW_INTERVAL: Duration = Duration::from_secs(1);
 
-/// A write is seen before it is committed, and a busy run writes all the time.
-const SETTLING: Duration = Duration::from_millis(80);
+/// Wait this long after a write: it may not be committed yet, and a busy run writes all the time.
+const WRITE_DEBOUNCE: Duration = Duration::from_millis(80);
 
-enum Wake {
-    Written,
+/// A reason for the view's loop to wake up.
+enum Wakeup {
+    FileWritten,
     Input(Event),
     Close,
 }
 
-/// `pleach status --watch`
-pub fn watch(sight: Sight) -> Result<u8> {
-    if !is_possible() {
+/// Runs `pleach status --watch`.
+pub fn run(status: RunStatus) -> Result<u8> {
+    if !is_available() {
         return Err(Problem::new(
             "the live view needs a terminal",
             "Use `pleach status`, or `pleach status --json`.",
         ));
     }
-    screen::restore_on(&[SIGHUP, SIGINT, SIGQUIT, SIGTERM]);
-    let (waker, wakes) = mpsc::channel();
-    show(sight, false, &waker, &wakes).map(|()| 0)
+    screen::restore_on_panic_or(&[SIGHUP, SIGINT, SIGQUIT, SIGTERM]);
+    let (waker, wakeups) = mpsc::channel();
+    event_loop(status, View::new(false), &waker, &wakeups)?;
+    Ok(exit_code::SUCCESS)
 }
 
-/// The view in the lead's own process. It closes when this is dropped, unless a key closed it before.
-pub struct Beside {
-    waker: Sender<Wake>,
+/// The live view, on a thread of the lead's own process. Dropping this closes the view.
+pub struct ViewThread {
+    waker: Sender<Wakeup>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Beside {
-    pub fn open(repo: &Repo, files: RunFiles) -> Beside {
-        // The lead answers the other signals by ending in good order.
-        screen::restore_on(&[SIGQUIT]);
-        let (waker, wakes) = mpsc::channel();
-        let (repo, own_waker) = (Repo::at(repo.common_dir().to_owned()), waker.clone());
+impl ViewThread {
+    pub fn spawn(repo: &Repo, files: RunFiles) -> ViewThread {
+        // The lead handles the other signals by shutting down, which drops the view.
+        screen::restore_on_panic_or(&[SIGQUIT]);
+        let repo = Repo::at(repo.common_dir().to_owned());
+        let (waker, wakeups) = mpsc::channel();
+        let thread_waker = waker.clone();
         let thread = thread::spawn(move || {
-            let shown = Journal::open(&files.journal())
-                .and_then(|journal| Sight::of(repo, files, journal.into_state(), true))
-                .and_then(|sight| show(sight, true, &own_waker, &wakes));
-            shown.unwrap_or_else(|problem| terminal::complain(&problem));
+            if let Err(problem) = run_in_lead(repo, files, &thread_waker, &wakeups) {
+                terminal::print_error(&problem);
+            }
         });
-        Beside { waker, thread: Some(thread) }
+        ViewThread { waker, thread: Some(thread) }
     }
 
-    pub fn was_left(&self) -> bool {
-        self.thread.as_ref().is_none_or(JoinHandle::is_finished)
+    /// Returns false once the user has left the view, or it has failed.
+    pub fn is_open(&self) -> bool {
+        self.thread.as_ref().is_some_and(|thread| !thread.is_finished())
     }
 }
 
-impl Drop for Beside {
+impl Drop for ViewThread {
     fn drop(&mut self) {
-        _ = self.waker.send(Wake::Close);
-        self.thread.take().map(JoinHandle::join);
+        // The receiver has gone if the view is closed already.
+        _ = self.waker.send(Wakeup::Close);
+        if let Some(thread) = self.thread.take()
+            && thread.join().is_err()
+        {
+            tracing::warn!("the live view's thread panicked");
+        }
     }
 }
 
-fn show(mut sight: Sight, leads: bool, waker: &Sender<Wake>, wakes: &Receiver<Wake>) -> Result<()> {
-    let failed = |error| Problem::plain(format!("the live view failed: {error}"));
-    let _watcher = on_write(&sight.files, waker.clone());
-    let mut journal = Journal::open(&sight.files.journal())?;
-    sight.state = journal.state().clone();
-    sight.lead_is_alive = true;
-    let (mut screen, mut view) = (Screen::open(waker.clone()).map_err(failed)?, View::new(leads));
+fn run_in_lead(
+    repo: Repo,
+    files: RunFiles,
+    waker: &Sender<Wakeup>,
+    wakeups: &Receiver<Wakeup>,
+) -> Result<()> {
+    let state = Journal::open(&files.journal())?.into_state();
+    let status = RunStatus::new(repo, files, state, true)?;
+    event_loop(status, View::new(true), waker, wakeups)
+}
+
+fn event_loop(
+    mut status: RunStatus,
+    mut view: View,
+    waker: &Sender<Wakeup>,
+    wakeups: &Receiver<Wakeup>,
+) -> Result<()> {
+    let view_failed = |error| Problem::plain(format!("the live view failed: {error}"));
+    // Without a watcher, the view is still redrawn at every interval.
+    let watcher = watch_files(&status.files, waker.clone());
+    if let Err(error) = &watcher {
+        tracing::debug!(%error, "could not watch the run's files");
+    }
+    // Start from the journal's own state. The first refresh accounts for a dead lead.
+    let mut journal = Journal::open(&status.files.journal())?;
+    status.state = journal.state().clone();
+    status.lead_is_alive = true;
+    let mut screen = Screen::open(waker.clone()).map_err(view_failed)?;
     loop {
-        catch_up(&mut sight, &mut journal, leads)?;
-        view.follow(&sight);
-        screen.draw(|frame| draw::draw(frame, &sight, &mut view)).map_err(failed)?;
-        let first = wakes.recv_timeout(TICK).ok();
-        if let Some(Wake::Written) = first {
-            thread::sleep(SETTLING);
-        }
-        for wake in first.into_iter().chain(wakes.try_iter()) {
-            match wake {
-                Wake::Written => {}
-                Wake::Close => return Ok(()),
-                Wake::Input(event) => match view.input(&event, &sight) {
-                    Outcome::Stay => {}
-                    Outcome::Leave => return Ok(()),
-                    // A raw terminal sends no signals of its own.
-                    Outcome::Interrupt => _ = signal_hook::low_level::raise(SIGINT),
-                },
+        refresh_status(&mut status, &mut journal, view.is_in_lead)?;
+        view.refresh(&status);
+        screen.draw(|frame| draw::draw(frame, &status, &mut view)).map_err(view_failed)?;
+        for wakeup in wait_for_wakeups(wakeups) {
+            if handle_wakeup(wakeup, &mut view, &status).is_break() {
+                return Ok(());
             }
         }
     }
 }
 
-fn catch_up(sight: &mut Sight, journal: &mut Journal, leads: bool) -> Result<()> {
-    let is_alive =
-        leads || Home::of(&sight.repo).live_run()?.is_some_and(|run| run == sight.files.dir());
-    let mut has_changed = is_alive != sight.lead_is_alive;
-    journal.catch_up(|_, _| has_changed = true)?;
-    if has_changed {
-        sight.state = journal.state().clone();
-        if !is_alive {
-            sight.state.lose_lead();
+/// Returns all pending wake-ups, or none if the redraw interval passes first.
+fn wait_for_wakeups(wakeups: &Receiver<Wakeup>) -> Vec<Wakeup> {
+    let Ok(first) = wakeups.recv_timeout(REDRAW_INTERVAL) else { return Vec::new() };
+    if matches!(first, Wakeup::FileWritten) {
+        thread::sleep(WRITE_DEBOUNCE);
+    }
+    let mut pending = vec![first];
+    pending.extend(wakeups.try_iter());
+    pending
+}
+
+/// Breaks if the view should close.
+fn handle_wakeup(wakeup: Wakeup, view: &mut View, status: &RunStatus) -> ControlFlow<()> {
+    let outcome = match wakeup {
+        Wakeup::FileWritten => InputOutcome::Stay,
+        Wakeup::Close => InputOutcome::Leave,
+        Wakeup::Input(event) => view.handle_input(&event, status),
+    };
+    match outcome {
+        InputOutcome::Stay => {}
+        InputOutcome::Leave => return ControlFlow::Break(()),
+        InputOutcome::InterruptRun => {
+            // Raise the signal here, because a terminal in raw mode sends none for Ctrl-C.
+            if let Err(error) = signal_hook::low_level::raise(SIGINT) {
+                tracing::warn!(%error, "could not interrupt the lead");
+            }
         }
     }
-    (sight.lead_is_alive, sight.now) = (is_alive, journal::now());
+    ControlFlow::Continue(())
+}
+
+fn refresh_status(status: &mut RunStatus, journal: &mut Journal, is_in_lead: bool) -> Result<()> {
+    let lead_is_alive = is_in_lead || has_live_lead(&Home::of(&status.repo), &status.files)?;
+    let mut has_new_events = false;
+    journal.catch_up(|_, _| has_new_events = true)?;
+    if has_new_events || lead_is_alive != status.lead_is_alive {
+        status.state = journal.state().clone();
+        if !lead_is_alive {
+            status.state.lose_lead();
+        }
+    }
+    status.lead_is_alive = lead_is_alive;
+    status.now = journal::now();
     Ok(())
 }
 
-/// Watches the journal and the transcripts. Where that can't be done, the tick is enough.
-fn on_write(files: &RunFiles, waker: Sender<Wake>) -> Option<impl Watcher + use<>> {
+/// Wakes the view whenever the journal or a transcript is written.
+fn watch_files(files: &RunFiles, waker: Sender<Wakeup>) -> notify::Result<RecommendedWatcher> {
     let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
         if event.is_ok_and(|event| event.kind.is_modify()) {
-            _ = waker.send(Wake::Written);
+            // The receiver has gone if the view is closed already.
+            _ = waker.send(Wakeup::FileWritten);
         }
-    })
-    .ok()?;
-    for dir in [files.dir(), files.transcript("any").parent()?] {
-        watcher.watch(dir, RecursiveMode::NonRecursive).ok()?;
+    })?;
+    watcher.watch(files.dir(), RecursiveMode::NonRecursive)?;
+    if let Some(transcripts_dir) = files.transcript("any").parent() {
+        watcher.watch(transcripts_dir, RecursiveMode::NonRecursive)?;
     }
-    Some(watcher)
+    Ok(watcher)
 }

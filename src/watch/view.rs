@@ -1,4 +1,6 @@
-//! What the person has chosen in the live view, and what their keys do.
+//! The state of the live view, and what each key does to it.
+
+use std::io::ErrorKind;
 
 use anstyle::Style;
 use pleach_coordinator::core::{Phase, State, Task, TaskId, TaskState};
@@ -6,180 +8,263 @@ use pleach_coordinator::home::Home;
 use pleach_coordinator::{Result, steer};
 use ratatui::crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 
-use super::pane::Pane;
-use crate::screens;
-use crate::sight::Sight;
-use crate::terminal::{BAD, GOOD, line};
+use super::pane::{Anchor, Pane};
+use crate::run_status::RunStatus;
+use crate::screens::{self, TableEntry};
+use crate::terminal::{BAD, GOOD, one_line};
 
-pub enum Outcome {
+pub enum InputOutcome {
     Stay,
     Leave,
-    Interrupt,
+    InterruptRun,
 }
 
-#[derive(Default, PartialEq)]
+#[derive(PartialEq)]
 pub enum Mode {
-    #[default]
-    Looking,
-    Stopping,
-    Approving,
-    Telling(String),
+    Browsing,
+    ConfirmingStop,
+    ConfirmingApproval,
+    TypingMessage(String),
 }
 
-#[derive(Default)]
 pub struct View {
-    /// This process is the lead.
-    pub leads: bool,
-    pub chosen: Option<TaskId>,
-    /// Until the person chooses, the view moves on from a task that has landed.
-    has_chosen: bool,
+    /// Whether the view runs in the lead's own process.
+    pub is_in_lead: bool,
+    pub selected: Option<TaskId>,
+    /// Until the user selects a task, the selection moves on from a task that has landed.
+    user_has_selected: bool,
     pub shows_diff: bool,
     pub mode: Mode,
-    /// The answer to the last key.
+    /// The result of the last key, which the footer shows.
     pub notice: Option<(Style, String)>,
     pub pane: Pane,
-    pub page: usize,
-    /// When the chosen task was last active, and its state, as of the diff in the pane.
-    diffed: Option<(u64, TaskState)>,
+    /// How many rows the pane showed when it was last drawn.
+    pub page_rows: usize,
+    diff_version: Option<DiffVersion>,
+}
+
+/// A task's diff is read again only when one of these has changed.
+#[derive(Clone, Copy, PartialEq)]
+struct DiffVersion {
+    active_at: u64,
+    state: TaskState,
 }
 
 impl View {
-    pub fn new(leads: bool) -> View {
-        View { leads, pane: Pane::tail(), ..View::default() }
+    pub fn new(is_in_lead: bool) -> View {
+        View {
+            is_in_lead,
+            selected: None,
+            user_has_selected: false,
+            shows_diff: false,
+            mode: Mode::Browsing,
+            notice: None,
+            pane: Pane::new(Anchor::Bottom),
+            page_rows: 0,
+            diff_version: None,
+        }
     }
 
-    /// Brings the choice and the pane up to date.
-    pub fn follow(&mut self, sight: &Sight) {
-        let workers = screens::workers(sight);
-        let chosen = workers.iter().find(|worker| Some(&worker.id) == self.chosen.as_ref());
-        let stays = self.has_chosen || self.mode != Mode::Looking;
-        if !chosen.is_some_and(|worker| stays || worker.state != TaskState::Landed) {
-            self.choose(workers.first().map(|worker| worker.id.clone()));
+    pub fn selected_index(&self, entries: &[TableEntry]) -> Option<usize> {
+        let selected = self.selected.as_ref()?;
+        entries.iter().position(|entry| entry.id == *selected)
+    }
+
+    /// Brings the selection and the pane up to date with the run.
+    pub fn refresh(&mut self, status: &RunStatus) {
+        let entries = screens::table_entries(status);
+        if !self.keeps_selection(&entries) {
+            self.select(entries.first());
         }
-        let Some(id) = self.chosen.clone() else { return };
-        let task = sight.state.board.get(&id);
-        if self.mode == Mode::Approving {
+        let Some(id) = self.selected.clone() else { return };
+        let task = status.state.board.get(&id);
+        if self.mode == Mode::ConfirmingApproval {
             if !task.is_some_and(can_be_approved) {
-                self.look();
+                self.return_to_browsing();
             }
         } else if !self.shows_diff {
-            _ = self.pane.read_on(&sight.files.transcript(&id));
+            self.refresh_transcript(status, &id);
         } else if let Some(task) = task {
-            let active_at = sight.state.workers.get(&id).map_or(0, |worker| worker.active_at);
-            let version = (active_at, task.state());
-            if self.diffed.replace(version) != Some(version) {
-                self.pane.set_diff(sight.diff(task));
-            }
+            self.refresh_diff(status, task);
         }
     }
 
-    pub fn input(&mut self, event: &Event, sight: &Sight) -> Outcome {
-        match (event, &mut self.mode) {
-            (Event::Paste(pasted), Mode::Telling(text)) => *text += &line(pasted),
-            (Event::Key(key), _) if key.kind != KeyEventKind::Release => {
-                return self.key(key, sight);
-            }
-            _ => {}
-        }
-        Outcome::Stay
+    fn keeps_selection(&self, entries: &[TableEntry]) -> bool {
+        let Some(index) = self.selected_index(entries) else { return false };
+        self.user_has_selected
+            || self.mode != Mode::Browsing
+            || entries[index].state != TaskState::Landed
     }
 
-    fn key(&mut self, key: &KeyEvent, sight: &Sight) -> Outcome {
+    fn refresh_transcript(&mut self, status: &RunStatus, id: &str) {
+        let path = status.files.transcript(id);
+        // A task that has not started has no transcript.
+        if let Err(error) = self.pane.read_new_entries(&path)
+            && error.kind() != ErrorKind::NotFound
+        {
+            tracing::debug!(path = %path.display(), %error, "could not read a transcript");
+        }
+    }
+
+    fn refresh_diff(&mut self, status: &RunStatus, task: &Task) {
+        let active_at =
+            status.state.workers.get(&task.spec.id).map_or(0, |worker| worker.active_at);
+        let version = DiffVersion { active_at, state: task.state() };
+        if self.diff_version == Some(version) {
+            return;
+        }
+        self.diff_version = Some(version);
+        match status.patch_preview(task) {
+            Ok(patch) => self.pane.set_diff(&patch),
+            Err(problem) => self.pane.set_diff(&problem.cause),
+        }
+    }
+
+    pub fn handle_input(&mut self, event: &Event, status: &RunStatus) -> InputOutcome {
+        match event {
+            Event::Key(key) if key.kind != KeyEventKind::Release => self.handle_key(key, status),
+            Event::Paste(pasted) => {
+                if let Mode::TypingMessage(text) = &mut self.mode {
+                    *text += &one_line(pasted);
+                }
+                InputOutcome::Stay
+            }
+            _ => InputOutcome::Stay,
+        }
+    }
+
+    fn handle_key(&mut self, key: &KeyEvent, status: &RunStatus) -> InputOutcome {
         self.notice = None;
         if key.modifiers.contains(KeyModifiers::CONTROL) {
             return match key.code {
-                KeyCode::Char('c') if self.leads => Outcome::Interrupt,
-                KeyCode::Char('c') => Outcome::Leave,
-                _ => Outcome::Stay,
+                KeyCode::Char('c') if self.is_in_lead => InputOutcome::InterruptRun,
+                KeyCode::Char('c') => InputOutcome::Leave,
+                _ => InputOutcome::Stay,
             };
         }
-        let (files, id) = (&sight.files, self.chosen.clone().unwrap_or_default());
-        let page = self.page.max(1) as isize;
-        match (&mut self.mode, key.code) {
+        let id = self.selected.clone().unwrap_or_default();
+        let page = self.page_rows.max(1) as isize;
+        match (&self.mode, key.code) {
             (_, KeyCode::PageDown) => self.pane.scroll_down(page),
             (_, KeyCode::PageUp) => self.pane.scroll_down(-page),
+            (Mode::Browsing, KeyCode::Char('q')) => return InputOutcome::Leave,
+            (Mode::Browsing, code) => self.handle_browsing_key(code, status, &id),
+            (Mode::ConfirmingStop, code) => self.handle_stop_key(code, status, &id),
+            (Mode::ConfirmingApproval, code) => self.handle_approval_key(code, status, &id),
+            (Mode::TypingMessage(_), code) => self.handle_message_key(code, status, &id),
+        }
+        InputOutcome::Stay
+    }
 
-            (Mode::Telling(text), KeyCode::Char(character)) => text.push(character),
-            (Mode::Telling(text), KeyCode::Backspace) => _ = text.pop(),
-            (Mode::Telling(text), KeyCode::Enter) => {
-                let told = steer::tell(files, &id, text);
-                self.answer(sight, told, "will be told at its next step");
-            }
-            (Mode::Stopping, KeyCode::Char('y')) => {
-                self.answer(sight, steer::stop_task(files, &id), "is stopping; its work is kept")
-            }
-            (Mode::Approving, KeyCode::Char('y')) => {
-                self.answer(sight, steer::approve(files, &id), "is approved, and must still pass")
-            }
-            (Mode::Approving, KeyCode::Down | KeyCode::Char('j')) => self.pane.scroll_down(1),
-            (Mode::Approving, KeyCode::Up | KeyCode::Char('k')) => self.pane.scroll_down(-1),
-            (Mode::Stopping | Mode::Approving, _) | (Mode::Telling(_), KeyCode::Esc) => self.look(),
-            (Mode::Telling(_), _) => {}
-
-            (Mode::Looking, KeyCode::Char('q')) => return Outcome::Leave,
-            (Mode::Looking, KeyCode::Down | KeyCode::Char('j')) => self.step(sight, 1),
-            (Mode::Looking, KeyCode::Up | KeyCode::Char('k')) => self.step(sight, -1),
-            (Mode::Looking, KeyCode::Home) => self.step(sight, isize::MIN),
-            (Mode::Looking, KeyCode::End) => self.step(sight, isize::MAX),
-            (Mode::Looking, KeyCode::Tab | KeyCode::Char('d')) => {
+    fn handle_browsing_key(&mut self, key: KeyCode, status: &RunStatus, id: &str) {
+        match key {
+            KeyCode::Down | KeyCode::Char('j') => self.move_selection(status, 1),
+            KeyCode::Up | KeyCode::Char('k') => self.move_selection(status, -1),
+            KeyCode::Home => self.move_selection(status, isize::MIN),
+            KeyCode::End => self.move_selection(status, isize::MAX),
+            KeyCode::Tab | KeyCode::Char('d') => {
                 self.shows_diff = !self.shows_diff;
-                self.look();
+                self.return_to_browsing();
             }
-            (Mode::Looking, KeyCode::Char('s' | 't' | 'r' | 'a')) if is_superseded(sight) => {
-                self.notice = Some((BAD, "Only the newest run can be steered.".into()))
+            KeyCode::Char('s' | 't' | 'r' | 'a') if has_newer_run(status) => {
+                self.notice = Some((BAD, "Only the newest run can be steered.".into()));
             }
-            (Mode::Looking, KeyCode::Char('s')) => self.mode = Mode::Stopping,
-            (Mode::Looking, KeyCode::Char('t')) => self.mode = Mode::Telling(String::new()),
-            (Mode::Looking, KeyCode::Char('r')) => {
-                self.answer(sight, steer::retry(files, &id, false), "will be tried again")
+            KeyCode::Char('s') => self.mode = Mode::ConfirmingStop,
+            KeyCode::Char('t') => self.mode = Mode::TypingMessage(String::new()),
+            KeyCode::Char('r') => {
+                let result = steer::retry(&status.files, id, false);
+                self.show_result(status, result, "will be tried again");
             }
-            (Mode::Looking, KeyCode::Char('a')) => self.offer_approval(sight, &id),
-            (Mode::Looking, _) => {}
-        }
-        Outcome::Stay
-    }
-
-    /// Nothing can be approved that has not been shown.
-    fn offer_approval(&mut self, sight: &Sight, id: &str) {
-        let task = sight.state.board.get(id).filter(|task| can_be_approved(task));
-        match task.map(|task| screens::why(sight, task)) {
-            Some(Ok(refused)) => {
-                (self.mode, self.pane) = (Mode::Approving, Pane::default());
-                self.pane.set_diff(Ok(refused));
-            }
-            Some(Err(problem)) => self.notice = Some((BAD, problem.cause)),
-            None => self.notice = Some((BAD, format!("{id} has nothing that waits for approval"))),
+            KeyCode::Char('a') => self.ask_for_approval(status, id),
+            _ => {}
         }
     }
 
-    fn answer(&mut self, sight: &Sight, outcome: Result<State>, done: &str) {
-        let id = self.chosen.as_deref().unwrap_or_default();
-        let next = if sight.lead_is_alive { "" } else { " Next: pleach resume" };
-        self.notice = Some(match outcome {
-            Ok(_) => (GOOD, format!("{id} {done}.{next}")),
-            Err(problem) => (BAD, problem.cause),
-        });
-        self.look();
-    }
-
-    fn step(&mut self, sight: &Sight, by: isize) {
-        let workers = screens::workers(sight);
-        let place = workers.iter().position(|worker| Some(&worker.id) == self.chosen.as_ref());
-        let next = workers.get(place.unwrap_or(0).saturating_add_signed(by)).or(workers.last());
-        self.has_chosen = true;
-        self.choose(next.map(|worker| worker.id.clone()));
-    }
-
-    fn choose(&mut self, id: Option<TaskId>) {
-        if self.chosen != id {
-            self.chosen = id;
-            self.look();
+    fn handle_stop_key(&mut self, key: KeyCode, status: &RunStatus, id: &str) {
+        if key == KeyCode::Char('y') {
+            let result = steer::stop_task(&status.files, id);
+            self.show_result(status, result, "is stopping; its work is kept");
+        } else {
+            self.return_to_browsing();
         }
     }
 
-    fn look(&mut self) {
-        let pane = if self.shows_diff { Pane::default() } else { Pane::tail() };
-        (self.mode, self.pane, self.diffed) = (Mode::Looking, pane, None);
+    fn handle_approval_key(&mut self, key: KeyCode, status: &RunStatus, id: &str) {
+        match key {
+            KeyCode::Char('y') => {
+                let result = steer::approve(&status.files, id);
+                self.show_result(status, result, "is approved, and must still pass");
+            }
+            KeyCode::Down | KeyCode::Char('j') => self.pane.scroll_down(1),
+            KeyCode::Up | KeyCode::Char('k') => self.pane.scroll_down(-1),
+            _ => self.return_to_browsing(),
+        }
+    }
+
+    fn handle_message_key(&mut self, key: KeyCode, status: &RunStatus, id: &str) {
+        let Mode::TypingMessage(text) = &mut self.mode else { return };
+        match key {
+            KeyCode::Char(character) => text.push(character),
+            KeyCode::Backspace => {
+                text.pop();
+            }
+            KeyCode::Enter => {
+                let result = steer::tell(&status.files, id, text);
+                self.show_result(status, result, "will be told at its next step");
+            }
+            KeyCode::Esc => self.return_to_browsing(),
+            _ => {}
+        }
+    }
+
+    /// Asks only if the change can be shown, so that nothing is approved unseen.
+    fn ask_for_approval(&mut self, status: &RunStatus, id: &str) {
+        let Some(task) = status.state.board.get(id).filter(|task| can_be_approved(task)) else {
+            self.notice = Some((BAD, format!("{id} has nothing that waits for approval")));
+            return;
+        };
+        match screens::why(status, task) {
+            Ok(explanation) => {
+                self.mode = Mode::ConfirmingApproval;
+                self.pane = Pane::new(Anchor::Top);
+                self.pane.set_diff(&explanation);
+            }
+            Err(problem) => self.notice = Some((BAD, problem.cause)),
+        }
+    }
+
+    /// Shows the result of a command on the selected task.
+    fn show_result(&mut self, status: &RunStatus, result: Result<State>, on_success: &str) {
+        let id = self.selected.as_deref().unwrap_or_default();
+        let next = if status.lead_is_alive { "" } else { " Next: pleach resume" };
+        self.notice = match result {
+            Ok(_) => Some((GOOD, format!("{id} {on_success}.{next}"))),
+            Err(problem) => Some((BAD, problem.cause)),
+        };
+        self.return_to_browsing();
+    }
+
+    /// Moves the selection down by `rows`, or up if that is negative. It stops at either end.
+    fn move_selection(&mut self, status: &RunStatus, rows: isize) {
+        let entries = screens::table_entries(status);
+        let index = self.selected_index(&entries).unwrap_or(0).saturating_add_signed(rows);
+        self.user_has_selected = true;
+        self.select(entries.get(index).or(entries.last()));
+    }
+
+    fn select(&mut self, entry: Option<&TableEntry>) {
+        let id = entry.map(|entry| entry.id.clone());
+        if self.selected != id {
+            self.selected = id;
+            self.return_to_browsing();
+        }
+    }
+
+    /// Cancels any question, and empties the pane so that the next refresh fills it again.
+    fn return_to_browsing(&mut self) {
+        self.mode = Mode::Browsing;
+        self.pane = Pane::new(if self.shows_diff { Anchor::Top } else { Anchor::Bottom });
+        self.diff_version = None;
     }
 }
 
@@ -187,7 +272,15 @@ fn can_be_approved(task: &Task) -> bool {
     matches!(&task.phase, Phase::Stopped(reason) if reason.code.can_be_approved())
 }
 
-fn is_superseded(sight: &Sight) -> bool {
-    let newest = || Home::of(&sight.repo).current_run();
-    !sight.lead_is_alive && newest().is_ok_and(|(files, _)| files.number != sight.files.number)
+fn has_newer_run(status: &RunStatus) -> bool {
+    if status.lead_is_alive {
+        return false;
+    }
+    match Home::of(&status.repo).current_run() {
+        Ok((newest, _)) => newest.number != status.files.number,
+        Err(error) => {
+            tracing::debug!(%error, "could not open the newest run");
+            false
+        }
+    }
 }

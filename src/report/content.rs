@@ -1,0 +1,212 @@
+//! Chooses what a report says, in any format. Every text here is one sanitized line.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use pleach_coordinator::core::{Phase, State, TaskState};
+use pleach_coordinator::text::{clip, counted, some_of};
+
+use super::history::History;
+use super::outcome::RunOutcome;
+use crate::run_status::RunStatus;
+use crate::screens::{self, advice, elapsed, format_spend, format_tally};
+use crate::terminal::one_line;
+
+const MAX_LINE_CHARACTERS: usize = 300;
+
+pub struct ReportContent {
+    /// For example, "Run 3, finished after 8h02m".
+    pub title: String,
+    pub target: String,
+    pub goal: Option<String>,
+    pub task_count: usize,
+    /// The other tasks by state, such as "1 held, 2 skipped".
+    pub unlanded: Option<String>,
+    pub tests: Option<String>,
+    pub spent: Option<String>,
+    pub needs_user: Vec<Item>,
+    pub landed: Vec<Item>,
+    pub assumptions: Vec<Item>,
+    pub unreviewed: Vec<Item>,
+    pub approved: Vec<Item>,
+    pub flakes: Vec<Item>,
+    pub conflicts: Vec<Item>,
+}
+
+/// One entry of a list.
+pub struct Item {
+    pub name: String,
+    pub text: String,
+    /// The commit that landed, or the command to type.
+    pub detail: Option<String>,
+}
+
+impl Item {
+    fn new(name: &str, text: &str, detail: Option<&str>) -> Item {
+        Item { name: short_line(name), text: short_line(text), detail: detail.map(short_line) }
+    }
+}
+
+impl ReportContent {
+    pub fn new(status: &RunStatus, history: &History) -> ReportContent {
+        let state = &status.state;
+        let outcome = RunOutcome::of(status).name();
+        let duration = elapsed(state.started_at, status.end_time());
+        ReportContent {
+            title: format!("Run {}, {outcome} after {duration}", state.run.id),
+            target: short_line(&state.run.into),
+            goal: state.run.goal.as_deref().map(short_line).filter(|goal| !goal.is_empty()),
+            task_count: state.board.tasks().len(),
+            unlanded: unlanded(state),
+            tests: tests(state, history),
+            spent: spent(state),
+            needs_user: needs_user(status),
+            landed: landed(state),
+            assumptions: assumptions(state),
+            unreviewed: unreviewed(state),
+            approved: approved(state, history),
+            flakes: most_frequent_first(&state.flakes, "flake"),
+            conflicts: most_frequent_first(&state.conflicts, "conflict"),
+        }
+    }
+
+    /// For example, "41 of 44 tasks landed".
+    pub fn progress(&self) -> String {
+        format!("{} of {} landed", self.landed.len(), counted(self.task_count, "task"))
+    }
+
+    /// The lists that have entries, with their titles, most urgent first.
+    pub fn lists(&self) -> impl Iterator<Item = (&'static str, &[Item])> {
+        let lists: [(_, &[Item]); 7] = [
+            ("Needs you", &self.needs_user),
+            ("Landed", &self.landed),
+            ("Not reviewed", &self.unreviewed),
+            ("Assumptions", &self.assumptions),
+            ("Approved edits and commands", &self.approved),
+            ("Flaky tests", &self.flakes),
+            ("Files most fought over", &self.conflicts),
+        ];
+        lists.into_iter().filter(|(_, items)| !items.is_empty())
+    }
+}
+
+fn short_line(text: &str) -> String {
+    clip(&one_line(text), MAX_LINE_CHARACTERS)
+}
+
+fn unlanded(state: &State) -> Option<String> {
+    use TaskState::{Capped, Failed, Held, Queued, Skipped, Waiting, Working};
+    let mut counts = Vec::new();
+    for task_state in [Held, Failed, Capped, Working, Queued, Waiting, Skipped] {
+        let count = state.count(task_state);
+        if count > 0 {
+            counts.push(format!("{count} {}", task_state.name()));
+        }
+    }
+    if counts.is_empty() { None } else { Some(counts.join(", ")) }
+}
+
+fn tests(state: &State, history: &History) -> Option<String> {
+    let score = state.queue.score.as_ref()?;
+    let Some(tally) = score.tally else {
+        return Some(if score.green { "green" } else { "red" }.into());
+    };
+    let mut text = format_tally(tally);
+    if let Some((_, at_start)) = history.passing.first()
+        && *at_start != tally.passed
+    {
+        text += &format!(" ({at_start} passed at the start)");
+    }
+    Some(text)
+}
+
+fn spent(state: &State) -> Option<String> {
+    if state.spend.tokens.total() == 0 {
+        return None;
+    }
+    Some(format_spend(state.spend, state.terms.limits.run_cap))
+}
+
+fn needs_user(status: &RunStatus) -> Vec<Item> {
+    let mut items = Vec::new();
+    if let Some(problem) = screens::obstacle(&status.state, &status.files) {
+        // Keep only the fix's last line: the others name a log, which is only on this machine.
+        let fix = problem.mend.as_deref().and_then(|fix| fix.lines().last());
+        items.push(Item::new("the run", &problem.cause, fix));
+    } else if RunOutcome::of(status).was_cut_short() {
+        items.push(Item::new(
+            "the run",
+            "it ended before its work was done",
+            Some("pleach resume"),
+        ));
+    }
+    for task in status.state.board.tasks() {
+        if let Phase::Stopped(reason) = &task.phase
+            && let Some(command) = advice(status, &task.spec.id, reason.code)
+        {
+            let text = format!("{}: {}", task.state().name(), reason.text);
+            items.push(Item::new(&task.spec.id, &text, Some(&command)));
+        }
+    }
+    items
+}
+
+fn landed(state: &State) -> Vec<Item> {
+    let mut items = Vec::new();
+    for task in state.board.tasks() {
+        if let Phase::Landed { commit } = &task.phase {
+            items.push(Item::new(&task.spec.id, &task.spec.title(), Some(commit.short())));
+        }
+    }
+    items
+}
+
+fn assumptions(state: &State) -> Vec<Item> {
+    let mut items = Vec::new();
+    for task in state.board.tasks() {
+        for assumption in &task.assumptions {
+            items.push(Item::new(&task.spec.id, assumption, None));
+        }
+    }
+    items
+}
+
+fn unreviewed(state: &State) -> Vec<Item> {
+    let mut items = Vec::new();
+    for task in state.board.tasks() {
+        if let Some(why) = &task.missed_review {
+            items.push(Item::new(&task.spec.id, why, None));
+        }
+    }
+    items
+}
+
+/// What the user approved, and then the tests that the plan allowed a landed task to edit.
+fn approved(state: &State, history: &History) -> Vec<Item> {
+    let mut items = Vec::new();
+    for (id, setback) in &history.approvals {
+        let names = if setback.code.is_refused_edit() { &setback.names } else { &setback.waivers };
+        let text = if names.is_empty() { setback.summary.clone() } else { some_of(names, 5) };
+        items.push(Item::new(id, &text, None));
+    }
+    for task in state.board.tasks() {
+        if task.state() == TaskState::Landed && !task.spec.edits_tests.is_empty() {
+            let paths: Vec<_> = task.spec.edits_tests.iter().map(ToString::to_string).collect();
+            let text = format!("{} (by the plan)", some_of(&paths, 5));
+            items.push(Item::new(&task.spec.id, &text, None));
+        }
+    }
+    items
+}
+
+fn most_frequent_first(counts: &BTreeMap<String, u32>, noun: &str) -> Vec<Item> {
+    let mut counts: Vec<_> = counts.iter().collect();
+    counts.sort_by_key(|(_, count)| Reverse(**count));
+    let mut items = Vec::new();
+    for (name, count) in counts {
+        // A flake has no name when the test runner does not name its tests.
+        let name = if name.is_empty() { "the suite" } else { name };
+        items.push(Item::new(name, &counted(*count as usize, noun), None));
+    }
+    items
+}

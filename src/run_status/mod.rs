@@ -1,0 +1,188 @@
+//! The current status of a run, from which every screen and report is drawn.
+
+mod patch;
+
+use pleach_coordinator::core::{Phase, Reason, ReasonCode, State, Task, TaskState};
+use pleach_coordinator::home::{Home, RunFiles};
+use pleach_coordinator::journal::{self, Journal};
+use pleach_coordinator::{Problem, Result};
+use pleach_git::Repo;
+use pleach_locks::Claim;
+
+use crate::exit_code;
+pub use patch::no_change_message;
+
+/// The state in a run's journal, with the facts that only the kernel and git know.
+pub struct RunStatus {
+    pub repo: Repo,
+    pub files: RunFiles,
+    pub state: State,
+    pub lead_is_alive: bool,
+    pub locks: Vec<Claim>,
+    /// Milliseconds since 1970, like the times in the journal.
+    pub now: u64,
+}
+
+/// Whether a run is making progress.
+#[derive(Clone, Copy, PartialEq)]
+pub enum RunPhase {
+    Running,
+    Paused,
+    /// The lead died before it could record an exit code.
+    Interrupted,
+    Finished,
+}
+
+impl RunPhase {
+    /// The name in screens and in `status --json`, on which programs depend.
+    pub fn name(self) -> &'static str {
+        match self {
+            RunPhase::Running => "running",
+            RunPhase::Paused => "paused",
+            RunPhase::Interrupted => "interrupted",
+            RunPhase::Finished => "finished",
+        }
+    }
+}
+
+impl RunStatus {
+    pub fn load_newest() -> Result<RunStatus> {
+        RunStatus::load(None)
+    }
+
+    /// Loads the run with this number, or the newest run if no number is given.
+    pub fn load(number: Option<u64>) -> Result<RunStatus> {
+        let repo = crate::current_repo()?;
+        let home = Home::of(&repo);
+        // Check for a lead both before and after reading the journal, so that a lead which starts
+        // or ends in between is not taken for dead.
+        let live_before = home.live_run()?;
+        let (files, journal) = open_run(&home, number)?;
+        let live_after = home.live_run()?;
+        let this_run = Some(files.dir());
+        let lead_is_alive = live_before.as_deref() == this_run || live_after.as_deref() == this_run;
+        RunStatus::new(repo, files, journal.into_state(), lead_is_alive)
+    }
+
+    pub fn new(
+        repo: Repo,
+        files: RunFiles,
+        mut state: State,
+        lead_is_alive: bool,
+    ) -> Result<RunStatus> {
+        if !lead_is_alive {
+            state.lose_lead();
+        }
+        let locks = held_locks(&repo)?;
+        Ok(RunStatus { repo, files, state, lead_is_alive, locks, now: journal::now() })
+    }
+
+    /// When the run ended, or the current time if it is still going.
+    pub fn end_time(&self) -> u64 {
+        if self.lead_is_alive { self.now } else { self.state.last_event_at }
+    }
+
+    pub fn phase(&self) -> RunPhase {
+        let state = &self.state;
+        let is_stuck = state.paused.is_some() || state.halted.is_some();
+        match state.exit_code {
+            Some(exit_code::FAILURE) if is_stuck => RunPhase::Paused,
+            Some(_) => RunPhase::Finished,
+            None if !self.lead_is_alive => RunPhase::Interrupted,
+            None if is_stuck || state.resting_until.is_some() => RunPhase::Paused,
+            None => RunPhase::Running,
+        }
+    }
+
+    /// What every task must wait for, however many workers are free.
+    pub fn all_tasks_wait_for(&self) -> Option<&'static str> {
+        let state = &self.state;
+        if !self.lead_is_alive || state.interrupted || state.obstacle().is_some() {
+            Some("the run to be resumed")
+        } else if state.resting_until.is_some() {
+            Some("the usage limit to lift")
+        } else if !state.has_begun {
+            Some("the run to begin")
+        } else {
+            None
+        }
+    }
+
+    /// Why a task is waiting or has stopped.
+    pub fn reason(&self, task: &Task) -> Option<Reason> {
+        match &task.phase {
+            Phase::Waiting => Some(self.why_waiting(task)),
+            Phase::Stopped(reason) => Some(reason.clone()),
+            _ => None,
+        }
+    }
+
+    fn why_waiting(&self, task: &Task) -> Reason {
+        let reason = self.state.board.why_waiting(task);
+        if reason.code == ReasonCode::WaitsForSlot
+            && let Some(awaited) = self.all_tasks_wait_for()
+        {
+            return Reason::new(reason.code, format!("waits for {awaited}"));
+        }
+        reason
+    }
+
+    /// What is being done for a task at this moment.
+    pub fn activity(&self, task: &Task) -> Option<&str> {
+        let id = &task.spec.id;
+        match task.phase {
+            Phase::Working { .. } => {
+                self.state.workers.get(id).map(|worker| worker.activity.as_str())
+            }
+            Phase::Suspected { .. } => Some("its tests failed; testing the target without it"),
+            Phase::Queued if self.lead_is_alive && !self.state.queue.line.contains(id) => {
+                Some("at the gate")
+            }
+            _ => None,
+        }
+    }
+
+    /// The branch that holds the task's work, or is about to.
+    pub fn branch(&self, task: &Task) -> Option<String> {
+        let branch = self.state.branch(&task.spec.id);
+        let has_branch = match task.state() {
+            TaskState::Working | TaskState::Queued => true,
+            TaskState::Landed => false,
+            _ => task.attempts > 0 && self.branch_exists(&branch),
+        };
+        has_branch.then_some(branch)
+    }
+
+    fn branch_exists(&self, branch: &str) -> bool {
+        match self.repo.branch_tip(branch) {
+            Ok(tip) => tip.is_some(),
+            Err(error) => {
+                tracing::warn!(branch, %error, "could not read a task's branch");
+                false
+            }
+        }
+    }
+}
+
+/// Opens the run with this number, or the newest run if no number is given.
+pub fn open_run(home: &Home, number: Option<u64>) -> Result<(RunFiles, Journal)> {
+    let Some(number) = number else { return home.current_run() };
+    let Some(files) = home.runs().into_iter().find(|run| run.number == number) else {
+        return Err(Problem::new(format!("there is no run {number}"), "`pleach runs` lists them."));
+    };
+    let journal = Journal::open(&files.journal())?;
+    Ok((files, journal))
+}
+
+/// Whether a lead is working on this run.
+pub fn has_live_lead(home: &Home, files: &RunFiles) -> Result<bool> {
+    Ok(home.live_run()?.as_deref() == Some(files.dir()))
+}
+
+pub fn held_locks(repo: &Repo) -> Result<Vec<Claim>> {
+    Home::of(repo).locks().list().map_err(lock_files_problem)
+}
+
+pub fn lock_files_problem(error: std::io::Error) -> Problem {
+    Problem::plain(format!("the lock files can't be used: {error}"))
+}

@@ -1,0 +1,98 @@
+//! Prints the first lines of a run: what it will do, with which agents, and who pays.
+
+use pleach_coordinator::core::State;
+use pleach_coordinator::settings::{AgentChoice, Crew, RemoteSlots};
+use pleach_coordinator::text::counted;
+use pleach_worker::protocol::Policy;
+
+use super::format::format_cap;
+use crate::terminal::{self, BOLD, one_line, paint};
+
+pub(super) fn print(state: &State, crew: &Crew, policy: &Policy, notes: &[String]) {
+    print_target_and_commands(state);
+    print_agents(crew);
+    let is_metered = crew.members().any(|(_, agent)| agent.model.is_some() || agent.has_login());
+    if is_metered {
+        print_field("caps", &describe_caps(state));
+    }
+    let remote = state.terms.remote.as_ref();
+    if let Some(remote) = remote {
+        print_field("remote", &remote.to_string());
+    }
+    let has_local_slots = remote.is_none_or(|remote| remote.slots != RemoteSlots::All);
+    if has_local_slots {
+        print_field("sandbox", &describe_sandbox(state, policy));
+    }
+    for note in notes {
+        print_field("note", note);
+    }
+}
+
+fn print_field(label: &str, text: &str) {
+    let label = paint(BOLD, format_args!("{label:>7}"));
+    terminal::print_progress(format_args!("{label} {}", one_line(text)));
+}
+
+fn print_target_and_commands(state: &State) {
+    let rule = &state.terms.rule;
+    let target = format!("{} at {}", state.run.into, state.queue.tip.short());
+    if state.run.plan_only {
+        print_field("plan", &format!("for {target}"));
+    } else {
+        let workers = counted(state.terms.limits.workers, "worker");
+        print_field("run", &format!("{}, into {target}, with {workers}", state.run.id));
+        print_field("test", rule.test.as_deref().unwrap_or("none yet; the plan will give one"));
+    }
+    if let Some(setup) = &rule.setup {
+        print_field("setup", setup);
+    }
+}
+
+fn print_agents(crew: &Crew) {
+    let has_several_roles = crew.members().count() > 1;
+    for (role, agent) in crew.members() {
+        let description = describe_agent(agent);
+        if has_several_roles {
+            print_field("agent", &format!("{role}: {description}"));
+        } else {
+            print_field("agent", &description);
+        }
+    }
+}
+
+fn describe_agent(agent: &AgentChoice) -> String {
+    let name = agent.name();
+    match &agent.model {
+        Some(model) => {
+            let billing = match model.provider.key_env() {
+                Some(variable) => format!("billed to {variable}"),
+                None => "with no key".into(),
+            };
+            format!("{name}, with {} at {}, {billing}", model.name, model.provider.base_url())
+        }
+        None if agent.has_login() => format!(
+            "{name}, billed to its own login, which pleach never reads; \
+             it gets its config folder and the network"
+        ),
+        None => "your command, with no model set, so whatever it spends is not metered".into(),
+    }
+}
+
+fn describe_caps(state: &State) -> String {
+    let worker_cap = format_cap(state.terms.limits.worker_cap);
+    let run_cap = format_cap(state.terms.limits.run_cap);
+    let mut text = format!("{worker_cap} for each worker; {run_cap} for the run");
+    if state.terms.has_soft_cap {
+        text += " (soft: by reported usage, so they can be exceeded)";
+    }
+    text
+}
+
+fn describe_sandbox(state: &State, policy: &Policy) -> String {
+    let mut text = pleach_worker::sandbox::describe(policy);
+    let blocks_network = policy.confinement.is_some() && !policy.network;
+    if blocks_network && state.terms.has_soft_cap {
+        text += "; agents on their own login have the network";
+    }
+    text
+}
