@@ -1,4 +1,4 @@
-//! The queue beside mergetrain, on one backlog: 64 finished branches, three of them red.
+//! Compares the merge queue with mergetrain on 64 finished branches, three of which fail the tests.
 
 use std::time::Duration;
 
@@ -6,10 +6,12 @@ use crate::measure::{installed, timed};
 use crate::support::{Project, task};
 
 const TEST: &str = "echo >> $OUTSIDE/runs; sleep 1; ! ls | grep -q red";
-const REDS: [usize; 3] = [9, 30, 52];
+const BRANCHES: usize = 64;
+const FAILING_BRANCHES: [usize; 3] = [9, 30, 52];
 
-fn file(n: usize) -> String {
-    format!("{}{n}", if REDS.contains(&n) { "red" } else { "green" })
+/// The file that a branch adds. A file named "red" fails the test.
+fn file_name(n: usize) -> String {
+    format!("{}{n}", if FAILING_BRANCHES.contains(&n) { "red" } else { "green" })
 }
 
 pub fn run() {
@@ -18,7 +20,8 @@ pub fn run() {
     }
 }
 
-/// The first task holds the gate until the backlog stands behind it.
+/// Returns the time and the number of test runs. The first task blocks the gate until all are
+/// queued.
 fn with_pleach() -> (Duration, usize) {
     let project = Project::tested_by(&format!("test ! -e first || cat $OUTSIDE/gate; {TEST}"));
     project.commit(&[(
@@ -26,21 +29,24 @@ fn with_pleach() -> (Duration, usize) {
         "[caps]\nattempts = 1\n[gate]\ntest = 'sh check.sh'\nquick = 'true'\nreruns = 0",
     )]);
     let gate = project.latch("gate");
-    let backlog = (0..64).map(|n| task(&format!("t{n}"), &format!("touch {}", file(n))));
-    let tasks: Vec<_> = [task("first", "touch first")].into_iter().chain(backlog).collect();
+    let mut tasks = vec![task("first", "touch first")];
+    for n in 0..BRANCHES {
+        tasks.push(task(&format!("t{n}"), &format!("touch {}", file_name(n))));
+    }
     let mut lead = project.start_tasks(&tasks, &["--workers=1"]);
     let held = gate.reached_once();
     lead.wait_for_count("is queued", tasks.len());
     drop(held);
     lead.wait_for("first: landed");
-    let time = timed(|| drop(lead.finish().exits(1)));
+    let time = timed(|| lead.finish().exits(1));
     assert_eq!(project.sh("ls | grep -c green; ! ls | grep red"), "61");
-    // Less the baseline's, and the first task's.
+    // Don't count the test runs for the baseline and for the first task.
     (time, project.lines("runs").len() - 2)
 }
 
 fn with_mergetrain() -> (Duration, usize) {
-    let (project, mergetrain) = (Project::empty(), installed("mergetrain"));
+    let project = Project::empty();
+    let mergetrain = installed("mergetrain");
     let test = TEST.replace("$OUTSIDE", project.outside("").to_str().unwrap());
     let settings =
         "version: 2\nproject:\n  name: bench\ngates:\n  - name: test\n    run: sh check.sh\n";
@@ -50,13 +56,13 @@ fn with_mergetrain() -> (Duration, usize) {
         (".gitignore", ".mergetrain/\n"),
     ]);
     project.sh("git init -q --bare -b main ../origin; git remote add origin $OUTSIDE/origin; git push -qu origin main");
-    for file in (0..64).map(file) {
+    for file in (0..BRANCHES).map(file_name) {
         project.sh(&format!(
             "git worktree add -q ../{file}; (cd ../{file}; touch {file}; git add .; git commit -qm {file})
             {mergetrain} enqueue --auto --task {file} --branch {file} --worktree ../{file}"
         ));
     }
-    let time = timed(|| drop(project.sh(&format!("{mergetrain} daemon --once || true"))));
+    let time = timed(|| project.sh(&format!("{mergetrain} daemon --once || true")));
     assert_eq!(
         project.sh(
             "git -C ../origin ls-tree main > ../files; grep -c green ../files; ! grep red ../files"

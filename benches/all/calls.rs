@@ -1,11 +1,11 @@
-//! What a model call costs on its whole way: the relay, the worker's stream, the meter and the journal.
+//! Measures what the relay, the worker's stream, the meter and the journal add to a model call.
 //!
-//! The agent is this program, which calls the scripted server through pleach and also straight.
+//! The agent is this program, which calls the scripted server through pleach and also directly.
 
 use std::time::{Duration, Instant};
 
 use pleach_demo::{Reply, Server};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::measure::{median, plan_of, processor_time, side_by_side, timed};
 use crate::support::{KEY, Project};
@@ -14,15 +14,28 @@ pub const AS_AGENT: &str = "--as-agent";
 
 const MODEL: &str = "claude-sonnet-5-5";
 
-/// Runs one task whose agent makes these calls. Returns what it printed, and the lead's processor time.
-fn run(calls: usize, turns: usize, reply: fn() -> Reply, compares: bool) -> (String, Duration) {
-    let (mut project, server) = (Project::simple(), Server::start(move |_| reply()).unwrap());
+/// The calls that the agent makes.
+struct Workload {
+    calls: u32,
+    /// How many earlier turns each request holds.
+    turns: usize,
+    reply: fn() -> Reply,
+    /// Whether each call is also sent directly to the server, for comparison.
+    also_direct: bool,
+}
+
+/// Runs one task with this workload. Returns the agent's output, and the lead's processor time.
+fn run(workload: Workload) -> (String, Duration) {
+    let Workload { calls, turns, reply, also_direct } = workload;
+    let mut project = Project::simple();
     project.set_variable("ANTHROPIC_API_KEY", KEY);
-    let (this, url, done) = (std::env::current_exe().unwrap(), server.url(), project.latch("done"));
-    let straight = if compares { &url } else { "" };
+    let server = Server::start(move |_| reply()).unwrap();
+    let url = server.url();
+    let done = project.latch("done");
+    let direct_url = if also_direct { &url } else { "" };
     let agent = format!(
-        "{} {AS_AGENT} {calls} {turns} {straight} > said && cat $OUTSIDE/done",
-        this.display()
+        "{} {AS_AGENT} {calls} {turns} {direct_url} > output && cat $OUTSIDE/done",
+        std::env::current_exe().unwrap().display()
     );
     let model = format!("--model=anthropic/{MODEL}");
     let lead = project.start(&[
@@ -35,16 +48,21 @@ fn run(calls: usize, turns: usize, reply: fn() -> Reply, compares: bool) -> (Str
         "--agent-command",
         &agent,
     ]);
-    let used = (done.reached(), processor_time(lead.id())).1;
+    // Hold the agent after its last call, so that the lead is still there to be measured.
+    let held = done.reached();
+    let lead_time = processor_time(lead.id());
+    drop(held);
     lead.finish().exits(0);
-    (project.read("said"), used)
+    (project.read("output"), lead_time)
 }
 
 pub fn added_time() {
     const CALLS: u32 = 500;
-    for (turns, reply) in [(50, short_reply as fn() -> Reply), (0, long_reply)] {
-        let (said, used) = run(CALLS as usize, turns, reply, true);
-        println!("{said}the lead's processor time: {:.2?} a call", used / CALLS);
+    let long_request = Workload { calls: CALLS, turns: 50, reply: short_reply, also_direct: true };
+    let long_response = Workload { calls: CALLS, turns: 0, reply: long_reply, also_direct: true };
+    for workload in [long_request, long_response] {
+        let (output, lead_time) = run(workload);
+        println!("{output}the lead's processor time: {:.2?} a call", lead_time / CALLS);
     }
 }
 
@@ -52,13 +70,14 @@ fn short_reply() -> Reply {
     Reply::text("Go on.")
 }
 
-/// Streams as 200 kB of small events.
+/// This reply streams as 200 kB of small events.
 fn long_reply() -> Reply {
     Reply::calls((0..215).map(|n| ("read", json!({"path": format!("src/{n}.rs")}))))
 }
 
 pub fn ten_times_as_many() {
-    let time = |calls| timed(|| drop(run(calls, 0, short_reply, false)));
+    let time =
+        |calls| timed(|| run(Workload { calls, turns: 0, reply: short_reply, also_direct: false }));
     let (few, many) = side_by_side(3, || time(1000), || time(10_000));
     println!(
         "2,000 events: {few:.2?}; 20,000: {many:.2?}; ratio {:.1} (goal: 12)",
@@ -66,51 +85,93 @@ pub fn ten_times_as_many() {
     );
 }
 
-pub fn be_the_agent(args: &[String]) {
-    let (calls, turns): (usize, usize) = (args[0].parse().unwrap(), args[1].parse().unwrap());
-    let [relay, key] =
-        ["ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"].map(|name| std::env::var(name).unwrap());
-    #[allow(deprecated, reason = "it is the provider that pleach itself builds")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let client = reqwest::Client::new();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let call = |url: &str, body: &str| {
-        let request = client.post(format!("{url}/v1/messages")).body(body.to_owned());
-        let request = request.header("x-api-key", &key).header("anthropic-version", "2023-06-01");
-        let start = Instant::now();
-        let answer =
-            runtime.block_on(async { request.send().await?.error_for_status()?.text().await });
-        let (time, answer) = (start.elapsed(), answer.unwrap());
-        assert!(answer.contains("message_stop"));
-        (time, answer)
-    };
+/// Makes the calls of a [`Workload`], and prints their median times.
+pub fn run_as_agent(args: &[String]) {
+    let calls: usize = args[0].parse().unwrap();
+    let history = conversation(args[1].parse().unwrap());
+    let direct_url = args.get(2);
+    let relay_url = std::env::var("ANTHROPIC_BASE_URL").unwrap();
+    let client = ModelClient::new();
 
-    let say =
-        |role, text: String| json!({"role": role, "content": [{"type": "text", "text": text}]});
-    let code = "    let \"value\" = parse(input)?; // 38\n".repeat(92);
-    let history: Vec<_> = (0..turns)
-        .flat_map(|_| [say("user", code.clone()), say("assistant", "Go on.".into())])
-        .collect();
-    let (mut through, mut straight, mut shape) = (Vec::new(), Vec::new(), String::new());
+    let mut relayed_times = Vec::new();
+    let mut direct_times = Vec::new();
+    let mut sizes = String::new();
     for n in 0..calls {
-        let messages = [&history[..], &[say("user", format!("Call {n}."))]].concat();
+        let mut messages = history.clone();
+        messages.push(message("user", &format!("Call {n}.")));
         let body =
             json!({"model": MODEL, "max_tokens": 32_000, "stream": true, "messages": messages})
                 .to_string();
-        let (time, answer) = call(&relay, &body);
-        through.push(time);
-        straight.extend(args.get(2).map(|server| call(server, &body).0));
-        let (sent, received) = (body.len() / 1000, answer.len() / 1000);
+        let (time, answer) = client.call(&relay_url, &body);
+        relayed_times.push(time);
+        if let Some(url) = direct_url {
+            let (time, _) = client.call(url, &body);
+            direct_times.push(time);
+        }
         let events = answer.matches("\n\n").count();
-        shape = format!("{sent} kB out, {received} kB back in {events} events");
-    }
-    let through = median(through);
-    print!("{shape}: {through:.2?}");
-    if !straight.is_empty() {
-        let straight = median(straight);
-        println!(
-            "; straight: {straight:.2?}; added: {:.2?} (goal: 2ms)",
-            through.saturating_sub(straight)
+        sizes = format!(
+            "{} kB out, {} kB back in {events} events",
+            body.len() / 1000,
+            answer.len() / 1000
         );
+    }
+
+    let relayed = median(relayed_times);
+    print!("{sizes}: {relayed:.2?}");
+    if direct_url.is_some() {
+        let direct = median(direct_times);
+        let added = relayed.saturating_sub(direct);
+        println!("; straight: {direct:.2?}; added: {added:.2?} (goal: 2ms)");
+    }
+}
+
+/// Earlier turns of about 4 kB each.
+fn conversation(turns: usize) -> Vec<Value> {
+    let code = "    let \"value\" = parse(input)?; // 38\n".repeat(92);
+    let mut messages = Vec::new();
+    for _ in 0..turns {
+        messages.push(message("user", &code));
+        messages.push(message("assistant", "Go on."));
+    }
+    messages
+}
+
+fn message(role: &str, text: &str) -> Value {
+    json!({"role": role, "content": [{"type": "text", "text": text}]})
+}
+
+struct ModelClient {
+    http: reqwest::Client,
+    runtime: tokio::runtime::Runtime,
+    key: String,
+}
+
+impl ModelClient {
+    fn new() -> ModelClient {
+        #[allow(deprecated, reason = "it is the provider that pleach itself builds")]
+        let provider = rustls::crypto::ring::default_provider();
+        provider.install_default().expect("no provider is installed yet");
+        ModelClient {
+            http: reqwest::Client::new(),
+            runtime: tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap(),
+            key: std::env::var("ANTHROPIC_API_KEY").unwrap(),
+        }
+    }
+
+    /// Returns how long the call took, and the whole answer.
+    fn call(&self, url: &str, body: &str) -> (Duration, String) {
+        let request = self
+            .http
+            .post(format!("{url}/v1/messages"))
+            .header("x-api-key", &self.key)
+            .header("anthropic-version", "2023-06-01")
+            .body(body.to_owned());
+        let start = Instant::now();
+        let answer =
+            self.runtime.block_on(async { request.send().await?.error_for_status()?.text().await });
+        let time = start.elapsed();
+        let answer = answer.unwrap();
+        assert!(answer.contains("message_stop"));
+        (time, answer)
     }
 }

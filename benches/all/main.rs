@@ -1,6 +1,6 @@
-//! The figures in docs/benchmarks.md: `cargo bench`, or `cargo bench -- NAME...` for some.
+//! Measures the figures in docs/benchmarks.md. Run `cargo bench`, or `cargo bench -- NAME...`.
 //!
-//! They need Linux and an idle machine, and `tmux` and `mergetrain` on PATH.
+//! The benchmarks need Linux and an idle machine, and `tmux` and `mergetrain` on PATH.
 
 #![allow(clippy::unwrap_used)]
 
@@ -17,7 +17,7 @@ mod soak;
 mod status;
 mod tasks;
 
-const ALL: [(&str, fn()); 12] = [
+const BENCHMARKS: [(&str, fn()); 12] = [
     ("overhead", tasks::against_a_serial_loop),
     ("throughput", tasks::against_the_limit),
     ("start", tasks::start_in_a_large_repository),
@@ -37,18 +37,16 @@ fn main() {
     if let [mode, rest @ ..] = &args[..]
         && mode == calls::AS_AGENT
     {
-        return calls::be_the_agent(rest);
+        return calls::run_as_agent(rest);
     }
-    let wanted: Vec<_> = args.iter().filter(|arg| !arg.starts_with('-')).collect();
+    let wanted: Vec<_> =
+        args.iter().map(String::as_str).filter(|arg| !arg.starts_with('-')).collect();
+    let names = BENCHMARKS.map(|(name, _)| name);
     for name in &wanted {
-        assert!(
-            ALL.iter().any(|(known, _)| known == name),
-            "choose from {:?}",
-            ALL.map(|(name, _)| name)
-        );
+        assert!(names.contains(name), "choose from {names:?}");
     }
-    for (name, run) in ALL {
-        if wanted.is_empty() || wanted.iter().any(|wanted| *wanted == name) {
+    for (name, run) in BENCHMARKS {
+        if wanted.is_empty() || wanted.contains(&name) {
             println!("\n== {name}");
             run();
         }

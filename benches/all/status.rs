@@ -1,4 +1,4 @@
-//! How long `pleach status` takes on a long run, and what its idle live view costs.
+//! Measures how long `pleach status` takes on a long run, and what its idle live view costs.
 
 use std::ops::Range;
 use std::thread::sleep;
@@ -11,39 +11,46 @@ use pleach_coordinator::journal;
 use pleach_meter::{Fact, Spend, Tokens};
 use rustix::process::Signal;
 
+const TASKS: usize = 1000;
+const EVENTS: usize = 1_000_000;
+/// The journal takes a snapshot after this many events.
+const SNAPSHOT_INTERVAL: usize = TASKS / 2;
 const WORKERS: usize = 8;
 const SAMPLES: usize = 101;
-const IDLE: Duration = Duration::from_secs(10);
+const IDLE_TIME: Duration = Duration::from_secs(10);
 
 pub fn run() {
-    let (tasks, events) = (1000, 1_000_000);
-    // The journal takes a snapshot after this many events.
-    let spacing = tasks / 2;
-    let (tmux, project) = (installed("tmux"), Project::simple());
-    let plan: Vec<_> = (0..tasks)
+    let tmux = installed("tmux");
+    let project = Project::simple();
+    let plan: Vec<_> = (0..TASKS)
         .map(|n| task(&format!("task-{n}"), "sleep 3600").with(&format!("paths = ['src/{n}/**']")))
         .collect();
     let mut run = project.start_tasks(&plan, &["--workers", &WORKERS.to_string()]);
-    run.wait_for_count("started", WORKERS.min(tasks));
+    run.wait_for_count("started", WORKERS);
 
-    // A stopped lead is still alive to `status`, but can't take snapshots that would shorten the tail.
+    // A stopped lead is still alive to `status`, but can't take snapshots that would shorten
+    // the tail.
+    // Hold the journal's write lock meanwhile, so that the lead is not stopped inside a
+    // transaction.
     let mut db = open_journal(&project);
-    let quiet = db.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate).unwrap();
+    let write_lock =
+        db.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate).unwrap();
     run.signal(Signal::STOP);
-    drop(quiet);
+    drop(write_lock);
 
-    // A command takes a snapshot when one is due. Readers then fold nearly the most that they ever do.
-    let unsnapshotted = spacing - 50;
-    append(&project, tasks, 0..events - unsnapshotted);
+    // `tell` takes the snapshot that is due. The events after it are close to the longest
+    // possible tail.
+    let tail_length = SNAPSHOT_INTERVAL - 50;
+    append_events(&project, 0..EVENTS - tail_length);
     project.pleach(&["tell", "task-0", "Go on."]).exits(0);
-    append(&project, tasks, events - unsnapshotted..events);
+    append_events(&project, EVENTS - tail_length..EVENTS);
 
     let mut times: Vec<_> = (0..SAMPLES).map(|_| time_status(&project)).collect();
     times.sort();
-    println!("{tasks} tasks, {events} events, {WORKERS} workers");
-    let (bytes, tail) = what_is_read(&project);
+    println!("{TASKS} tasks, {EVENTS} events, {WORKERS} workers");
+    let (bytes, tail) = snapshot_bytes_and_tail_length(&project);
     println!("read: a snapshot of {} kB, and {tail} events after it", bytes / 1000);
-    assert!(tail as usize <= spacing, "the journal's tail is not short");
+    assert!(tail as usize <= SNAPSHOT_INTERVAL, "the journal's tail is not short");
     println!("status: median {:.1?}, fastest {:.1?} (goal: 20ms)", times[SAMPLES / 2], times[0]);
     println!("idle live view: {:.2}% of a core (goal: 1%)", 100.0 * idle_share(&project, &tmux));
     run.kill();
@@ -55,19 +62,21 @@ fn open_journal(project: &Project) -> rusqlite::Connection {
     db
 }
 
-fn what_is_read(project: &Project) -> (i64, i64) {
+fn snapshot_bytes_and_tail_length(project: &Project) -> (i64, i64) {
     let sql = "SELECT sum(length(state)), (SELECT max(number) FROM events) - number FROM snapshot";
     open_journal(project).query_row(sql, [], |row| Ok((row.get(0)?, row.get(1)?))).unwrap()
 }
 
 /// Writes model calls and activities straight to the journal, as no model could be quick enough.
-fn append(project: &Project, tasks: usize, numbers: Range<usize>) {
+fn append_events(project: &Project, numbers: Range<usize>) {
     let mut db = open_journal(project);
     let batch = db.transaction().unwrap();
     let tokens = Tokens { input: 10, cache_read: 9000, cache_write: 500, output: 200 };
     let spend = Spend { tokens, nano_usd: Some(7_000_000) };
     for number in numbers {
-        let (call, account) = (number as u64 / 3, format!("task-{}", number / 3 % tasks));
+        // Each call makes three events.
+        let call = number as u64 / 3;
+        let account = format!("task-{}", number / 3 % TASKS);
         let event = match number % 3 {
             0 => Event::Meter(Fact::Reserved { call, account, bound: spend }),
             1 => Event::Meter(Fact::Settled { call, account, spend }),
@@ -87,6 +96,7 @@ fn time_status(project: &Project) -> Duration {
     start.elapsed()
 }
 
+/// The share of one core that an idle live view uses.
 fn idle_share(project: &Project, program: &str) -> f64 {
     let tmux =
         |args: &str| project.sh(&format!("'{program}' -u -f /dev/null -S $OUTSIDE/tmux {args}"));
@@ -97,9 +107,10 @@ fn idle_share(project: &Project, program: &str) -> f64 {
     };
     sleep(Duration::from_secs(3));
     let before = cpu();
-    sleep(IDLE);
-    let (used, screen) = (cpu() - before, tmux("capture-pane -p"));
+    sleep(IDLE_TIME);
+    let used = cpu() - before;
+    let screen = tmux("capture-pane -p");
     tmux("kill-server");
     assert!(screen.contains("q leave"), "{screen}");
-    used.div_duration_f64(IDLE)
+    used.div_duration_f64(IDLE_TIME)
 }

@@ -1,15 +1,16 @@
-//! What pleach adds to the time that tasks take. The agents are shell commands, and the sandbox is off.
+//! Measures pleach's overhead on tasks. The agents are shell commands, and the sandbox is off.
 
 use std::time::Duration;
 
 use serde_json::Value;
 
 use crate::measure::{median, plan_of, project_of, side_by_side, timed};
-use crate::support::Project;
+use crate::support::{Project, task};
 
 const EDIT: &str = "echo $PLEACH_TASK > $PLEACH_TASK";
 
-/// What anyone could write: for each task a worktree, a commit, a test, a merge and a test.
+/// The simplest alternative to pleach: for each task, a worktree, a commit, a test, a merge and
+/// a test.
 const SERIAL_LOOP: &str = r#"
 for n in $(seq 0 63); do
     git worktree add -q -b t$n ../tree
@@ -20,9 +21,10 @@ for n in $(seq 0 63); do
 done"#;
 
 fn run(project: &Project, tasks: usize, workers: usize, agent: &str) -> Duration {
-    let (plan, workers) = (plan_of(project, tasks), format!("--workers={workers}"));
+    let plan = plan_of(project, tasks);
+    let workers = format!("--workers={workers}");
     let time =
-        timed(|| drop(project.pleach(&["run", plan, &workers, "--agent-command", agent]).exits(0)));
+        timed(|| project.pleach(&["run", plan, &workers, "--agent-command", agent]).exits(0));
     assert_eq!(project.landed().len(), tasks);
     time
 }
@@ -30,7 +32,7 @@ fn run(project: &Project, tasks: usize, workers: usize, agent: &str) -> Duration
 pub fn against_a_serial_loop() {
     let serial = || {
         let project = project_of(200, "true");
-        timed(|| drop(project.sh(&format!("EDIT='{EDIT}'{SERIAL_LOOP}"))))
+        timed(|| project.sh(&format!("EDIT='{EDIT}'{SERIAL_LOOP}")))
     };
     let (ours, serial) = side_by_side(5, || run(&project_of(200, "true"), 64, 16, EDIT), serial);
     let ratio = ours.div_duration_f64(serial);
@@ -40,7 +42,7 @@ pub fn against_a_serial_loop() {
 }
 
 pub fn against_the_limit() {
-    // Four waves of an agent and its own check, and then the last gate.
+    // The best possible time is four rounds of an agent and its own check, and then the last gate.
     let limit = Duration::from_secs(4 * (4 + 2) + 2);
     let time = run(&project_of(200, "sleep 2"), 64, 16, &format!("sleep 4; {EDIT}"));
     println!(
@@ -51,37 +53,46 @@ pub fn against_the_limit() {
 
 pub fn start_in_a_large_repository() {
     let project = project_of(20_000, "true");
-    // Each waits for the one before it, so that the gate is not at work during a start.
-    let task = |n: usize| {
-        let after =
-            n.checked_sub(1).map(|before| format!("after = ['t{before}']")).unwrap_or_default();
-        crate::support::task(&format!("t{n}"), &format!("date +%s%3N >> $OUTSIDE/began; {EDIT}"))
-            .with(&after)
-    };
-    project.run_tasks(&(0..12).map(task).collect::<Vec<_>>(), &["--workers=1"]).exits(0);
-    let events = project.pleach(&["events"]).exits(0).stdout;
-    let events = events.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    let decided = events.filter(|event| event["event"] == "started" && event["step"] == "agent");
-    let starts = decided.zip(project.lines("began")).map(|(decided, began)| {
-        Duration::from_millis(began.parse::<u64>().unwrap() - decided["time"].as_u64().unwrap())
-    });
-    let ours = median(starts.skip(1).collect());
+    let ours = median_start_on_used_slot(&project);
 
-    let add = |n| {
+    let add_worktree = |n| {
         project.sh("sync");
-        timed(|| drop(project.git(&format!("worktree add -q --detach ../tree{n}"))))
+        timed(|| project.git(&format!("worktree add -q --detach ../tree{n}")))
     };
-    let fresh = median((0..5).map(add).collect());
-    let reuse = |n| {
-        timed(|| {
-            drop(project.sh(&format!("cd ../tree0; git checkout -qf main~{n}; git clean -fdq")))
-        })
+    let fresh = median((0..5).map(add_worktree).collect());
+    let reuse_worktree = |n| {
+        timed(|| project.sh(&format!("cd ../tree0; git checkout -qf main~{n}; git clean -fdq")))
     };
-    println!("a bare checkout and clean: {:.0?}", median((1..10).map(reuse).collect()));
+    println!("a bare checkout and clean: {:.0?}", median((1..10).map(reuse_worktree).collect()));
     let ratio = ours.div_duration_f64(fresh);
     println!(
         "a start on a used slot: {ours:.0?}; git worktree add: {fresh:.0?}; ratio {ratio:.2} (goal: 0.15)"
     );
+}
+
+/// The median time from the lead's decision to start a task to the first command of its agent.
+fn median_start_on_used_slot(project: &Project) -> Duration {
+    let script = format!("date +%s%3N >> $OUTSIDE/began; {EDIT}");
+    let mut tasks = vec![task("t0", &script)];
+    // Each task waits for the one before it, so that the gate is idle during every start.
+    for n in 1..12 {
+        tasks.push(task(&format!("t{n}"), &script).with(&format!("after = ['t{}']", n - 1)));
+    }
+    project.run_tasks(&tasks, &["--workers=1"]).exits(0);
+
+    let mut decided_at = Vec::new();
+    for line in project.pleach(&["events"]).exits(0).stdout.lines() {
+        let event: Value = serde_json::from_str(line).unwrap();
+        if event["event"] == "started" && event["step"] == "agent" {
+            decided_at.push(event["time"].as_u64().unwrap());
+        }
+    }
+    let mut delays = Vec::new();
+    // Skip the first task, whose slot is new.
+    for (decided_at, began_at) in decided_at.into_iter().zip(project.lines("began")).skip(1) {
+        delays.push(Duration::from_millis(began_at.parse::<u64>().unwrap() - decided_at));
+    }
+    median(delays)
 }
 
 pub fn ten_times_as_many() {
