@@ -1,4 +1,4 @@
-//! What is known of models by name: prices and limits.
+//! Looks up a model's price and limits by its name.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -6,6 +6,9 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use crate::Price;
+
+/// The version suffixes that a model's name may have. `#` stands for a digit.
+const VERSION_SUFFIXES: [&str; 4] = ["-########", "@########", "-####-##-##", "-latest"];
 
 static MODELS: LazyLock<BTreeMap<String, Model>> = LazyLock::new(|| {
     toml::from_str(include_str!("../data/models.toml")).expect("the built-in models are valid")
@@ -33,22 +36,30 @@ impl Catalog {
 
     /// The model's price at any provider. Where the provider is known, [`Self::price_at`] is exact.
     pub fn price(&self, model: &str) -> Option<&Price> {
-        let at_any_provider = |name: &str| {
-            let names_it = |key: &str| key.split_once('/').is_some_and(|(_, bare)| bare == name);
-            self.user_prices.iter().find_map(|(key, price)| names_it(key).then_some(price))
-        };
-        find(model, |name| self.user_prices.get(name).or_else(|| at_any_provider(name)))
-            .or_else(|| Some(&built_in(model)?.price))
+        let user_price = look_up(model, |name| {
+            self.user_prices.get(name).or_else(|| self.user_price_at_any_provider(name))
+        });
+        user_price.or_else(|| built_in_price(model))
     }
 
     /// The price that calls to this model at this provider are charged.
     pub fn price_at(&self, provider: &str, model: &str) -> Option<&Price> {
-        find(model, |name| {
-            self.user_prices
-                .get(&format!("{provider}/{name}"))
-                .or_else(|| self.user_prices.get(name))
-        })
-        .or_else(|| Some(&built_in(model)?.price))
+        let user_price = look_up(model, |name| {
+            let at_provider = self.user_prices.get(&format!("{provider}/{name}"));
+            at_provider.or_else(|| self.user_prices.get(name))
+        });
+        user_price.or_else(|| built_in_price(model))
+    }
+
+    fn user_price_at_any_provider(&self, model: &str) -> Option<&Price> {
+        for (key, price) in &self.user_prices {
+            if let Some((_provider, name)) = key.split_once('/')
+                && name == model
+            {
+                return Some(price);
+            }
+        }
+        None
     }
 
     pub fn context_window(&self, model: &str) -> Option<u64> {
@@ -61,22 +72,32 @@ impl Catalog {
 }
 
 fn built_in(model: &str) -> Option<&'static Model> {
-    find(model, |name| MODELS.get(name))
+    look_up(model, |name| MODELS.get(name))
 }
 
-fn find<T>(model: &str, get: impl Fn(&str) -> Option<T>) -> Option<T> {
-    get(model).or_else(|| get(undated(model)?))
+fn built_in_price(model: &str) -> Option<&'static Price> {
+    Some(&built_in(model)?.price)
 }
 
-/// Resellers put the maker before a model's name. Its limits carry over, but its price may not.
+/// Tries the model's full name, and then its name without a version suffix.
+fn look_up<T>(model: &str, get: impl Fn(&str) -> Option<T>) -> Option<T> {
+    get(model).or_else(|| get(strip_version_suffix(model)?))
+}
+
+/// Removes the `maker/` that resellers put before a model's name. This is only for looking up
+/// limits, because a reseller's price may differ from the maker's.
 fn without_maker(model: &str) -> &str {
     model.rsplit_once('/').map_or(model, |(_, name)| name)
 }
 
-fn undated(model: &str) -> Option<&str> {
-    ["-########", "@########", "-####-##-##", "-latest"].into_iter().find_map(|shape| {
-        let (name, suffix) = model.split_at_checked(model.len().checked_sub(shape.len())?)?;
-        let blanked = suffix.chars().map(|c| if c.is_ascii_digit() { '#' } else { c });
-        blanked.eq(shape.chars()).then_some(name)
-    })
+fn strip_version_suffix(model: &str) -> Option<&str> {
+    for pattern in VERSION_SUFFIXES {
+        let Some(name_len) = model.len().checked_sub(pattern.len()) else { continue };
+        let Some((name, suffix)) = model.split_at_checked(name_len) else { continue };
+        let masked = suffix.chars().map(|c| if c.is_ascii_digit() { '#' } else { c });
+        if masked.eq(pattern.chars()) {
+            return Some(name);
+        }
+    }
+    None
 }

@@ -1,182 +1,225 @@
-//! How one provider is doing, shared by all who call it: the back-off, and the halt.
+//! The back-off and the halt of one provider, which all of its callers share.
 
+use std::sync::Mutex;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use futures_util::FutureExt;
 use futures_util::future::Shared;
 use tokio::sync::{oneshot, watch};
 
+use crate::fact::wait_until_stored;
 use crate::http::Refusal;
-use crate::{Book, Fact, Halt, Provider};
+use crate::upstream::SendFailure;
+use crate::{Fact, FactSink, Halt, Provider, lock};
 
 const FIRST_DELAY: Duration = Duration::from_millis(500);
-const LONGEST_DELAY: Duration = Duration::from_secs(32);
-/// Timers stand still while a laptop sleeps, so a wait looks at the wall clock this often.
-const CLOCK_CHECK: Duration = Duration::from_secs(1);
-/// Calls that waited together set off within this many milliseconds of each other.
-const SPREAD_MS: u64 = 100;
+const MAX_DELAY: Duration = Duration::from_secs(32);
+/// Timers stand still while a laptop sleeps, so a waiting call checks the wall clock this often.
+const CLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// Calls that waited for the same back-off resume at random times within this many milliseconds.
+const MAX_JITTER_MS: u64 = 100;
 
 pub(crate) struct Health {
-    book: Book,
-    state: watch::Sender<State>,
-    halted: watch::Sender<Option<Halted>>,
+    journal: FactSink,
+    state: Mutex<HealthState>,
+    halt: watch::Sender<Option<HaltRecord>>,
 }
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct State {
-    /// Some HTTP response came, so the base URL leads to a server.
-    pub answered: bool,
-    /// How many calls succeeded.
-    pub served: u64,
-    /// Back-offs since the last success.
-    failures: u32,
-    /// Back-offs ever. Calls that were sent in the same round and fail together count as one failure.
-    round: u64,
-    /// The sum of the back-offs since the last success, which sleep and long usage windows don't inflate.
-    waited: Duration,
-    until_ms: u64,
+pub(crate) struct HealthState {
+    /// Whether any HTTP response has come, which shows that the base URL leads to a server.
+    pub has_responded: bool,
+    /// The number of calls that have succeeded.
+    pub successes: u64,
+    /// The number of back-offs so far. Calls that were sent in the same round and fail together
+    /// cause only one back-off.
+    pub round: u64,
+    back_offs_since_success: u32,
+    /// The sum of the delays since the last success. Each adds at most `MAX_DELAY`, so that neither
+    /// a sleeping laptop nor a long usage window uses up the time for retries.
+    waited_since_success: Duration,
+    /// The Unix time at which the current back-off ends.
+    resume_at_ms: u64,
+}
+
+/// What [`Health::back_off`] decided.
+pub(crate) enum BackOff {
+    /// The call may be retried when the back-off ends.
+    Waiting,
+    /// The provider has kept failing for all of its `retry_seconds`.
+    OutOfTime,
 }
 
 #[derive(Clone)]
-struct Halted {
+struct HaltRecord {
     message: String,
+    /// Resolves when the journal has stored the halt.
     stored: Shared<oneshot::Receiver<()>>,
 }
 
 impl Health {
-    pub fn new(book: Book) -> Self {
-        Self { book, state: watch::Sender::default(), halted: watch::Sender::default() }
+    pub fn new(journal: FactSink) -> Self {
+        Self { journal, state: Mutex::default(), halt: watch::Sender::default() }
     }
 
-    pub fn state(&self) -> State {
-        *self.state.borrow()
+    pub fn state(&self) -> HealthState {
+        *lock(&self.state)
     }
 
-    pub fn note_answer(&self) {
-        self.state.send_modify(|state| state.answered = true);
+    pub fn record_response(&self) {
+        lock(&self.state).has_responded = true;
     }
 
-    pub fn note_success(&self) {
-        self.state.send_modify(|state| {
-            *state =
-                State { served: state.served + 1, failures: 0, waited: Duration::ZERO, ..*state };
-        });
+    pub fn record_success(&self) {
+        let mut state = lock(&self.state);
+        state.successes += 1;
+        state.back_offs_since_success = 0;
+        state.waited_since_success = Duration::ZERO;
     }
 
     /// Whether a call may be sent now.
-    pub fn is_open(&self) -> bool {
-        self.halted.borrow().is_none() && self.state().until_ms <= now_ms()
+    pub fn accepts_calls(&self) -> bool {
+        !self.is_halted() && self.state().resume_at_ms <= now_ms()
     }
 
-    /// Returns when the back-off is over.
-    pub async fn rested(&self) {
-        while let left @ 1.. = self.state().until_ms.saturating_sub(now_ms()) {
-            let left = Duration::from_millis(left.saturating_add(fastrand::u64(..SPREAD_MS)));
-            tokio::time::sleep(left.min(CLOCK_CHECK)).await;
-        }
-    }
-
-    /// Makes every call wait, for at least `asked`. Returns false if `patience` is used up.
-    pub fn back_off(
-        &self,
-        sent_in: State,
-        asked: Option<Duration>,
-        patience: Duration,
-        why: String,
-    ) -> bool {
-        let (mut patient, mut news) = (true, None);
-        self.state.send_modify(|state| {
-            let is_new = state.round == sent_in.round;
-            if is_new && state.waited >= patience {
-                patient = false;
+    /// Returns when the current back-off has ended, or at once if there is none.
+    pub async fn wait_for_back_off(&self) {
+        loop {
+            let remaining_ms = self.state().resume_at_ms.saturating_sub(now_ms());
+            if remaining_ms == 0 {
                 return;
             }
-            let own =
-                FIRST_DELAY.saturating_mul(2_u32.saturating_pow(state.failures)).min(LONGEST_DELAY);
-            let delay = match asked {
-                // A server that keeps saying "at once" is believed less each time.
-                Some(asked) => asked.max(own / 8),
-                None if is_new => own.mul_f64(1.0 - fastrand::f64() / 4.0),
-                None => return,
-            };
-            let until_ms = now_ms().saturating_add(millis(delay)).saturating_add(1);
-            if is_new {
-                state.round += 1;
-                state.failures = state.failures.saturating_add(1);
-                state.waited = state.waited.saturating_add(delay.min(LONGEST_DELAY));
-            }
-            let is_much_later = until_ms > state.until_ms.saturating_add(millis(CLOCK_CHECK));
-            state.until_ms = state.until_ms.max(until_ms);
-            news = (is_new || is_much_later).then_some(state.until_ms);
-        });
-        if let Some(until_ms) = news {
-            drop((self.book)(Fact::Throttled { until_ms, why }));
+            let jitter_ms = fastrand::u64(..MAX_JITTER_MS);
+            let delay = Duration::from_millis(remaining_ms.saturating_add(jitter_ms));
+            tokio::time::sleep(delay.min(CLOCK_CHECK_INTERVAL)).await;
         }
-        patient
     }
 
-    /// Stops all further calls, and returns once the journal knows. Only the first halt is recorded.
-    pub async fn halt(&self, provider: &Provider, halt: Halt, words: &str) -> Refusal {
-        self.halted.send_if_modified(|halted| {
-            let is_first = halted.is_none();
-            halted.get_or_insert_with(|| {
-                let message = explain(provider, halt, words);
-                Halted {
-                    stored: (self.book)(Fact::Halted { halt, message: message.clone() }).shared(),
-                    message,
-                }
-            });
-            is_first
+    /// Makes every call to the provider wait, because a call that was sent in `sent_in_round` failed.
+    pub fn back_off(
+        &self,
+        provider: &Provider,
+        failure: &SendFailure,
+        sent_in_round: u64,
+    ) -> BackOff {
+        let mut state = lock(&self.state);
+        let starts_round = state.round == sent_in_round;
+        if starts_round && state.waited_since_success >= provider.retry_time_limit() {
+            return BackOff::OutOfTime;
+        }
+        let delay = match failure.retry_after() {
+            // The lower limit grows with each failure, in case the server keeps asking for no delay.
+            Some(retry_after) => retry_after.max(state.exponential_delay() / 8),
+            None if starts_round => state.exponential_delay().mul_f64(1.0 - fastrand::f64() / 4.0),
+            // Another call from the same round has already started the back-off.
+            None => return BackOff::Waiting,
+        };
+        if starts_round {
+            state.start_round(delay);
+        }
+        let previous_end_ms = state.resume_at_ms;
+        // The extra millisecond makes up for rounding down.
+        let until_ms =
+            now_ms().saturating_add(millis(delay)).saturating_add(1).max(previous_end_ms);
+        state.resume_at_ms = until_ms;
+        drop(state);
+
+        tracing::debug!(
+            provider = provider.name(),
+            status = failure.status(),
+            kind = failure.kind_name(),
+            delay_ms = millis(delay),
+            "backing off"
+        );
+        let ends_much_later =
+            until_ms > previous_end_ms.saturating_add(millis(CLOCK_CHECK_INTERVAL));
+        if starts_round || ends_much_later {
+            let why = format!("{}: {}", provider.name(), failure.message());
+            // This fact only informs the user, so the call does not wait until it is stored.
+            drop((self.journal)(Fact::Throttled { until_ms, why }));
+        }
+        BackOff::Waiting
+    }
+
+    /// Stops all further calls, and returns once the journal has stored the halt. Only the first
+    /// halt is recorded. `status` and `detail` come from the response that caused it.
+    pub async fn halt(
+        &self,
+        provider: &Provider,
+        halt: Halt,
+        status: Option<u16>,
+        detail: &str,
+    ) -> Refusal {
+        self.halt.send_if_modified(|record| {
+            if record.is_some() {
+                return false;
+            }
+            tracing::debug!(provider = provider.name(), status, kind = ?halt, "halting all calls");
+            let message = halt_message(provider, halt, detail);
+            let stored = (self.journal)(Fact::Halted { halt, message: message.clone() }).shared();
+            *record = Some(HaltRecord { message, stored });
+            true
         });
-        self.until_halted().await
+        self.wait_for_halt().await
     }
 
     pub fn is_halted(&self) -> bool {
-        self.halted.borrow().is_some()
+        self.halt.borrow().is_some()
     }
 
-    /// Returns once the provider is halted and the journal knows.
-    pub async fn until_halted(&self) -> Refusal {
-        let halted = self
-            .halted
-            .subscribe()
-            .wait_for(Option::is_some)
-            .await
-            .ok()
-            .and_then(|halted| halted.clone());
-        let Some(Halted { message, stored }) = halted else { return std::future::pending().await };
-        _ = stored.await;
-        Refusal::halted(message)
+    /// Returns once the provider is halted and the journal has stored the halt.
+    pub async fn wait_for_halt(&self) -> Refusal {
+        let mut updates = self.halt.subscribe();
+        loop {
+            let record = updates.borrow_and_update().clone();
+            if let Some(record) = record {
+                wait_until_stored(record.stored).await;
+                return Refusal::halted(record.message);
+            }
+            updates.changed().await.expect("`self` keeps the sender alive");
+        }
     }
 }
 
-fn explain(provider: &Provider, halt: Halt, words: &str) -> String {
-    let (name, url) = (provider.name(), provider.base_url());
-    match (halt, &provider.config().key_env) {
-        (Halt::BadKey, Some(variable)) => {
-            format!("{name} refused access ({words}): set {variable} to a valid key")
+impl HealthState {
+    /// The delay to use when the provider names none. It doubles with each back-off.
+    fn exponential_delay(&self) -> Duration {
+        let factor = 2_u32.saturating_pow(self.back_offs_since_success);
+        FIRST_DELAY.saturating_mul(factor).min(MAX_DELAY)
+    }
+
+    fn start_round(&mut self, delay: Duration) {
+        self.round += 1;
+        self.back_offs_since_success = self.back_offs_since_success.saturating_add(1);
+        self.waited_since_success = self.waited_since_success.saturating_add(delay.min(MAX_DELAY));
+    }
+}
+
+/// One line that tells the user why the provider is halted and how to fix it.
+fn halt_message(provider: &Provider, halt: Halt, detail: &str) -> String {
+    let name = provider.name();
+    match halt {
+        Halt::BadKey => match &provider.config().key_env {
+            Some(variable) => {
+                format!("{name} refused access ({detail}): set {variable} to a valid key")
+            }
+            None => format!("{name} refused access ({detail}): give [providers.{name}] a key_env"),
+        },
+        Halt::NoCredit => {
+            format!("{name} has no credit left ({detail}): add credit or raise its spend limit")
         }
-        (Halt::BadKey, None) => {
-            format!("{name} refused access ({words}): give [providers.{name}] a key_env")
+        Halt::Quota => {
+            format!("{name}'s usage limit is reached ({detail}): resume when it has reset")
         }
-        (Halt::NoCredit, _) => {
-            format!("{name} has no credit left ({words}): add credit or raise its spend limit")
-        }
-        (Halt::Quota, _) => {
-            format!("{name}'s usage limit is reached ({words}): resume when it has reset")
-        }
-        (Halt::Overspent, _) => {
-            format!(
-                "{name} reported {words}, so caps may not hold: check that it obeys output limits and adds no input"
-            )
-        }
-        (Halt::Unreachable, _) => {
-            format!(
-                "{name} does not serve {url} ({words}): check the base URL and that the server is up"
-            )
-        }
-        (Halt::UnknownModel, _) => {
-            format!("{name} does not know the model ({words}): check the name in --model")
+        Halt::Overspent => format!(
+            "{name} reported {detail}, so caps may not hold: check that it obeys output limits and adds no input"
+        ),
+        Halt::Unreachable => format!(
+            "{name} does not serve {} ({detail}): check the base URL and that the server is up",
+            provider.base_url()
+        ),
+        Halt::UnknownModel => {
+            format!("{name} does not know the model ({detail}): check the name in --model")
         }
     }
 }

@@ -1,17 +1,20 @@
-//! The gateway itself: one call from request to response, with its retries.
+//! Takes one model call from its request to its response, with any retries.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
-use crate::ask::Ask;
 use crate::health::Health;
 use crate::http::{Refusal, Route};
-use crate::ledger::{Ledger, Order, Reservation};
+use crate::ledger::{Ledger, PlannedCall, Reservation};
 use crate::prompt::Prompt;
-use crate::retry::Retries;
-use crate::upstream::{Failure, Upstream};
-use crate::{Book, Cap, Catalog, Provider, Request, Response, SetupError, Spend, Tokens, lock};
+use crate::request_body::RequestBody;
+use crate::retry::{NextStep, Retries};
+use crate::upstream::Upstream;
+use crate::{
+    Cap, Catalog, FactSink, ModelRequest, ModelResponse, Provider, SetupError, Spend, Tokens, lock,
+};
 
+/// The settings of a new [`Meter`].
 pub struct Options {
     pub catalog: Catalog,
     pub run_cap: Cap,
@@ -21,7 +24,8 @@ pub struct Options {
     pub spent: BTreeMap<String, Spend>,
     /// The number of the next call, so that numbers stay unique in the journal.
     pub first_call: u64,
-    pub book: Book,
+    /// Where the meter sends its facts to be journalled.
+    pub book: FactSink,
 }
 
 /// The gateway. Its clones share their accounts.
@@ -29,9 +33,14 @@ pub struct Options {
 pub struct Meter {
     catalog: Arc<Catalog>,
     ledger: Arc<Ledger>,
-    book: Book,
-    /// By the provider's name and base URL.
-    upstreams: Arc<Mutex<HashMap<[String; 2], Arc<Upstream>>>>,
+    journal: FactSink,
+    upstreams: Arc<Mutex<HashMap<UpstreamKey, Arc<Upstream>>>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct UpstreamKey {
+    provider_name: String,
+    base_url: String,
 }
 
 impl Meter {
@@ -42,7 +51,7 @@ impl Meter {
                 mend: "give a number from 0 to 1".into(),
             });
         }
-        // This fails only if one is installed already, which serves as well.
+        // Installing fails only if the process already has a crypto provider, and any will do.
         #[allow(
             deprecated,
             reason = "ring has no post-quantum key exchange, but is far lighter to build than aws-lc"
@@ -52,7 +61,7 @@ impl Meter {
         Ok(Self {
             catalog: Arc::new(options.catalog),
             ledger,
-            book: options.book,
+            journal: options.book,
             upstreams: Arc::default(),
         })
     }
@@ -61,121 +70,155 @@ impl Meter {
         self.ledger.set_run_cap(cap);
     }
 
-    /// Until this is called for an account, only the run's cap holds it.
+    /// Sets an account's own cap. Until then, only the run's cap applies to the account.
     pub fn set_cap(&self, account: &str, cap: Cap) {
         self.ledger.set_cap(account, cap);
     }
 
-    /// Drops what is remembered of the account's conversations. Its spend and its cap stay.
+    /// Forgets the token counts of the account's conversations. Its spend and its cap stay.
     pub fn forget(&self, account: &str) {
-        self.ledger.forget(account);
+        self.ledger.forget_prompts(account);
     }
 
-    /// Charges tokens that an agent used on its own login, after the fact. That makes its cap a soft
-    /// one. Returns whether there is still room.
+    /// Charges tokens that an agent has already used on its own login, so its cap can be overshot.
+    /// Returns whether any tokens are left under the caps.
     pub async fn charge_reported(&self, account: &str, tokens: Tokens) -> bool {
         self.ledger.charge_reported(account, Spend { tokens, nano_usd: None }).await
     }
 
     /// Makes a call at the account's expense. The future and the body may be dropped at any point.
-    pub async fn call(&self, account: &str, provider: &Provider, request: Request) -> Response {
-        let key = [provider.name().to_owned(), provider.base_url().to_owned()];
-        let upstream = lock(&self.upstreams)
-            .entry(key)
-            .or_insert_with(|| Arc::new(Upstream::new(self.book.clone())))
-            .clone();
-        let served = match request.route() {
-            Ok(_) if upstream.health.is_halted() => Err(upstream.health.until_halted().await),
-            Ok(route) if route.free => count_tokens(&upstream, provider, route, &request).await,
-            Ok(route) => self.generate(account, upstream, provider, route, &request).await,
-            Err(refusal) => Err(refusal),
+    pub async fn call(
+        &self,
+        account: &str,
+        provider: &Provider,
+        request: ModelRequest,
+    ) -> ModelResponse {
+        let route = match request.route() {
+            Ok(route) => route,
+            Err(refusal) => return refusal.into(),
         };
-        served.unwrap_or_else(Response::from)
+        let upstream = self.upstream_for(provider);
+        if upstream.health.is_halted() {
+            return upstream.health.wait_for_halt().await.into();
+        }
+        if route.is_free {
+            return count_tokens(&upstream, provider, route, &request).await;
+        }
+        match self.generate(account, upstream, provider, route, &request).await {
+            Ok(response) => response,
+            Err(refusal) => refusal.into(),
+        }
     }
 
+    fn upstream_for(&self, provider: &Provider) -> Arc<Upstream> {
+        let key = UpstreamKey {
+            provider_name: provider.name().to_owned(),
+            base_url: provider.base_url().to_owned(),
+        };
+        let new_upstream = || Arc::new(Upstream::new(self.journal.clone()));
+        lock(&self.upstreams).entry(key).or_insert_with(new_upstream).clone()
+    }
+
+    /// Makes a call that costs money. Each attempt has a reservation of its own.
     async fn generate(
         &self,
         account: &str,
         upstream: Arc<Upstream>,
         provider: &Provider,
         route: Route,
-        request: &Request,
-    ) -> Result<Response, Refusal> {
-        let ask = Ask::read(route.wire, &request.body)?;
-        let order = Arc::new(self.order(account, provider, &ask)?);
+        request: &ModelRequest,
+    ) -> Result<ModelResponse, Refusal> {
+        let body = RequestBody::parse(route.wire, &request.body)?;
+        let plan = Arc::new(self.plan_call(account, provider, &body)?);
         let health = &upstream.health;
         let mut retries = Retries::new(health, provider);
         loop {
-            let mut reservation = self.reserve(health, &order).await?;
-            let body = ask.body(reservation.output_limit(), provider.config().limit_field);
-            let sent_in = health.state();
+            let mut reservation = self.reserve(health, &plan).await?;
+            let bytes = body.to_send(reservation.output_limit(), provider.config().limit_field);
+            let sent_in_round = health.state().round;
             reservation.mark_sent();
-            let failure = match upstream.send(provider, route, request, body, ask.streamed).await {
+            let sent = upstream.send(provider, route, request, bytes, body.is_streamed).await;
+            let failure = match sent {
                 Ok(answer) => {
-                    health.note_success();
+                    health.record_success();
                     return Ok(answer.relay(reservation, upstream, provider).await);
                 }
                 Err(failure) => failure,
             };
-            if !matches!(failure, Failure::Lost(_)) {
-                reservation.mark_refused();
+            if !failure.may_be_billed() {
+                reservation.mark_unused();
             }
-            // The halt or the back-off comes first, so that no call which waits for this room is sent into it.
-            let last_word = retries.after(failure, sent_in).await;
+            // Back off or halt before settling: otherwise a call that waits for the freed budget
+            // would be sent to the failing provider.
+            let next_step = retries.handle_failure(failure, sent_in_round).await;
             reservation.settle().await;
-            if let Some(response) = last_word {
+            if let NextStep::Respond(response) = next_step {
                 return Ok(response);
             }
         }
     }
 
-    fn order(&self, account: &str, provider: &Provider, ask: &Ask) -> Result<Order, Refusal> {
-        let (least_output, most_output) = ask.output_range(self.catalog.max_output(&ask.model));
-        Ok(Order {
+    fn plan_call(
+        &self,
+        account: &str,
+        provider: &Provider,
+        body: &RequestBody,
+    ) -> Result<PlannedCall, Refusal> {
+        let max_output = body.max_output(self.catalog.max_output(&body.model));
+        Ok(PlannedCall {
             account: account.into(),
-            model: ask.model.clone(),
-            price: self.catalog.price_at(provider.name(), &ask.model).cloned(),
-            prompt: Prompt::measure(ask, self.catalog.context_window(&ask.model))?,
-            least_output,
-            most_output,
+            model: body.model.clone(),
+            price: self.catalog.price_at(provider.name(), &body.model).cloned(),
+            prompt: Prompt::measure(body, self.catalog.context_window(&body.model))?,
+            min_output: body.min_output().min(max_output),
+            max_output,
         })
     }
 
-    /// Waits until the provider takes calls and the caps have room, both at once.
-    async fn reserve(&self, health: &Health, order: &Arc<Order>) -> Result<Reservation, Refusal> {
-        let reserved = async {
-            loop {
-                health.rested().await;
-                let reservation = self.ledger.reserve(order).await?;
-                if health.is_open() {
-                    return Ok(reservation);
-                }
-                reservation.settle().await;
-                if health.is_halted() {
-                    return Err(health.until_halted().await);
-                }
-            }
-        };
+    /// Waits until the provider accepts calls and the call fits under the caps. A halt ends the wait.
+    async fn reserve(
+        &self,
+        health: &Health,
+        plan: &Arc<PlannedCall>,
+    ) -> Result<Reservation, Refusal> {
         tokio::select! {
             biased;
-            refusal = health.until_halted() => Err(refusal),
-            reserved = reserved => reserved,
+            refusal = health.wait_for_halt() => Err(refusal),
+            reserved = self.reserve_after_back_off(health, plan) => reserved,
+        }
+    }
+
+    async fn reserve_after_back_off(
+        &self,
+        health: &Health,
+        plan: &Arc<PlannedCall>,
+    ) -> Result<Reservation, Refusal> {
+        loop {
+            health.wait_for_back_off().await;
+            let reservation = self.ledger.reserve(plan).await?;
+            if health.accepts_calls() {
+                return Ok(reservation);
+            }
+            // A back-off or a halt began during the wait for budget, so give the budget back.
+            reservation.settle().await;
+            if health.is_halted() {
+                return Err(health.wait_for_halt().await);
+            }
         }
     }
 }
 
-/// Many servers lack these routes, so a failure here says nothing about the provider and is only passed on.
+/// Passes on a free request to count tokens. Many servers lack these endpoints, so a failure causes
+/// no retry and no halt.
 async fn count_tokens(
     upstream: &Upstream,
     provider: &Provider,
     route: Route,
-    request: &Request,
-) -> Result<Response, Refusal> {
-    match upstream.send(provider, route, request, request.body.clone(), false).await {
-        Ok(answer) => Ok(answer.pass(provider)),
-        Err(Failure::Refused(_, response)) => Ok(response),
-        Err(Failure::NotConnected { why, .. } | Failure::Lost(why)) => {
-            Err(Refusal::no_answer(&why))
-        }
+    request: &ModelRequest,
+) -> ModelResponse {
+    let is_streamed = false;
+    match upstream.send(provider, route, request, request.body.clone(), is_streamed).await {
+        Ok(answer) => answer.into_response(provider),
+        Err(failure) => failure.into_response(),
     }
 }

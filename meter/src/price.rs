@@ -1,10 +1,12 @@
-//! What a model's tokens cost.
+//! Works out what a model's tokens cost.
 
 use serde::{Deserialize, Serialize};
 
 use crate::Tokens;
 
-/// US dollars for a million tokens.
+const PICO_PER_NANO: u128 = 1000;
+
+/// A model's rates, in US dollars for a million tokens.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
@@ -14,14 +16,14 @@ pub struct Price {
     cache_read: Option<Rate>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cache_write: Option<Rate>,
-    /// For cache entries that the request asks to keep for an hour or more.
+    /// The rate for cache entries that the request asks to keep for an hour or more.
     #[serde(skip_serializing_if = "Option::is_none")]
     cache_write_long: Option<Rate>,
     #[serde(skip_serializing_if = "Option::is_none")]
     long_context: Option<LongContext>,
 }
 
-/// A call whose prompt has more than `above` tokens costs this many times as much, from its first token on.
+/// A surcharge for prompts of more than `above` tokens. It multiplies the cost of the whole call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct LongContext {
@@ -46,51 +48,74 @@ impl TryFrom<f64> for Rate {
     }
 }
 
+/// The rates that apply to a call, with every default filled in.
+struct EffectiveRates {
+    input: f64,
+    cache_read: f64,
+    cache_write: f64,
+    cache_write_long: f64,
+    output: f64,
+}
+
 impl Price {
-    /// The cost in billionths of a dollar, where `long_writes` of the cache writes were long-lived.
-    pub(crate) fn cost(&self, tokens: Tokens, long_writes: u64) -> u64 {
-        let long_writes = long_writes.min(tokens.cache_write);
-        let [input, read, write, long_write] = self.prompt_rates();
-        let prompt = [
-            (tokens.input, input),
-            (tokens.cache_read, read),
-            (tokens.cache_write - long_writes, write),
-            (long_writes, long_write),
-        ];
-        self.sum(&prompt, tokens)
+    /// The cost in billionths of a dollar, where `long_cache_writes` of the cache writes were long-lived.
+    pub(crate) fn cost(&self, tokens: Tokens, long_cache_writes: u64) -> u64 {
+        let rates = self.rates_for(tokens);
+        let long_cache_writes = long_cache_writes.min(tokens.cache_write);
+        total_nano_usd(&[
+            (tokens.input, rates.input),
+            (tokens.cache_read, rates.cache_read),
+            (tokens.cache_write - long_cache_writes, rates.cache_write),
+            (long_cache_writes, rates.cache_write_long),
+            (tokens.output, rates.output),
+        ])
     }
 
-    /// The most that these tokens can cost, however the provider sorts the prompt into buckets.
-    pub(crate) fn worst_cost(&self, tokens: Tokens, long_cache: bool) -> u64 {
-        let [input, read, write, long_write] = self.prompt_rates();
-        let rate = input.max(read).max(write).max(if long_cache { long_write } else { 0.0 });
-        self.sum(&[(tokens.prompt(), rate)], tokens)
+    /// The most that these tokens can cost, however much of the prompt the provider caches.
+    pub(crate) fn max_cost(&self, tokens: Tokens, uses_long_cache: bool) -> u64 {
+        let rates = self.rates_for(tokens);
+        let mut prompt_rate = rates.input.max(rates.cache_read).max(rates.cache_write);
+        if uses_long_cache {
+            prompt_rate = prompt_rate.max(rates.cache_write_long);
+        }
+        total_nano_usd(&[(tokens.prompt(), prompt_rate), (tokens.output, rates.output)])
     }
 
-    /// Cache rates that were left out take the makers' usual surcharges and no discount.
-    fn prompt_rates(&self) -> [f64; 4] {
-        let or_input_times =
-            |rate: Option<Rate>, times: f64| rate.map_or(self.input.0 * times, |rate| rate.0);
-        let write = or_input_times(self.cache_write, 1.25);
-        let long_write = or_input_times(self.cache_write_long, 2.0).max(write);
-        [self.input.0, or_input_times(self.cache_read, 1.0), write, long_write]
-    }
+    fn rates_for(&self, tokens: Tokens) -> EffectiveRates {
+        // A missing cache rate gets the surcharge that providers usually take, and no discount.
+        let input = self.input.0;
+        let cache_read = self.cache_read.map_or(input, |rate| rate.0);
+        let cache_write = self.cache_write.map_or(input * 1.25, |rate| rate.0);
+        let cache_write_long = self.cache_write_long.map_or(input * 2.0, |rate| rate.0);
 
-    fn sum(&self, prompt: &[(u64, f64)], tokens: Tokens) -> u64 {
-        // A tier never lowers the price, or an upper bound on tokens would be none on dollars.
-        let (input_times, output_times) = match &self.long_context {
-            Some(tier) if tokens.prompt() > tier.above => {
-                (tier.input_times.0.max(1.0), tier.output_times.0.max(1.0))
-            }
-            _ => (1.0, 1.0),
-        };
-        // Whole trillionths of a dollar for each token keep the sum exact.
-        let pico =
-            |count: u64, rate: f64| u128::from(count).saturating_mul((rate * 1e6).round() as u128);
-        let total = prompt
-            .iter()
-            .map(|&(count, rate)| pico(count, rate * input_times))
-            .fold(pico(tokens.output, self.output.0 * output_times), u128::saturating_add);
-        u64::try_from(total.div_ceil(1000)).unwrap_or(u64::MAX)
+        // A factor below 1 is ignored. If a longer prompt could cost less, an upper bound on tokens
+        // would give no upper bound on dollars.
+        let mut input_factor = 1.0;
+        let mut output_factor = 1.0;
+        if let Some(long_context) = &self.long_context
+            && tokens.prompt() > long_context.above
+        {
+            input_factor = long_context.input_times.0.max(1.0);
+            output_factor = long_context.output_times.0.max(1.0);
+        }
+
+        EffectiveRates {
+            input: input * input_factor,
+            cache_read: cache_read * input_factor,
+            cache_write: cache_write * input_factor,
+            cache_write_long: cache_write_long.max(cache_write) * input_factor,
+            output: self.output.0 * output_factor,
+        }
     }
+}
+
+/// Adds up token counts times their rates, and rounds up to billionths of a dollar.
+fn total_nano_usd(counts_and_rates: &[(u64, f64)]) -> u64 {
+    // Count in whole trillionths of a dollar, so that the sum is exact.
+    let mut pico_usd: u128 = 0;
+    for &(count, usd_per_million) in counts_and_rates {
+        let pico_usd_per_token = (usd_per_million * 1e6).round() as u128;
+        pico_usd = pico_usd.saturating_add(u128::from(count).saturating_mul(pico_usd_per_token));
+    }
+    u64::try_from(pico_usd.div_ceil(PICO_PER_NANO)).unwrap_or(u64::MAX)
 }

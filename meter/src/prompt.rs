@@ -1,28 +1,28 @@
-//! Measures a request's input: cuts it into parts, each with a fingerprint and the most tokens that it can cost.
+//! Splits a request's input into parts, each with a fingerprint and an upper bound on its tokens.
 //!
-//! No tokenizer makes more than one token of a byte, so text is bounded by its size. All else gets an allowance or
-//! is refused.
+//! No tokenizer makes more than one token from a byte, so the size of text bounds its tokens. Other
+//! content gets a fixed allowance or is refused.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::value::RawValue;
 
 use crate::Wire;
-use crate::ask::{Ask, LIMIT_FIELDS};
 use crate::http::Refusal;
-use crate::json::{self, Item, Object, size};
+use crate::json::{self, Element, Object};
+use crate::request_body::{LIMIT_FIELDS, RequestBody};
 
-/// An image costs by its pixels, which its bytes don't tell.
+/// The allowance for an image. Its cost depends on its pixels, which its size in bytes doesn't show.
 const IMAGE_TOKENS: u64 = 16_000;
-/// A tool that the client runs but the provider describes to the model.
+/// The allowance for a tool that the client runs and the provider describes to the model.
 const PREDEFINED_TOOL_TOKENS: u64 = 2000;
-const PREDEFINED_TOOLS: [&str; 6] =
+const PREDEFINED_TOOL_PREFIXES: [&str; 6] =
     ["apply_patch", "bash_", "computer", "local_shell", "memory_", "text_editor_"];
 /// Fields that hold reasoning, which may stand for more tokens than it shows.
 const REASONING_FIELDS: [&str; 4] =
     ["encrypted_content", "extra_content", "reasoning_details", "signature"];
 /// Fields that never reach the model.
-const UNSEEN_FIELDS: [&str; 7] = [
+const NON_PROMPT_FIELDS: [&str; 7] = [
     "client_metadata",
     "metadata",
     "prompt_cache_key",
@@ -32,217 +32,256 @@ const UNSEEN_FIELDS: [&str; 7] = [
     "user",
 ];
 /// Fields that decide how the same messages become tokens.
-const RENDERING_FIELDS: [&str; 5] =
+const TEMPLATE_SETTING_FIELDS: [&str; 5] =
     ["chat_template_kwargs", "context_management", "reasoning", "thinking", "truncation"];
-/// No wire nests content this deep.
+/// No wire format nests content this deep, so deeper content is refused.
 const MAX_DEPTH: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Prompt {
-    /// Fingerprint of the model and its settings. Token counts carry over only between prompts that share it.
-    pub rendering: u64,
-    /// System text, tools and other fields.
-    pub head: Vec<Part>,
-    /// The messages. Each fingerprint covers all messages up to that one.
-    pub turns: Vec<Part>,
-    /// Bytes of the request that no part covers.
-    pub frame: u64,
-    /// It asks for cache entries that live longer, at a higher price.
-    pub long_cache: bool,
+    /// The fingerprint of the model and its settings. One prompt's token count says something about
+    /// another's only if they share it.
+    pub settings_fingerprint: u64,
+    /// The system text, the tools, and the other fields that the model may see.
+    pub preamble: Vec<Part>,
+    /// Each message's fingerprint also covers all the messages before it.
+    pub messages: Vec<Part>,
+    /// The bytes of the request that belong to no part.
+    pub overhead_bytes: u64,
+    /// Whether the request asks for cache entries that live longer, at a higher price.
+    pub uses_long_cache: bool,
 }
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Part {
-    pub print: u64,
-    pub tokens: u64,
-    pub replays_reasoning: bool,
+    pub fingerprint: u64,
+    pub max_tokens: u64,
+    /// Whether the part sends the model's earlier reasoning back to it.
+    pub has_reasoning: bool,
 }
 
 impl Prompt {
-    pub fn measure(ask: &Ask, context_window: Option<u64>) -> Result<Self, Refusal> {
-        let tool_bytes = ask.fields.get("tools").map_or(0, size);
-        let mut scale = Scale { context_window, tool_bytes, ..Scale::default() };
-        let mut prompt = Self { rendering: rendering(ask), ..Self::default() };
-        let turns_field = if ask.wire == Wire::Responses { "input" } else { "messages" };
-        for &(ref name, value) in &ask.fields.0 {
-            prompt.frame += json::field_size(name);
-            match name.as_ref() {
-                name if UNSEEN_FIELDS.contains(&name) || LIMIT_FIELDS.contains(&name) => {
-                    prompt.frame += size(value)
+    pub fn measure(body: &RequestBody, context_window: Option<u64>) -> Result<Self, Refusal> {
+        let tool_bytes = body.json.get("tools").map_or(0, json::size);
+        let mut measurer = PartMeasurer { context_window, tool_bytes, ..PartMeasurer::default() };
+        let mut prompt =
+            Self { settings_fingerprint: settings_fingerprint(body), ..Self::default() };
+        let messages_field = if body.wire == Wire::Responses { "input" } else { "messages" };
+
+        for (name, value) in &body.json.fields {
+            let name = name.as_ref();
+            prompt.overhead_bytes += json::field_overhead(name);
+            if NON_PROMPT_FIELDS.contains(&name) || LIMIT_FIELDS.contains(&name) {
+                prompt.overhead_bytes += json::size(value);
+            } else if name == "cache_control" || name == "prompt_cache_options" {
+                measurer.visit_cache_options(value);
+            } else if name == messages_field {
+                for message in json::elements(value) {
+                    let previous = prompt.messages.last().map(|part| part.fingerprint);
+                    prompt.messages.push(measurer.measure_block(previous, message)?);
                 }
-                "cache_control" | "prompt_cache_options" => scale.note_cache_mark(value),
-                name if name == turns_field => {
-                    for turn in json::list(value) {
-                        let before = prompt.turns.last().map(|part| part.print);
-                        prompt
-                            .turns
-                            .push(scale.weigh(before, turn.size(), |scale| scale.block(turn))?);
-                    }
+            } else if name == "system" {
+                for (index, block) in json::elements(value).into_iter().enumerate() {
+                    prompt.preamble.push(measurer.measure_block(index, block)?);
                 }
-                "system" => {
-                    for (index, block) in json::list(value).into_iter().enumerate() {
-                        prompt
-                            .head
-                            .push(scale.weigh(index, block.size(), |scale| scale.block(block))?);
-                    }
-                }
-                "tools" => {
-                    prompt.head.push(scale.weigh("tools", size(value), |scale| scale.tools(value))?)
-                }
-                name => {
-                    prompt.head.push(scale.weigh(name, size(value), |scale| scale.verbatim(value))?)
-                }
+            } else {
+                prompt.preamble.push(measurer.measure_field(name, value)?);
             }
         }
-        prompt.long_cache = scale.long_cache;
+        prompt.uses_long_cache = measurer.uses_long_cache;
         Ok(prompt)
     }
 }
 
-fn rendering(ask: &Ask) -> u64 {
-    let mut hasher = DefaultHasher::new();
+fn settings_fingerprint(body: &RequestBody) -> u64 {
     // Some servers leave the tools out of the prompt when none may be called.
-    let tools_off =
-        ask.fields.get("tool_choice").is_some_and(|choice| choice.get().contains(r#""none""#));
-    let settings = RENDERING_FIELDS.map(|name| ask.fields.get(name).map(RawValue::get));
-    (ask.wire, &ask.model, tools_off, settings).hash(&mut hasher);
+    let tools_are_off =
+        body.json.get("tool_choice").is_some_and(|choice| choice.get().contains(r#""none""#));
+    let settings = TEMPLATE_SETTING_FIELDS.map(|name| body.json.get(name).map(RawValue::get));
+    let mut hasher = DefaultHasher::new();
+    (body.wire, &body.model, tools_are_off, settings).hash(&mut hasher);
     hasher.finish()
 }
 
-/// Weighs one part after another.
+/// Measures the parts of one request, one after another.
+///
+/// A part's bound starts as its size in bytes. The `visit_` methods then hash its content, and
+/// adjust the bound for whatever is not text.
 #[derive(Default)]
-struct Scale {
+struct PartMeasurer {
     context_window: Option<u64>,
+    /// The size of the request's `tools` field.
     tool_bytes: u64,
-    long_cache: bool,
-    hasher: DefaultHasher,
+    uses_long_cache: bool,
+    /// The part that is being measured. Its fingerprint is still in `hasher`.
     part: Part,
+    hasher: DefaultHasher,
     depth: usize,
 }
 
-type Walk = fn(&mut Scale, &RawValue) -> Result<(), Refusal>;
-
-impl Scale {
-    fn weigh(
-        &mut self,
-        place: impl Hash,
-        bytes: u64,
-        walk: impl FnOnce(&mut Self) -> Result<(), Refusal>,
-    ) -> Result<Part, Refusal> {
-        self.hasher = DefaultHasher::new();
-        place.hash(&mut self.hasher);
-        self.part = Part { tokens: bytes + 1, ..Part::default() };
-        walk(self)?;
-        Ok(Part { print: self.hasher.finish(), ..self.part })
+impl PartMeasurer {
+    /// Measures a message or a block of system text. `position` goes into its fingerprint.
+    fn measure_block(&mut self, position: impl Hash, block: Element) -> Result<Part, Refusal> {
+        self.start_part(position, block.size());
+        self.visit_block(block)?;
+        Ok(self.finish_part())
     }
 
-    fn verbatim(&mut self, value: &RawValue) -> Result<(), Refusal> {
-        value.get().hash(&mut self.hasher);
-        Ok(())
-    }
-
-    fn content(&mut self, value: &RawValue) -> Result<(), Refusal> {
-        json::list(value).into_iter().try_for_each(|item| self.block(item))
-    }
-
-    /// A message or one of its blocks. A string and a text block get the same fingerprint.
-    fn block(&mut self, item: Item) -> Result<(), Refusal> {
-        let bytes = item.size();
-        let block = match item {
-            Item::Object(block) => block,
-            Item::Other(value) => return self.verbatim(value),
-        };
-        let kind = block.text("type").unwrap_or_default();
-        match (kind.as_str(), block.get("text")) {
-            ("text" | "input_text" | "output_text", Some(text)) => {
-                block.get("cache_control").inspect(|mark| self.note_cache_mark(mark));
-                self.verbatim(text)
-            }
-            _ => {
-                self.allow_for(&kind, &block, bytes)?;
-                self.fields(block)
-            }
+    /// Measures a top-level field as one part.
+    fn measure_field(&mut self, name: &str, value: &RawValue) -> Result<Part, Refusal> {
+        self.start_part(name, json::size(value));
+        if name == "tools" {
+            self.visit_tools(value)?;
+        } else {
+            self.hash_raw(value);
         }
+        Ok(self.finish_part())
     }
 
-    fn allow_for(&mut self, kind: &str, block: &Object, bytes: u64) -> Result<(), Refusal> {
-        let is_plain_text = || {
-            block.object("source").and_then(|source| source.text("type")).as_deref() == Some("text")
+    fn start_part(&mut self, position: impl Hash, bytes: u64) {
+        self.hasher = DefaultHasher::new();
+        position.hash(&mut self.hasher);
+        // The extra byte is the comma after the part.
+        self.part = Part { max_tokens: bytes + 1, ..Part::default() };
+    }
+
+    fn finish_part(&self) -> Part {
+        Part { fingerprint: self.hasher.finish(), ..self.part }
+    }
+
+    fn hash_raw(&mut self, value: &RawValue) {
+        value.get().hash(&mut self.hasher);
+    }
+
+    /// Visits a message or one of its content blocks.
+    fn visit_block(&mut self, element: Element) -> Result<(), Refusal> {
+        let bytes = element.size();
+        let block = match element {
+            Element::Object(block) => block,
+            Element::Other(value) => {
+                self.hash_raw(value);
+                return Ok(());
+            }
         };
-        let tokens = match kind {
-            "image" | "image_url" | "input_image" | "computer_screenshot" => IMAGE_TOKENS,
-            "document" if is_plain_text() => bytes,
+        let kind = block.get_string("type").unwrap_or_default();
+
+        // Hash only the text of a text block, so that it has the fingerprint of the bare string.
+        if matches!(kind.as_str(), "text" | "input_text" | "output_text")
+            && let Some(text) = block.get("text")
+        {
+            if let Some(options) = block.get("cache_control") {
+                self.visit_cache_options(options);
+            }
+            self.hash_raw(text);
+            return Ok(());
+        }
+
+        // The part's bound already counts the block's bytes, so replace those.
+        let tokens = self.max_block_tokens(&kind, &block, bytes)?;
+        self.part.max_tokens = self.part.max_tokens.saturating_sub(bytes).saturating_add(tokens);
+        if matches!(kind.as_str(), "thinking" | "redacted_thinking" | "reasoning" | "compaction") {
+            self.part.has_reasoning = true;
+        }
+        self.visit_fields(block)
+    }
+
+    fn max_block_tokens(&self, kind: &str, block: &Object, bytes: u64) -> Result<u64, Refusal> {
+        match kind {
+            "image" | "image_url" | "input_image" | "computer_screenshot" => Ok(IMAGE_TOKENS),
+            "document" if field_has_type(block, "source", "text") => Ok(bytes),
             "document" | "file" | "input_file" => self
                 .context_window
-                .ok_or_else(|| Refusal::unbounded("a file for a model of unknown context size"))?,
-            // It unfolds a tool that was declared but kept out of the prompt so far.
-            "tool_reference" => bytes + self.tool_bytes,
+                .ok_or_else(|| Refusal::unbounded("a file for a model of unknown context size")),
+            // A reference loads a tool that was declared but has been left out of the prompt so far.
+            "tool_reference" => Ok(bytes + self.tool_bytes),
             "audio_url" | "container_upload" | "input_audio" | "input_video" | "item_reference"
-            | "video_url" => {
-                return Err(Refusal::unbounded(format_args!("content of type `{kind}`")));
-            }
-            _ => bytes,
-        };
-        self.part.tokens = self.part.tokens.saturating_sub(bytes).saturating_add(tokens);
-        self.part.replays_reasoning |=
-            matches!(kind, "thinking" | "redacted_thinking" | "reasoning" | "compaction");
-        Ok(())
+            | "video_url" => Err(Refusal::unbounded(format_args!("content of type `{kind}`"))),
+            _ => Ok(bytes),
+        }
     }
 
-    fn tools(&mut self, tools: &RawValue) -> Result<(), Refusal> {
-        for item in json::list(tools) {
-            let tool = match item {
-                Item::Object(tool) => tool,
-                Item::Other(value) => {
-                    self.verbatim(value)?;
-                    continue;
-                }
-            };
-            let kind = tool.text("type").unwrap_or_default();
-            let runs_here = tool.text("execution").as_deref() == Some("client")
-                || tool.object("environment").and_then(|place| place.text("type")).as_deref()
-                    == Some("local");
-            if runs_here || PREDEFINED_TOOLS.iter().any(|name| kind.starts_with(name)) {
-                self.part.tokens = self.part.tokens.saturating_add(PREDEFINED_TOOL_TOKENS);
-            } else if !matches!(kind.as_str(), "" | "custom" | "function" | "namespace") {
-                return Err(Refusal::unbounded(format_args!("the server-side tool `{kind}`")));
+    fn visit_tools(&mut self, tools: &RawValue) -> Result<(), Refusal> {
+        for element in json::elements(tools) {
+            match element {
+                Element::Object(tool) => self.visit_tool(tool)?,
+                Element::Other(value) => self.hash_raw(value),
             }
-            self.fields(tool)?;
         }
         Ok(())
     }
 
-    fn fields(&mut self, Object(mut fields): Object) -> Result<(), Refusal> {
+    fn visit_tool(&mut self, tool: Object) -> Result<(), Refusal> {
+        let kind = tool.get_string("type").unwrap_or_default();
+        let is_predefined = tool.get_string("execution").as_deref() == Some("client")
+            || field_has_type(&tool, "environment", "local")
+            || PREDEFINED_TOOL_PREFIXES.iter().any(|prefix| kind.starts_with(prefix));
+        let is_defined_by_client =
+            matches!(kind.as_str(), "" | "custom" | "function" | "namespace");
+        if is_predefined {
+            self.part.max_tokens = self.part.max_tokens.saturating_add(PREDEFINED_TOOL_TOKENS);
+        } else if !is_defined_by_client {
+            return Err(Refusal::unbounded(format_args!("the server-side tool `{kind}`")));
+        }
+        self.visit_fields(tool)
+    }
+
+    fn visit_fields(&mut self, mut object: Object) -> Result<(), Refusal> {
         if self.depth == MAX_DEPTH {
-            return Err(Refusal::invalid(format!(
-                "content is nested more than {MAX_DEPTH} levels deep"
-            )));
+            let message = format!("content is nested more than {MAX_DEPTH} levels deep");
+            return Err(Refusal::invalid(message));
         }
         self.depth += 1;
-        fields.sort_by(|a, b| a.0.cmp(&b.0));
-        for (name, value) in fields {
-            let walk: Walk = match name.as_ref() {
-                "cache_control" => {
-                    self.note_cache_mark(value);
-                    continue;
-                }
-                "content" | "output" => Self::content,
-                "tools" => Self::tools,
-                _ => Self::verbatim,
-            };
-            let is_reasoning = REASONING_FIELDS.contains(&name.as_ref())
-                || name == "tool_calls" && value.get().contains("thought_signature");
-            self.part.replays_reasoning |= is_reasoning && value.get() != "null";
-            name.hash(&mut self.hasher);
-            walk(self, value)?;
+        // Sort the fields, so that their order does not change the fingerprint.
+        object.fields.sort_by(|(left, _), (right, _)| left.cmp(right));
+        for (name, value) in object.fields {
+            self.visit_field(&name, value)?;
         }
         self.depth -= 1;
         Ok(())
     }
 
-    fn note_cache_mark(&mut self, mark: &RawValue) {
-        self.long_cache |= Object::of(mark)
-            .and_then(|mark| mark.text("ttl"))
-            .is_some_and(|ttl| ttl.ends_with('h'));
+    fn visit_field(&mut self, name: &str, value: &RawValue) -> Result<(), Refusal> {
+        // Clients move their cache marks from call to call, so those stay out of the fingerprint.
+        if name == "cache_control" {
+            self.visit_cache_options(value);
+            return Ok(());
+        }
+        if holds_reasoning(name, value) {
+            self.part.has_reasoning = true;
+        }
+        name.hash(&mut self.hasher);
+        match name {
+            "content" | "output" => {
+                for block in json::elements(value) {
+                    self.visit_block(block)?;
+                }
+            }
+            "tools" => self.visit_tools(value)?,
+            _ => self.hash_raw(value),
+        }
+        Ok(())
     }
+
+    /// Notes whether the options give a cache entry a lifetime in hours.
+    fn visit_cache_options(&mut self, options: &RawValue) {
+        if let Some(options) = Object::from_value(options)
+            && let Some(ttl) = options.get_string("ttl")
+            && ttl.ends_with('h')
+        {
+            self.uses_long_cache = true;
+        }
+    }
+}
+
+/// Whether `object[field]["type"]` is `expected`.
+fn field_has_type(object: &Object, field: &str, expected: &str) -> bool {
+    let Some(inner) = object.get_object(field) else { return false };
+    inner.get_string("type").as_deref() == Some(expected)
+}
+
+fn holds_reasoning(name: &str, value: &RawValue) -> bool {
+    if name == "tool_calls" {
+        return value.get().contains("thought_signature");
+    }
+    REASONING_FIELDS.contains(&name) && !json::is_null(value)
 }

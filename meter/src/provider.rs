@@ -1,4 +1,4 @@
-//! Where calls go, and the key that they carry.
+//! A provider's settings, base URL and key.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,14 +6,18 @@ use std::net::IpAddr;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use memchr::memmem;
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
 const DEFAULT_IDLE_SECONDS: u32 = 300;
 const DEFAULT_RETRY_SECONDS: u32 = 1800;
-/// Local servers take stand-in keys such as `x` or `not-needed`. Striking those out would garble honest text.
-const SHORTEST_KEY_IN_ERRORS: usize = 6;
-const SHORTEST_KEY_IN_ANSWERS: usize = 20;
+
+// A shorter key is not redacted. Local servers take placeholder keys such as `x` or `not-needed`,
+// and redacting those would garble ordinary text.
+const MIN_REDACTED_KEY_LEN_IN_ERRORS: usize = 6;
+const MIN_REDACTED_KEY_LEN_IN_ANSWERS: usize = 20;
+const REDACTED_KEY: &str = "[key]";
 
 /// The format of requests and answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -41,7 +45,7 @@ pub struct ProviderConfig {
     pub base_url: Option<String>,
     /// The environment variable that holds the key.
     pub key_env: Option<String>,
-    /// Go without a key if that variable is not set.
+    /// Whether calls are sent without a key if that variable is not set.
     #[serde(default)]
     pub key_optional: bool,
     #[serde(default)]
@@ -58,10 +62,12 @@ pub fn presets() -> BTreeMap<String, ProviderConfig> {
         .expect("the built-in providers are valid")
 }
 
+/// A setting that can't be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{cause}: {mend}")]
 pub struct SetupError {
     pub cause: String,
+    /// How to fix it.
     pub mend: String,
 }
 
@@ -74,12 +80,13 @@ pub struct Provider {
     key: Option<Key>,
 }
 
+/// An API key, which debug output never shows.
 #[derive(Clone)]
 struct Key(String);
 
 impl fmt::Debug for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("[key]")
+        f.write_str(REDACTED_KEY)
     }
 }
 
@@ -95,8 +102,8 @@ impl Provider {
             cause: format!("the provider `{name}` has no base URL"),
             mend: "give one with --base-url, such as http://127.0.0.1:8080/v1".into(),
         })?;
-        let base_url = parse_base_url(base_url).map_err(|flaw| SetupError {
-            cause: format!("the base URL of `{name}` {flaw}"),
+        let base_url = parse_base_url(base_url).map_err(|problem| SetupError {
+            cause: format!("the base URL of `{name}` {problem}"),
             mend: "write it like https://example.com/v1 or http://127.0.0.1:8080/v1".into(),
         })?;
         Ok(Self {
@@ -115,14 +122,14 @@ impl Provider {
         self.config.wire
     }
 
-    /// With its version, such as `/v1`, and no slash at the end.
+    /// The base URL, which includes a version such as `/v1` and has no slash at its end.
     pub fn base_url(&self) -> &str {
         self.base_url.as_str()
     }
 
     /// The variable that the key came from, if a key is in use.
     pub fn key_env(&self) -> Option<&str> {
-        self.key.as_ref().and(self.config.key_env.as_deref())
+        if self.key.is_some() { self.config.key_env.as_deref() } else { None }
     }
 
     pub(crate) fn config(&self) -> &ProviderConfig {
@@ -133,13 +140,12 @@ impl Provider {
         self.key.as_ref().map(|key| key.0.as_str())
     }
 
-    pub(crate) fn idle(&self) -> Duration {
-        Duration::from_secs(
-            self.config.idle_seconds.map_or(DEFAULT_IDLE_SECONDS, NonZeroU32::get).into(),
-        )
+    pub(crate) fn idle_timeout(&self) -> Duration {
+        let seconds = self.config.idle_seconds.map_or(DEFAULT_IDLE_SECONDS, NonZeroU32::get);
+        Duration::from_secs(seconds.into())
     }
 
-    pub(crate) fn patience(&self) -> Duration {
+    pub(crate) fn retry_time_limit(&self) -> Duration {
         Duration::from_secs(self.config.retry_seconds.unwrap_or(DEFAULT_RETRY_SECONDS).into())
     }
 
@@ -162,23 +168,27 @@ impl Provider {
         }
     }
 
-    /// Strikes the key out of an error, where providers like to echo it.
-    pub(crate) fn scrub_error(&self, text: &[u8]) -> Vec<u8> {
-        self.scrub(text.to_vec(), SHORTEST_KEY_IN_ERRORS)
+    /// Redacts the key in an error, where providers often repeat it.
+    pub(crate) fn redact_error(&self, text: Vec<u8>) -> Vec<u8> {
+        self.redact(text, MIN_REDACTED_KEY_LEN_IN_ERRORS)
     }
 
-    /// Strikes the key out of a model's answer, which otherwise passes unchanged.
-    pub(crate) fn scrub_answer(&self, text: Vec<u8>) -> Vec<u8> {
-        self.scrub(text, SHORTEST_KEY_IN_ANSWERS)
+    /// Redacts the key in a model's answer, which otherwise passes unchanged.
+    pub(crate) fn redact_answer(&self, text: Vec<u8>) -> Vec<u8> {
+        self.redact(text, MIN_REDACTED_KEY_LEN_IN_ANSWERS)
     }
 
-    fn scrub(&self, mut text: Vec<u8>, shortest: usize) -> Vec<u8> {
-        let Some(key) = self.key().filter(|key| key.len() >= shortest) else { return text };
+    fn redact(&self, mut text: Vec<u8>, min_key_len: usize) -> Vec<u8> {
+        let Some(key) = self.key() else { return text };
+        if key.len() < min_key_len {
+            return text;
+        }
         // Some JSON writers escape slashes.
-        for spelling in [key, &key.replace('/', "\\/")] {
-            let readable = String::from_utf8_lossy(&text);
-            if readable.contains(spelling) {
-                text = readable.replace(spelling, "[key]").into_bytes();
+        let escaped_key = key.replace('/', "\\/");
+        for spelling in [key, &escaped_key] {
+            // Search the bytes first, so that text without the key is never decoded or copied.
+            if memmem::find(&text, spelling.as_bytes()).is_some() {
+                text = pleach_text::from_output(&text).replace(spelling, REDACTED_KEY).into_bytes();
             }
         }
         text
@@ -191,25 +201,30 @@ fn read_key(
     env: &dyn Fn(&str) -> Option<String>,
 ) -> Result<Option<Key>, SetupError> {
     let Some(variable) = &config.key_env else { return Ok(None) };
-    match env(variable).unwrap_or_default().trim() {
-        "" if config.key_optional => Ok(None),
-        "" => Err(SetupError {
+    let value = env(variable).unwrap_or_default();
+    let key = value.trim();
+    if key.is_empty() {
+        if config.key_optional {
+            return Ok(None);
+        }
+        return Err(SetupError {
             cause: format!("the provider `{name}` needs a key, and {variable} is not set"),
             mend: format!("export {variable}, or choose another provider with --model"),
-        }),
-        key if key.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte)) => {
-            Ok(Some(Key(key.into())))
-        }
-        _ => Err(SetupError {
+        });
+    }
+    let is_key_byte = |byte: u8| byte.is_ascii_graphic() && byte != b'"' && byte != b'\\';
+    if !key.bytes().all(is_key_byte) {
+        return Err(SetupError {
             cause: format!(
                 "{variable} holds a space, a quote or another character that no key has"
             ),
             mend: format!("set {variable} to the key alone"),
-        }),
+        });
     }
+    Ok(Some(Key(key.into())))
 }
 
-/// The error never repeats the URL, which may hold a password.
+/// Checks and normalises a base URL. The error never repeats the URL, which may hold a password.
 fn parse_base_url(text: &str) -> Result<Url, String> {
     let mut url = Url::parse(text.trim()).map_err(|error| format!("is not a URL ({error})"))?;
     if !matches!(url.scheme(), "http" | "https") {
@@ -222,11 +237,16 @@ fn parse_base_url(text: &str) -> Result<Url, String> {
     {
         return Err("holds a user name, a password, a query or a fragment".into());
     }
-    let path = url.path().trim_end_matches('/');
-    let endpoints = ["/chat/completions", "/messages", "/responses"];
-    let path = endpoints.iter().find_map(|endpoint| path.strip_suffix(endpoint)).unwrap_or(path);
-    let is_version = |part: &str| matches!(part.as_bytes(), [b'v', b'0'..=b'9', ..]);
-    let path = if path.split('/').any(is_version) { path.to_owned() } else { format!("{path}/v1") };
+    let path = normalise_base_path(url.path());
     url.set_path(&path);
     Ok(url)
+}
+
+/// Removes an endpoint from the end of the path, and adds `/v1` if the path names no version.
+fn normalise_base_path(path: &str) -> String {
+    let path = path.trim_end_matches('/');
+    let endpoints = ["/chat/completions", "/messages", "/responses"];
+    let path = endpoints.iter().find_map(|endpoint| path.strip_suffix(endpoint)).unwrap_or(path);
+    let is_version = |segment: &str| matches!(segment.as_bytes(), [b'v', b'0'..=b'9', ..]);
+    if path.split('/').any(is_version) { path.to_owned() } else { format!("{path}/v1") }
 }

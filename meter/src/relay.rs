@@ -1,4 +1,4 @@
-//! Carries an answer to the agent, and settles its call before the agent can see it end.
+//! Passes a provider's answer on to the agent, and settles the call before the agent sees its end.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,17 +11,19 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use crate::http::MAX_BODY;
+use crate::http::MAX_BODY_BYTES;
 use crate::ledger::Reservation;
-use crate::trouble::{Kind, Trouble, status_of};
-use crate::upstream::{Upstream, root_cause, silence};
-use crate::usage::{Stage, Tap};
-use crate::{Halt, Provider, Response, Wire};
+use crate::provider_error::{ErrorKind, ProviderError, implied_status};
+use crate::upstream::{Upstream, root_cause, timeout_message};
+use crate::usage::{Stage, UsageReader};
+use crate::{Halt, ModelResponse, Provider, Wire};
 
-/// How long usage and the last event may lag behind the model's last word.
-const CLOSING_WAIT: Duration = Duration::from_secs(10);
-/// Chunks that may wait for a slow agent before the provider is slowed down too.
-const BACKLOG: usize = 64;
+/// How long to wait for the usage and the last event once the model has stopped.
+const CLOSING_TIMEOUT: Duration = Duration::from_secs(10);
+/// When this many chunks are waiting for a slow agent, the meter stops reading from the provider.
+const MAX_QUEUED_CHUNKS: usize = 64;
+
+type ChunkSender = mpsc::Sender<io::Result<Bytes>>;
 
 /// A provider's response while it is being read.
 pub(crate) struct Answer {
@@ -29,12 +31,20 @@ pub(crate) struct Answer {
     headers: Vec<(String, String)>,
     source: reqwest::Response,
     is_stream: bool,
-    tap: Tap,
-    /// Received and not yet passed on. The tap has read the first `tapped` bytes, which are whole lines.
+    usage_reader: UsageReader,
+    /// The bytes that have been received and not yet passed on.
     buffer: Vec<u8>,
-    tapped: usize,
-    /// How the body ended, once it has.
-    end: Option<Result<(), String>>,
+    /// The length of the start of `buffer` that may be passed on: the whole lines of a stream that
+    /// `usage_reader` has read, or all of a body that has ended.
+    ready_len: usize,
+    body_state: BodyState,
+}
+
+#[derive(PartialEq)]
+enum BodyState {
+    Open,
+    Complete,
+    Broken { reason: String },
 }
 
 impl Answer {
@@ -44,145 +54,195 @@ impl Answer {
         headers: Vec<(String, String)>,
         is_stream: bool,
     ) -> Self {
-        let (status, tap) = (source.status().as_u16(), Tap::new(wire));
-        Self { status, headers, source, is_stream, tap, buffer: Vec::new(), tapped: 0, end: None }
+        Self {
+            status: source.status().as_u16(),
+            headers,
+            source,
+            is_stream,
+            usage_reader: UsageReader::new(wire),
+            buffer: Vec::new(),
+            ready_len: 0,
+            body_state: BodyState::Open,
+        }
     }
 
-    /// Reads a stream's first event, which may be an error in spite of the status, or all of any other body.
-    pub async fn begin(&mut self, idle: Duration) -> Result<(), String> {
-        while self.end.is_none() && self.tap.stage == Stage::Silent {
-            self.read(idle).await;
-        }
-        match self.end.clone() {
-            Some(Ok(())) if self.tap.stage == Stage::Silent => {
-                // Some servers answer in one piece even when asked to stream.
-                self.tap.read_whole(&self.buffer);
-                Ok(())
+    /// Reads a stream up to its first event, which may be an error even with HTTP 200, or reads all
+    /// of any other body. Fails with the reason if the body breaks off before that.
+    pub async fn read_start(&mut self, idle_timeout: Duration) -> Result<(), String> {
+        while self.usage_reader.stage == Stage::NotStarted {
+            match &self.body_state {
+                BodyState::Open => self.receive_chunk(idle_timeout).await,
+                // Some servers answer in one piece even when they are asked to stream.
+                BodyState::Complete => {
+                    self.usage_reader.read_whole_body(&self.buffer);
+                    break;
+                }
+                BodyState::Broken { reason } => return Err(reason.clone()),
             }
-            Some(Err(why)) if self.tap.stage == Stage::Silent => Err(why),
-            _ => Ok(()),
         }
+        Ok(())
     }
 
-    /// The error that came in place of an answer.
-    pub fn refusal(&self) -> Option<&Value> {
-        self.tap.error.as_ref().filter(|_| self.tap.refused)
+    /// The error that the provider sent in place of an answer, if it did.
+    pub fn rejection(&self) -> Option<&Value> {
+        if self.usage_reader.is_rejected { self.usage_reader.error.as_ref() } else { None }
     }
 
     pub fn received(&self) -> &[u8] {
         &self.buffer
     }
 
-    /// Passes on the answer to a call that costs nothing.
-    pub fn pass(mut self, provider: &Provider) -> Response {
-        let body = self.take(provider);
-        Response::whole(self.status, self.headers, body)
+    /// Turns an answer that has been read to its end into the agent's response.
+    pub fn into_response(mut self, provider: &Provider) -> ModelResponse {
+        let body = self.take_ready(provider);
+        ModelResponse::from_bytes(self.status, self.headers, body)
     }
 
-    /// Passes on the answer and settles its call.
+    /// Passes on the answer and settles its call. A stream carries on in a task of its own.
     pub async fn relay(
         mut self,
         reservation: Reservation,
         upstream: Arc<Upstream>,
         provider: &Provider,
-    ) -> Response {
-        if self.end == Some(Ok(())) && self.tap.stage == Stage::Done {
+    ) -> ModelResponse {
+        if self.body_state == BodyState::Complete && self.usage_reader.stage == Stage::Done {
             self.settle(reservation, &upstream, provider).await;
-            return self.pass(provider);
+            return self.into_response(provider);
         }
-        let (agent, mut chunks) = mpsc::channel(BACKLOG);
-        let body = stream::poll_fn(move |context| chunks.poll_recv(context)).boxed();
-        let response =
-            Response { status: self.status, headers: mem::take(&mut self.headers), body };
-        tokio::spawn(self.pump(agent, reservation, upstream, provider.clone()));
+        let (agent, mut chunks) = mpsc::channel(MAX_QUEUED_CHUNKS);
+        let response = ModelResponse {
+            status: self.status,
+            headers: mem::take(&mut self.headers),
+            body: stream::poll_fn(move |context| chunks.poll_recv(context)).boxed(),
+        };
+        tokio::spawn(self.relay_stream(agent, reservation, upstream, provider.clone()));
         response
     }
 
-    async fn pump(
+    async fn relay_stream(
         mut self,
-        agent: Agent,
+        agent: ChunkSender,
         reservation: Reservation,
         upstream: Arc<Upstream>,
         provider: Provider,
     ) {
-        let (idle, closing_wait) = (provider.idle(), provider.idle().min(CLOSING_WAIT));
-        while self.end.is_none() && self.tap.stage < Stage::Closing {
-            self.forward(&agent, &provider, idle).await;
+        let idle_timeout = provider.idle_timeout();
+        let closing_timeout = idle_timeout.min(CLOSING_TIMEOUT);
+        while self.is_open() && self.usage_reader.stage < Stage::Closing {
+            self.forward_and_receive(&agent, &provider, idle_timeout).await;
         }
-        // Agents hang up and call again as soon as they see the model stop, so that is held back until it is paid for.
-        while self.end.is_none() && self.tap.stage < Stage::Done {
-            self.read(closing_wait).await;
+        // Hold back the stop event until the call is settled: an agent that sees it may hang up and
+        // make its next call at once.
+        while self.is_open() && self.usage_reader.stage < Stage::Done {
+            self.receive_chunk(closing_timeout).await;
         }
         self.settle(reservation, &upstream, &provider).await;
-        while self.end.is_none() {
-            self.forward(&agent, &provider, closing_wait).await;
+        while self.is_open() {
+            self.forward_and_receive(&agent, &provider, closing_timeout).await;
         }
+        self.finish_stream(&agent, &provider).await;
+    }
 
-        let rest = self.take(&provider);
-        let broken = self.end.and_then(Result::err).filter(|_| self.tap.stage < Stage::Done);
+    fn is_open(&self) -> bool {
+        self.body_state == BodyState::Open
+    }
+
+    /// Sends the agent the last lines, and then an error if the stream broke off before its last event.
+    async fn finish_stream(mut self, agent: &ChunkSender, provider: &Provider) {
+        let last_lines = self.take_ready(provider);
+        // Close the provider's connection first, since a slow agent can hold up the sends below.
         drop(self.source);
-        if !rest.is_empty() {
-            _ = agent.send(Ok(rest.into())).await;
+
+        // These sends fail only if the agent has hung up, which it is free to do.
+        if !last_lines.is_empty() {
+            _ = agent.send(Ok(last_lines.into())).await;
         }
-        if let Some(why) = broken {
-            _ = agent
-                .send(Err(io::Error::other(format!("the provider's stream broke off: {why}"))))
-                .await;
+        if let BodyState::Broken { reason } = self.body_state
+            && self.usage_reader.stage < Stage::Done
+        {
+            let error = io::Error::other(format!("the provider's stream broke off: {reason}"));
+            _ = agent.send(Err(error)).await;
         }
     }
 
-    /// Passes on what is ready, then waits for more. An agent that has left or stopped reading ends the answer.
-    async fn forward(&mut self, agent: &Agent, provider: &Provider, wait: Duration) {
-        let lines = self.take(provider);
-        let delivered =
-            lines.is_empty() || agent.send_timeout(Ok(lines.into()), provider.idle()).await.is_ok();
-        if delivered {
-            tokio::select! {
-                biased;
-                () = self.read(wait) => return,
-                () = agent.closed() => {}
-            }
-        }
-        self.end = Some(Err("the agent stopped reading".into()));
-    }
-
-    /// Receives one chunk, and shows the tap each line that it completes.
-    async fn read(&mut self, wait: Duration) {
-        let mut complete = self.buffer.len();
-        match timeout(wait, self.source.chunk()).await {
-            Ok(Ok(Some(chunk))) if self.buffer.len() + chunk.len() <= MAX_BODY => {
-                self.buffer.extend_from_slice(&chunk);
-                match chunk.iter().rposition(is_line_end).filter(|_| self.is_stream) {
-                    Some(last) => complete += last + 1,
-                    None => return,
-                }
-            }
-            Ok(Ok(None)) => self.end = Some(Ok(())),
-            broken => {
-                self.end = Some(Err(match broken {
-                    Ok(Ok(_)) => format!("it sent more than {} MiB in one piece", MAX_BODY >> 20),
-                    Ok(Err(error)) => root_cause(&error),
-                    Err(_) => silence(wait),
-                }));
+    /// Sends the agent the lines that are ready, and then waits for the next chunk. The answer ends
+    /// if the agent has hung up or stopped reading.
+    async fn forward_and_receive(
+        &mut self,
+        agent: &ChunkSender,
+        provider: &Provider,
+        time_limit: Duration,
+    ) {
+        let lines = self.take_ready(provider);
+        if !lines.is_empty() {
+            let sent = agent.send_timeout(Ok(lines.into()), provider.idle_timeout()).await;
+            if sent.is_err() {
+                self.abandon();
                 return;
             }
         }
-        if self.is_stream {
-            self.buffer[self.tapped..complete]
-                .split(is_line_end)
-                .for_each(|line| self.tap.read_line(line));
+        tokio::select! {
+            biased;
+            () = self.receive_chunk(time_limit) => {}
+            () = agent.closed() => self.abandon(),
         }
-        self.tapped = complete;
     }
 
-    /// Only whole lines leave, so that the key can't slip through in two halves.
-    fn take(&mut self, provider: &Provider) -> Vec<u8> {
-        let rest = self.buffer.split_off(mem::take(&mut self.tapped));
-        let lines = mem::replace(&mut self.buffer, rest);
-        if self.tap.error.is_some() {
-            provider.scrub_error(&lines)
+    fn abandon(&mut self) {
+        self.body_state = BodyState::Broken { reason: "the agent stopped reading".into() };
+    }
+
+    /// Receives one chunk of the body, or records how the body ended.
+    async fn receive_chunk(&mut self, time_limit: Duration) {
+        let chunk = match timeout(time_limit, self.source.chunk()).await {
+            Ok(chunk) => chunk.map_err(|error| root_cause(&error)),
+            Err(_elapsed) => Err(timeout_message(time_limit)),
+        };
+        match chunk {
+            Ok(Some(chunk)) => self.append(&chunk),
+            Ok(None) => {
+                self.body_state = BodyState::Complete;
+                self.mark_ready(self.buffer.len());
+            }
+            Err(reason) => self.body_state = BodyState::Broken { reason },
+        }
+    }
+
+    fn append(&mut self, chunk: &[u8]) {
+        let chunk_start = self.buffer.len();
+        if chunk_start + chunk.len() > MAX_BODY_BYTES {
+            let reason = format!("it sent more than {} MiB in one piece", MAX_BODY_BYTES >> 20);
+            self.body_state = BodyState::Broken { reason };
+            return;
+        }
+        self.buffer.extend_from_slice(chunk);
+        if self.is_stream
+            && let Some(last_line_end) = chunk.iter().rposition(is_line_end)
+        {
+            self.mark_ready(chunk_start + last_line_end + 1);
+        }
+    }
+
+    /// Lets the first `len` bytes of the buffer be passed on, and reads the new lines among them.
+    fn mark_ready(&mut self, len: usize) {
+        if self.is_stream {
+            for line in self.buffer[self.ready_len..len].split(is_line_end) {
+                self.usage_reader.read_line(line);
+            }
+        }
+        self.ready_len = len;
+    }
+
+    /// Takes the ready bytes out of the buffer, with the key redacted. A partial line stays behind,
+    /// because a key that is split between two chunks would not be found.
+    fn take_ready(&mut self, provider: &Provider) -> Vec<u8> {
+        let partial_line = self.buffer.split_off(self.ready_len);
+        let ready = mem::replace(&mut self.buffer, partial_line);
+        self.ready_len = 0;
+        if self.usage_reader.error.is_some() {
+            provider.redact_error(ready)
         } else {
-            provider.scrub_answer(lines)
+            provider.redact_answer(ready)
         }
     }
 
@@ -192,24 +252,25 @@ impl Answer {
         upstream: &Upstream,
         provider: &Provider,
     ) {
-        let excess =
-            reservation.mark_used(self.tap.usage()).map(|excess| (Halt::Overspent, excess));
-        let lasting = self.tap.error.as_ref().and_then(|error| {
-            let body = provider.scrub_error(error.to_string().as_bytes());
-            match Trouble::read(status_of(error), &HeaderMap::new(), &body) {
-                Trouble { kind: Kind::Lasting(halt), words, .. } => Some((halt, words)),
-                _ => None,
-            }
-        });
-        // The halt comes first, so that no call which waits for this room is sent.
-        if let Some((halt, words)) = excess.or(lasting) {
-            upstream.health.halt(provider, halt, &words).await;
+        // Halt before settling: otherwise a call that waits for the freed budget would be sent.
+        let health = &upstream.health;
+        if let Some(overspend) = reservation.record_usage(self.usage_reader.usage()) {
+            health.halt(provider, Halt::Overspent, Some(self.status), &overspend.to_string()).await;
+        } else if let Some(error) = self.error_in_stream(provider)
+            && let ErrorKind::Permanent(halt) = error.kind
+        {
+            health.halt(provider, halt, Some(error.status), &error.message).await;
         }
         reservation.settle().await;
     }
-}
 
-type Agent = mpsc::Sender<io::Result<Bytes>>;
+    /// The error that the provider reported after the answer had begun, if it did.
+    fn error_in_stream(&self, provider: &Provider) -> Option<ProviderError> {
+        let event = self.usage_reader.error.as_ref()?;
+        let body = provider.redact_error(event.to_string().into_bytes());
+        Some(ProviderError::parse(implied_status(event), &HeaderMap::new(), &body))
+    }
+}
 
 fn is_line_end(byte: &u8) -> bool {
     matches!(byte, b'\n' | b'\r')

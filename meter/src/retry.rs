@@ -1,35 +1,41 @@
-//! Decides what follows a failed try: another one, the error for the agent, or a halt.
+//! Decides what follows a failed attempt to send a call: a retry, an error for the agent, or a halt.
 
-use std::time::Duration;
+use crate::health::{BackOff, Health};
+use crate::provider_error::{ErrorKind, ProviderError};
+use crate::upstream::SendFailure;
+use crate::{Halt, ModelResponse, Provider};
 
-use crate::health::{Health, State};
-use crate::http::Refusal;
-use crate::trouble::Kind;
-use crate::upstream::Failure;
-use crate::{Halt, Provider, Response};
+/// A base URL that has never responded is more likely a typo than an outage, so it gets few attempts.
+const MAX_FIRST_CONTACT_ATTEMPTS: u32 = 3;
+/// Each attempt whose answer is lost is charged in full, so a call gets few of them.
+const MAX_LOST_ANSWERS: u32 = 3;
+/// A call that gets HTTP 500 this often while other calls succeed is itself the likely cause.
+const MAX_SERVER_ERRORS: u32 = 4;
 
-/// Tries at a base URL that has never answered, which is more likely a typo than an outage.
-const FIRST_CONTACT_TRIES: u32 = 3;
-/// Tries of a call whose answers get lost. Each is charged in full.
-const LOST_TRIES: u32 = 3;
-/// Tries of a call that makes the server fail while other calls succeed.
-const FAULT_TRIES: u32 = 4;
-
-/// The failures of one call so far.
+/// Counts the failures of one call.
 pub(crate) struct Retries<'a> {
     health: &'a Health,
     provider: &'a Provider,
-    served_before: u64,
-    unconnected: u32,
-    lost: u32,
-    faults: u32,
+    /// The provider's count of successful calls when this call began.
+    successes_at_start: u64,
+    failed_first_contacts: u32,
+    lost_answers: u32,
+    server_errors: u32,
 }
 
-enum Next {
-    /// Try again after a back-off, or halt like this if patience has run out.
-    Retry(Option<Duration>, Halt),
+pub(crate) enum NextStep {
+    Retry,
+    Respond(ModelResponse),
+}
+
+enum Decision {
+    /// Back off and send the call again, unless the time for retries has run out.
+    Retry {
+        halt_if_out_of_time: Halt,
+    },
     Halt(Halt),
-    Answer(Response),
+    /// Give the error to the agent. Other calls carry on.
+    ReturnError,
 }
 
 impl<'a> Retries<'a> {
@@ -37,62 +43,89 @@ impl<'a> Retries<'a> {
         Self {
             health,
             provider,
-            served_before: health.state().served,
-            unconnected: 0,
-            lost: 0,
-            faults: 0,
+            successes_at_start: health.state().successes,
+            failed_first_contacts: 0,
+            lost_answers: 0,
+            server_errors: 0,
         }
     }
 
-    /// The agent's response, or `None` to try again. `sent_in` is the provider's state when the try began.
-    pub async fn after(&mut self, failure: Failure, sent_in: State) -> Option<Response> {
-        let words = failure.words().to_owned();
-        let halt = match self.next(failure) {
-            Next::Answer(response) => return Some(response),
-            Next::Halt(halt) => halt,
-            Next::Retry(asked, halt) => {
-                let why = format!("{}: {words}", self.provider.name());
-                if self.health.back_off(sent_in, asked, self.provider.patience(), why) {
-                    return None;
+    /// Starts the back-off or the halt that a failure calls for. `sent_in_round` is the provider's
+    /// back-off round at the time when the attempt was sent.
+    pub async fn handle_failure(&mut self, failure: SendFailure, sent_in_round: u64) -> NextStep {
+        let provider = self.provider.name();
+        let status = failure.status();
+        let kind = failure.kind_name();
+        let halt = match self.decide(&failure) {
+            Decision::ReturnError => {
+                tracing::debug!(provider, status, kind, "returning a failure to the agent");
+                return NextStep::Respond(failure.into_response());
+            }
+            Decision::Halt(halt) => halt,
+            Decision::Retry { halt_if_out_of_time } => {
+                match self.health.back_off(self.provider, &failure, sent_in_round) {
+                    BackOff::Waiting => {
+                        tracing::debug!(provider, status, kind, "retrying a model call");
+                        return NextStep::Retry;
+                    }
+                    BackOff::OutOfTime => halt_if_out_of_time,
                 }
-                halt
             }
         };
-        Some(self.health.halt(self.provider, halt, &words).await.into())
+        let detail = failure.message();
+        let refusal = self.health.halt(self.provider, halt, status, detail).await;
+        NextStep::Respond(refusal.into())
     }
 
-    fn next(&mut self, failure: Failure) -> Next {
-        let State { answered, served, .. } = self.health.state();
-        let used_up = |tries: &mut u32, most: u32| {
-            *tries = tries.saturating_add(1);
-            *tries >= most
-        };
+    fn decide(&mut self, failure: &SendFailure) -> Decision {
         match failure {
-            Failure::NotConnected { slow, .. }
-                if !answered && (slow || used_up(&mut self.unconnected, FIRST_CONTACT_TRIES)) =>
-            {
-                Next::Halt(Halt::Unreachable)
+            SendFailure::NotConnected { timed_out, .. } => self.after_failed_connection(*timed_out),
+            SendFailure::AnswerLost { .. } => self.after_lost_answer(),
+            SendFailure::Rejected { error, .. } => self.after_rejection(error),
+        }
+    }
+
+    fn after_failed_connection(&mut self, timed_out: bool) -> Decision {
+        if !self.health.state().has_responded {
+            self.failed_first_contacts += 1;
+            if timed_out || self.failed_first_contacts >= MAX_FIRST_CONTACT_ATTEMPTS {
+                return Decision::Halt(Halt::Unreachable);
             }
-            Failure::Lost(why) if used_up(&mut self.lost, LOST_TRIES) => {
-                if answered {
-                    Next::Answer(Refusal::no_answer(&why).into())
-                } else {
-                    Next::Halt(Halt::Unreachable)
-                }
+        }
+        Decision::Retry { halt_if_out_of_time: Halt::Unreachable }
+    }
+
+    fn after_lost_answer(&mut self) -> Decision {
+        self.lost_answers += 1;
+        if self.lost_answers < MAX_LOST_ANSWERS {
+            Decision::Retry { halt_if_out_of_time: Halt::Unreachable }
+        } else if self.health.state().has_responded {
+            Decision::ReturnError
+        } else {
+            Decision::Halt(Halt::Unreachable)
+        }
+    }
+
+    fn after_rejection(&mut self, error: &ProviderError) -> Decision {
+        let successes = self.health.state().successes;
+        match error.kind {
+            ErrorKind::Permanent(halt) => Decision::Halt(halt),
+            // No call has ever succeeded, so the base URL is probably wrong.
+            ErrorKind::NoSuchPath if successes == 0 => Decision::Halt(Halt::Unreachable),
+            ErrorKind::NoSuchPath | ErrorKind::BadRequest => Decision::ReturnError,
+            ErrorKind::Transient { .. } if error.status == 429 => {
+                Decision::Retry { halt_if_out_of_time: Halt::Quota }
             }
-            Failure::NotConnected { .. } | Failure::Lost(_) => Next::Retry(None, Halt::Unreachable),
-            Failure::Refused(trouble, response) => match (trouble.kind, trouble.status) {
-                (Kind::Lasting(halt), _) => Next::Halt(halt),
-                (Kind::NoSuchPath, _) if served == 0 => Next::Halt(Halt::Unreachable),
-                (Kind::NoSuchPath | Kind::Request, _) => Next::Answer(response),
-                (Kind::Passing(asked), 429) => Next::Retry(asked, Halt::Quota),
-                (Kind::Passing(_), 500)
-                    if used_up(&mut self.faults, FAULT_TRIES) && served > self.served_before =>
-                {
-                    Next::Answer(response)
+            ErrorKind::Transient { .. } => {
+                if error.status == 500 {
+                    self.server_errors = self.server_errors.saturating_add(1);
+                    let other_calls_succeed = successes > self.successes_at_start;
+                    if self.server_errors >= MAX_SERVER_ERRORS && other_calls_succeed {
+                        return Decision::ReturnError;
+                    }
                 }
-                (Kind::Passing(asked), _) => Next::Retry(asked, Halt::Unreachable),
-            },
+                Decision::Retry { halt_if_out_of_time: Halt::Unreachable }
+            }
         }
     }
 }

@@ -20,7 +20,7 @@ impl Tokens {
         self.prompt().saturating_add(self.output)
     }
 
-    /// All that the model read, cached or not.
+    /// The tokens that the model read, cached or not.
     pub(crate) fn prompt(&self) -> u64 {
         self.input.saturating_add(self.cache_read).saturating_add(self.cache_write)
     }
@@ -45,7 +45,7 @@ impl AddAssign for Tokens {
     }
 }
 
-/// The number that token caps count: every token at face value, but cache reads times their weight.
+/// The number that token caps count: cache reads times their weight, and all other tokens in full.
 pub fn weighted(tokens: Tokens, cache_read_weight: f64) -> u64 {
     let cache_read = (tokens.cache_read as f64 * cache_read_weight).round() as u64;
     Tokens { cache_read, ..tokens }.total()
@@ -69,7 +69,11 @@ impl Add for Spend {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        let nano_usd = self.nano_usd.into_iter().chain(other.nano_usd).reduce(u64::saturating_add);
+        let nano_usd = match (self.nano_usd, other.nano_usd) {
+            (Some(left), Some(right)) => Some(left.saturating_add(right)),
+            (Some(known), None) | (None, Some(known)) => Some(known),
+            (None, None) => None,
+        };
         Self { tokens: self.tokens + other.tokens, nano_usd }
     }
 }
@@ -93,7 +97,7 @@ impl Cap {
     }
 }
 
-/// Which cap kept a call out.
+/// The cap under which a call did not fit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Limit {
@@ -104,7 +108,7 @@ pub enum Limit {
 }
 
 impl Limit {
-    pub(crate) fn setting(self) -> &'static str {
+    pub(crate) fn setting_name(self) -> &'static str {
         match self {
             Self::WorkerTokens => "worker_tokens",
             Self::WorkerUsd => "worker_usd",
@@ -113,7 +117,7 @@ impl Limit {
         }
     }
 
-    pub(crate) fn binds_the_run(self) -> bool {
+    pub(crate) fn is_run_limit(self) -> bool {
         matches!(self, Self::RunTokens | Self::RunUsd)
     }
 }

@@ -1,170 +1,209 @@
-//! Reads what an answer cost, and how far it has come, from the events of each wire.
+//! Reads an answer's token counts and its progress from the events of each wire format.
 
 use serde_json::Value;
 
 use crate::{Tokens, Wire};
 
-/// The counts that are certain. The rest stays charged as reserved.
+/// The token counts that the provider has reported. A missing count is charged as it was reserved.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Usage {
-    /// The three input buckets.
+    /// Uncached input, cache reads and cache writes. Its `output` is always zero.
     pub prompt: Option<Tokens>,
     pub output: Option<u64>,
     /// How many of the cache writes were long-lived.
-    pub long_writes: Option<u64>,
+    pub long_cache_writes: Option<u64>,
 }
 
-impl Usage {
-    fn is_missing(&self) -> bool {
-        self.prompt.is_none() && self.output.is_none()
-    }
-}
-
+/// How far an answer has come.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Stage {
-    /// No event yet.
-    Silent,
+    /// No event has arrived yet.
+    NotStarted,
     Running,
-    /// The model has stopped. Usage and the last event may still be on their way.
+    /// The model has stopped. The usage and the last event may still be on their way.
     Closing,
     Done,
 }
 
-/// Listens to one answer.
-pub(crate) struct Tap {
+/// Follows the events of one answer.
+pub(crate) struct UsageReader {
     wire: Wire,
     pub stage: Stage,
     /// The event in which the provider reported an error.
     pub error: Option<Value>,
-    /// That error came in place of an answer.
-    pub refused: bool,
+    /// Whether `error` came in place of an answer: as the first event, and with no usage.
+    pub is_rejected: bool,
     latest: Usage,
-    /// The latest counts are the last ones, not a running total.
-    complete: bool,
+    /// Whether `latest` holds the final counts, and not running totals.
+    is_final: bool,
 }
 
-impl Tap {
+impl UsageReader {
     pub fn new(wire: Wire) -> Self {
         Self {
             wire,
-            stage: Stage::Silent,
+            stage: Stage::NotStarted,
             error: None,
-            refused: false,
+            is_rejected: false,
             latest: Usage::default(),
-            complete: false,
+            is_final: false,
         }
     }
 
+    /// The counts that can no longer change.
     pub fn usage(&self) -> Usage {
+        if self.is_final {
+            return self.latest;
+        }
         match self.wire {
-            _ if self.complete => self.latest,
-            // `message_start` has the whole input.
+            // The first event, `message_start`, already has the final input counts.
             Wire::Messages => Usage { output: None, ..self.latest },
             Wire::Responses | Wire::Chat => Usage::default(),
         }
     }
 
-    /// Takes an answer that was not streamed.
-    pub fn read_whole(&mut self, body: &[u8]) {
-        let answer = serde_json::from_slice(body).unwrap_or_default();
+    /// Reads an answer that was not streamed. A body that is not JSON reports no usage.
+    pub fn read_whole_body(&mut self, body: &[u8]) {
+        let answer = serde_json::from_slice(body).unwrap_or(Value::Null);
         self.read_event(&answer, Stage::Done);
     }
 
-    /// Takes one line of a stream of server-sent events.
+    /// Reads one line of a stream of server-sent events.
     pub fn read_line(&mut self, line: &[u8]) {
-        let Some(data) = line.strip_prefix(b"data:").map(<[u8]>::trim_ascii) else { return };
         if self.stage == Stage::Done {
             return;
         }
+        let Some(data) = line.strip_prefix(b"data:") else { return };
+        let data = data.trim_ascii();
         if data == b"[DONE]" {
-            self.complete |= self.wire == Wire::Chat;
+            if self.wire == Wire::Chat {
+                self.is_final = true;
+            }
             self.stage = Stage::Done;
             return;
         }
-        let event: Value = serde_json::from_slice(data).unwrap_or_default();
-        let is_set = |value: &Value| value.as_str().is_some_and(|text| !text.is_empty());
-        let stage = match event["type"].as_str().unwrap_or_default() {
-            "message_stop" | "response.completed" | "response.incomplete" | "response.failed" => {
-                Stage::Done
-            }
-            "message_delta" if is_set(&event["delta"]["stop_reason"]) => Stage::Closing,
-            _ if is_set(&event["choices"][0]["finish_reason"]) => Stage::Closing,
-            _ => Stage::Running,
-        };
-        self.read_event(&event, stage);
+        let event = serde_json::from_slice(data).unwrap_or(Value::Null);
+        self.read_event(&event, stage_of(&event));
     }
 
     fn read_event(&mut self, event: &Value, stage: Stage) {
-        let subject =
-            ["message", "response"].iter().map(|name| &event[name]).find(|inner| inner.is_object());
-        let subject = subject.unwrap_or(event);
-        let is_first = self.stage == Stage::Silent;
-        let failed = subject["error"].is_object()
-            || subject["error"].is_string()
+        let payload = payload_of(event);
+        let is_first = self.stage == Stage::NotStarted;
+        let is_error = payload["error"].is_object()
+            || payload["error"].is_string()
             || event["type"] == "error";
-        self.stage = self.stage.max(if failed { Stage::Done } else { stage });
+        self.stage = if is_error { Stage::Done } else { self.stage.max(stage) };
 
-        let reported = match self.wire {
-            Wire::Messages => self.messages_usage(&subject["usage"]),
-            Wire::Responses => openai_usage(&subject["usage"], "input_tokens", "output_tokens"),
-            Wire::Chat => openai_usage(&subject["usage"], "prompt_tokens", "completion_tokens"),
-        };
-        // Servers that don't count send zeros, and no real prompt is empty.
-        let prompt = reported.prompt.filter(|tokens| tokens.prompt() > 0);
-        let output = reported.output.filter(|&output| output > 0 || prompt.is_some());
-        self.latest = Usage {
-            prompt: prompt.or(self.latest.prompt),
-            output: output.or(self.latest.output),
-            long_writes: reported.long_writes.or(self.latest.long_writes),
-        };
-        self.complete |= output.is_some() && self.stage >= Stage::Closing;
+        self.update_counts(&payload["usage"]);
 
-        if failed {
-            self.refused = is_first && self.latest.is_missing();
-            self.error = Some(subject.clone());
+        if is_error {
+            let has_usage = self.latest.prompt.is_some() || self.latest.output.is_some();
+            self.is_rejected = is_first && !has_usage;
+            self.error = Some(payload.clone());
         }
     }
 
-    /// Cached tokens lie outside `input_tokens`. Counts are running totals, and one that is left out keeps its value.
-    fn messages_usage(&self, usage: &Value) -> Usage {
-        let before = self.latest.prompt.unwrap_or_default();
-        let counts = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"]
-            .map(|name| count(&usage[name]));
-        let [input, cache_read, cache_write] = counts;
-        let prompt = counts.iter().flatten().any(|&count| count > 0).then(|| Tokens {
-            input: input.unwrap_or(before.input),
-            cache_read: cache_read.unwrap_or(before.cache_read),
-            cache_write: cache_write.unwrap_or(before.cache_write),
+    fn update_counts(&mut self, usage: &Value) {
+        let reported = match self.wire {
+            Wire::Messages => messages_usage(usage, self.latest.prompt.unwrap_or_default()),
+            Wire::Responses => openai_usage(usage, "input_tokens", "output_tokens"),
+            Wire::Chat => openai_usage(usage, "prompt_tokens", "completion_tokens"),
+        };
+        // Servers that don't count tokens send zeros. No real prompt is empty, so zero output is
+        // believed only if it comes with a real input count.
+        let has_prompt = reported.prompt.is_some_and(|tokens| tokens.prompt() > 0);
+        if has_prompt {
+            self.latest.prompt = reported.prompt;
+        }
+        if let Some(output) = reported.output
+            && (output > 0 || has_prompt)
+        {
+            self.latest.output = Some(output);
+            if self.stage >= Stage::Closing {
+                self.is_final = true;
+            }
+        }
+        if reported.long_cache_writes.is_some() {
+            self.latest.long_cache_writes = reported.long_cache_writes;
+        }
+    }
+}
+
+/// The stage that an answer has reached when this event arrives.
+fn stage_of(event: &Value) -> Stage {
+    let is_set = |value: &Value| value.as_str().is_some_and(|text| !text.is_empty());
+    match event["type"].as_str().unwrap_or_default() {
+        "message_stop" | "response.completed" | "response.incomplete" | "response.failed" => {
+            Stage::Done
+        }
+        "message_delta" if is_set(&event["delta"]["stop_reason"]) => Stage::Closing,
+        _ if is_set(&event["choices"][0]["finish_reason"]) => Stage::Closing,
+        _ => Stage::Running,
+    }
+}
+
+/// The object that holds an event's `usage` and `error`. Some events nest it.
+fn payload_of(event: &Value) -> &Value {
+    for name in ["message", "response"] {
+        if event[name].is_object() {
+            return &event[name];
+        }
+    }
+    event
+}
+
+/// Reads usage in the Messages format, where `input_tokens` excludes cached tokens. The counts are
+/// running totals, so one that is left out keeps its `previous` value.
+fn messages_usage(usage: &Value, previous: Tokens) -> Usage {
+    let input = token_count(&usage["input_tokens"]);
+    let cache_read = token_count(&usage["cache_read_input_tokens"]);
+    let cache_write = token_count(&usage["cache_creation_input_tokens"]);
+    let mut prompt = None;
+    if [input, cache_read, cache_write].iter().any(|count| count.unwrap_or(0) > 0) {
+        prompt = Some(Tokens {
+            input: input.unwrap_or(previous.input),
+            cache_read: cache_read.unwrap_or(previous.cache_read),
+            cache_write: cache_write.unwrap_or(previous.cache_write),
             output: 0,
         });
-        let long_writes = count(&usage["cache_creation"]["ephemeral_1h_input_tokens"]);
-        Usage { prompt, output: count(&usage["output_tokens"]), long_writes }
+    }
+    Usage {
+        prompt,
+        output: token_count(&usage["output_tokens"]),
+        long_cache_writes: token_count(&usage["cache_creation"]["ephemeral_1h_input_tokens"]),
     }
 }
 
-/// Cached tokens lie inside the prompt's count.
+/// Reads usage in the Responses or Chat format, where the prompt's count includes cached tokens.
 fn openai_usage(usage: &Value, prompt_field: &str, output_field: &str) -> Usage {
-    if !usage.is_object() {
-        return Usage::default();
-    }
-    let whole = count(&usage[prompt_field]);
+    let mut output = token_count(&usage[output_field]);
+    let Some(prompt_total) = token_count(&usage[prompt_field]) else {
+        return Usage { output, ..Usage::default() };
+    };
+
     let details = &usage[format!("{prompt_field}_details")];
-    let prompt = whole.map(|whole| {
-        let cached = count(&details["cached_tokens"]).or(count(&usage["prompt_cache_hit_tokens"]));
-        let cache_read = cached.unwrap_or(0).min(whole);
-        let cache_write =
-            count(&details["cache_write_tokens"]).unwrap_or(0).min(whole - cache_read);
-        Tokens { input: whole - cache_read - cache_write, cache_read, cache_write, output: 0 }
-    });
-    // Some servers show reasoning in the total alone.
-    let rest = count(&usage["total_tokens"])
-        .zip(whole)
-        .and_then(|(total, whole)| total.checked_sub(whole));
-    Usage { prompt, output: count(&usage[output_field]).max(rest), long_writes: None }
+    let cached = token_count(&details["cached_tokens"])
+        .or(token_count(&usage["prompt_cache_hit_tokens"]))
+        .unwrap_or(0);
+    let cache_read = cached.min(prompt_total);
+    let uncached = prompt_total - cache_read;
+    let cache_write = token_count(&details["cache_write_tokens"]).unwrap_or(0).min(uncached);
+    let prompt = Tokens { input: uncached - cache_write, cache_read, cache_write, output: 0 };
+
+    // Some servers count reasoning tokens only in the total.
+    if let Some(total) = token_count(&usage["total_tokens"])
+        && let Some(beyond_prompt) = total.checked_sub(prompt_total)
+    {
+        output = Some(output.unwrap_or(0).max(beyond_prompt));
+    }
+    Usage { prompt: Some(prompt), output, long_cache_writes: None }
 }
 
-fn count(value: &Value) -> Option<u64> {
-    value
-        .as_u64()
-        .or_else(|| value.as_f64().filter(|&count| count >= 0.0).map(|count| count.ceil() as u64))
+/// Reads a number that is zero or more. A fraction is rounded up.
+fn token_count(value: &Value) -> Option<u64> {
+    if let Some(count) = value.as_u64() {
+        return Some(count);
+    }
+    let count = value.as_f64()?;
+    if count >= 0.0 { Some(count.ceil() as u64) } else { None }
 }

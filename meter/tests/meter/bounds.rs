@@ -3,13 +3,13 @@
 use pleach_meter::*;
 use serde_json::{Value, json};
 
-use crate::rig::*;
+use crate::harness::*;
 use crate::wires::*;
 
 /// The input that is reserved for this request.
-async fn bound(rig: &Rig, body: &Value) -> u64 {
-    assert_eq!(rig.call("a", body).await.0, 200);
-    rig.reserved().last().expect("a reservation").tokens.input
+async fn reserved_input(harness: &Harness, body: &Value) -> u64 {
+    assert_eq!(harness.call("a", body).await.0, 200);
+    harness.reserved().last().expect("a reservation").tokens.input
 }
 
 fn long(topic: &str) -> String {
@@ -19,19 +19,19 @@ fn long(topic: &str) -> String {
 #[tokio::test]
 async fn a_prefix_is_known_through_cache_marks_spelling_and_other_conversations() {
     let wire = Wire::Messages;
-    let rig = Rig::using(wire, tokens(50, 5)).await;
+    let harness = Harness::with_usage(wire, tokens(50, 5)).await;
     let marked = json!({"content": [{"type": "text", "text": long("a"), "cache_control": {}}], "role": "user"});
-    assert!(bound(&rig, &conversation(wire, &[marked])).await > 21_000);
+    assert!(reserved_input(&harness, &conversation(wire, &[marked])).await > 21_000);
     let mut subagent = vec![user("look around")];
     for _ in 0..40 {
-        bound(&rig, &conversation(wire, &subagent)).await;
+        reserved_input(&harness, &conversation(wire, &subagent)).await;
         subagent.push(user("more"));
     }
     let next = conversation(wire, &[user(&long("a")), user("go on")]);
-    assert!((85..200).contains(&bound(&rig, &next).await));
+    assert!((85..200).contains(&reserved_input(&harness, &next).await));
 
-    rig.meter.forget("a");
-    assert!(bound(&rig, &next).await > 21_000);
+    harness.meter.forget("a");
+    assert!(reserved_input(&harness, &next).await > 21_000);
 }
 
 #[tokio::test]
@@ -48,11 +48,11 @@ async fn what_changed_is_bounded_by_its_size() {
         ),
         ("max_tokens", json!(5000), 50..200),
     ] {
-        let rig = Rig::using(wire, tokens(50, 5)).await;
-        bound(&rig, &first()).await;
+        let harness = Harness::with_usage(wire, tokens(50, 5)).await;
+        reserved_input(&harness, &first()).await;
         let mut second = first();
         second[field] = value;
-        assert!(range.contains(&bound(&rig, &second).await), "{field}");
+        assert!(range.contains(&reserved_input(&harness, &second).await), "{field}");
     }
 }
 
@@ -63,19 +63,19 @@ async fn replayed_reasoning_may_cost_as_much_as_was_written() {
         json!({"type": "reasoning", "encrypted_content": "e"}),
         json!({"role": "assistant", "reasoning_details": [{"data": "e"}]}),
     ]) {
-        let rig = Rig::using(wire, tokens(50, 9000)).await;
-        bound(&rig, &conversation(wire, &[user("think")])).await;
+        let harness = Harness::with_usage(wire, tokens(50, 9000)).await;
+        reserved_input(&harness, &conversation(wire, &[user("think")])).await;
         let next = conversation(wire, &[user("think"), reply, user("go on")]);
-        assert!((9050..9400).contains(&bound(&rig, &next).await), "{wire:?}");
-        rig.meter.forget("a");
-        assert!(bound(&rig, &next).await > 18_000);
+        assert!((9050..9400).contains(&reserved_input(&harness, &next).await), "{wire:?}");
+        harness.meter.forget("a");
+        assert!(reserved_input(&harness, &next).await > 18_000);
     }
 }
 
 #[tokio::test]
 async fn images_and_files_get_allowances_whatever_their_size() {
     let wire = Wire::Messages;
-    let rig = Rig::using(wire, tokens(50, 5)).await;
+    let harness = Harness::with_usage(wire, tokens(50, 5)).await;
     for (block, allowance) in [
         (json!({"type": "image", "source": {"type": "url"}}), 16_000),
         (json!({"type": "image", "source": {"type": "base64", "data": long("png")}}), 16_000),
@@ -83,7 +83,7 @@ async fn images_and_files_get_allowances_whatever_their_size() {
     ] {
         let body =
             hello(wire, json!({"model": "claude-haiku-4-5", "messages": [{"content": [block]}]}));
-        assert!((allowance..allowance + 1200).contains(&bound(&rig, &body).await));
+        assert!((allowance..allowance + 1200).contains(&reserved_input(&harness, &body).await));
     }
 }
 
@@ -96,14 +96,14 @@ async fn dollars_are_reserved_at_the_worst_rate_and_settled_at_the_true_one() {
         (json!({"prompt_cache_options": {"ttl": "12h"}}), (2500, 5000), 100 * 2500 + 10 * 5000),
         (json!({"input": "x".repeat(272_000)}), (2500, 7500), 100 * 1250 + 10 * 5000),
     ] {
-        let rig = Rig::using(wire, used).await;
+        let harness = Harness::with_usage(wire, used).await;
         let mut body = hello(wire, fields);
         body["model"] = json!("gpt-6.1-terra");
-        let input = bound(&rig, &body).await;
+        let input = reserved_input(&harness, &body).await;
         assert_eq!(
-            rig.reserved()[0].nano_usd,
+            harness.reserved()[0].nano_usd,
             Some(input * reserved_rates.0 + 32_000 * reserved_rates.1)
         );
-        assert_eq!(rig.total().nano_usd, Some(cost));
+        assert_eq!(harness.total().nano_usd, Some(cost));
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 use tokio::net::{TcpListener, TcpSocket};
 
-use crate::rig::*;
+use crate::harness::*;
 use crate::wires::*;
 
 fn now_ms() -> u64 {
@@ -25,7 +25,7 @@ fn closed_port() -> (TcpSocket, String) {
 }
 
 #[tokio::test]
-async fn passing_errors_are_retried_at_no_charge() {
+async fn transient_errors_are_retried_at_no_charge() {
     let errors: [fn() -> Reply; 6] = [
         || reply(429, &[("retry-after-ms", "10")], "slow down"),
         || reply(529, &[("retry-after", "0")], "overloaded"),
@@ -39,18 +39,17 @@ async fn passing_errors_are_retried_at_no_charge() {
     ];
     let cases = WIRES.into_iter().flat_map(|wire| errors.map(|error| (wire, error)));
     join_all(cases.map(async |(wire, error)| {
-        let script = move |seen: &Seen| {
-            if seen.number == 0 { error() } else { answer(wire, seen, tokens(10, 5)) }
+        let script = move |received: &ReceivedRequest| {
+            if received.number == 0 { error() } else { answer(wire, received, tokens(10, 5)) }
         };
-        let rig = Rig::new(wire, script).await;
+        let harness = Harness::new(wire, script).await;
         assert_eq!(
-            rig.call("a", &limited(wire, 99)).await,
+            harness.call("a", &with_limit(wire, 99)).await,
             (200, events(wire, tokens(10, 5)).concat())
         );
-        assert_eq!(
-            (rig.settled()[0], rig.total().tokens, rig.waits().len()),
-            (Spend::default(), tokens(10, 5), 1)
-        );
+        assert_eq!(harness.settled()[0], Spend::default());
+        assert_eq!(harness.total().tokens, tokens(10, 5));
+        assert_eq!(harness.back_offs().len(), 1);
     }))
     .await;
 }
@@ -79,21 +78,20 @@ async fn a_known_reset_is_waited_for_by_every_account_with_nothing_reserved() {
         },
     ];
     for error in errors {
-        let rig = Rig::new(Wire::Chat, move |_| error()).await;
-        let _first = rig.start("a", &limited(Wire::Chat, 99));
-        rig.until(|rig| !rig.settled().is_empty()).await;
-        let second = rig.start("b", &limited(Wire::Chat, 99));
+        let harness = Harness::new(Wire::Chat, move |_| error()).await;
+        let _first = harness.start("a", &with_limit(Wire::Chat, 99));
+        harness.wait_until(|harness| !harness.settled().is_empty()).await;
+        let second = harness.start("b", &with_limit(Wire::Chat, 99));
         tokio::task::yield_now().await;
-        assert!((4 * HOUR_MS..6 * HOUR_MS).contains(&(rig.waits()[0] - now_ms())));
-        assert_eq!(
-            (rig.reserved().len(), rig.total(), second.is_finished()),
-            (1, Spend::default(), false)
-        );
+        assert!((4 * HOUR_MS..6 * HOUR_MS).contains(&(harness.back_offs()[0] - now_ms())));
+        assert_eq!(harness.reserved().len(), 1);
+        assert_eq!(harness.total(), Spend::default());
+        assert!(!second.is_finished());
     }
 }
 
 #[tokio::test]
-async fn lasting_errors_halt_once_and_never_show_the_key() {
+async fn permanent_errors_halt_once_and_never_show_the_key() {
     let error = |error: Value| json!({"type": "error", "error": error});
     let saying = |message: &str| error(json!({"message": message}));
     for (status, body, halt) in [
@@ -122,16 +120,18 @@ async fn lasting_errors_halt_once_and_never_show_the_key() {
     ] {
         for wire in WIRES {
             let body = body.clone();
-            let rig = Rig::new(wire, move |_| json_reply(status, &body)).await;
-            let request = limited(wire, 99);
-            let (first, second) = tokio::join!(rig.call("a", &request), rig.call("b", &request));
-            let sent = rig.sent().len();
-            assert_eq!((first.0, &second, &rig.call("c", &request).await), (402, &first, &first));
-            assert_eq!(
-                (rig.halts(), rig.sent().len(), rig.total()),
-                (vec![halt], sent, Spend::default())
-            );
-            let told = format!("{first:?} {:?}", rig.facts.borrow());
+            let harness = Harness::new(wire, move |_| json_reply(status, &body)).await;
+            let request = with_limit(wire, 99);
+            let (first, second) =
+                tokio::join!(harness.call("a", &request), harness.call("b", &request));
+            let sent = harness.sent().len();
+            assert_eq!(first.0, 402);
+            assert_eq!(&second, &first);
+            assert_eq!(&harness.call("c", &request).await, &first);
+            assert_eq!(harness.halts(), vec![halt]);
+            assert_eq!(harness.sent().len(), sent);
+            assert_eq!(harness.total(), Spend::default());
+            let told = format!("{first:?} {:?}", harness.facts.borrow());
             assert!(!told.contains(KEY) && !told.contains("\\n"), "{told}");
         }
     }
@@ -142,9 +142,10 @@ async fn an_error_in_the_middle_of_a_stream_is_passed_on_and_can_halt() {
     let text = events(Wire::Chat, tokens(10, 5))[0].clone()
         + &event(json!({"error": {"code": 402, "message": KEY}}));
     let scrubbed = text.replace(KEY, "[key]");
-    let rig = Rig::new(Wire::Chat, move |_| sse(text.clone())).await;
-    assert_eq!(rig.call("a", &limited(Wire::Chat, 99)).await, (200, scrubbed));
-    assert_eq!((rig.halts(), rig.settled()), (vec![Halt::NoCredit], rig.reserved()));
+    let harness = Harness::new(Wire::Chat, move |_| sse(text.clone())).await;
+    assert_eq!(harness.call("a", &with_limit(Wire::Chat, 99)).await, (200, scrubbed));
+    assert_eq!(harness.halts(), vec![Halt::NoCredit]);
+    assert_eq!(harness.settled(), harness.reserved());
 }
 
 #[tokio::test]
@@ -159,33 +160,37 @@ async fn errors_of_the_request_pass_unchanged_at_no_charge() {
         (413, "x-none", "too large"),
         (500, "x-should-retry", "broken"),
     ] {
-        let rig = Rig::new(Wire::Chat, move |_| reply(status, &[(header, "false")], body)).await;
-        assert_eq!(rig.call("a", &limited(Wire::Chat, 99)).await, (status, body.into()));
-        assert_eq!((rig.settled(), rig.halts()), (vec![Spend::default()], vec![]));
+        let harness =
+            Harness::new(Wire::Chat, move |_| reply(status, &[(header, "false")], body)).await;
+        assert_eq!(harness.call("a", &with_limit(Wire::Chat, 99)).await, (status, body.into()));
+        assert_eq!(harness.settled(), vec![Spend::default()]);
+        assert_eq!(harness.halts(), vec![]);
     }
 }
 
 #[tokio::test]
 async fn a_redirect_is_not_followed() {
-    let rig = Rig::new(Wire::Chat, |_| reply(307, &[("location", "/elsewhere")], "")).await;
-    assert_eq!(rig.call("a", &limited(Wire::Chat, 99)).await.0, 402);
-    assert_eq!((rig.sent().len(), rig.halts()), (1, vec![Halt::Unreachable]));
+    let harness = Harness::new(Wire::Chat, |_| reply(307, &[("location", "/elsewhere")], "")).await;
+    assert_eq!(harness.call("a", &with_limit(Wire::Chat, 99)).await.0, 402);
+    assert_eq!(harness.sent().len(), 1);
+    assert_eq!(harness.halts(), vec![Halt::Unreachable]);
 }
 
 #[tokio::test]
 async fn a_provider_that_never_answered_halts_after_three_tries() {
     let (_socket, address) = closed_port();
-    let rig = Rig::at(Wire::Chat, &address);
-    let (status, body) = rig.call("a", &limited(Wire::Chat, 99)).await;
+    let harness = Harness::at_address(Wire::Chat, &address);
+    let (status, body) = harness.call("a", &with_limit(Wire::Chat, 99)).await;
     assert!(status == 402 && body.contains(&address), "{body}");
-    assert_eq!((rig.halts(), rig.settled()), (vec![Halt::Unreachable], vec![Spend::default(); 3]));
+    assert_eq!(harness.halts(), vec![Halt::Unreachable]);
+    assert_eq!(harness.settled(), vec![Spend::default(); 3]);
 }
 
 #[tokio::test]
 async fn a_provider_that_answered_before_is_waited_for() {
     let wire = Wire::Chat;
     let (socket, address) = closed_port();
-    let rig = Rig::at(wire, &address);
+    let harness = Harness::at_address(wire, &address);
     let listener = socket.listen(1).unwrap();
     let answer_once = async move {
         let (mut connection, _) = listener.accept().await.unwrap();
@@ -195,27 +200,29 @@ async fn a_provider_that_answered_before_is_waited_for() {
             .unwrap();
         connection
     };
-    let request = limited(wire, 99);
-    let (_connection, _) = tokio::join!(answer_once, rig.call("a", &request));
+    let request = with_limit(wire, 99);
+    let (_connection, _) = tokio::join!(answer_once, harness.call("a", &request));
 
     let socket = TcpSocket::new_v4().unwrap();
     socket.set_reuseaddr(true).unwrap();
     socket.bind(address.parse().unwrap()).unwrap();
-    let call = rig.start("a", &request);
-    rig.until(|rig| rig.settled().len() == 4).await;
-    rig.serve(socket.listen(1).unwrap(), move |seen| answer(wire, seen, tokens(10, 5)));
+    let call = harness.start("a", &request);
+    harness.wait_until(|harness| harness.settled().len() == 4).await;
+    harness.serve(socket.listen(1).unwrap(), move |received| answer(wire, received, tokens(10, 5)));
     assert_eq!(read(call.await.unwrap()).await.0, 200);
-    assert_eq!(rig.total().tokens, tokens(10, 5));
+    assert_eq!(harness.total().tokens, tokens(10, 5));
 }
 
 #[tokio::test]
-async fn patience_runs_out() {
+async fn a_provider_that_keeps_failing_halts_after_its_retry_time() {
     join_all([(503, Halt::Unreachable), (429, Halt::Quota)].map(async |(status, halt)| {
-        let rig = Rig::new(Wire::Chat, move |_| reply(status, &[], ""))
+        let harness = Harness::new(Wire::Chat, move |_| reply(status, &[], ""))
             .await
             .with_setting("retry_seconds", json!(1));
-        assert_eq!(rig.call("a", &limited(Wire::Chat, 99)).await.0, 402);
-        assert_eq!((rig.halts(), rig.sent().len(), rig.total()), (vec![halt], 3, Spend::default()));
+        assert_eq!(harness.call("a", &with_limit(Wire::Chat, 99)).await.0, 402);
+        assert_eq!(harness.halts(), vec![halt]);
+        assert_eq!(harness.sent().len(), 3);
+        assert_eq!(harness.total(), Spend::default());
     }))
     .await;
 }
@@ -223,25 +230,29 @@ async fn patience_runs_out() {
 #[tokio::test]
 async fn a_request_that_alone_breaks_the_server_gets_its_error() {
     let wire = Wire::Chat;
-    let rig = Rig::new(wire, move |seen| match seen.limit() {
+    let harness = Harness::new(wire, move |received| match received.limit() {
         13 => reply(500, &[("retry-after", "0")], "can't parse"),
-        _ => answer(wire, seen, tokens(10, 5)),
+        _ => answer(wire, received, tokens(10, 5)),
     })
     .await;
-    let (bad, good) = (limited(wire, 13), limited(wire, 99));
-    let (bad, good) = tokio::join!(rig.call("a", &bad), rig.call("b", &good));
-    assert_eq!((bad, good.0, rig.halts()), ((500, "can't parse".into()), 200, vec![]));
+    let bad = with_limit(wire, 13);
+    let good = with_limit(wire, 99);
+    let (bad, good) = tokio::join!(harness.call("a", &bad), harness.call("b", &good));
+    assert_eq!(bad, (500, "can't parse".into()));
+    assert_eq!(good.0, 200);
+    assert_eq!(harness.halts(), vec![]);
 }
 
 #[tokio::test]
-async fn a_call_whose_answer_is_lost_is_charged_in_full_and_tried_thrice() {
+async fn a_call_whose_answer_is_lost_is_charged_in_full_and_tried_three_times() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let rig = Rig::at(Wire::Chat, &listener.local_addr().unwrap().to_string());
+    let harness = Harness::at_address(Wire::Chat, &listener.local_addr().unwrap().to_string());
     tokio::spawn(async move {
         while let Ok((mut connection, _)) = listener.accept().await {
             _ = connection.read_u8().await;
         }
     });
-    assert_eq!(rig.call("a", &limited(Wire::Chat, 99)).await.0, 402);
-    assert_eq!((rig.settled().len(), rig.settled()), (3, rig.reserved()));
+    assert_eq!(harness.call("a", &with_limit(Wire::Chat, 99)).await.0, 402);
+    assert_eq!(harness.settled().len(), 3);
+    assert_eq!(harness.settled(), harness.reserved());
 }

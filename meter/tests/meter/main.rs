@@ -3,8 +3,8 @@
 mod bounds;
 mod caps;
 mod errors;
+mod harness;
 mod requests;
-mod rig;
 mod setup;
 mod usage;
 mod wires;

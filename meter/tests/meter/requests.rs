@@ -3,27 +3,29 @@
 use pleach_meter::*;
 use serde_json::json;
 
-use crate::rig::*;
+use crate::harness::*;
 use crate::wires::*;
 
 #[tokio::test]
 async fn the_real_key_replaces_the_clients() {
     for wire in WIRES {
-        let rig = Rig::using(wire, tokens(10, 5)).await;
-        let mut request = post(wire, limited(wire, 100).to_string());
+        let harness = Harness::with_usage(wire, tokens(10, 5)).await;
+        let mut request = post(wire, with_limit(wire, 100).to_string());
         let uri = format!("{}?beta=true", request.path);
         request.path = uri.replace("/v1", "");
         let headers = ["Authorization", "X-Api-Key", "cookie", "accept-encoding", "Anthropic-Beta"];
         request.headers = headers.map(|name| (name.into(), "mine".into())).into();
-        assert_eq!(rig.send(request).await.0, 200);
+        assert_eq!(harness.send(request).await.0, 200);
 
-        let seen = &rig.sent()[0];
+        let received = &harness.sent()[0];
         let holding = |text| -> Vec<_> {
-            let headers =
-                seen.headers.iter().filter(|(_, value)| value.to_str().unwrap().ends_with(text));
+            let headers = received
+                .headers
+                .iter()
+                .filter(|(_, value)| value.to_str().unwrap().ends_with(text));
             headers.map(|(name, _)| name.as_str()).collect()
         };
-        assert_eq!(seen.uri, uri);
+        assert_eq!(received.uri, uri);
         assert_eq!(holding("mine"), ["anthropic-beta"]);
         assert_eq!(
             holding(KEY),
@@ -35,18 +37,18 @@ async fn the_real_key_replaces_the_clients() {
 
 #[tokio::test]
 async fn the_body_changes_only_in_its_limit_and_usage_option() {
-    let rig = Rig::using(Wire::Chat, tokens(10, 5)).await;
+    let harness = Harness::with_usage(Wire::Chat, tokens(10, 5)).await;
     let turns = r#"[ {"role":"user", "content":"\u00e9\/", "x":1.50} ]"#;
     let fits = format!(r#"{{ "model": "m", "max_tokens": 9, "messages": {turns} }}"#);
     let other = format!(
         r#"{{"stream":true,"stream_options":{{"x":1}},"n_predict":-1,"messages":{turns},"model":"m"}}"#
     );
-    rig.send(post(Wire::Chat, fits.clone())).await;
-    rig.send(post(Wire::Chat, other)).await;
+    harness.send(post(Wire::Chat, fits.clone())).await;
+    harness.send(post(Wire::Chat, other)).await;
     let options = r#""stream_options":{"x":1,"include_usage":true}"#;
-    assert_eq!(rig.sent()[0].body, fits);
+    assert_eq!(harness.sent()[0].body, fits);
     assert_eq!(
-        rig.sent()[1].body,
+        harness.sent()[1].body,
         format!(r#"{{"stream":true,{options},"messages":{turns},"model":"m","max_tokens":32000}}"#)
     );
 }
@@ -56,32 +58,34 @@ async fn a_chat_limit_goes_by_the_name_that_the_server_reads() {
     for (given, read) in
         [("max_tokens", "max_completion_tokens"), ("max_completion_tokens", "max_tokens")]
     {
-        let rig =
-            Rig::using(Wire::Chat, tokens(10, 5)).await.with_setting("limit_field", json!(read));
-        rig.call("a", &hello(Wire::Chat, json!({given: 77}))).await;
-        let sent = rig.sent()[0].json();
-        assert_eq!((&sent[read], sent.get(given)), (&json!(77), None));
+        let harness = Harness::with_usage(Wire::Chat, tokens(10, 5))
+            .await
+            .with_setting("limit_field", json!(read));
+        harness.call("a", &hello(Wire::Chat, json!({given: 77}))).await;
+        let sent = harness.sent()[0].json();
+        assert_eq!(&sent[read], &json!(77));
+        assert_eq!(sent.get(given), None);
     }
 }
 
 #[tokio::test]
 async fn the_limit_and_the_thinking_budget_are_lowered_together() {
-    let rig = Rig::using(Wire::Messages, tokens(10, 5)).await;
+    let harness = Harness::with_usage(Wire::Messages, tokens(10, 5)).await;
     let thinking = json!({"type": "enabled", "budget_tokens": 99_999});
     let body = hello(
         Wire::Messages,
         json!({"model": "claude-haiku-4-5", "max_tokens": 100_000, "thinking": thinking}),
     );
-    rig.meter.set_cap("poor", token_cap(5000));
-    rig.call("rich", &body).await;
-    rig.call("poor", &body).await;
-    assert_eq!(rig.sent()[0].limit(), 64_000);
-    assert_eq!(rig.reserved()[1].tokens.total(), 5000);
-    for (seen, bound) in rig.sent().iter().zip(rig.reserved()) {
-        assert_eq!(seen.limit(), bound.tokens.output);
+    harness.meter.set_cap("poor", token_cap(5000));
+    harness.call("rich", &body).await;
+    harness.call("poor", &body).await;
+    assert_eq!(harness.sent()[0].limit(), 64_000);
+    assert_eq!(harness.reserved()[1].tokens.total(), 5000);
+    for (received, bound) in harness.sent().iter().zip(harness.reserved()) {
+        assert_eq!(received.limit(), bound.tokens.output);
         assert_eq!(
-            seen.json()["thinking"],
-            json!({"type": "enabled", "budget_tokens": seen.limit() - 1})
+            received.json()["thinking"],
+            json!({"type": "enabled", "budget_tokens": received.limit() - 1})
         );
     }
 }
@@ -114,27 +118,27 @@ async fn what_size_cannot_bound_is_refused() {
         (Wire::Chat, json!({"model": "m:online"})),
         (Wire::Chat, json!({"model": null})),
     ] {
-        let rig = Rig::using(wire, tokens(10, 5)).await;
-        assert_eq!(rig.call("a", &hello(wire, fields.clone())).await.0, 400, "{fields}");
-        assert!(rig.sent().is_empty() && rig.reserved().is_empty());
+        let harness = Harness::with_usage(wire, tokens(10, 5)).await;
+        assert_eq!(harness.call("a", &hello(wire, fields.clone())).await.0, 400, "{fields}");
+        assert!(harness.sent().is_empty() && harness.reserved().is_empty());
     }
 }
 
 #[tokio::test]
 async fn lookalikes_of_what_is_refused_pass() {
-    let rig = Rig::using(Wire::Messages, tokens(10, 5)).await;
+    let harness = Harness::with_usage(Wire::Messages, tokens(10, 5)).await;
     let call =
         json!({"type": "tool_use", "input": {"type": "file", "tools": [{"type": "web_search"}]}});
     let fields = json!({"n": 1, "service_tier": "auto", "container": null,
         "context_management": {"edits": [{"type": "clear_thinking_20251015"}]},
         "tools": [{"name": "web_search", "input_schema": {"type": "object"}}, {"type": "bash_20250124"}],
         "messages": [{"role": "assistant", "content": [call]}]});
-    assert_eq!(rig.call("a", &hello(Wire::Messages, fields)).await.0, 200);
+    assert_eq!(harness.call("a", &hello(Wire::Messages, fields)).await.0, 200);
 }
 
 #[tokio::test]
 async fn malformed_requests_and_other_routes_are_refused() {
-    let rig = Rig::using(Wire::Chat, tokens(10, 5)).await;
+    let harness = Harness::with_usage(Wire::Chat, tokens(10, 5)).await;
     let with = |body: &'static [u8]| post(Wire::Chat, body);
     for (request, status) in [
         (with(b""), 400),
@@ -142,31 +146,31 @@ async fn malformed_requests_and_other_routes_are_refused() {
         (with(b"{\"model\":\"\xff\"}"), 400),
         (with(br#"{"model":"m","max_tokens":1,"max_\u0074okens":99999}"#), 400),
         (post(Wire::Chat, vec![b' '; (32 << 20) + 1]), 413),
-        (Request { method: "GET".into(), ..with(b"{}") }, 404),
-        (Request { path: "/v1/messages/batches".into(), ..with(b"{}") }, 404),
-        (Request { path: "/v1/messages/../files".into(), ..with(b"{}") }, 404),
+        (ModelRequest { method: "GET".into(), ..with(b"{}") }, 404),
+        (ModelRequest { path: "/v1/messages/batches".into(), ..with(b"{}") }, 404),
+        (ModelRequest { path: "/v1/messages/../files".into(), ..with(b"{}") }, 404),
     ] {
-        let (got, body) = rig.send(request).await;
+        let (got, body) = harness.send(request).await;
         assert_eq!(got, status, "{body}");
         assert!(
             serde_json::from_str::<serde_json::Value>(&body).unwrap()["error"]["message"]
                 .is_string()
         );
     }
-    assert!(rig.sent().is_empty());
+    assert!(harness.sent().is_empty());
 }
 
 #[tokio::test]
 async fn counting_tokens_is_free_and_never_halts() {
-    let rig = Rig::new(Wire::Messages, |seen| {
-        json_reply([200, 404][seen.number], &json!({"input_tokens": 3}))
+    let harness = Harness::new(Wire::Messages, |received| {
+        json_reply([200, 404][received.number], &json!({"input_tokens": 3}))
     })
     .await;
-    rig.meter.set_run_cap(token_cap(0));
+    harness.meter.set_run_cap(token_cap(0));
     for (path, status) in [("/v1/messages/count_tokens", 200), ("/v1/responses/input_tokens", 404)]
     {
-        let request = Request { path: path.into(), ..post(Wire::Messages, "{}") };
-        assert_eq!(rig.send(request).await, (status, r#"{"input_tokens":3}"#.into()));
+        let request = ModelRequest { path: path.into(), ..post(Wire::Messages, "{}") };
+        assert_eq!(harness.send(request).await, (status, r#"{"input_tokens":3}"#.into()));
     }
-    assert!(rig.facts.borrow().is_empty());
+    assert!(harness.facts.borrow().is_empty());
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pleach_meter::*;
 use serde_json::json;
 
-use crate::rig::{KEY, options, tokens};
+use crate::harness::{KEY, options, tokens};
 
 fn resolve(name: &str, base_url: Option<&str>, key: Option<&str>) -> Result<Provider, SetupError> {
     Provider::resolve(name, &presets()[name], base_url, &|_| key.map(String::from))
@@ -14,9 +14,8 @@ fn resolve(name: &str, base_url: Option<&str>, key: Option<&str>) -> Result<Prov
 #[test]
 fn every_preset_resolves_and_hides_its_key() {
     for (name, config) in presets() {
-        let provider =
-            resolve(&name, config.base_url.is_none().then_some("http://localhost:1"), Some(KEY))
-                .unwrap();
+        let base_url = if config.base_url.is_none() { Some("http://localhost:1") } else { None };
+        let provider = resolve(&name, base_url, Some(KEY)).unwrap();
         assert_eq!(provider.key_env(), config.key_env.as_deref());
         assert!(!format!("{provider:?}").contains(KEY));
     }
@@ -36,7 +35,7 @@ fn a_base_url_is_taken_with_or_without_its_version() {
 }
 
 #[test]
-fn bad_settings_name_their_mend_and_no_secret() {
+fn bad_settings_name_their_fix_and_no_secret() {
     assert!(resolve("chat", None, None).unwrap_err().mend.contains("--base-url"));
     assert!(resolve("anthropic", None, Some(" ")).unwrap_err().mend.contains("ANTHROPIC_API_KEY"));
     assert_eq!(resolve("chat", Some("http://h.test"), None).unwrap().key_env(), None);
@@ -85,7 +84,8 @@ fn the_catalog_finds_dated_names_and_prefers_the_users_prices() {
 fn sums_saturate_and_keep_a_known_price() {
     let mut spend = Spend { tokens: tokens(u64::MAX, 1), nano_usd: None };
     spend += Spend { tokens: tokens(1, 1), nano_usd: Some(1_500_000_000) };
-    assert_eq!((spend.tokens.total(), spend.usd()), (u64::MAX, Some(1.5)));
+    assert_eq!(spend.tokens.total(), u64::MAX);
+    assert_eq!(spend.usd(), Some(1.5));
     assert_eq!(weighted(Tokens { cache_read: 100_000, ..tokens(500, 1) }, 0.1), 10_501);
 }
 

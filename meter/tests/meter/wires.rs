@@ -3,7 +3,7 @@
 use pleach_meter::{Tokens, Wire};
 use serde_json::{Value, json};
 
-use crate::rig::{Reply, Seen, json_reply, sse};
+use crate::harness::{ReceivedRequest, Reply, json_reply, sse};
 
 pub fn user(text: &str) -> Value {
     json!({"role": "user", "content": text})
@@ -23,11 +23,10 @@ pub fn hello(wire: Wire, fields: Value) -> Value {
     body
 }
 
-pub fn limited(wire: Wire, limit: u64) -> Value {
-    hello(
-        wire,
-        json!({if wire == Wire::Responses { "max_output_tokens" } else { "max_tokens" }: limit}),
-    )
+/// A streamed request with one short message and this output limit.
+pub fn with_limit(wire: Wire, limit: u64) -> Value {
+    let field = if wire == Wire::Responses { "max_output_tokens" } else { "max_tokens" };
+    hello(wire, json!({field: limit}))
 }
 
 fn usage(wire: Wire, Tokens { input, cache_read, cache_write, output }: Tokens) -> Value {
@@ -79,14 +78,14 @@ pub fn events(wire: Wire, used: Tokens) -> [String; 3] {
     }
 }
 
-pub fn whole(wire: Wire, used: Tokens) -> Value {
+pub fn unstreamed_body(wire: Wire, used: Tokens) -> Value {
     json!({"id": "héllo", "error": null, "usage": usage(wire, used)})
 }
 
-pub fn answer(wire: Wire, seen: &Seen, used: Tokens) -> Reply {
-    if seen.json()["stream"] == true {
+pub fn answer(wire: Wire, received: &ReceivedRequest, used: Tokens) -> Reply {
+    if received.json()["stream"] == true {
         sse(events(wire, used).concat())
     } else {
-        json_reply(200, &whole(wire, used))
+        json_reply(200, &unstreamed_body(wire, used))
     }
 }
