@@ -1,21 +1,23 @@
-//! The one way in which the git program is started.
+//! Runs the git program. Every git process that pleach starts goes through here.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::ops::ControlFlow;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
-use std::process::{Command, Output, Stdio};
-use std::sync::mpsc;
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Output, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::{Error, Oid, Result};
 
-/// A worker can write hooks and monitors, and pleach's calls run outside its sandbox.
+/// The settings of every call. Hooks and fsmonitor are off because a worker can write such programs,
+/// and these calls run outside its sandbox.
 const SETTINGS: [&str; 6] = [
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
@@ -25,12 +27,13 @@ const SETTINGS: [&str; 6] = [
     "submodule.recurse=false",
 ];
 
-/// What pleach's own calls set off. Hooks in git's config take no notice of `core.hooksPath`.
-pub(crate) const HOOKED_EVENTS: [&str; 3] =
+/// The hook events that pleach's own calls trigger. Each is turned off by name, because hooks that
+/// are defined in git's config ignore `core.hooksPath`.
+pub(crate) const TRIGGERED_HOOK_EVENTS: [&str; 3] =
     ["post-index-change", "post-merge", "reference-transaction"];
 
 /// Variables that would aim git at another repository, as when pleach is started from a hook.
-const RELOCATING: [&str; 8] = [
+const REPOSITORY_VARIABLES: [&str; 8] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
     "GIT_COMMON_DIR",
@@ -41,38 +44,52 @@ const RELOCATING: [&str; 8] = [
     "GIT_PREFIX",
 ];
 
+/// A git command that is being built.
 pub(crate) struct Git {
     command: Command,
+    /// The first argument, which names the command in errors and in the log.
     subcommand: Option<OsString>,
+    /// The bytes to write to git's stdin.
     input: Option<Vec<u8>>,
     time_limit: Option<Duration>,
-    stdin: Option<File>,
 }
 
 impl Git {
-    pub fn within(dir: &Path) -> Git {
+    pub fn in_dir(dir: &Path) -> Git {
         let mut command = Command::new("git");
-        // Its own process group keeps a Ctrl-C from stopping git halfway through a checkout.
-        command.current_dir(dir).process_group(0);
-        command.envs([("LC_ALL", "C"), ("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0")]);
-        command.env("GIT_LITERAL_PATHSPECS", "1");
-        for name in RELOCATING {
+        command.current_dir(dir);
+        // Git gets its own process group, so that a Ctrl-C can't stop it halfway through a checkout.
+        command.process_group(0);
+        command.envs([
+            ("LC_ALL", "C"),
+            ("GIT_TERMINAL_PROMPT", "0"),
+            ("GIT_OPTIONAL_LOCKS", "0"),
+            ("GIT_LITERAL_PATHSPECS", "1"),
+        ]);
+        for name in REPOSITORY_VARIABLES {
             command.env_remove(name);
         }
-        command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        let git = Git { command, subcommand: None, input: None, time_limit: None, stdin: None };
-        let turn_off = |git: Git, event| git.setting(&format!("hook.{event}.enabled=false"));
-        HOOKED_EVENTS.into_iter().fold(SETTINGS.into_iter().fold(git, Git::setting), turn_off)
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+
+        let mut git = Git { command, subcommand: None, input: None, time_limit: None };
+        for setting in SETTINGS {
+            git = git.setting(setting);
+        }
+        for event in TRIGGERED_HOOK_EVENTS {
+            git = git.setting(&format!("hook.{event}.enabled=false"));
+        }
+        git
     }
 
-    /// An option of git itself, which goes before the subcommand.
-    pub fn option(mut self, option: &str) -> Git {
+    /// Adds an option of git itself. It must come before the subcommand.
+    pub fn global_option(mut self, option: &str) -> Git {
         self.command.arg(option);
         self
     }
 
+    /// Overrides a setting, given as `key=value`. It must come before the subcommand.
     pub fn setting(self, setting: &str) -> Git {
-        self.option("-c").option(setting)
+        self.global_option("-c").global_option(setting)
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Git {
@@ -81,27 +98,42 @@ impl Git {
     }
 
     pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Git {
-        self.subcommand.get_or_insert_with(|| arg.as_ref().to_owned());
+        if self.subcommand.is_none() {
+            self.subcommand = Some(arg.as_ref().to_owned());
+        }
         self.command.arg(arg);
         self
     }
 
-    pub fn args(self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Git {
-        args.into_iter().fold(self, Git::arg)
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Git {
+        for arg in args {
+            self = self.arg(arg);
+        }
+        self
     }
 
+    /// Adds each value with `flag` before it, as in `-x one -x two`.
+    pub fn flag_for_each(mut self, flag: &str, values: &[String]) -> Git {
+        for value in values {
+            self = self.arg(flag).arg(value);
+        }
+        self
+    }
+
+    /// Writes these bytes to git's stdin.
     pub fn input(mut self, bytes: impl Into<Vec<u8>>) -> Git {
+        self.command.stdin(Stdio::piped());
         self.input = Some(bytes.into());
         self
     }
 
-    /// Gives git a file as its stdin. A lock on it outlives this process if git does.
-    pub fn reading(mut self, file: File) -> Git {
-        self.stdin = Some(file);
+    /// Gives git a file as its stdin. Git inherits any lock on the file, and holds it until it exits.
+    pub fn stdin_from(mut self, file: File) -> Git {
+        self.command.stdin(file);
         self
     }
 
-    pub fn writing(mut self, file: File) -> Git {
+    pub fn stdout_to(mut self, file: File) -> Git {
         self.command.stdout(file);
         self
     }
@@ -112,104 +144,151 @@ impl Git {
     }
 
     /// Runs git, and accepts the exit codes `0..=highest_code`.
-    pub fn output(mut self, highest_code: i32) -> Result<Output> {
-        let name = self.subcommand.unwrap_or_default().to_string_lossy().into_owned();
-        let stdin = match self.stdin.take() {
-            Some(file) => file.into(),
-            None if self.input.is_some() => Stdio::piped(),
-            None => Stdio::null(),
-        };
-        let mut child = self.command.stdin(stdin).spawn().map_err(Error::Missing)?;
-        let (group, stdin) = (Pid::from_child(&child), child.stdin.take());
-        let output = std::thread::scope(|scope| {
-            if let (Some(mut stdin), Some(input)) = (stdin, &self.input) {
-                // If git stops reading, its exit code says why.
-                scope.spawn(move || stdin.write_all(input));
+    pub fn output_allowing(mut self, highest_code: i32) -> Result<Output> {
+        let mut child = self.spawn()?;
+        let output = thread::scope(|scope| {
+            // Write from another thread, since git may fill its stdout before it has read everything.
+            if let Some(stdin) = child.stdin.take()
+                && let Some(input) = &self.input
+            {
+                scope.spawn(move || write_input(stdin, input));
             }
-            let (ended, wait_for_end) = mpsc::channel::<()>();
-            let watchdog = self.time_limit.map(|limit| {
-                scope.spawn(move || {
-                    wait_for_end.recv_timeout(limit) == Err(mpsc::RecvTimeoutError::Timeout)
-                        && kill_process_group(group, Signal::KILL).is_ok()
-                })
-            });
-            let output = child.wait_with_output().map_err(Error::Missing);
-            drop(ended);
-            match watchdog.and_then(|watchdog| watchdog.join().ok()) {
-                Some(true) => Err(Error::TimedOut(name.clone())),
-                _ => output,
+            match self.time_limit {
+                Some(limit) => self.wait_with_time_limit(child, limit),
+                None => child.wait_with_output().map_err(Error::Missing),
             }
         })?;
         match output.status.code() {
             Some(code) if code <= highest_code => Ok(output),
-            _ => Err(Error::Failed { command: name, stderr: text(&output.stderr) }),
+            _ => Err(self.failure(&output)),
         }
     }
 
-    /// Shows `each` line, with its end, as git writes it. Git ends when `each` has had enough.
-    pub fn lines(mut self, mut each: impl FnMut(&[u8]) -> ControlFlow<()>) -> Result<()> {
-        self.command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = self.command.spawn().map_err(Error::Missing)?;
-        let mut has_enough = false;
-        if let Some(mut stdout) = child.stdout.take().map(BufReader::new) {
-            let mut line = Vec::new();
-            while !has_enough && stdout.read_until(b'\n', &mut line).map_err(Error::Missing)? > 0 {
-                has_enough = each(&line).is_break();
-                line.clear();
-            }
-        }
+    /// Passes each line, with its line break, to `on_line` as git writes it. Git is stopped early if
+    /// `on_line` returns `Break`.
+    pub fn stream_lines(mut self, on_line: impl FnMut(&[u8]) -> ControlFlow<()>) -> Result<()> {
+        let mut child = self.spawn()?;
+        let stdout = child.stdout.take().expect("git's stdout is piped");
+        // The pipe is closed after this, which ends a git that still has lines to write.
+        let flow = read_lines(stdout, on_line).map_err(Error::Missing)?;
         let output = child.wait_with_output().map_err(Error::Missing)?;
-        if has_enough || output.status.success() {
-            return Ok(());
-        }
-        let command = self.subcommand.unwrap_or_default().to_string_lossy().into_owned();
-        Err(Error::Failed { command, stderr: text(&output.stderr) })
+        if flow.is_break() || output.status.success() { Ok(()) } else { Err(self.failure(&output)) }
     }
 
+    /// Runs git, and returns its stdout.
     pub fn bytes(self) -> Result<Vec<u8>> {
-        Ok(self.output(0)?.stdout)
+        Ok(self.output_allowing(0)?.stdout)
     }
 
     pub fn run(self) -> Result<()> {
-        self.bytes().map(drop)
+        self.output_allowing(0)?;
+        Ok(())
     }
 
     pub fn text(self) -> Result<String> {
-        Ok(text(&self.bytes()?))
+        Ok(output_text(&self.bytes()?))
     }
 
     pub fn oid(self) -> Result<Oid> {
         self.text()?.try_into()
     }
 
-    /// For questions that git answers with exit code 1 when there is nothing to find.
-    pub fn answer(self) -> Result<Option<String>> {
-        let output = self.output(1)?;
-        Ok(output.status.success().then(|| text(&output.stdout)))
+    /// Runs a query that exits with 1 when it finds nothing, and returns `None` in that case.
+    pub fn optional_text(self) -> Result<Option<String>> {
+        let output = self.output_allowing(1)?;
+        if output.status.success() { Ok(Some(output_text(&output.stdout))) } else { Ok(None) }
     }
 
-    /// The keys that match `names` and their values, in git's order, less pleach's own flags.
-    pub fn users_settings(self, names: &str) -> Result<Vec<(String, String)>> {
-        let ask = ["config", "-z", "--show-scope", "--get-regexp", names];
-        let answer = self.args(ask).answer()?.unwrap_or_default();
-        let fields: Vec<&str> = answer.split('\0').collect();
-        let users = fields.as_chunks().0.iter().filter(|[scope, _]| *scope != "command");
-        let pairs = users.map(|[_, setting]| setting.split_once('\n').unwrap_or((setting, "true")));
-        Ok(pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect())
+    pub fn optional_oid(self) -> Result<Option<Oid>> {
+        self.optional_text()?.map(Oid::try_from).transpose()
     }
 
-    /// The path that git printed, whatever bytes it holds.
-    pub fn path(self) -> Result<std::path::PathBuf> {
+    /// Runs git, and returns the path that it printed, which need not be UTF-8.
+    pub fn path(self) -> Result<PathBuf> {
         let bytes = self.bytes()?;
         Ok(OsStr::from_bytes(bytes.strip_suffix(b"\n").unwrap_or(&bytes)).into())
     }
+
+    fn spawn(&mut self) -> Result<Child> {
+        self.command.spawn().map_err(|error| {
+            tracing::debug!(verb = self.verb(), %error, "git could not be started");
+            Error::Missing(error)
+        })
+    }
+
+    /// Waits for git, and kills it with all that it has started if it runs for longer than `limit`.
+    fn wait_with_time_limit(&self, child: Child, limit: Duration) -> Result<Output> {
+        let process_group = Pid::from_child(&child);
+        // Nothing is sent on this channel. Dropping the sender tells the watchdog that git has exited.
+        let (still_running, exited) = mpsc::channel::<()>();
+        let watchdog = thread::spawn(move || {
+            let has_timed_out = exited.recv_timeout(limit) == Err(RecvTimeoutError::Timeout);
+            has_timed_out && kill_process_group(process_group, Signal::KILL).is_ok()
+        });
+        let output = child.wait_with_output();
+        drop(still_running);
+
+        let was_killed = watchdog.join().unwrap_or(false);
+        if was_killed {
+            tracing::debug!(verb = self.verb(), ?limit, "git timed out and was killed");
+            return Err(Error::TimedOut(self.verb()));
+        }
+        output.map_err(Error::Missing)
+    }
+
+    fn failure(&self, output: &Output) -> Error {
+        let verb = self.verb();
+        log_failure(&verb, output);
+        Error::Failed { command: verb, stderr: output_text(&output.stderr) }
+    }
+
+    fn verb(&self) -> String {
+        self.subcommand.as_deref().unwrap_or_default().display().to_string()
+    }
 }
 
-pub(crate) fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).trim_end_matches('\n').to_owned()
+/// Logs a failed command. Its arguments and stderr are left out, since they can hold private text.
+pub(crate) fn log_failure(verb: &str, output: &Output) {
+    tracing::debug!(verb, status = %output.status, "git failed");
 }
 
-/// The fields of `-z` output.
-pub(crate) fn fields(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+fn write_input(mut stdin: ChildStdin, input: &[u8]) {
+    // If git stops reading, its exit status says why.
+    if let Err(error) = stdin.write_all(input) {
+        tracing::debug!(%error, "git did not read all of its input");
+    }
+}
+
+/// Returns `Break` if `on_line` stopped the reading before the end.
+fn read_lines(
+    stdout: ChildStdout,
+    mut on_line: impl FnMut(&[u8]) -> ControlFlow<()>,
+) -> io::Result<ControlFlow<()>> {
+    let mut reader = BufReader::new(stdout);
+    let mut line = Vec::new();
+    while reader.read_until(b'\n', &mut line)? > 0 {
+        if on_line(&line).is_break() {
+            return Ok(ControlFlow::Break(()));
+        }
+        line.clear();
+    }
+    Ok(ControlFlow::Continue(()))
+}
+
+/// Decodes git's output, without the line breaks at its end.
+pub(crate) fn output_text(bytes: &[u8]) -> String {
+    let mut text = pleach_text::from_output(bytes);
+    text.truncate(text.trim_end_matches('\n').len());
+    text
+}
+
+/// Splits the output of a command with `-z` into its fields, and skips empty ones.
+pub(crate) fn nul_separated(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.split(|&byte| byte == 0).filter(|field| !field.is_empty())
+}
+
+/// Appends a field to the input of a command with `-z`.
+pub(crate) fn push_nul_terminated(input: &mut Vec<u8>, field: &[u8]) {
+    input.extend_from_slice(field);
+    input.push(0);
 }

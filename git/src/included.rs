@@ -1,4 +1,4 @@
-//! The ignored files, such as `.env`, that the user wants copied into every worktree.
+//! Copies into every worktree the ignored files, such as `.env`, that the user lists.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -6,65 +6,95 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::command::{Git, fields};
-use crate::worktree::{remove, write};
-use crate::{Repo, Result, Worktree, at};
+use crate::command::{Git, nul_separated, push_nul_terminated};
+use crate::files::{self, io_error};
+use crate::{Repo, Result, Worktree};
 
-const LIST: &str = ".worktreeinclude";
+const INCLUDE_FILE: &str = ".worktreeinclude";
 
 impl Repo {
     /// The files that the user's checkout ignores and its `.worktreeinclude` matches.
     pub fn included_files(&self) -> Result<Vec<PathBuf>> {
-        let Some(checkout) = self.checkout().filter(|dir| dir.join(LIST).is_file()) else {
+        let Some(checkout) = self.checkout() else { return Ok(Vec::new()) };
+        if !checkout.join(INCLUDE_FILE).is_file() {
             return Ok(Vec::new());
-        };
-        let matching = ["ls-files", "-z", "--others", "--ignored", "--exclude-from", LIST];
-        let matching = Git::within(checkout).args(matching).bytes()?;
-        // `check-ignore` refuses literal pathspecs, and `./` keeps a leading colon from being magic.
-        let paths: Vec<u8> =
-            fields(&matching).flat_map(|path| [b"./", path, b"\0"].concat()).collect();
-        let git = Git::within(checkout).env("GIT_LITERAL_PATHSPECS", "0");
-        let ignored = git.args(["check-ignore", "-z", "--stdin"]).input(paths).output(1)?.stdout;
-        let paths = fields(&ignored).filter_map(|path| path.strip_prefix(b"./"));
+        }
+        let matching = Git::in_dir(checkout)
+            .args(["ls-files", "-z", "--others", "--ignored", "--exclude-from", INCLUDE_FILE])
+            .bytes()?;
+
+        // `check-ignore` refuses literal pathspecs. Start each path with `./`, so that git does not
+        // read a leading colon as pathspec magic.
+        let mut candidates = Vec::new();
+        for path in nul_separated(&matching) {
+            candidates.extend_from_slice(b"./");
+            push_nul_terminated(&mut candidates, path);
+        }
+        let ignored = Git::in_dir(checkout)
+            .env("GIT_LITERAL_PATHSPECS", "0")
+            .args(["check-ignore", "-z", "--stdin"])
+            .input(candidates)
+            .output_allowing(1)?;
+        let paths = nul_separated(&ignored.stdout).filter_map(|path| path.strip_prefix(b"./"));
         Ok(paths.map(|path| OsStr::from_bytes(path).into()).collect())
     }
 }
 
 impl Worktree {
-    /// Copies in files from a folder, which no snapshot will hold. Nothing may be running here.
-    pub fn copy_included(&self, folder: &Path, files: &[PathBuf]) -> Result<()> {
-        if files.is_empty() {
+    /// Copies `paths` from `folder` into the worktree, unless git tracks them. Snapshots leave the
+    /// copies out. No command may be running in the worktree.
+    pub fn copy_included(&self, folder: &Path, paths: &[PathBuf]) -> Result<()> {
+        if paths.is_empty() {
             return Ok(());
         }
-        let mut wanted: BTreeSet<_> =
-            files.iter().map(|path| path.as_os_str().as_bytes().to_vec()).collect();
-        for path in fields(&self.list(&["--cached"], &[])?) {
-            wanted.remove(path);
+        let mut untracked: BTreeSet<Vec<u8>> =
+            paths.iter().map(|path| path.as_os_str().as_bytes().to_vec()).collect();
+        let tracked = self.ls_files(&["--cached"], &[])?;
+        for path in nul_separated(&tracked) {
+            untracked.remove(path);
         }
-        // Recorded first, and for good: a file stays a secret when the user drops it from the list.
-        let record = Vec::from_iter(&self.copied() | &wanted).join(&0);
-        write(&self.record_of_copies, &record)?;
-        for path in wanted.iter().map(|path| Path::new(OsStr::from_bytes(path))) {
-            let (from, to) = (folder.join(path), self.dir.join(path));
-            if from.is_file() && path.parent().is_some_and(|folder| self.make_folder(folder)) {
-                remove(&to)?;
-                fs::copy(&from, &to).map_err(at(from))?;
+        // Record the paths before copying, so that no snapshot can ever store one.
+        self.record_copied_paths(&untracked)?;
+
+        for path in &untracked {
+            let path = Path::new(OsStr::from_bytes(path));
+            let source = folder.join(path);
+            if source.is_file() && self.create_folders_above(path) {
+                let destination = self.dir.join(path);
+                files::remove(&destination)?;
+                fs::copy(&source, &destination).map_err(io_error(source))?;
             }
         }
         Ok(())
     }
 
     /// Every path to which a file was ever copied.
-    pub(crate) fn copied(&self) -> BTreeSet<Vec<u8>> {
-        fields(&fs::read(&self.record_of_copies).unwrap_or_default()).map(Vec::from).collect()
+    pub(crate) fn copied_paths(&self) -> BTreeSet<Vec<u8>> {
+        let record = files::read_if_present(&self.copied_paths_file).unwrap_or_default();
+        nul_separated(&record).map(Vec::from).collect()
     }
 
-    /// Fails where a task has put a link or a file on the way.
-    fn make_folder(&self, folder: &Path) -> bool {
+    /// Adds to the record of copied paths. None is ever removed, because a copy is still a secret
+    /// after the user has taken it off the list.
+    fn record_copied_paths(&self, new_paths: &BTreeSet<Vec<u8>>) -> Result<()> {
+        let all_paths: Vec<_> = self.copied_paths().union(new_paths).cloned().collect();
+        files::write(&self.copied_paths_file, &all_paths.join(&b'\0'))
+    }
+
+    /// Creates the folders that lead to `path`. Returns false if a task has put a link or a file in
+    /// the place of one.
+    fn create_folders_above(&self, path: &Path) -> bool {
+        let Some(parent) = path.parent() else { return false };
         let mut dir = self.dir.clone();
-        folder.components().all(|name| {
+        for name in parent.components() {
             dir.push(name);
-            fs::create_dir(&dir).is_ok() || dir.symlink_metadata().is_ok_and(|found| found.is_dir())
-        })
+            if let Err(error) = fs::create_dir(&dir)
+                && !dir.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
+            {
+                tracing::warn!(path = %dir.display(), %error, "could not make a folder for an included file");
+                return false;
+            }
+        }
+        true
     }
 }

@@ -1,18 +1,24 @@
-//! Moving the target branch, and with it the checkout that the user may have of it.
+//! Moves the target branch, and updates the user's checkout if it is on that branch.
 
-use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::os::unix::ffi::OsStrExt;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::command::{Git, fields};
-use crate::repo::{full_name, uncommitted_files};
-use crate::{ChangeKind, Error, Oid, Repo, Result, at};
+use crate::checkouts::git_dir_of;
+use crate::command::Git;
+use crate::files::{io_error, read_if_present};
+use crate::repo::{branch_ref, uncommitted_files};
+use crate::{Change, ChangeKind, Error, Oid, Repo, Result};
 
+/// This file is locked during a fast-forward, and its modification time says when the last one began.
 const LANDING_LOCK: &str = "pleach/landing.lock";
-const LONGEST_FAST_FORWARD: Duration = Duration::from_secs(20);
+/// An index lock that was written later than this after a fast-forward began is not taken for its own.
+const MAX_FAST_FORWARD_TIME: Duration = Duration::from_secs(20);
+/// File systems round modification times, so a later file can seem this much older.
+const FILE_TIME_TOLERANCE: Duration = Duration::from_secs(1);
 
+/// The outcome of trying to move the target branch.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Landing {
     Landed,
@@ -33,86 +39,77 @@ pub enum Landing {
 impl Repo {
     /// Moves `branch` from `from` to its descendant `to`, or changes nothing.
     pub fn land(&self, branch: &str, from: &Oid, to: &Oid) -> Result<Landing> {
-        if let Some(outcome) = self.moved_already(branch, from, to)? {
+        if let Some(outcome) = self.outcome_if_moved(branch, from, to)? {
             return Ok(outcome);
         }
-        let name = full_name(branch);
-        let mut checkouts = Vec::new();
-        for checkout in self.checkouts()? {
-            if checkout.is_rebasing(&name) {
-                return Ok(Landing::Busy {
-                    checkout: checkout.dir,
-                    why: "it is being rebased".into(),
-                });
-            }
-            if checkout.branch.as_ref() == Some(&name) && checkout.dir.is_dir() {
-                checkouts.push(checkout.dir);
-            }
+        let name = branch_ref(branch);
+        let checkouts = self.checkouts()?;
+        // A rebase ends by overwriting its branch, so whatever landed meanwhile would be lost.
+        if let Some(checkout) = checkouts.iter().find(|checkout| checkout.is_rebasing(&name)) {
+            let why = "it is being rebased".into();
+            return Ok(Landing::Busy { checkout: checkout.dir.clone(), why });
         }
-        let moved = match checkouts.first() {
-            Some(dir) => fast_forward(dir, branch, to, self.landing_lock()?),
-            None => {
-                let swap = ["update-ref", "-m", "pleach: land", &name, to.as_str(), from.as_str()];
-                self.git().args(swap).run()
-            }
+        let checkout = checkouts
+            .into_iter()
+            .find(|checkout| checkout.is_on(&name) && checkout.dir.is_dir())
+            .map(|checkout| checkout.dir);
+
+        let attempt = match &checkout {
+            Some(dir) => fast_forward(dir, branch, to, self.take_landing_lock()?),
+            None => self
+                .git()
+                .args(["update-ref", "-m", "pleach: land", &name, to.as_str(), from.as_str()])
+                .run(),
         };
-        match (self.moved_already(branch, from, to)?, moved, checkouts.into_iter().next()) {
-            (Some(outcome), _, _) => Ok(outcome),
-            (None, Err(error), None) => Err(error),
-            (None, moved, checkout) => self.obstacle(checkout.unwrap_or_default(), from, to, moved),
+        // The branch's position decides the outcome, whatever git's exit status was.
+        if let Some(outcome) = self.outcome_if_moved(branch, from, to)? {
+            return Ok(outcome);
+        }
+        match (checkout, attempt) {
+            (None, Err(error)) => Err(error),
+            (checkout, attempt) => {
+                self.find_obstacle(checkout.unwrap_or_default(), from, to, attempt)
+            }
         }
     }
 
-    /// A fast-forward outlives a killed lead. This waits until it has ended.
+    /// Waits until no fast-forward is running. One can outlive a lead that was killed.
     pub fn wait_for_landing(&self) -> Result<()> {
-        self.landing_lock().map(drop)
+        self.take_landing_lock()?;
+        Ok(())
     }
 
-    /// Puts back the checkout of a fast-forward that a power cut stopped halfway.
+    /// Restores the checkout after a fast-forward that a power cut stopped halfway.
     ///
-    /// Only files that hold exactly what the landing writes, or that it left missing or empty, are touched.
+    /// A file is touched only if it is missing, is empty, or holds exactly what the landing writes.
     pub fn undo_half_landing(&self, branch: &str, from: &Oid, to: &Oid) -> Result<()> {
-        let is_ours = |checkout: &Checkout| checkout.branch == Some(full_name(branch));
-        let Some(Checkout { dir, .. }) = self.checkouts()?.into_iter().find(is_ours) else {
-            return Ok(());
-        };
-        let changed_at = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
-        let Some(began) = changed_at(&self.common_dir().join(LANDING_LOCK)) else { return Ok(()) };
-        let index_lock = git_dir_of(&dir).join("index.lock");
-        let margin = Duration::from_secs(1);
-        // A lock from any other moment is somebody else's, and with none, git never began.
-        if !changed_at(&index_lock)
-            .is_some_and(|at| at + margin >= began && at <= began + LONGEST_FAST_FORWARD)
-        {
+        let Some(checkout) = self.checkout_of(branch)? else { return Ok(()) };
+        let index_lock = git_dir_of(&checkout).join("index.lock");
+        if !self.was_left_by_fast_forward(&index_lock) {
             return Ok(());
         }
-        fs::remove_file(&index_lock).map_err(at(&index_lock))?;
+        fs::remove_file(&index_lock).map_err(io_error(&index_lock))?;
         for change in self.changes(from, to)? {
-            let (file, landing) = (dir.join(&change.path), self.read_file(to, &change.path)?);
-            if fs::read(&file).is_ok_and(|found| !found.is_empty() && Some(found) != landing) {
-                continue;
-            }
-            match change.kind {
-                ChangeKind::Added => _ = fs::remove_file(&file),
-                _ => Git::within(&dir)
-                    .args(["checkout-index", "--force", "--index", "--", &change.path])
-                    .run()?,
+            let landed_content = self.read_file(to, &change.path)?;
+            let content = read_if_present(&checkout.join(&change.path)).unwrap_or_default();
+            let is_users_content = !content.is_empty() && Some(content) != landed_content;
+            if !is_users_content {
+                undo_change(&checkout, &change)?;
             }
         }
         Ok(())
     }
 
-    pub fn is_checked_out(&self, branch: &str) -> Result<bool> {
-        Ok(self.branches_in_use()?.contains(&full_name(branch)))
+    /// Whether an index lock exists, and dates from the last fast-forward. With no lock, git never
+    /// began to change files. A lock from any other time belongs to someone else.
+    fn was_left_by_fast_forward(&self, index_lock: &Path) -> bool {
+        let Ok(began) = modified_at(&self.common_dir().join(LANDING_LOCK)) else { return false };
+        let Ok(locked) = modified_at(index_lock) else { return false };
+        locked + FILE_TIME_TOLERANCE >= began && locked <= began + MAX_FAST_FORWARD_TIME
     }
 
-    /// The full names of the branches that worktrees have checked out.
-    pub(crate) fn branches_in_use(&self) -> Result<Vec<String>> {
-        Ok(self.checkouts()?.into_iter().filter_map(|checkout| checkout.branch).collect())
-    }
-
-    /// Git inherits this lock, so it is held for as long as git runs.
-    fn landing_lock(&self) -> Result<File> {
+    /// Waits for the landing lock, which is held until every handle to the file is closed.
+    fn take_landing_lock(&self) -> Result<File> {
         let path = self.common_dir().join(LANDING_LOCK);
         let file = File::options()
             .create(true)
@@ -120,110 +117,102 @@ impl Repo {
             .read(true)
             .write(true)
             .open(&path)
-            .map_err(at(&path))?;
-        file.lock().map_err(at(&path))?;
+            .map_err(io_error(&path))?;
+        file.lock().map_err(io_error(&path))?;
         Ok(file)
     }
 
-    /// The outcome, if the branch no longer stands at `from`.
-    fn moved_already(&self, branch: &str, from: &Oid, to: &Oid) -> Result<Option<Landing>> {
-        let tip = self.branch_tip(branch)?.ok_or_else(|| Error::Failed {
-            command: "rev-parse".into(),
-            stderr: format!("the branch {branch} is gone"),
-        })?;
-        Ok(match tip {
-            tip if tip == *from => None,
-            tip if self.contains(&tip, to)? => Some(Landing::Landed),
-            tip => Some(Landing::Moved(tip)),
-        })
+    /// The outcome of the landing, if the branch no longer points at `from`.
+    fn outcome_if_moved(&self, branch: &str, from: &Oid, to: &Oid) -> Result<Option<Landing>> {
+        let Some(tip) = self.branch_tip(branch)? else {
+            let stderr = format!("the branch {branch} is gone");
+            return Err(Error::Failed { command: "rev-parse".into(), stderr });
+        };
+        if tip == *from {
+            Ok(None)
+        } else if self.contains(&tip, to)? {
+            Ok(Some(Landing::Landed))
+        } else {
+            Ok(Some(Landing::Moved(tip)))
+        }
     }
 
-    fn obstacle(
+    /// Works out why `attempt` left the branch where it was.
+    fn find_obstacle(
         &self,
         checkout: PathBuf,
         from: &Oid,
         to: &Oid,
         attempt: Result<()>,
     ) -> Result<Landing> {
-        let mut theirs = uncommitted_files(&checkout, &["--ignored=matching"])?;
-        theirs.iter_mut().for_each(|path| path.truncate(path.trim_end_matches('/').len()));
-        let collides = |ours: &String| {
-            theirs.iter().any(|theirs| {
-                let inside_theirs = Path::new(ours).starts_with(theirs)
-                    && (ours == theirs
-                        || !checkout.join(theirs).is_dir()
-                        || checkout.join(ours).symlink_metadata().is_ok());
-                inside_theirs || Path::new(theirs).starts_with(ours)
-            })
-        };
-        let changed = self.changes(from, to)?.into_iter().map(|change| change.path);
-        let files: Vec<_> = changed.filter(collides).collect();
-        Ok(match attempt {
-            _ if !files.is_empty() => Landing::InTheWay { checkout, files },
-            Err(Error::Failed { stderr, .. }) => Landing::Busy {
-                checkout,
-                why: stderr.lines().next().unwrap_or_default().to_owned(),
-            },
-            Err(other) => return Err(other),
-            Ok(()) => {
-                Landing::Busy { checkout, why: "it changed branch during the landing".into() }
-            }
-        })
-    }
-
-    fn checkouts(&self) -> Result<Vec<Checkout>> {
-        let list = self.git().args(["worktree", "list", "--porcelain", "-z"]).bytes()?;
-        let mut checkouts: Vec<Checkout> = Vec::new();
-        for field in fields(&list) {
-            if let Some(dir) = field.strip_prefix(b"worktree ") {
-                let mut dir = PathBuf::from(OsStr::from_bytes(dir));
-                // Git names the git directory where that lies apart from its main worktree.
-                if let Some(checkout) = self.checkout().filter(|_| dir == self.common_dir())
-                    && git_dir_of(checkout) == dir
-                {
-                    dir = checkout.to_owned();
-                }
-                checkouts.push(Checkout { dir, branch: None });
-            } else if let (Some(branch), Some(last)) =
-                (field.strip_prefix(b"branch "), checkouts.last_mut())
-            {
-                last.branch = Some(String::from_utf8_lossy(branch).into_owned());
+        let uncommitted = uncommitted_files(&checkout, &["--ignored=matching"])?;
+        let mut files = Vec::new();
+        for change in self.changes(from, to)? {
+            if uncommitted.iter().any(|path| would_overwrite(&checkout, &change.path, path)) {
+                files.push(change.path);
             }
         }
-        Ok(checkouts)
+        if !files.is_empty() {
+            return Ok(Landing::InTheWay { checkout, files });
+        }
+        let why = match attempt {
+            Ok(()) => "it changed branch during the landing".to_owned(),
+            Err(Error::Failed { stderr, .. }) => {
+                stderr.lines().next().unwrap_or_default().to_owned()
+            }
+            Err(error) => return Err(error),
+        };
+        Ok(Landing::Busy { checkout, why })
     }
 }
 
-struct Checkout {
-    dir: PathBuf,
-    branch: Option<String>,
-}
-
-impl Checkout {
-    /// A rebase detaches HEAD, and at its end overwrites whatever landed on its branch meanwhile.
-    fn is_rebasing(&self, branch: &str) -> bool {
-        let git_dir = git_dir_of(&self.dir);
-        ["rebase-merge/head-name", "rebase-apply/head-name"].iter().any(|file| {
-            std::fs::read_to_string(git_dir.join(file)).is_ok_and(|name| name.trim_end() == branch)
-        })
+/// Whether writing the file `landing` would overwrite the user's `uncommitted` file or folder.
+fn would_overwrite(checkout: &Path, landing: &str, uncommitted: &str) -> bool {
+    let landing = Path::new(landing);
+    let uncommitted = Path::new(uncommitted.trim_end_matches('/'));
+    // The user's path is the landing file itself, or lies in a folder that the file would replace.
+    if uncommitted.starts_with(landing) {
+        return true;
     }
+    if !landing.starts_with(uncommitted) {
+        return false;
+    }
+    // The landing file lies below the user's path. That is harmless if the path is a folder which
+    // has no such file yet.
+    !checkout.join(uncommitted).is_dir() || checkout.join(landing).symlink_metadata().is_ok()
 }
 
-pub(crate) fn git_dir_of(checkout: &Path) -> PathBuf {
-    let dot_git = checkout.join(".git");
-    let pointer = std::fs::read_to_string(&dot_git).unwrap_or_default();
-    let dir = pointer.strip_prefix("gitdir: ").map_or(dot_git, |dir| checkout.join(dir.trim_end()));
-    dir.canonicalize().unwrap_or(dir)
+/// Puts one file back as it was before a landing, which is how the index still has it.
+fn undo_change(checkout: &Path, change: &Change) -> Result<()> {
+    if change.kind != ChangeKind::Added {
+        return Git::in_dir(checkout)
+            .args(["checkout-index", "--force", "--index", "--", &change.path])
+            .run();
+    }
+    let path = checkout.join(&change.path);
+    if let Err(error) = fs::remove_file(&path)
+        && error.kind() != io::ErrorKind::NotFound
+    {
+        tracing::warn!(path = %path.display(), %error, "could not remove a half-landed file");
+    }
+    Ok(())
 }
 
-fn fast_forward(checkout: &Path, branch: &str, to: &Oid, lock: File) -> Result<()> {
-    _ = lock.set_modified(SystemTime::now());
-    Git::within(checkout)
-        .reading(lock)
+fn modified_at(path: &Path) -> io::Result<SystemTime> {
+    path.metadata()?.modified()
+}
+
+fn fast_forward(checkout: &Path, branch: &str, to: &Oid, landing_lock: File) -> Result<()> {
+    if let Err(error) = landing_lock.set_modified(SystemTime::now()) {
+        tracing::warn!(%error, "could not record when a landing began");
+    }
+    Git::in_dir(checkout)
+        // Git inherits the lock, so it stays held while git runs even if this process is killed.
+        .stdin_from(landing_lock)
         .env("GIT_REFLOG_ACTION", "pleach")
-        // The user's own `--squash` or `--no-ff` would land something that was never tested.
+        // Clear the branch's merge options: a `--squash` or `--no-ff` would land an untested commit.
         .env("PLEACH_NO_OPTIONS", "")
-        .option(&format!("--config-env=branch.{branch}.mergeOptions=PLEACH_NO_OPTIONS"))
+        .global_option(&format!("--config-env=branch.{branch}.mergeOptions=PLEACH_NO_OPTIONS"))
         .args(["merge", "--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore"])
         .args(["--no-verify-signatures", to.as_str()])
         .run()

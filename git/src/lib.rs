@@ -1,10 +1,15 @@
 //! The only code in pleach that runs git or links git2.
 //!
 //! The git program does every checkout, staging and merge, because libgit2 skips filters and merge
-//! drivers. git2 saves a process on plain reads and objects, and the program stands in for it in
-//! repositories that it cannot open (reftable, SHA-256, partial clones).
+//! drivers. Simple reads and writes of objects and refs use git2, which saves a process. They fall
+//! back to the program in repositories that git2 cannot open (reftable, SHA-256, partial clones).
 
+mod checkouts;
 mod command;
+mod commits;
+mod compat;
+mod config;
+mod files;
 mod hooks;
 mod included;
 mod landing;
@@ -14,6 +19,7 @@ mod objects;
 mod patch;
 mod repo;
 mod saving;
+mod snapshot;
 mod submodules;
 mod view;
 mod worktree;
@@ -23,16 +29,20 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use compat::*;
 pub use hooks::{Hook, HookProgram};
 pub use landing::Landing;
 pub use merge::Merge;
 pub use mirror::MirrorSeed;
 pub use objects::{Change, ChangeKind};
-pub use patch::{Binaries, Glimpse};
+pub use patch::{Binaries, WorktreePreview};
 pub use repo::{MINIMUM_VERSION, Repo};
 pub use submodules::SUBMODULE_EDITS;
 pub use view::ViewSeed;
 pub use worktree::{Ignored, Worktree};
+
+const SHA1_HEX_LEN: usize = 40;
+const SHA256_HEX_LEN: usize = 64;
 
 /// The id of a git object, in hex.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -48,14 +58,25 @@ impl Oid {
     pub fn short(&self) -> &str {
         &self.0[..8]
     }
+
+    /// Git's name for the hash function that made this id.
+    fn object_format(&self) -> &'static str {
+        if self.0.len() == SHA256_HEX_LEN { "sha256" } else { "sha1" }
+    }
+
+    fn to_git2(&self) -> Git2Result<git2::Oid> {
+        self.0.parse()
+    }
 }
 
-/// Ids arrive from workers and end up in git's arguments, so nothing but hex gets in.
+/// Only hex is accepted, because ids come from workers and end up in git's arguments.
 impl TryFrom<String> for Oid {
     type Error = Error;
 
     fn try_from(hex: String) -> Result<Oid> {
-        if matches!(hex.len(), 40 | 64) && hex.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        if matches!(hex.len(), SHA1_HEX_LEN | SHA256_HEX_LEN)
+            && hex.bytes().all(|byte| byte.is_ascii_hexdigit())
+        {
             Ok(Oid(hex))
         } else {
             Err(Error::NotAnId(hex))
@@ -102,8 +123,4 @@ pub enum Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Names the file in an I/O error.
-fn at(path: impl Into<PathBuf>) -> impl FnOnce(std::io::Error) -> Error {
-    let path = path.into();
-    move |source| Error::Io { path, source }
-}
+type Git2Result<T> = std::result::Result<T, git2::Error>;

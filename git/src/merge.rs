@@ -1,22 +1,24 @@
 //! Three-way merges that need no checkout.
 
 use std::collections::BTreeMap;
+use std::process::Output;
 
-use crate::command::text;
-use crate::{Error, Oid, Repo, Result};
+use crate::command::{log_failure, output_text};
+use crate::{Error, Git2Result, Oid, Repo, Result};
 
-/// The first git whose `merge-tree` can be told the base.
-const MERGE_BASE_OPTION: (u32, u32) = (2, 40);
+/// The first git whose `merge-tree` has `--merge-base`.
+const MERGE_BASE_OPTION_VERSION: (u32, u32) = (2, 40);
 
-const FOLDER: i32 = 0o040_000;
+/// The mode of a tree's entry for a folder.
+const FOLDER_MODE: i32 = 0o040_000;
 
 #[derive(Debug)]
 pub struct Merge {
-    /// The merged tree. Conflicts stand in its files between markers.
+    /// The merged tree. Its files hold any conflicts between markers.
     pub tree: Oid,
     /// The files in conflict.
     pub conflicts: Vec<String>,
-    /// Git's account of each conflict, the only trace of those that leave no markers.
+    /// Git's message about each conflict. Some conflicts leave no markers, and show only here.
     pub notes: Vec<String>,
     pub is_clean: bool,
 }
@@ -24,144 +26,230 @@ pub struct Merge {
 impl Repo {
     /// Applies the change from `base` to `work` on top of `onto`.
     pub fn replay(&self, base: &Oid, work: &Oid, onto: &Oid) -> Result<Merge> {
-        let (base_tree, onto_tree, work_tree) =
-            (self.tree_of(base)?, self.tree_of(onto)?, self.tree_of(work)?);
-        let trivial = match onto_tree == base_tree {
-            true => Some(work_tree.clone()),
-            false => self
-                .in_process(|repo| {
-                    let id = |tree: &Oid| tree.as_str().parse();
-                    Ok(interleave(repo, id(&base_tree)?, id(&onto_tree)?, id(&work_tree)?)?
-                        .map(Oid::from))
-                })
-                .flatten(),
+        let trees = MergeInputs {
+            base: self.tree_of(base)?,
+            ours: self.tree_of(onto)?,
+            theirs: self.tree_of(work)?,
         };
-        if let Some(tree) = trivial {
+        if let Some(tree) = self.merge_without_git(&trees) {
             return Ok(Merge { tree, conflicts: Vec::new(), notes: Vec::new(), is_clean: true });
         }
-        let merge =
+
+        let mut git =
             self.git_in_checkout().args(["merge-tree", "--write-tree", "-z", "--name-only"]);
-        let merge = if self.version()? >= MERGE_BASE_OPTION {
-            merge.arg(format!("--merge-base={base}")).args([onto.as_str(), work.as_str()])
+        if self.version()? >= MERGE_BASE_OPTION_VERSION {
+            git = git.arg(format!("--merge-base={base}")).args([onto.as_str(), work.as_str()]);
         } else {
             // Older git finds the base itself, so give it two commits that have only that parent.
-            let ours = self.commit(&onto_tree, &[base], "stand-in")?;
-            let theirs = self.commit(&work_tree, &[base], "stand-in")?;
-            merge.args([ours.as_str(), theirs.as_str()])
-        };
-        let output = merge.output(1)?;
-        let mut fields = output.stdout.split(|&byte| byte == 0).map(text);
-        let tree = fields.next().unwrap_or_default().try_into().map_err(|_| Error::Failed {
-            command: "merge-tree".into(),
-            stderr: text(&output.stderr),
+            let ours = self.commit(&trees.ours, &[base], "stand-in")?;
+            let theirs = self.commit(&trees.theirs, &[base], "stand-in")?;
+            git = git.args([ours.as_str(), theirs.as_str()]);
+        }
+        parse_merge_tree(&git.output_allowing(1)?)
+    }
+
+    /// Merges trees whose changes don't meet, which saves a process for most tasks. Returns `None`
+    /// if git must do the merge.
+    fn merge_without_git(&self, trees: &MergeInputs) -> Option<Oid> {
+        if trees.ours == trees.base {
+            return Some(trees.theirs.clone());
+        }
+        let merged = self.try_git2(|repo| {
+            merge_disjoint(
+                repo,
+                trees.base.to_git2()?,
+                trees.ours.to_git2()?,
+                trees.theirs.to_git2()?,
+            )
         })?;
-        let conflicts = fields.by_ref().take_while(|path| !path.is_empty()).collect();
-        let notes = fields.flat_map(|field| field.lines().map(str::to_owned).collect::<Vec<_>>());
-        let notes =
-            notes.filter(|note| note.starts_with("CONFLICT") && note.contains("): ")).collect();
-        Ok(Merge { tree, conflicts, notes, is_clean: output.status.success() })
+        merged.map(Oid::from)
     }
 }
 
-/// The merge of two trees that have changed different files, which saves a process for most tasks.
+/// The three trees of a merge.
+struct MergeInputs {
+    base: Oid,
+    ours: Oid,
+    theirs: Oid,
+}
+
+/// Reads the output of `git merge-tree -z --name-only`: the tree, the files in conflict, an empty
+/// field, and then messages.
+fn parse_merge_tree(output: &Output) -> Result<Merge> {
+    let mut fields = output.stdout.split(|&byte| byte == 0).map(output_text);
+    // Git exits with 1 after a conflict and after some errors, but prints a tree only for a conflict.
+    let Ok(tree) = Oid::try_from(fields.next().unwrap_or_default()) else {
+        log_failure("merge-tree", output);
+        let stderr = output_text(&output.stderr);
+        return Err(Error::Failed { command: "merge-tree".into(), stderr });
+    };
+    let conflicts = fields.by_ref().take_while(|path| !path.is_empty()).collect();
+    let mut notes = Vec::new();
+    for field in fields {
+        for line in field.lines() {
+            // A message reads `CONFLICT (kind): details`. Its kind alone also has a field.
+            if line.starts_with("CONFLICT") && line.contains("): ") {
+                notes.push(line.to_owned());
+            }
+        }
+    }
+    Ok(Merge { tree, conflicts, notes, is_clean: output.status.success() })
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct TreeEntry {
+    id: git2::Oid,
+    mode: i32,
+}
+
+/// Merges two trees that have changed different files.
 ///
-/// Wherever both have touched one name, unless it is a folder in all three, git must decide. That
-/// covers all in which its merge drivers and its search for renames could have a say.
-fn interleave(
+/// Returns `None` if both have changed the same name, unless that is a folder in all three trees.
+/// This leaves to git every case in which a merge driver or rename detection could matter. It also
+/// returns `None` if a folder would become empty.
+fn merge_disjoint(
     repo: &git2::Repository,
     base: git2::Oid,
     ours: git2::Oid,
     theirs: git2::Oid,
-) -> std::result::Result<Option<git2::Oid>, git2::Error> {
-    let entries = |tree| {
-        let entry = |entry: git2::TreeEntry| {
-            (entry.name_bytes().to_vec(), (entry.id(), entry.filemode_raw()))
-        };
-        Ok::<BTreeMap<_, _>, git2::Error>(repo.find_tree(tree)?.iter().map(entry).collect())
-    };
-    let (before, in_ours, in_theirs) = (entries(base)?, entries(ours)?, entries(theirs)?);
+) -> Git2Result<Option<git2::Oid>> {
+    let base_entries = tree_entries(repo, base)?;
+    let our_entries = tree_entries(repo, ours)?;
+    let their_entries = tree_entries(repo, theirs)?;
+
+    // Start from our tree, and apply each of their changes to it.
     let mut merged = repo.treebuilder(Some(&repo.find_tree(ours)?))?;
-    let added = in_theirs.keys().filter(|name| !before.contains_key(*name));
-    for name in before.keys().chain(added).filter(|name| before.get(*name) != in_theirs.get(*name))
-    {
-        let entry = match (before.get(name), in_ours.get(name), in_theirs.get(name)) {
-            (base, ours, theirs) if base == ours => theirs.copied(),
-            (Some(&(base, FOLDER)), Some(&(ours, FOLDER)), Some(&(theirs, FOLDER))) => {
-                match interleave(repo, base, ours, theirs)? {
-                    None => return Ok(None),
-                    folder => folder.map(|folder| (folder, FOLDER)),
-                }
-            }
-            _ => return Ok(None),
-        };
-        match entry {
-            Some((id, mode)) => drop(merged.insert(&name[..], id, mode)?),
-            None => merged.remove(&name[..])?,
+    let added_by_them = their_entries.keys().filter(|name| !base_entries.contains_key(*name));
+    for name in base_entries.keys().chain(added_by_them) {
+        let in_base = base_entries.get(name);
+        let in_ours = our_entries.get(name);
+        let in_theirs = their_entries.get(name);
+        if in_theirs == in_base {
+            continue;
         }
+        if in_ours == in_base {
+            match in_theirs {
+                Some(entry) => {
+                    merged.insert(name.as_slice(), entry.id, entry.mode)?;
+                }
+                None => merged.remove(name.as_slice())?,
+            }
+            continue;
+        }
+        let (Some(base), Some(ours), Some(theirs)) =
+            (folder_id(in_base), folder_id(in_ours), folder_id(in_theirs))
+        else {
+            return Ok(None);
+        };
+        let Some(folder) = merge_disjoint(repo, base, ours, theirs)? else { return Ok(None) };
+        merged.insert(name.as_slice(), folder, FOLDER_MODE)?;
     }
-    (!merged.is_empty()).then(|| merged.write()).transpose()
+    if merged.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(merged.write()?))
+}
+
+/// A tree's entries, by name.
+fn tree_entries(
+    repo: &git2::Repository,
+    tree: git2::Oid,
+) -> Git2Result<BTreeMap<Vec<u8>, TreeEntry>> {
+    let mut entries = BTreeMap::new();
+    for entry in &repo.find_tree(tree)? {
+        let name = entry.name_bytes().to_vec();
+        entries.insert(name, TreeEntry { id: entry.id(), mode: entry.filemode_raw() });
+    }
+    Ok(entries)
+}
+
+fn folder_id(entry: Option<&TreeEntry>) -> Option<git2::Oid> {
+    match entry {
+        Some(&TreeEntry { id, mode: FOLDER_MODE }) => Some(id),
+        _ => None,
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use fastrand::Rng;
+
     use super::*;
     use crate::command::Git;
 
-    /// Random edits, deletions and moves of files and folders.
+    /// Paths with their text.
+    type Files = BTreeMap<String, String>;
+
+    fn commit<'r>(
+        repo: &'r git2::Repository,
+        files: &Files,
+        parents: &[&git2::Commit],
+    ) -> git2::Commit<'r> {
+        let mut update = git2::build::TreeUpdateBuilder::new();
+        for (path, text) in files {
+            let blob = repo.blob(text.repeat(20).as_bytes()).unwrap();
+            update.upsert(path.as_str(), blob, git2::FileMode::Blob);
+        }
+        let empty = repo.find_tree(repo.treebuilder(None).unwrap().write().unwrap()).unwrap();
+        let tree = repo.find_tree(update.create_updated(repo, &empty).unwrap()).unwrap();
+        let author = git2::Signature::now("Test", "test@example.com").unwrap();
+        let id = repo.commit(None, &author, &author, "", &tree, parents).unwrap();
+        repo.find_commit(id).unwrap()
+    }
+
+    fn random_path(rng: &mut Rng) -> String {
+        let folders = ["", "a/", "a/b/", "c/", "d/"];
+        format!("{}{}", folders[rng.usize(..folders.len())], rng.u8(..3))
+    }
+
+    /// Writes `text` to a file, deletes a file, moves a file, or moves a folder.
+    fn with_random_change(files: &Files, text: &str, rng: &mut Rng) -> Files {
+        let mut files = files.clone();
+        let from = random_path(rng);
+        let to = random_path(rng);
+        match rng.u8(..4) {
+            0 => {
+                files.insert(to, text.into());
+            }
+            1 => {
+                files.remove(&from);
+            }
+            2 => {
+                if let Some(moved) = files.remove(&from) {
+                    files.insert(to, moved);
+                }
+            }
+            _ => {
+                files = files
+                    .into_iter()
+                    .map(|(path, text)| (path.replace("c/", "e/"), text))
+                    .collect();
+            }
+        }
+        files
+    }
+
     #[test]
     fn a_merge_made_in_process_is_the_one_that_git_makes() {
         let dir = tempfile::tempdir().unwrap();
-        let library = git2::Repository::init_bare(dir.path()).unwrap();
-        let (mut rng, mut compared) = (fastrand::Rng::with_seed(1), 0);
-        let commit = |files: &BTreeMap<String, String>, parents: &[&git2::Commit]| {
-            let mut update = git2::build::TreeUpdateBuilder::new();
-            for (path, text) in files {
-                update.upsert(
-                    path.as_str(),
-                    library.blob(text.repeat(20).as_bytes()).unwrap(),
-                    git2::FileMode::Blob,
-                );
-            }
-            let empty =
-                library.find_tree(library.treebuilder(None).unwrap().write().unwrap()).unwrap();
-            let tree = library.find_tree(update.create_updated(&library, &empty).unwrap()).unwrap();
-            let who = git2::Signature::now("Test", "test@example.com").unwrap();
-            library
-                .find_commit(library.commit(None, &who, &who, "", &tree, parents).unwrap())
-                .unwrap()
-        };
+        let repo = git2::Repository::init_bare(dir.path()).unwrap();
+        let mut rng = Rng::with_seed(1);
+        let mut compared = 0;
         for _ in 0..150 {
-            let folders = ["", "a/", "a/b/", "c/", "d/"];
-            let path =
-                |rng: &mut fastrand::Rng| format!("{}{}", folders[rng.usize(..5)], rng.u8(..3));
-            let files: BTreeMap<_, _> =
-                (0..7).map(|n| (path(&mut rng), format!("file {n}\n"))).collect();
-            let base = commit(&files, &[]);
-            let [ours, theirs] = ["ours\n", "theirs\n"].map(|text| {
-                let (mut files, from, to) = (files.clone(), path(&mut rng), path(&mut rng));
-                match rng.u8(..4) {
-                    0 => drop(files.insert(to, text.into())),
-                    1 => drop(files.remove(&from)),
-                    2 => drop(files.remove(&from).map(|moved| files.insert(to, moved))),
-                    _ => {
-                        files = files
-                            .into_iter()
-                            .map(|(path, text)| (path.replace("c/", "e/"), text))
-                            .collect()
-                    }
-                }
-                commit(&files, &[&base])
-            });
-            if let Some(tree) =
-                interleave(&library, base.tree_id(), ours.tree_id(), theirs.tree_id()).unwrap()
-            {
-                let merge = Git::within(dir.path()).args(["merge-tree", "--write-tree"]);
-                assert_eq!(
-                    merge.args([ours.id().to_string(), theirs.id().to_string()]).oid().unwrap(),
-                    tree.into()
-                );
-                compared += 1;
-            }
+            let files: Files =
+                (0..7).map(|n| (random_path(&mut rng), format!("file {n}\n"))).collect();
+            let base = commit(&repo, &files, &[]);
+            let ours = commit(&repo, &with_random_change(&files, "ours\n", &mut rng), &[&base]);
+            let theirs = commit(&repo, &with_random_change(&files, "theirs\n", &mut rng), &[&base]);
+
+            let merged = merge_disjoint(&repo, base.tree_id(), ours.tree_id(), theirs.tree_id());
+            let Some(tree) = merged.unwrap() else { continue };
+            let merged_by_git = Git::in_dir(dir.path())
+                .args(["merge-tree", "--write-tree"])
+                .args([ours.id().to_string(), theirs.id().to_string()])
+                .oid();
+            assert_eq!(merged_by_git.unwrap(), tree.into());
+            compared += 1;
         }
         assert!((75..150).contains(&compared), "{compared}");
     }

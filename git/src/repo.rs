@@ -1,52 +1,71 @@
-//! Finding a repository, and reading and moving its refs.
+//! Finds a repository, and reads and moves its refs.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
-use crate::command::{Git, fields, text};
-use crate::{Error, Oid, Result};
+use crate::command::{Git, nul_separated, output_text};
+use crate::commits::Identity;
+use crate::hooks::HookSources;
+use crate::{Error, Git2Result, Oid, Result};
 
-/// The first git with `merge-tree --write-tree`.
+/// The oldest supported git, which is the first that has `merge-tree --write-tree`.
 pub const MINIMUM_VERSION: (u32, u32) = (2, 38);
 
 /// A repository, as all of its worktrees share it.
 pub struct Repo {
     common_dir: PathBuf,
     checkout: Option<PathBuf>,
-    library: Mutex<Library>,
+    git2: Mutex<Git2Handle>,
     version: OnceLock<(u32, u32)>,
-    pub(crate) identity: OnceLock<Option<crate::objects::Identity>>,
-    pub(crate) hook_sources: OnceLock<crate::hooks::Sources>,
+    pub(crate) identity: OnceLock<Option<Identity>>,
+    pub(crate) hook_sources: OnceLock<HookSources>,
 }
 
-/// libgit2 holds on to the objects and packs that it has read, so a long run opens it anew.
-const USES_PER_OPENING: u32 = 100;
+/// libgit2 caches every object and pack that it reads, so the repository is reopened after this
+/// many uses to free that memory.
+const MAX_USES_PER_HANDLE: u32 = 100;
 
 #[derive(Default)]
-struct Library {
-    /// `None` if libgit2 can't read this repository.
-    opened: Option<git2::Repository>,
+struct Git2Handle {
+    /// This is `None` if libgit2 can't read the repository.
+    repository: Option<git2::Repository>,
     uses_left: u32,
+}
+
+impl Git2Handle {
+    fn open(git_dir: &Path) -> Git2Handle {
+        let repository = git2::Repository::open_bare(git_dir)
+            .inspect_err(|error| tracing::debug!(%error, "git2 can't open the repository"))
+            .ok();
+        Git2Handle { repository, uses_left: MAX_USES_PER_HANDLE }
+    }
 }
 
 impl Repo {
     /// Finds the repository that holds `dir`.
     pub fn discover(dir: &Path) -> Result<Repo> {
-        let git = || Git::within(dir).args(["rev-parse", "--path-format=absolute"]);
-        // One process will do, but for a bare repository or a line break in a path.
-        let both = git().args(["--git-common-dir", "--show-toplevel"]).bytes().unwrap_or_default();
-        let lines: Vec<_> = both.split(|&byte| byte == b'\n').map(OsStr::from_bytes).collect();
-        if let [common_dir, checkout, _] = lines[..] {
-            return Ok(Repo::at(common_dir.into()).seen_from(Some(checkout.into())));
+        let rev_parse = || Git::in_dir(dir).args(["rev-parse", "--path-format=absolute"]);
+
+        // Ask for both paths with one process. That works unless the repository is bare, or a path
+        // has a line break in it.
+        if let Ok(output) = rev_parse().args(["--git-common-dir", "--show-toplevel"]).bytes() {
+            let lines: Vec<_> =
+                output.split(|&byte| byte == b'\n').map(OsStr::from_bytes).collect();
+            if let [common_dir, checkout, _after_last_line] = lines[..] {
+                return Ok(Repo::at(common_dir.into()).with_checkout(Some(checkout.into())));
+            }
         }
-        let ask = |what| git().arg(what).path();
-        let common_dir = ask("--git-common-dir").map_err(|error| match error {
-            Error::Failed { stderr, .. } => Error::NotARepository(stderr),
-            other => other,
-        })?;
-        Ok(Repo::at(common_dir).seen_from(ask("--show-toplevel").ok()))
+
+        let common_dir = match rev_parse().arg("--git-common-dir").path() {
+            Ok(common_dir) => common_dir,
+            Err(Error::Failed { stderr, .. }) => return Err(Error::NotARepository(stderr)),
+            Err(error) => return Err(error),
+        };
+        // A bare repository has no checkout, so this may fail. `Git` logs the failure.
+        let checkout = rev_parse().arg("--show-toplevel").path().ok();
+        Ok(Repo::at(common_dir).with_checkout(checkout))
     }
 
     /// The repository whose shared git directory is known already.
@@ -54,24 +73,24 @@ impl Repo {
         Repo {
             common_dir,
             checkout: None,
-            library: Mutex::default(),
+            git2: Mutex::default(),
             version: OnceLock::new(),
             identity: OnceLock::new(),
             hook_sources: OnceLock::new(),
         }
     }
 
-    /// Names the user's checkout.
-    pub fn seen_from(self, checkout: Option<PathBuf>) -> Repo {
+    /// Sets the folder of the user's checkout.
+    pub fn with_checkout(self, checkout: Option<PathBuf>) -> Repo {
         Repo { checkout, ..self }
     }
 
     /// Makes a repository whose first commit holds the files in `dir`.
     pub fn create(dir: &Path, branch: &str, message: &str) -> Result<Repo> {
-        Git::within(dir).args(["init", "--quiet", "--initial-branch", branch]).run()?;
-        Git::within(dir).args(["add", "--all"]).run()?;
+        Git::in_dir(dir).args(["init", "--quiet", "--initial-branch", branch]).run()?;
+        Git::in_dir(dir).args(["add", "--all"]).run()?;
         let repo = Repo::discover(dir)?;
-        let tree = Git::within(dir).arg("write-tree").oid()?;
+        let tree = Git::in_dir(dir).arg("write-tree").oid()?;
         repo.set_branch(branch, &repo.commit(&tree, &[], message)?)?;
         Ok(repo)
     }
@@ -85,68 +104,83 @@ impl Repo {
         self.checkout.as_deref()
     }
 
+    /// Fails if git is too old, or would run one of the user's hooks in pleach's own calls.
     pub fn require_supported_git(&self) -> Result<()> {
-        match self.version()? {
-            version if version >= MINIMUM_VERSION => self.require_hooks_off(),
-            (major, minor) => Err(Error::TooOld(format!("{major}.{minor}"))),
+        let (major, minor) = self.version()?;
+        if (major, minor) < MINIMUM_VERSION {
+            return Err(Error::TooOld(format!("{major}.{minor}")));
         }
+        self.require_hooks_off()
     }
 
     /// The branch that is checked out, even if it has no commit yet.
     pub fn current_branch(&self) -> Result<Option<String>> {
-        let head = self.git_in_checkout().args(["symbolic-ref", "--quiet", "HEAD"]).answer()?;
-        Ok(head.and_then(|name| Some(name.strip_prefix("refs/heads/")?.to_owned())))
+        let head =
+            self.git_in_checkout().args(["symbolic-ref", "--quiet", "HEAD"]).optional_text()?;
+        let Some(head) = head else { return Ok(None) };
+        Ok(head.strip_prefix("refs/heads/").map(str::to_owned))
     }
 
     /// The commit that is checked out.
     pub fn head(&self) -> Result<Option<Oid>> {
-        let head = self.git_in_checkout().args(["rev-parse", "--quiet", "--verify", "HEAD"]);
-        head.answer()?.map(Oid::try_from).transpose()
+        self.git_in_checkout().args(["rev-parse", "--quiet", "--verify", "HEAD"]).optional_oid()
     }
 
     pub fn is_valid_branch_name(&self, branch: &str) -> Result<bool> {
-        let check = self.git().arg("check-ref-format").arg(full_name(branch));
-        Ok(!branch.starts_with('-') && branch != "HEAD" && check.answer()?.is_some())
+        if branch.starts_with('-') || branch == "HEAD" {
+            return Ok(false);
+        }
+        let check = self.git().arg("check-ref-format").arg(branch_ref(branch));
+        Ok(check.output_allowing(1)?.status.success())
     }
 
+    /// The commit that a branch points at, if the branch exists.
     pub fn branch_tip(&self, branch: &str) -> Result<Option<Oid>> {
-        let name = full_name(branch);
-        let found = self.in_process(|repo| match repo.refname_to_id(&name) {
+        let name = branch_ref(branch);
+        let tip = self.try_git2(|repo| match repo.refname_to_id(&name) {
+            Ok(tip) => Ok(Some(tip.into())),
             Err(error) if error.code() == git2::ErrorCode::NotFound => Ok(None),
-            found => found.map(|oid| Some(oid.into())),
+            Err(error) => Err(error),
         });
-        if let Some(found) = found {
-            return Ok(found);
+        match tip {
+            Some(tip) => Ok(tip),
+            None => self.git().args(["rev-parse", "--quiet", "--verify", &name]).optional_oid(),
         }
-        let tip = self.git().args(["rev-parse", "--quiet", "--verify", &name]).answer()?;
-        tip.map(Oid::try_from).transpose()
     }
 
     /// Creates or moves one of pleach's own branches. The target moves only by [`Repo::land`].
     pub fn set_branch(&self, branch: &str, commit: &Oid) -> Result<()> {
-        let name = full_name(branch);
-        let set = self.in_process(|repo| {
-            repo.reference(&name, commit.as_str().parse()?, true, "pleach").map(drop)
+        let name = branch_ref(branch);
+        let updated = self.try_git2(|repo| {
+            let force = true;
+            repo.reference(&name, commit.to_git2()?, force, "pleach")?;
+            Ok(())
         });
-        set.map_or_else(|| self.git().args(["update-ref", &name, commit.as_str()]).run(), Ok)
+        match updated {
+            Some(()) => Ok(()),
+            None => self.git().args(["update-ref", &name, commit.as_str()]).run(),
+        }
     }
 
-    /// Deletes those of the branches that still stand where they are expected to, and are not checked out.
+    /// Deletes each branch that still points at the commit given with it, and is not checked out.
     pub fn delete_branches(&self, branches: &[(String, Oid)]) -> Result<()> {
-        let (mut orders, in_use) = (String::new(), self.branches_in_use()?);
+        let checkouts = self.checkouts()?;
+        let mut commands = String::new();
         for (branch, expected) in branches {
-            if self.branch_tip(branch)?.as_ref() == Some(expected)
-                && !in_use.contains(&full_name(branch))
-            {
-                orders += &format!("delete {} {expected}\n", full_name(branch));
+            let name = branch_ref(branch);
+            let is_unmoved = self.branch_tip(branch)?.as_ref() == Some(expected);
+            let is_checked_out = checkouts.iter().any(|checkout| checkout.is_on(&name));
+            if is_unmoved && !is_checked_out {
+                commands += &format!("delete {name} {expected}\n");
             }
         }
-        self.git().args(["update-ref", "--stdin"]).input(orders).run()
+        self.git().args(["update-ref", "--stdin"]).input(commands).run()
     }
 
-    /// Fails unless it stands at `expected`. Its checkout is left with no commit yet.
+    /// Deletes a branch even if it is checked out, which leaves that checkout with no commit. Fails
+    /// unless the branch points at `expected`.
     pub fn delete_branch_in_use(&self, branch: &str, expected: &Oid) -> Result<()> {
-        self.git().args(["update-ref", "-d", &full_name(branch), expected.as_str()]).run()
+        self.git().args(["update-ref", "-d", &branch_ref(branch), expected.as_str()]).run()
     }
 
     /// A ref that a new branch of this name would be confused with, or could not exist beside.
@@ -155,30 +189,36 @@ impl Repo {
             .git()
             .args(["for-each-ref", "--format=%(refname)", "refs/heads", "refs/remotes"])
             .text()?;
-        let (ours, remote) = (full_name(branch), format!("refs/remotes/{branch}"));
-        let clashes = |name: &&str| {
-            *name == remote
-                || Path::new(name).starts_with(&ours)
-                || Path::new(&ours).starts_with(name)
-        };
-        Ok(refs.lines().find(clashes).map(str::to_owned))
+        let new_ref = PathBuf::from(branch_ref(branch));
+        let remote_ref = format!("refs/remotes/{branch}");
+        for name in refs.lines() {
+            // Refs are stored like files, so one can't lie inside another.
+            let is_nested = Path::new(name).starts_with(&new_ref) || new_ref.starts_with(name);
+            if is_nested || name == remote_ref {
+                return Ok(Some(name.to_owned()));
+            }
+        }
+        Ok(None)
     }
 
     /// The branch called `name`, and those whose names start with `name/`.
     pub fn branches_under(&self, name: &str) -> Result<Vec<String>> {
         let list =
-            self.git().args(["for-each-ref", "--format=%(refname:lstrip=2)", &full_name(name)]);
+            self.git().args(["for-each-ref", "--format=%(refname:lstrip=2)", &branch_ref(name)]);
         Ok(list.text()?.lines().map(str::to_owned).collect())
     }
 
     /// Files in the user's checkout that differ from its commit, untracked ones included.
     pub fn uncommitted_files(&self) -> Result<Vec<String>> {
-        self.checkout().map_or(Ok(Vec::new()), |checkout| uncommitted_files(checkout, &[]))
+        match self.checkout() {
+            Some(checkout) => uncommitted_files(checkout, &[]),
+            None => Ok(Vec::new()),
+        }
     }
 
     pub fn signs_commits(&self) -> Result<bool> {
         let setting = self.git_in_checkout().args(["config", "--type=bool", "commit.gpgSign"]);
-        Ok(setting.answer()?.as_deref() == Some("true"))
+        Ok(setting.optional_text()?.as_deref() == Some("true"))
     }
 
     pub(crate) fn version(&self) -> Result<(u32, u32)> {
@@ -187,41 +227,54 @@ impl Repo {
         }
         let line = self.git().arg("version").text()?;
         let mut numbers = line.split([' ', '.']).filter_map(|word| word.parse().ok());
-        let version = numbers.next().zip(numbers.next()).ok_or(Error::TooOld(line.clone()))?;
-        Ok(*self.version.get_or_init(|| version))
+        let (Some(major), Some(minor)) = (numbers.next(), numbers.next()) else {
+            return Err(Error::TooOld(line));
+        };
+        Ok(*self.version.get_or_init(|| (major, minor)))
     }
 
-    /// Git, for work on objects and refs.
+    /// Starts a git command that works only on objects and refs.
     pub(crate) fn git(&self) -> Git {
-        Git::within(&self.common_dir).env("GIT_DIR", &self.common_dir)
+        Git::in_dir(&self.common_dir).env("GIT_DIR", &self.common_dir)
     }
 
-    /// Git as the user meets it: with their checkout's HEAD, settings and attributes.
+    /// Starts a git command that sees the HEAD, settings and attributes of the user's checkout.
     pub(crate) fn git_in_checkout(&self) -> Git {
-        self.checkout().filter(|dir| dir.is_dir()).map_or_else(|| self.git(), Git::within)
+        match self.checkout() {
+            Some(checkout) if checkout.is_dir() => Git::in_dir(checkout),
+            _ => self.git(),
+        }
     }
 
-    /// Tries a job with git2. `None` means that the git program must do it.
-    pub(crate) fn in_process<T>(
+    /// Tries an operation with git2. If this returns `None`, the caller must use the git program.
+    pub(crate) fn try_git2<T>(
         &self,
-        job: impl FnOnce(&git2::Repository) -> std::result::Result<T, git2::Error>,
+        operation: impl FnOnce(&git2::Repository) -> Git2Result<T>,
     ) -> Option<T> {
-        let mut library = self.library.lock().ok()?;
-        if library.uses_left == 0 {
-            let opened = git2::Repository::open_bare(&self.common_dir).ok();
-            *library = Library { opened, uses_left: USES_PER_OPENING };
+        // A handle that was in use during a panic is not used again.
+        let Ok(mut handle) = self.git2.lock() else { return None };
+        if handle.uses_left == 0 {
+            *handle = Git2Handle::open(&self.common_dir);
         }
-        library.uses_left -= 1;
-        job(library.opened.as_ref()?).ok()
+        handle.uses_left -= 1;
+        match operation(handle.repository.as_ref()?) {
+            Ok(value) => Some(value),
+            Err(error) => {
+                tracing::debug!(%error, "git2 failed, so git will be used");
+                None
+            }
+        }
     }
 }
 
-pub(crate) fn full_name(branch: &str) -> String {
+/// The full name of a branch's ref.
+pub(crate) fn branch_ref(branch: &str) -> String {
     format!("refs/heads/{branch}")
 }
 
-pub(crate) fn uncommitted_files(checkout: &Path, flags: &[&str]) -> Result<Vec<String>> {
+pub(crate) fn uncommitted_files(checkout: &Path, extra_flags: &[&str]) -> Result<Vec<String>> {
     let status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal"];
-    let lines = Git::within(checkout).args(status).args(flags).bytes()?;
-    Ok(fields(&lines).filter_map(|line| line.get(3..)).map(text).collect())
+    let output = Git::in_dir(checkout).args(status).args(extra_flags).bytes()?;
+    // Each entry is two status letters, a space and a path.
+    Ok(nul_separated(&output).filter_map(|entry| entry.get(3..)).map(output_text).collect())
 }

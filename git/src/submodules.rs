@@ -1,4 +1,4 @@
-//! Submodules in a worktree, filled from the clones that the user already has.
+//! Checks out a worktree's submodules from the clones that the user already has.
 //!
 //! Each is a [`Worktree`] in its own right, whose git directory only borrows the clone's objects.
 //! A commit made in one would exist nowhere else, so it can't land: a snapshot keeps such edits as
@@ -9,19 +9,21 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::command::{fields, text};
-use crate::landing::git_dir_of;
+use crate::checkouts::git_dir_of;
+use crate::command::{nul_separated, output_text};
+use crate::files::{self, io_error};
 use crate::view::write_borrowing_git_dir;
-use crate::worktree::{remove, write};
-use crate::{Error, Ignored, Oid, Repo, Result, Worktree, at};
+use crate::{Error, Ignored, Oid, Repo, Result, Worktree};
 
-/// Added to a submodule's path, this names the file that holds the edits made in it.
+/// The suffix that turns a submodule's path into the path of the patch that holds its edits.
 pub const SUBMODULE_EDITS: &str = ".submodule-edits.patch";
 
-const GITLINK: &str = "160000";
+// These are the modes of a submodule and of a regular file in the index.
+const SUBMODULE_MODE: &str = "160000";
+const FILE_MODE: &str = "100644";
 
 /// The file in a submodule's git directory that names the commit which was checked out.
-const FILLED_AT: &str = "filled-at";
+const FILLED_AT_FILE: &str = "filled-at";
 
 pub(crate) struct Submodule {
     pub path: PathBuf,
@@ -41,88 +43,74 @@ impl Worktree {
         kept: &[String],
     ) -> Result<Vec<PathBuf>> {
         let mut borrowed = Vec::new();
-        for module in self.submodules()? {
-            let Submodule { path, commit, worktree } = &module;
-            let Some(clone) = repo.clone_of_submodule(path) else {
-                // It stays empty, as it is for the user.
-                remove(&worktree.git_dir)?;
-                remove(&worktree.dir)?;
-                fs::create_dir(&worktree.dir).map_err(at(&worktree.dir))?;
+        for submodule in self.submodules()? {
+            let Some(clone) = repo.clone_of_submodule(&submodule.path) else {
+                // The user has not cloned this submodule, so it is empty here too.
+                submodule.make_empty()?;
                 continue;
             };
-            if clone.tree_of(commit).is_err() {
-                return Err(Error::SubmoduleBehind { path: path.clone(), commit: commit.clone() });
-            }
-            let (seed, kept) = (clone.view_seed()?, module.patterns_within(kept));
-            write_borrowing_git_dir(&worktree.git_dir, &clone, commit, &seed)?;
-            worktree.reset(commit, ignored, &kept)?;
-            write(&worktree.git_dir.join(FILLED_AT), commit.as_str().as_bytes())?;
-            let view = view.join("modules").join(flat_name(path));
-            worktree.enter_view(&clone, &view, commit, &seed)?;
+            let view = view.join("modules").join(path_as_file_name(&submodule.path));
+            let kept = submodule.translate_patterns(kept);
+            submodule.fill(&clone, &view, ignored, &kept)?;
             borrowed.push(clone.common_dir().join("objects"));
-            borrowed.extend(worktree.fill_submodules(&clone, &view, ignored, &kept)?);
+            borrowed.extend(submodule.worktree.fill_submodules(&clone, &view, ignored, &kept)?);
         }
         Ok(borrowed)
     }
 
-    /// Stages a patch for each submodule whose files are not those of a commit in the user's clone.
+    /// Stages a patch for each submodule whose files differ from a commit in the user's clone.
     pub(crate) fn stage_submodule_edits(&self, left_out: &[String]) -> Result<()> {
-        for module in self.submodules()? {
-            let Submodule { path, commit, worktree } = &module;
-            if worktree.is_empty() {
+        for submodule in self.submodules()? {
+            if submodule.worktree.is_empty() {
                 continue;
             }
-            let left_out = module.patterns_within(left_out);
-            let (base, files) = if module.is_filled() {
-                let base = module.shared_commit()?;
-                self.stage(GITLINK, &base, path.as_os_str())?;
-                (base, worktree.snapshot(&left_out, None)?)
-            } else if worktree.dir.join(".git").exists() {
-                // Set-up has cloned it by itself.
+            let base = if submodule.is_filled() {
+                let commit = submodule.base_commit()?;
+                self.stage(SUBMODULE_MODE, &commit, submodule.path.as_os_str())?;
+                commit
+            } else if submodule.worktree.dir.join(".git").exists() {
+                // The set-up command has cloned this submodule itself, so its files are no edits.
                 continue;
             } else {
-                fs::create_dir_all(&worktree.git_dir).map_err(at(&worktree.git_dir))?;
-                let format = if commit.as_str().len() == 64 { "sha256" } else { "sha1" };
-                let init = worktree.git().args(["init", "--quiet", "--template="]);
-                init.arg(format!("--object-format={format}")).run()?;
-                (worktree.git().arg("mktree").input("").oid()?, worktree.snapshot(&left_out, None)?)
+                // Files were written into a submodule that was never checked out, so all are new.
+                submodule.init_empty_repository()?
             };
-            let diff = ["diff-tree", "-r", "-p", "--binary", base.as_str(), files.as_str()];
-            let patch = worktree.git().args(diff).bytes()?;
+            let patch = submodule.patch_since(&base, left_out)?;
             if !patch.is_empty() {
                 let blob = self.git().args(["hash-object", "-w", "--stdin"]).input(patch).oid()?;
-                let mut name = path.clone().into_os_string();
-                name.push(SUBMODULE_EDITS);
-                self.stage("100644", &blob, &name)?;
+                let mut patch_path = submodule.path.into_os_string();
+                patch_path.push(SUBMODULE_EDITS);
+                self.stage(FILE_MODE, &blob, &patch_path)?;
             }
         }
         Ok(())
     }
 
-    /// Those that were checked out, and are still there.
+    /// The submodules that pleach has checked out, and that are still there.
     pub(crate) fn filled_submodules(&self) -> Result<Vec<Submodule>> {
         Ok(self.submodules()?.into_iter().filter(Submodule::is_filled).collect())
     }
 
-    /// The submodules in the index, but for any whose folder is gone or lies behind a link.
+    /// The submodules in the index, except any whose folder is gone or is reached through a link.
     fn submodules(&self) -> Result<Vec<Submodule>> {
         let git_dirs = self.git_dir.join("borrowed");
         if !self.dir.join(".gitmodules").exists() && !git_dirs.exists() {
             return Ok(Vec::new());
         }
-        let top = self.dir.canonicalize().map_err(at(&self.dir))?;
-        let submodule = |entry: &[u8]| {
-            let entry = entry.strip_prefix(GITLINK.as_bytes())?;
-            let (about, path) = entry.split_at(entry.iter().position(|&byte| byte == b'\t')?);
-            let commit = text(about).split_whitespace().next()?.to_owned().try_into().ok()?;
-            let path = PathBuf::from(OsStr::from_bytes(path.get(1..)?));
-            let dir = top.join(&path);
-            let is_there = dir.is_dir() && dir.canonicalize().is_ok_and(|real| real == dir);
-            let git_dir = git_dirs.join(flat_name(&path));
-            let worktree = Worktree { dir, record_of_copies: git_dir.join("copied"), git_dir };
-            is_there.then_some(Submodule { path, commit, worktree })
-        };
-        Ok(fields(&self.list(&["--stage"], &[])?).filter_map(submodule).collect())
+        let root = self.dir.canonicalize().map_err(io_error(&self.dir))?;
+        let index = self.ls_files(&["--stage"], &[])?;
+        let mut submodules = Vec::new();
+        for entry in nul_separated(&index) {
+            let Some((commit, path)) = parse_submodule_entry(entry) else { continue };
+            let dir = root.join(&path);
+            let is_real_folder = dir.is_dir() && dir.canonicalize().is_ok_and(|real| real == dir);
+            if is_real_folder {
+                let git_dir = git_dirs.join(path_as_file_name(&path));
+                let worktree = Worktree { dir, copied_paths_file: git_dir.join("copied"), git_dir };
+                submodules.push(Submodule { path, commit, worktree });
+            }
+        }
+        Ok(submodules)
     }
 
     fn stage(&self, mode: &str, object: &Oid, path: &OsStr) -> Result<()> {
@@ -131,47 +119,112 @@ impl Worktree {
     }
 }
 
+/// The commit and the path in an entry of `git ls-files --stage`, if it is a submodule's. An entry
+/// reads `MODE OBJECT STAGE`, and then a tab and the path.
+fn parse_submodule_entry(entry: &[u8]) -> Option<(Oid, PathBuf)> {
+    let entry = entry.strip_prefix(SUBMODULE_MODE.as_bytes())?;
+    let tab = entry.iter().position(|&byte| byte == b'\t')?;
+    let object_and_stage = output_text(&entry[..tab]);
+    let object = object_and_stage.split_whitespace().next()?;
+    let commit = Oid::try_from(object.to_owned()).ok()?;
+    Some((commit, OsStr::from_bytes(&entry[tab + 1..]).into()))
+}
+
 impl Submodule {
     fn is_filled(&self) -> bool {
-        self.worktree.git_dir.join(FILLED_AT).exists()
+        self.worktree.git_dir.join(FILLED_AT_FILE).exists()
+    }
+
+    /// Checks out the submodule's commit from the user's clone, and points it at a view.
+    fn fill(&self, clone: &Repo, view: &Path, ignored: Ignored, kept: &[String]) -> Result<()> {
+        let Submodule { path, commit, worktree } = self;
+        if clone.tree_of(commit).is_err() {
+            return Err(Error::SubmoduleBehind { path: path.clone(), commit: commit.clone() });
+        }
+        let seed = clone.view_seed()?;
+        write_borrowing_git_dir(&worktree.git_dir, clone, commit, &seed)?;
+        worktree.reset(commit, ignored, kept)?;
+        files::write(&worktree.git_dir.join(FILLED_AT_FILE), commit.as_str().as_bytes())?;
+        worktree.enter_view(clone, view, commit, &seed)
+    }
+
+    fn make_empty(&self) -> Result<()> {
+        files::remove(&self.worktree.git_dir)?;
+        files::remove(&self.worktree.dir)?;
+        fs::create_dir(&self.worktree.dir).map_err(io_error(&self.worktree.dir))
+    }
+
+    /// Gives the submodule a git directory with no history, and returns the empty tree.
+    fn init_empty_repository(&self) -> Result<Oid> {
+        let worktree = &self.worktree;
+        fs::create_dir_all(&worktree.git_dir).map_err(io_error(&worktree.git_dir))?;
+        worktree
+            .git()
+            .args(["init", "--quiet", "--template="])
+            .arg(format!("--object-format={}", self.commit.object_format()))
+            .run()?;
+        worktree.git().arg("mktree").input("").oid()
+    }
+
+    /// The patch from `base` to the submodule's files. `left_out` holds the outer worktree's patterns.
+    fn patch_since(&self, base: &Oid, left_out: &[String]) -> Result<Vec<u8>> {
+        let tree = self.worktree.snapshot(&self.translate_patterns(left_out), None)?;
+        let diff = ["diff-tree", "-r", "-p", "--binary", base.as_str(), tree.as_str()];
+        self.worktree.git().args(diff).bytes()
     }
 
     /// The commit that the index names if the user's clone has it, else the one that was checked out.
-    pub fn shared_commit(&self) -> Result<Oid> {
-        let read = |name| {
-            let path = self.worktree.git_dir.join(name);
-            fs::read(&path).map_err(at(path))
-        };
-        let objects = read("objects/info/alternates")?;
-        let objects = OsStr::from_bytes(objects.trim_ascii_end());
-        let git = self.worktree.git().env("GIT_OBJECT_DIRECTORY", objects);
-        match git.args(["cat-file", "-e", self.commit.as_str()]).answer()? {
-            Some(_) => Ok(self.commit.clone()),
-            None => text(&read(FILLED_AT)?).try_into(),
+    pub fn base_commit(&self) -> Result<Oid> {
+        let alternates = self.read_git_file("objects/info/alternates")?;
+        let clone_objects = OsStr::from_bytes(alternates.trim_ascii_end());
+        let lookup = self
+            .worktree
+            .git()
+            .env("GIT_OBJECT_DIRECTORY", clone_objects)
+            .args(["cat-file", "-e", self.commit.as_str()])
+            .output_allowing(1)?;
+        if lookup.status.success() {
+            return Ok(self.commit.clone());
         }
+        output_text(&self.read_git_file(FILLED_AT_FILE)?).try_into()
     }
 
-    /// The outer worktree's gitignore patterns, as they read from in here.
-    fn patterns_within(&self, patterns: &[String]) -> Vec<String> {
-        let folder = format!("/{}/", self.path.display());
-        let within = |pattern: &String| match pattern.strip_prefix(&folder) {
-            Some(rest) => Some(format!("/{rest}")),
-            None => (!pattern.starts_with('/')).then(|| pattern.clone()),
-        };
-        patterns.iter().filter_map(within).collect()
+    fn read_git_file(&self, name: &str) -> Result<Vec<u8>> {
+        let path = self.worktree.git_dir.join(name);
+        fs::read(&path).map_err(io_error(path))
+    }
+
+    /// Rewrites the outer worktree's gitignore patterns for use inside the submodule. Those that are
+    /// anchored to another folder are dropped.
+    fn translate_patterns(&self, patterns: &[String]) -> Vec<String> {
+        let prefix = format!("/{}/", self.path.display());
+        let mut translated = Vec::new();
+        for pattern in patterns {
+            if let Some(rest) = pattern.strip_prefix(&prefix) {
+                translated.push(format!("/{rest}"));
+            } else if !pattern.starts_with('/') {
+                translated.push(pattern.clone());
+            }
+        }
+        translated
     }
 }
 
 impl Repo {
+    /// Finds the user's clone of a submodule, through their checkout or else in `modules/`.
     fn clone_of_submodule(&self, path: &Path) -> Option<Repo> {
         let checkout = self.checkout().map(|checkout| checkout.join(path));
-        let places = checkout.as_deref().map(git_dir_of).into_iter();
-        let mut places = places.chain([self.common_dir().join("modules").join(path)]);
-        let git_dir = places.find(|git_dir| git_dir.join("objects").is_dir())?;
-        Some(Repo::at(git_dir).seen_from(checkout))
+        let mut candidates = Vec::new();
+        if let Some(checkout) = &checkout {
+            candidates.push(git_dir_of(checkout));
+        }
+        candidates.push(self.common_dir().join("modules").join(path));
+        let git_dir = candidates.into_iter().find(|git_dir| git_dir.join("objects").is_dir())?;
+        Some(Repo::at(git_dir).with_checkout(checkout))
     }
 }
 
-fn flat_name(path: &Path) -> String {
+/// Escapes the slashes in a path, so that it can name a single file.
+fn path_as_file_name(path: &Path) -> String {
     path.to_string_lossy().replace('%', "%25").replace('/', "%2F")
 }

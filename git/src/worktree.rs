@@ -1,14 +1,16 @@
-//! A linked worktree that pleach fills, snapshots and reuses.
+//! Registers a linked worktree, and checks out one commit after another in it.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::command::{Git, fields, text};
-use crate::view::copy_index;
-use crate::{Oid, Repo, Result, at};
+use crate::command::{Git, nul_separated, output_text};
+use crate::files::{self, io_error, path_line};
+use crate::{Oid, Repo, Result};
 
-/// The user's own checkout may be sparse or split; a slot is always whole and plain.
+/// These settings give a slot a full checkout and an ordinary index, even if the user's checkout is
+/// sparse or has a split index.
 const SETTINGS: [&str; 6] = [
     "core.sparseCheckout=false",
     "core.splitIndex=false",
@@ -27,70 +29,61 @@ pub enum Ignored {
 
 pub struct Worktree {
     pub(crate) dir: PathBuf,
-    /// Named on every call, since the worktree's own `.git` is in an agent's reach.
+    /// Every git call names this directory, because an agent can change the worktree's `.git`.
     pub(crate) git_dir: PathBuf,
     /// The file that lists what was copied in from the user's checkout.
-    pub(crate) record_of_copies: PathBuf,
+    pub(crate) copied_paths_file: PathBuf,
 }
 
 impl Worktree {
     pub(crate) fn at(repo: &Repo, name: &str, dir: &Path) -> Worktree {
         let git_dir = repo.common_dir().join("worktrees").join(name);
-        Worktree { dir: dir.to_owned(), git_dir, record_of_copies: dir.with_extension("copied") }
+        Worktree { dir: dir.to_owned(), git_dir, copied_paths_file: dir.with_extension("copied") }
     }
 
-    /// Registers `dir` as the repository's linked worktree `name`, or mends that registration.
+    /// Registers `dir` as the repository's linked worktree `name`, or repairs that registration.
     ///
     /// The files are those of gitrepository-layout(5). `git worktree add` would write the same, but
     /// it picks the name itself, refuses a folder that has files, and fails when two run at once.
     pub fn open(repo: &Repo, name: &str, dir: &Path, commit: &Oid) -> Result<Worktree> {
         let worktree = Worktree::at(repo, name, dir);
-        fs::create_dir_all(dir).map_err(at(dir))?;
-        let back_link = line("", &dir.join(".git"));
-        if fs::read(worktree.git_dir.join("gitdir")).ok().as_ref() != Some(&back_link) {
-            // Other git processes list this folder at any moment, so it appears whole.
-            let draft = repo.common_dir().join(format!("{name}.draft"));
-            write(&draft.join("commondir"), b"../..\n")?;
-            write(&draft.join("gitdir"), &back_link)?;
-            if repo.common_dir().join("reftable").is_dir() {
-                write(&draft.join("HEAD"), b"ref: refs/heads/.invalid\n")?;
-                write(&draft.join("reftable/tables.list"), b"")?;
-                write(&draft.join("refs/heads"), b"this repository uses the reftable format\n")?;
-            } else {
-                write(&draft.join("HEAD"), format!("{commit}\n").as_bytes())?;
-            }
-            remove(&worktree.git_dir)?;
-            fs::create_dir_all(repo.common_dir().join("worktrees"))
-                .map_err(at(&worktree.git_dir))?;
-            fs::rename(&draft, &worktree.git_dir).map_err(at(&worktree.git_dir))?;
+        fs::create_dir_all(dir).map_err(io_error(dir))?;
+        let back_link = path_line(&dir.join(".git"));
+        let registered_link = files::read_if_present(&worktree.git_dir.join("gitdir"));
+        if registered_link.as_ref() != Some(&back_link) {
+            worktree.register(repo, name, &back_link, commit)?;
         }
         worktree.point_at(&worktree.git_dir)?;
-        // With its index gone, a snapshot would leave out the tracked files that are ignored.
+        // Rebuild a lost index. Without it, a snapshot would omit tracked files that are also ignored.
         if !worktree.is_empty() && !worktree.git_dir.join("index").exists() {
             worktree.git().args(["read-tree", commit.as_str()]).run()?;
         }
         Ok(worktree)
     }
 
-    /// Snapshots a worktree that is in use, with an index of its own so as to leave no trace in it.
-    pub fn peek(repo: &Repo, name: &str, dir: &Path, left_out: &[String]) -> Result<Oid> {
-        let worktree = Worktree::at(repo, name, dir);
-        let aside = worktree.git_dir.join("peek");
-        write(&aside.join("commondir"), &line("", repo.common_dir()))?;
-        fs::copy(worktree.git_dir.join("HEAD"), aside.join("HEAD")).map_err(at(&aside))?;
-        worktree.snapshot_aside(aside, left_out)
+    /// Writes the worktree's git directory afresh. `back_link` is the content of its `gitdir` file.
+    fn register(&self, repo: &Repo, name: &str, back_link: &[u8], commit: &Oid) -> Result<()> {
+        // Build the directory elsewhere and then rename it, because other git processes may list
+        // the worktrees at any moment.
+        let common_dir = repo.common_dir();
+        let draft = common_dir.join(format!("{name}.draft"));
+        files::write(&draft.join("commondir"), b"../..\n")?;
+        files::write(&draft.join("gitdir"), back_link)?;
+        if common_dir.join("reftable").is_dir() {
+            files::write(&draft.join("HEAD"), b"ref: refs/heads/.invalid\n")?;
+            files::write(&draft.join("reftable/tables.list"), b"")?;
+            files::write(&draft.join("refs/heads"), b"this repository uses the reftable format\n")?;
+        } else {
+            files::write(&draft.join("HEAD"), format!("{commit}\n").as_bytes())?;
+        }
+        files::remove(&self.git_dir)?;
+        fs::create_dir_all(common_dir.join("worktrees")).map_err(io_error(&self.git_dir))?;
+        fs::rename(&draft, &self.git_dir).map_err(io_error(&self.git_dir))
     }
 
-    /// Takes a snapshot through another git directory, which is given a copy of the index.
-    pub(crate) fn snapshot_aside(self, git_dir: PathBuf, left_out: &[String]) -> Result<Oid> {
-        let index = self.git_dir.join("index");
-        copy_index(&index, &git_dir.join("index")).map_err(at(index))?;
-        Worktree { git_dir, ..self }.snapshot(left_out, None)
-    }
-
-    /// Takes a worktree's registration away. Its files are the caller's to remove.
+    /// Removes a worktree's registration. The caller must remove its files.
     pub fn forget(repo: &Repo, name: &str) -> Result<()> {
-        remove(&repo.common_dir().join("worktrees").join(name))
+        files::remove(&repo.common_dir().join("worktrees").join(name))
     }
 
     pub fn dir(&self) -> &Path {
@@ -99,185 +92,112 @@ impl Worktree {
 
     /// Whether the folder is gone, or holds no more than `.git`.
     pub fn is_empty(&self) -> bool {
-        fs::read_dir(&self.dir)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .all(|file| file.file_name() == ".git")
+        files::list_if_present(&self.dir).iter().all(|entry| entry.file_name() == ".git")
     }
 
-    /// Makes the files those of `commit`. Untracked ones go, but for the gitignore patterns `kept`.
+    /// Checks out `commit`, and deletes untracked files unless they match the gitignore patterns `kept`.
     pub fn reset(&self, commit: &Oid, ignored: Ignored, kept: &[String]) -> Result<()> {
         let was_empty = self.is_empty();
-        self.read_tree(commit)?;
+        self.check_out_files(commit)?;
         if !was_empty {
-            let clean = self
-                .git()
-                .args(["clean", if ignored == Ignored::Keep { "-ffdq" } else { "-ffdqx" }]);
-            clean.args(kept.iter().flat_map(|pattern| ["-e", pattern])).run()?;
+            let flags = match ignored {
+                Ignored::Keep => "-ffdq",
+                Ignored::Remove => "-ffdqx",
+            };
+            self.git().args(["clean", flags]).flag_for_each("-e", kept).run()?;
         }
         self.set_head(commit)
     }
 
-    /// Leaves the files and the index as they are.
+    /// Detaches HEAD at `commit`, and leaves the files and the index as they are.
     pub fn set_head(&self, commit: &Oid) -> Result<()> {
         if self.git_dir.join("reftable").is_dir() {
             return self.git().args(["update-ref", "--no-deref", "HEAD", commit.as_str()]).run();
         }
-        let (draft, head) = (self.git_dir.join("HEAD.draft"), self.git_dir.join("HEAD"));
-        write(&draft, format!("{commit}\n").as_bytes())?;
-        fs::rename(draft, &head).map_err(at(head))
+        let draft = self.git_dir.join("HEAD.draft");
+        let head = self.git_dir.join("HEAD");
+        files::write(&draft, format!("{commit}\n").as_bytes())?;
+        fs::rename(draft, &head).map_err(io_error(head))
     }
 
     pub fn head(&self) -> Result<Oid> {
         self.git().args(["rev-parse", "--verify", "HEAD"]).oid()
     }
 
-    /// Makes the tracked files those of `commit`, and leaves the others.
+    /// Resets the tracked files to `commit`, in submodules too, and leaves untracked files alone.
     pub fn restore(&self, commit: &Oid) -> Result<()> {
-        self.read_tree(commit)?;
-        let modules = self.filled_submodules()?;
-        modules.iter().try_for_each(|module| module.worktree.restore(&module.shared_commit()?))
-    }
-
-    /// Puts one file through its clean filter. A checkout tries only the other half of the pair.
-    pub fn try_clean_filter(&self) -> Result<()> {
-        let filtered = ["ls-files", "-z", "--", ".", ":(exclude,attr:!filter)"];
-        let filtered = self.git().env("GIT_LITERAL_PATHSPECS", "0").args(filtered).bytes()?;
-        let mut paths = fields(&filtered).map(std::ffi::OsStr::from_bytes);
-        let is_plain =
-            |path: &_| self.dir.join(path).symlink_metadata().is_ok_and(|file| file.is_file());
-        paths
-            .find(|path| is_plain(*path))
-            .map_or(Ok(()), |path| self.git().args(["hash-object", "--"]).arg(path).run())
-    }
-
-    /// `git checkout` is faster, but takes a lock on the `packed-refs` that the user shares.
-    fn read_tree(&self, commit: &Oid) -> Result<()> {
-        self.clear_dead_lock()?;
-        self.git().args(["read-tree", "--reset", "-u", commit.as_str()]).run()
-    }
-
-    /// Stores the files as they are now, and returns their tree.
-    ///
-    /// New files that match the gitignore patterns `left_out` are not stored, and `forced` is
-    /// stored even if it is ignored.
-    pub fn snapshot(&self, left_out: &[String], forced: Option<&str>) -> Result<Oid> {
-        self.clear_dead_lock()?;
-        let (mut new, mut paths, copied) = (Vec::new(), Vec::new(), self.copied());
-        for entry in
-            fields(&self.list(&["-t", "--modified", "--others", "--exclude-standard"], left_out)?)
-        {
-            match entry {
-                [b'?', b' ', nested @ .., b'/'] => {
-                    self.list_nested_repository(nested, left_out, &mut new)?
-                }
-                [b'?', b' ', path @ ..] => new.extend([path, b"\0"].concat()),
-                _ => paths.extend([entry.get(2..).unwrap_or_default(), b"\0"].concat()),
-            }
-        }
-        for path in fields(&new).filter(|path| !copied.contains(*path)) {
-            paths.extend([path, b"\0"].concat());
-        }
-        if let Some(path) = forced.filter(|path| self.dir.join(path).is_file()) {
-            paths.extend([path.as_bytes(), b"\0"].concat());
-        }
-        if !paths.is_empty() {
-            let stage = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"];
-            self.git().args(stage).input(paths).run()?;
-        }
-        self.stage_submodule_edits(left_out)?;
-        let in_process = || {
-            let repo = git2::Repository::open_bare(&self.git_dir)?;
-            git2::Index::open(&self.git_dir.join("index"))?.write_tree_to(&repo)
-        };
-        in_process().map_or_else(|_| self.git().arg("write-tree").oid(), |tree| Ok(tree.into()))
-    }
-
-    /// Every file that git does not track, ignored or not. A whole folder is named once.
-    pub fn untracked(&self) -> Result<Vec<String>> {
-        let own = self.list(&["--others", "--directory", "--no-empty-directory"], &[])?;
-        let mut paths: Vec<_> = fields(&own).map(text).collect();
-        for module in self.filled_submodules()? {
-            let inner = module.worktree.untracked()?;
-            paths.extend(inner.iter().map(|path| format!("{}/{path}", module.path.display())));
-        }
-        Ok(paths)
-    }
-
-    pub(crate) fn list(&self, kinds: &[&str], left_out: &[String]) -> Result<Vec<u8>> {
-        let excludes = left_out.iter().flat_map(|pattern| ["-x", pattern]);
-        self.git().args(["ls-files", "-z"]).args(kinds).args(excludes).bytes()
-    }
-
-    /// Scaffolding tools run `git init`. Git would store a bare pointer to such a folder, and
-    /// the work in it would be lost, so its files are listed as any others.
-    fn list_nested_repository(
-        &self,
-        folder: &[u8],
-        left_out: &[String],
-        paths: &mut Vec<u8>,
-    ) -> Result<()> {
-        let dir = self.dir.join(std::ffi::OsStr::from_bytes(folder));
-        let excludes = left_out.iter().flat_map(|pattern| ["-x", pattern]);
-        let list = self.git_for(&dir).env("GIT_INDEX_FILE", self.git_dir.join("no-index"));
-        let list = list.args(["ls-files", "-z", "--others", "--exclude-standard"]).args(excludes);
-        for path in fields(&list.bytes()?) {
-            let path = [folder, b"/", path].concat();
-            match path.strip_suffix(b"/") {
-                Some(nested) => self.list_nested_repository(nested, left_out, paths)?,
-                None => paths.extend(path.into_iter().chain([0])),
-            }
+        self.check_out_files(commit)?;
+        for submodule in self.filled_submodules()? {
+            submodule.worktree.restore(&submodule.base_commit()?)?;
         }
         Ok(())
     }
 
-    /// Only the holder of the slot uses this index, so a lock on it is a killed process's.
-    fn clear_dead_lock(&self) -> Result<()> {
-        remove(&self.git_dir.join("index.lock"))
+    /// Checks that clean filters work, by running one file through its filter. A checkout runs only
+    /// smudge filters, so a broken clean filter would otherwise first show in a snapshot.
+    pub fn try_clean_filter(&self) -> Result<()> {
+        let filtered_files = self
+            .git()
+            .env("GIT_LITERAL_PATHSPECS", "0")
+            .args(["ls-files", "-z", "--", ".", ":(exclude,attr:!filter)"])
+            .bytes()?;
+        let sample = nul_separated(&filtered_files)
+            .map(OsStr::from_bytes)
+            .find(|path| files::is_regular_file(&self.dir.join(path)));
+        let Some(path) = sample else { return Ok(()) };
+        self.git().args(["hash-object", "--"]).arg(path).run()
     }
 
+    /// Updates the index and the tracked files. `git checkout` would be faster, but it locks
+    /// `packed-refs`, which the user's own git commands need too.
+    fn check_out_files(&self, commit: &Oid) -> Result<()> {
+        self.remove_stale_index_lock()?;
+        self.git().args(["read-tree", "--reset", "-u", commit.as_str()]).run()
+    }
+
+    /// Every file that git does not track, ignored or not. A wholly untracked folder is listed once.
+    pub fn untracked(&self) -> Result<Vec<String>> {
+        let listing = self.ls_files(&["--others", "--directory", "--no-empty-directory"], &[])?;
+        let mut paths: Vec<_> = nul_separated(&listing).map(output_text).collect();
+        for submodule in self.filled_submodules()? {
+            for path in submodule.worktree.untracked()? {
+                paths.push(format!("{}/{path}", submodule.path.display()));
+            }
+        }
+        Ok(paths)
+    }
+
+    /// Runs `git ls-files -z`. Untracked files that match the gitignore patterns `left_out` are skipped.
+    pub(crate) fn ls_files(&self, flags: &[&str], left_out: &[String]) -> Result<Vec<u8>> {
+        self.git().args(["ls-files", "-z"]).args(flags).flag_for_each("-x", left_out).bytes()
+    }
+
+    /// Only the slot's holder uses this index, so any lock on it was left by a killed process.
+    pub(crate) fn remove_stale_index_lock(&self) -> Result<()> {
+        files::remove(&self.git_dir.join("index.lock"))
+    }
+
+    /// Makes the worktree's `.git` a file that points at `git_dir`.
     pub(crate) fn point_at(&self, git_dir: &Path) -> Result<()> {
-        let (pointer, content) = (self.dir.join(".git"), line("gitdir: ", git_dir));
-        if holds(&pointer, &content) {
+        let dot_git = self.dir.join(".git");
+        let content = [b"gitdir: ".to_vec(), path_line(git_dir)].concat();
+        if files::has_content(&dot_git, &content) {
             return Ok(());
         }
-        remove(&pointer)?;
-        write(&pointer, &content)
+        files::remove(&dot_git)?;
+        files::write(&dot_git, &content)
     }
 
+    /// Starts a git command that works on this worktree.
     pub(crate) fn git(&self) -> Git {
-        self.git_for(&self.dir)
+        self.git_with_work_tree(&self.dir)
     }
 
-    fn git_for(&self, dir: &Path) -> Git {
-        let git = Git::within(dir).env("GIT_DIR", &self.git_dir).env("GIT_WORK_TREE", dir);
-        SETTINGS.into_iter().fold(git, Git::setting)
-    }
-}
-
-pub(crate) fn line(prefix: &str, path: &Path) -> Vec<u8> {
-    [prefix.as_bytes(), path.as_os_str().as_bytes(), b"\n"].concat()
-}
-
-pub(crate) fn write(path: &Path, content: &[u8]) -> Result<()> {
-    path.parent()
-        .map_or(Ok(()), fs::create_dir_all)
-        .and_then(|()| fs::write(path, content))
-        .map_err(at(path))
-}
-
-/// Whether `path` is a plain file with just this content.
-pub(crate) fn holds(path: &Path, content: &[u8]) -> bool {
-    path.symlink_metadata().is_ok_and(|file| file.is_file() && file.len() == content.len() as u64)
-        && fs::read(path).is_ok_and(|found| found == content)
-}
-
-/// Removes whatever is at `path`, without following a link.
-pub(crate) fn remove(path: &Path) -> Result<()> {
-    match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => fs::remove_dir_all(path).map_err(at(path)),
-        Ok(_) => fs::remove_file(path).map_err(at(path)),
-        Err(_) => Ok(()),
+    pub(crate) fn git_with_work_tree(&self, dir: &Path) -> Git {
+        let mut git = Git::in_dir(dir).env("GIT_DIR", &self.git_dir).env("GIT_WORK_TREE", dir);
+        for setting in SETTINGS {
+            git = git.setting(setting);
+        }
+        git
     }
 }
