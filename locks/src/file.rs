@@ -1,4 +1,4 @@
-//! One file, locked with `flock`.
+//! Locks one file with `flock`.
 
 use std::fs::{self, File};
 use std::io;
@@ -7,14 +7,18 @@ use std::path::Path;
 
 use fs2::FileExt;
 
-/// An exclusive lock on a file, freed on drop or by the holder's death.
+/// An exclusive lock on a file, which is released on drop or when its holder dies.
 pub struct FileLock(File);
 
 impl FileLock {
     /// Takes the lock, or returns `None` if another holds it.
     pub fn try_take(path: &Path) -> io::Result<Option<FileLock>> {
         let file = open(path)?;
-        Ok(succeeded(FileExt::try_lock_exclusive(&file))?.then(|| FileLock(file)))
+        if was_acquired(FileExt::try_lock_exclusive(&file))? {
+            Ok(Some(FileLock(file)))
+        } else {
+            Ok(None)
+        }
     }
 
     /// Takes the lock as soon as it is free.
@@ -28,18 +32,22 @@ impl FileLock {
         Ok(FileLock(file))
     }
 
-    /// Whether anyone holds the lock. Probing makes a `try_take` at the same instant fail.
+    /// Whether anyone holds the lock. Checking takes it briefly, so a `try_take` at the same
+    /// instant fails.
     pub fn is_held(path: &Path) -> io::Result<bool> {
         let file = match File::open(path) {
+            Ok(file) => file,
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
-            other => other?,
+            Err(error) => return Err(error),
         };
-        let is_free = succeeded(FileExt::try_lock_shared(&file))?;
-        _ = FileExt::unlock(&file);
+        let is_free = was_acquired(FileExt::try_lock_shared(&file))?;
+        if is_free {
+            unlock(&file);
+        }
         Ok(!is_free)
     }
 
-    /// Replaces what the file says.
+    /// Replaces the file's content.
     pub fn write(&self, text: &str) -> io::Result<()> {
         self.0.write_all_at(text.as_bytes(), 0)?;
         self.0.set_len(text.len() as u64)
@@ -48,19 +56,30 @@ impl FileLock {
 
 impl Drop for FileLock {
     fn drop(&mut self) {
-        // Closing is not enough: a child that is being spawned shares the descriptor until its exec.
-        _ = FileExt::unlock(&self.0);
+        unlock(&self.0);
+    }
+}
+
+/// Releases the lock. Closing the file is not enough, because a child process that is being spawned
+/// shares the descriptor until its exec.
+fn unlock(file: &File) {
+    if let Err(error) = FileExt::unlock(file) {
+        tracing::warn!(%error, "could not unlock a lock file");
     }
 }
 
 fn open(path: &Path) -> io::Result<File> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
     File::options().create(true).write(true).truncate(false).open(path)
 }
 
-fn succeeded(attempt: io::Result<()>) -> io::Result<bool> {
+/// Whether an attempt took the lock. Finding it held by another is no error.
+fn was_acquired(attempt: io::Result<()>) -> io::Result<bool> {
     match attempt {
+        Ok(()) => Ok(true),
         Err(error) if error.kind() == fs2::lock_contended_error().kind() => Ok(false),
-        other => other.map(|()| true),
+        Err(error) => Err(error),
     }
 }

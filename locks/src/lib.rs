@@ -1,8 +1,9 @@
 //! Readable lock files, held with `flock`, through which tasks, people and programs claim paths.
 //!
-//! A lock is held only while its holder has the file locked, so the kernel frees a dead holder's at
-//! once and no process id is ever trusted. What the file says is for people.
+//! A claim counts only while its holder has the file locked. The kernel releases a dead holder's lock
+//! at once, so no process id is ever trusted.
 
+mod compat;
 mod file;
 mod paths;
 
@@ -14,20 +15,27 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 
 use notify::Watcher;
+use notify::event::{AccessKind, AccessMode, EventKind};
 use serde::{Deserialize, Serialize};
 
+pub use compat::*;
 pub use file::FileLock;
 pub use paths::{PathPattern, PatternError};
 
-/// Some file systems report no events, and nothing reports that a holder was killed on macOS.
+/// How often to look at the locks again while waiting. Watching them is not enough: some file
+/// systems report no events, and macOS reports none when a holder is killed.
 pub const RECHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-/// What a lock file says.
+/// A holder's name is cut to this length in the name of its lock file.
+const MAX_FILE_STEM_CHARS: usize = 64;
+
+/// The content of a lock file: who holds which paths.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Claim {
     pub holder: String,
     /// Whether the holder is a task. One task has one claim at a time, whatever its paths.
     pub task: bool,
+    /// The holder's process id, which is only shown to people.
     pub pid: u32,
     pub paths: Vec<PathPattern>,
 }
@@ -45,163 +53,202 @@ impl Claim {
         PathPattern::any_overlap(&self.paths, paths)
     }
 
-    fn excludes(&self, other: &Claim) -> bool {
-        (self.task && other.task && self.holder == other.holder) || self.overlaps(&other.paths)
+    fn conflicts_with(&self, other: &Claim) -> bool {
+        let is_same_task = self.task && other.task && self.holder == other.holder;
+        is_same_task || self.overlaps(&other.paths)
+    }
+
+    /// The claim that stands in for a held file whose content is invalid. It covers every path,
+    /// since the file could mean any.
+    fn for_invalid_file(path: &Path) -> Claim {
+        let holder = path.file_name().unwrap_or_default().display().to_string();
+        Claim { holder, task: false, pid: 0, paths: vec![PathPattern::everything()] }
     }
 }
 
-/// The lock, or the claims that stand in its way. Contention is no error.
+/// What was taken, or else the claims that conflict with it. A conflict is not an I/O error.
 pub type Taken<T> = Result<T, Vec<Claim>>;
 
 /// The folder of lock files.
 #[derive(Clone)]
 pub struct Locks {
     dir: PathBuf,
-    own: Own,
+    own_claims: OwnClaims,
 }
 
-/// The claims that were taken here, by their files, which a lead would otherwise read at every start.
-type Own = Arc<Mutex<HashMap<PathBuf, Arc<Claim>>>>;
+/// The claims that a [`Locks`] and its clones hold, by file. This saves a lead from reading its own
+/// lock files each time that it starts a task.
+type OwnClaims = Arc<Mutex<HashMap<PathBuf, Arc<Claim>>>>;
 
 /// A held claim. Dropping it frees the paths.
-pub struct Held {
+pub struct ClaimGuard {
     claim: Claim,
     path: PathBuf,
     file: FileLock,
-    own: Own,
+    own_claims: OwnClaims,
 }
 
 impl Locks {
     pub fn new(dir: impl Into<PathBuf>) -> Locks {
-        Locks { dir: dir.into(), own: Own::default() }
+        Locks { dir: dir.into(), own_claims: OwnClaims::default() }
     }
 
     /// Takes all of the claim's paths, or none.
-    pub fn try_take(&self, claim: Claim) -> io::Result<Taken<Held>> {
-        let _directory = self.lock_directory()?;
-        let in_the_way = self.live_claims(|_, held| held.excludes(&claim))?;
-        if !in_the_way.is_empty() {
-            return Ok(Err(in_the_way));
+    pub fn try_take(&self, claim: Claim) -> io::Result<Taken<ClaimGuard>> {
+        let _directory_lock = self.lock_directory()?;
+        let conflicts = self.held_claims(|_, other| other.conflicts_with(&claim))?;
+        if !conflicts.is_empty() {
+            return Ok(Err(conflicts));
         }
-        let stem: String = claim.holder.chars().take(64).map(file_name_character).collect();
-        let numbered = (2..).map(|number| format!("{stem}-{number}.lock"));
-        let mut paths =
-            std::iter::once(format!("{stem}.lock")).chain(numbered).map(|name| self.dir.join(name));
-        let path = paths.find(|path| !path.exists()).ok_or(io::ErrorKind::AlreadyExists)?;
-        let held = Held { file: FileLock::wait(&path)?, path, claim, own: self.own.clone() };
-        held.write()?;
-        Ok(Ok(held))
+        let path = self.unused_path(&claim.holder);
+        let file = FileLock::wait(&path)?;
+        let guard = ClaimGuard { claim, path, file, own_claims: self.own_claims.clone() };
+        guard.write()?;
+        Ok(Ok(guard))
     }
 
-    /// Takes the claim as soon as it can. `waiting` is told once who stands in the way.
-    pub fn take(&self, claim: Claim, waiting: impl FnOnce(&[Claim])) -> io::Result<Held> {
-        let (wake, woken) = mpsc::channel();
-        let (mut waiting, mut watch) = (Some(waiting), None);
+    /// Waits until the claim can be taken. If it must wait, `on_wait` first gets the conflicting claims.
+    pub fn take(&self, claim: Claim, on_wait: impl FnOnce(&[Claim])) -> io::Result<ClaimGuard> {
+        let conflicts = match self.try_take(claim.clone())? {
+            Ok(guard) => return Ok(guard),
+            Err(conflicts) => conflicts,
+        };
+        // The watcher gets a clone of the sender, so that the channel stays open if watching fails.
+        let (sender, changes) = mpsc::channel();
+        let watcher_sender = sender.clone();
+        let _watcher = self.watch(move || {
+            // Sending fails only once the wait is over.
+            _ = watcher_sender.send(());
+        });
+        on_wait(&conflicts);
         loop {
-            match self.try_take(claim.clone())? {
-                Ok(held) => return Ok(held),
-                Err(in_the_way) => match waiting.take() {
-                    Some(waiting) => {
-                        let wake = wake.clone();
-                        watch = watch.or(self.watch(move || _ = wake.send(())));
-                        waiting(&in_the_way);
-                    }
-                    None => _ = woken.recv_timeout(RECHECK_INTERVAL),
-                },
+            if let Ok(guard) = self.try_take(claim.clone())? {
+                return Ok(guard);
             }
+            // A change and a timeout both lead to another try.
+            _ = changes.recv_timeout(RECHECK_INTERVAL);
         }
     }
 
-    /// Adds paths to a held claim, all or none.
-    pub fn extend(&self, held: &mut Held, paths: &[PathPattern]) -> io::Result<Taken<()>> {
-        let _directory = self.lock_directory()?;
-        let in_the_way =
-            self.live_claims(|file, other| file != held.path && other.overlaps(paths))?;
-        if !in_the_way.is_empty() {
-            return Ok(Err(in_the_way));
+    /// Adds all of the paths to a held claim, or none.
+    pub fn extend(&self, guard: &mut ClaimGuard, paths: &[PathPattern]) -> io::Result<Taken<()>> {
+        let _directory_lock = self.lock_directory()?;
+        let conflicts =
+            self.held_claims(|file, other| file != guard.path && other.overlaps(paths))?;
+        if !conflicts.is_empty() {
+            return Ok(Err(conflicts));
         }
         for path in paths {
-            if !held.claim.paths.contains(path) {
-                held.claim.paths.push(path.clone());
+            if !guard.claim.paths.contains(path) {
+                guard.claim.paths.push(path.clone());
             }
         }
-        held.write().map(Ok)
+        guard.write()?;
+        Ok(Ok(()))
     }
 
-    /// The claims that are held right now, by holder.
+    /// The claims that are held right now, sorted by holder.
     pub fn list(&self) -> io::Result<Vec<Claim>> {
         if !self.dir.is_dir() {
             return Ok(Vec::new());
         }
-        let _directory = self.lock_directory()?;
-        self.live_claims(|_, _| true)
+        let _directory_lock = self.lock_directory()?;
+        self.held_claims(|_, _| true)
     }
 
-    /// Calls `changed` when a lock may have been freed, for as long as the result is kept.
-    /// It is only a hint: look again every [`RECHECK_INTERVAL`] too.
-    pub fn watch<F: Fn() + Send + 'static>(&self, changed: F) -> Option<impl Send + use<F>> {
-        use notify::event::{AccessKind, AccessMode, EventKind};
-        let on_event = move |event: notify::Result<notify::Event>| {
-            // A killed holder's file is closed, not removed. Probes only read, and so wake nobody.
-            let closed = EventKind::Access(AccessKind::Close(AccessMode::Write));
-            if event.is_ok_and(|event| {
-                (event.kind.is_remove() || event.kind == closed)
-                    && event.paths.iter().any(|path| is_claim(path))
-            }) {
-                changed();
+    /// Calls `on_change` when a lock may have been freed, for as long as the result is kept.
+    /// Events can be missed, so the caller must also look again every [`RECHECK_INTERVAL`].
+    pub fn watch<F: Fn() + Send + 'static>(&self, on_change: F) -> Option<impl Send + use<F>> {
+        match self.start_watcher(on_change) {
+            Ok(watcher) => Some(watcher),
+            Err(error) => {
+                tracing::debug!(dir = %self.dir.display(), %error, "could not watch the lock files");
+                None
             }
-        };
-        fs::create_dir_all(&self.dir).ok()?;
-        let mut watcher = notify::recommended_watcher(on_event).ok()?;
-        watcher.watch(&self.dir, notify::RecursiveMode::NonRecursive).ok()?;
-        Some(watcher)
+        }
     }
 
-    /// Makes looking and taking one step, and keeps a probe from being mistaken for a holder.
+    fn start_watcher(
+        &self,
+        on_change: impl Fn() + Send + 'static,
+    ) -> notify::Result<notify::RecommendedWatcher> {
+        fs::create_dir_all(&self.dir)?;
+        let on_event = move |event: notify::Result<notify::Event>| match event {
+            Ok(event) if may_free_a_claim(&event) => on_change(),
+            Ok(_) => {}
+            Err(error) => tracing::debug!(%error, "the watcher of the lock files failed"),
+        };
+        let mut watcher = notify::recommended_watcher(on_event)?;
+        watcher.watch(&self.dir, notify::RecursiveMode::NonRecursive)?;
+        Ok(watcher)
+    }
+
+    /// Locks the whole folder. That makes checking for conflicts and taking a claim one atomic step,
+    /// and keeps one process's [`FileLock::is_held`] from looking like a holder to another.
     fn lock_directory(&self) -> io::Result<FileLock> {
         FileLock::wait(&self.dir.join(".directory"))
     }
 
-    /// The held claims that are wanted. The files of dead holders are swept away.
-    fn live_claims(&self, is_wanted: impl Fn(&Path, &Claim) -> bool) -> io::Result<Vec<Claim>> {
+    /// The first of `HOLDER.lock`, `HOLDER-2.lock` and so on that does not exist.
+    fn unused_path(&self, holder: &str) -> PathBuf {
+        let stem = file_stem_for(holder);
+        let mut path = self.dir.join(format!("{stem}.lock"));
+        let mut number = 2;
+        while path.exists() {
+            path = self.dir.join(format!("{stem}-{number}.lock"));
+            number += 1;
+        }
+        path
+    }
+
+    /// The held claims that `is_wanted` accepts, sorted by holder. Also removes the files of dead holders.
+    fn held_claims(&self, is_wanted: impl Fn(&Path, &Claim) -> bool) -> io::Result<Vec<Claim>> {
         let mut claims = Vec::new();
         for entry in fs::read_dir(&self.dir)? {
             let path = entry?.path();
-            let own = lock(&self.own).get(&path).cloned();
-            let claim = match own {
-                None if !is_claim(&path) => None,
-                None if !FileLock::is_held(&path)? => {
-                    _ = fs::remove_file(&path);
-                    None
-                }
-                None => fs::read_to_string(&path).ok().map(|text| {
-                    Arc::new(toml::from_str(&text).unwrap_or_else(|_| unreadable(&path)))
-                }),
-                own => own,
-            };
-            claims.extend(claim.filter(|claim| is_wanted(&path, claim)).map(Arc::unwrap_or_clone));
+            if let Some(claim) = self.held_claim_in(&path)?
+                && is_wanted(&path, &claim)
+            {
+                claims.push(Arc::unwrap_or_clone(claim));
+            }
         }
-        claims.sort_by(|one: &Claim, other| one.holder.cmp(&other.holder));
+        claims.sort_by(|one, other| one.holder.cmp(&other.holder));
         Ok(claims)
+    }
+
+    /// The claim in a file, if it is a lock file and is held. One that is not held is removed.
+    fn held_claim_in(&self, path: &Path) -> io::Result<Option<Arc<Claim>>> {
+        if let Some(claim) = lock(&self.own_claims).get(path) {
+            return Ok(Some(claim.clone()));
+        }
+        if !is_lock_file(path) {
+            return Ok(None);
+        }
+        if !FileLock::is_held(path)? {
+            remove_lock_file(path);
+            return Ok(None);
+        }
+        Ok(read_claim(path).map(Arc::new))
     }
 }
 
-impl Held {
+impl ClaimGuard {
     pub fn claim(&self) -> &Claim {
         &self.claim
     }
 
     fn write(&self) -> io::Result<()> {
-        lock(&self.own).insert(self.path.clone(), Arc::new(self.claim.clone()));
-        self.file.write(&toml::to_string(&self.claim).map_err(io::Error::other)?)
+        lock(&self.own_claims).insert(self.path.clone(), Arc::new(self.claim.clone()));
+        let text = toml::to_string(&self.claim).map_err(io::Error::other)?;
+        self.file.write(&text)
     }
 }
 
-impl Drop for Held {
+impl Drop for ClaimGuard {
     fn drop(&mut self) {
-        lock(&self.own).remove(&self.path);
-        // Removed while still held, so that it can't be a later holder's file of the same name.
-        _ = fs::remove_file(&self.path);
+        lock(&self.own_claims).remove(&self.path);
+        // Remove the file before unlocking it. Afterwards, the name could belong to a new holder.
+        remove_lock_file(&self.path);
     }
 }
 
@@ -209,16 +256,48 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn is_claim(path: &Path) -> bool {
+fn is_lock_file(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "lock")
 }
 
-/// A file that is held but says nothing we understand could cover any path.
-fn unreadable(path: &Path) -> Claim {
-    let holder = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    Claim { holder, task: false, pid: 0, paths: vec![PathPattern::everything()] }
+/// A holder that finishes removes its file, and one that is killed only closes it. A file that was
+/// opened just for reading is ignored, or else checking the locks would wake every waiter.
+fn may_free_a_claim(event: &notify::Event) -> bool {
+    let closed_by_writer = event.kind == EventKind::Access(AccessKind::Close(AccessMode::Write));
+    (event.kind.is_remove() || closed_by_writer)
+        && event.paths.iter().any(|path| is_lock_file(path))
 }
 
-fn file_name_character(character: char) -> char {
-    if character.is_ascii_alphanumeric() || character == '_' { character } else { '-' }
+fn read_claim(path: &Path) -> Option<Claim> {
+    let text = match fs::read_to_string(path) {
+        Ok(text) => text,
+        // The holder has just released the claim.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
+        Err(error) => {
+            tracing::warn!(path = %path.display(), %error, "could not read a held lock file");
+            return None;
+        }
+    };
+    match toml::from_str(&text) {
+        Ok(claim) => Some(claim),
+        Err(error) => {
+            let error = error.message();
+            tracing::debug!(path = %path.display(), error, "an invalid lock file claims every path");
+            Some(Claim::for_invalid_file(path))
+        }
+    }
+}
+
+fn remove_lock_file(path: &Path) {
+    if let Err(error) = fs::remove_file(path)
+        && error.kind() != io::ErrorKind::NotFound
+    {
+        tracing::warn!(path = %path.display(), %error, "could not remove a lock file");
+    }
+}
+
+/// Turns a holder's name into one that is safe for a file.
+fn file_stem_for(holder: &str) -> String {
+    let make_safe = |c: char| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' };
+    holder.chars().take(MAX_FILE_STEM_CHARS).map(make_safe).collect()
 }

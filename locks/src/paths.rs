@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 pub struct PathPattern(String);
 
 #[derive(Debug, thiserror::Error)]
-#[error("`{pattern}` is not a usable path: {why}")]
+#[error("`{pattern}` is not a usable path: {reason}")]
 pub struct PatternError {
     pattern: String,
-    why: String,
+    reason: String,
 }
 
 const WILDCARDS: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
@@ -32,33 +32,34 @@ impl PathPattern {
 
     /// Whether the file at `path` is covered.
     pub fn covers(&self, path: &str) -> bool {
-        // Brackets are also plain characters in file names, as in `app/[id]/page.tsx`.
-        if path.strip_prefix(&self.0).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')) {
+        // Try the pattern as plain text first: file names can have brackets, as in `app/[id]/page.tsx`.
+        if let Some(rest) = path.strip_prefix(&self.0)
+            && (rest.is_empty() || rest.starts_with('/'))
+        {
             return true;
         }
         if !self.0.contains(WILDCARDS) {
             return false;
         }
-        let Ok(glob) = glob(&self.0).map(|glob| glob.compile_matcher()) else { return false };
-        let folders = path.match_indices('/').map(|(end, _)| &path[..end]);
-        folders.chain([path]).any(|name| glob.is_match(name))
+        let Ok(glob) = parse_glob(&self.0) else { return false };
+        let matcher = glob.compile_matcher();
+        let mut parent_folders = path.match_indices('/').map(|(end, _)| &path[..end]);
+        matcher.is_match(path) || parent_folders.any(|folder| matcher.is_match(folder))
     }
 
-    /// Whether some file could be covered by both. In doubt the answer is yes.
+    /// Whether some file could be covered by both patterns. In doubt the answer is yes.
     pub fn may_overlap(&self, other: &PathPattern) -> bool {
-        // Each start asks this of every held path, and most differ before any wildcard.
-        let is_plain = |byte: &u8| !WILDCARDS.contains(&char::from(*byte));
-        let mut starts =
-            self.0.bytes().take_while(is_plain).zip(other.0.bytes().take_while(is_plain));
-        if starts.any(|(ours, theirs)| ours != theirs) {
+        // Make the cheap check first. Starting a task compares its paths with every held path, and
+        // most pairs differ early.
+        if differ_before_wildcards(&self.0, &other.0) {
             return false;
         }
-        let (mut ours, mut theirs) = (self.0.split('/'), other.0.split('/'));
-        while let (Some(one), Some(another)) = (ours.next(), theirs.next()) {
-            if spans_folders(one) || spans_folders(another) {
-                return self.endings_agree(other);
+        for (our_name, their_name) in self.0.split('/').zip(other.0.split('/')) {
+            if may_span_folders(our_name) || may_span_folders(their_name) {
+                // The components no longer line up, so only the last ones can be compared.
+                return self.file_names_may_match(other);
             }
-            if !names_may_match(one, another) {
+            if !names_may_match(our_name, their_name) {
                 return false;
             }
         }
@@ -69,42 +70,65 @@ impl PathPattern {
         ours.iter().any(|one| theirs.iter().any(|other| one.may_overlap(other)))
     }
 
-    /// Keeps `**/*.md` apart from `src/main.rs`. A name with an extension is taken for a file's.
-    fn endings_agree(&self, other: &PathPattern) -> bool {
+    /// Compares the patterns' file names, which tells `**/*.md` apart from `src/main.rs`.
+    fn file_names_may_match(&self, other: &PathPattern) -> bool {
         match (self.file_name(), other.file_name()) {
-            (Some(one), Some(another)) => names_may_match(one, another),
+            (Some(ours), Some(theirs)) => names_may_match(ours, theirs),
             _ => true,
         }
     }
 
+    /// The last component, if it has an extension. Any other could be the name of a folder.
     fn file_name(&self) -> Option<&str> {
         let name = self.0.rsplit('/').next()?;
         let (stem, extension) = name.rsplit_once('.')?;
-        let is_plain = !extension.is_empty() && extension.chars().all(char::is_alphabetic);
-        (is_plain && !stem.is_empty() && !name.contains('}')).then_some(name)
+        let has_extension =
+            !stem.is_empty() && !extension.is_empty() && extension.chars().all(char::is_alphabetic);
+        if has_extension && !name.contains('}') { Some(name) } else { None }
     }
 }
 
-fn spans_folders(name: &str) -> bool {
+/// Whether two patterns differ at a byte that comes before the first wildcard of either.
+fn differ_before_wildcards(one: &str, other: &str) -> bool {
+    let is_wildcard = |byte: u8| WILDCARDS.contains(&char::from(byte));
+    for (left, right) in one.bytes().zip(other.bytes()) {
+        if is_wildcard(left) || is_wildcard(right) {
+            return false;
+        }
+        if left != right {
+            return true;
+        }
+    }
+    false
+}
+
+/// Whether a component is `**`, or is part of a `{...}` that has a slash in it.
+fn may_span_folders(name: &str) -> bool {
     name == "**" || name.matches('{').count() != name.matches('}').count()
 }
 
-/// Compares the plain text before the first wildcard and after the last.
+/// Whether two components could match the same name, to judge by the plain text at their ends.
 fn names_may_match(one: &str, other: &str) -> bool {
-    let ends =
-        |name| Some((str::split_once(name, WILDCARDS)?.0, str::rsplit_once(name, WILDCARDS)?.1));
-    match (ends(one), ends(other)) {
+    match (plain_ends(one), plain_ends(other)) {
         (None, None) => one == other,
         (Some((start, end)), None) => other.starts_with(start) && other.ends_with(end),
         (None, Some((start, end))) => one.starts_with(start) && one.ends_with(end),
         (Some((start, end)), Some((other_start, other_end))) => {
-            (start.starts_with(other_start) || other_start.starts_with(start))
-                && (end.ends_with(other_end) || other_end.ends_with(end))
+            let starts_agree = start.starts_with(other_start) || other_start.starts_with(start);
+            let ends_agree = end.ends_with(other_end) || other_end.ends_with(end);
+            starts_agree && ends_agree
         }
     }
 }
 
-fn glob(pattern: &str) -> Result<globset::Glob, globset::Error> {
+/// The text before the first wildcard and the text after the last, if there is a wildcard.
+fn plain_ends(name: &str) -> Option<(&str, &str)> {
+    let (start, _) = name.split_once(WILDCARDS)?;
+    let (_, end) = name.rsplit_once(WILDCARDS)?;
+    Some((start, end))
+}
+
+fn parse_glob(pattern: &str) -> Result<globset::Glob, globset::Error> {
     GlobBuilder::new(pattern).literal_separator(true).build()
 }
 
@@ -112,8 +136,9 @@ impl FromStr for PathPattern {
     type Err = PatternError;
 
     fn from_str(text: &str) -> Result<PathPattern, PatternError> {
-        let refuse =
-            |why: &str| Err(PatternError { pattern: text.to_owned(), why: why.to_owned() });
+        let refuse = |reason: &str| {
+            Err(PatternError { pattern: text.to_owned(), reason: reason.to_owned() })
+        };
         let names: Vec<_> = text.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
         if text.trim().is_empty() {
             return refuse("it is empty");
@@ -125,10 +150,12 @@ impl FromStr for PathPattern {
             return Ok(PathPattern::everything());
         }
         let pattern = names.join("/");
-        match pattern.contains(WILDCARDS).then(|| glob(&pattern)) {
-            Some(Err(error)) => refuse(&error.kind().to_string()),
-            _ => Ok(PathPattern(pattern)),
+        if pattern.contains(WILDCARDS)
+            && let Err(error) = parse_glob(&pattern)
+        {
+            return refuse(&error.kind().to_string());
         }
+        Ok(PathPattern(pattern))
     }
 }
 
@@ -151,8 +178,8 @@ mod tests {
     use super::*;
 
     fn overlap(one: &str, other: &str) -> bool {
-        let (one, other): (PathPattern, PathPattern) =
-            (one.parse().unwrap(), other.parse().unwrap());
+        let one: PathPattern = one.parse().unwrap();
+        let other: PathPattern = other.parse().unwrap();
         assert_eq!(one.may_overlap(&other), other.may_overlap(&one));
         one.may_overlap(&other)
     }
@@ -182,10 +209,14 @@ mod tests {
         ];
         let files =
             ["src/a.rs", "src/b.rs", "src/x/a.rs", "docs/a.md", "src/x/b.md", "app/[id]/page.tsx"];
-        for (one, other) in patterns.iter().flat_map(|one| patterns.map(|other| (one, other))) {
-            let covers = |pattern: &str, file| pattern.parse::<PathPattern>().unwrap().covers(file);
-            if let Some(file) = files.iter().find(|file| covers(one, file) && covers(other, file)) {
-                assert!(overlap(one, other), "{one} and {other} both cover {file}");
+        let covers = |pattern: &str, file| pattern.parse::<PathPattern>().unwrap().covers(file);
+        for one in patterns {
+            for other in patterns {
+                for file in files {
+                    if covers(one, file) && covers(other, file) {
+                        assert!(overlap(one, other), "{one} and {other} both cover {file}");
+                    }
+                }
             }
         }
     }
