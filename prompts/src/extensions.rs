@@ -2,13 +2,16 @@
 
 use askama::Template;
 
+pub use crate::compat::extensions::*;
+
 /// A part of the system prompt.
 #[derive(Template)]
 #[template(path = "extensions/instructions.md", escape = "none")]
 pub enum Instructions<'a> {
-    /// Each with its name and description. Those in `others` have only a name.
+    /// The list of skills. `described` holds names with descriptions, and `others` only names.
     #[template(block = "skills")]
     Skills { described: &'a [(&'a str, String)], others: &'a str },
+    /// The instructions that an MCP server gave for its tools.
     #[template(block = "server")]
     Server { name: &'a str, text: &'a str },
 }
@@ -18,10 +21,10 @@ pub enum Instructions<'a> {
 #[template(path = "extensions/skill_tool.json", escape = "none")]
 pub struct SkillTool;
 
-/// A call's result, or a remark beside it.
+/// What a skill, MCP server, hook or rule tells the model: a tool call's result, or a note.
 #[derive(Template)]
-#[template(path = "extensions/results.md", escape = "none")]
-pub enum Said<'a> {
+#[template(path = "extensions/messages.md", escape = "none")]
+pub enum ExtensionMessage<'a> {
     #[template(block = "skill")]
     Skill { body: &'a str, folder: &'a str, is_in_tree: bool },
     #[template(block = "unknown_skill")]

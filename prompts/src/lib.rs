@@ -4,6 +4,7 @@
 //! compiler checks, and renders it with `to_string()`.
 
 pub mod agent;
+mod compat;
 pub mod extensions;
 pub mod lead;
 pub mod outside;

@@ -1,7 +1,9 @@
-//! Any program as an agent: the prompt goes to its stdin, and what it prints is the transcript.
+//! Runs any program as an agent: the prompt goes to its stdin, and its output is the transcript.
 
 use std::time::Duration;
 
+use pleach_prompts::outside::StopReason;
+use pleach_text::from_output;
 use tokio::time::MissedTickBehavior;
 
 use super::headline;
@@ -10,13 +12,15 @@ use crate::link::Link;
 use crate::protocol::{Ending, Entry, Exit, Model};
 use crate::runner::{Capture, Command, Runner};
 
-const REPORT_EVERY: Duration = Duration::from_millis(500);
-/// So much is recorded as it comes. Of the rest, the transcript gets `MAX_LATE_BYTES` at the end.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
+/// Output up to this size is recorded while the program runs.
 const MAX_LIVE_BYTES: usize = 2 << 20;
-const MAX_LATE_BYTES: usize = 64 << 10;
-const SUMMARY_BYTES: usize = 4000;
-const SUMMARY_LINES: usize = 20;
+/// Of the output beyond [`MAX_LIVE_BYTES`], this much is recorded when the program ends.
+const MAX_OVERFLOW_BYTES: usize = 64 << 10;
+const MAX_SUMMARY_BYTES: usize = 4000;
+const MAX_SUMMARY_LINES: usize = 20;
 
+/// Runs one attempt with `sh -c script`. If there is a model, the program reaches it through a relay.
 pub async fn run(
     script: &str,
     model: Option<&Model>,
@@ -26,96 +30,110 @@ pub async fn run(
 ) -> Ending {
     link.record(Entry::Prompt { text: prompt.to_owned() });
     let relay = match model {
-        Some(model) => Relay::start(model, runner, link).await.map(Some),
-        None => Ok(None),
-    };
-    let relay = match relay {
-        Ok(relay) => relay,
-        Err(error) => {
-            return Ending::CouldNotStart { why: format!("could not listen on loopback: {error}") };
-        }
+        Some(model) => match Relay::start(model, runner, link).await {
+            Ok(relay) => Some(relay),
+            Err(error) => {
+                let why = StopReason::NoRelay { error: &error.to_string() }.to_string();
+                return Ending::CouldNotStart { why };
+            }
+        },
+        None => None,
     };
     let mut command = Command::sh(script).stdin(prompt);
-    for (name, value) in relay.iter().flat_map(Relay::variables) {
-        command = command.env(name, value);
+    if let Some(relay) = &relay {
+        command = command.envs(relay.variables());
     }
 
-    let mut recorder = Recorder::new(link);
-    let exit = watch(command, runner, &mut recorder).await;
-    let last_lines = recorder.last_lines();
-    let why = || match last_lines.as_str() {
-        "" => format!("the agent's command {exit}"),
-        lines => format!("the agent's command {exit}:\n{lines}"),
-    };
+    let mut recorder = OutputRecorder::new(link);
+    let exit = run_and_record(command, runner, &mut recorder).await;
+    ending(&exit, recorder.last_lines())
+}
+
+fn ending(exit: &Exit, last_lines: String) -> Ending {
+    if exit.is_success() {
+        return Ending::Finished { summary: last_lines };
+    }
+    let why =
+        StopReason::CommandFailed { exit: &exit.to_string(), last_lines: &last_lines }.to_string();
     match exit {
-        Exit::Code(0) => Ending::Finished { summary: last_lines },
-        Exit::Code(126 | 127) | Exit::NotStarted(_) => Ending::CouldNotStart { why: why() },
-        _ => Ending::GaveUp { why: why() },
+        // A shell exits with 126 or 127 when it can't run or find a program.
+        Exit::Code(126 | 127) | Exit::NotStarted(_) => Ending::CouldNotStart { why },
+        _ => Ending::GaveUp { why },
     }
 }
 
-async fn watch(command: Command, runner: &Runner, recorder: &mut Recorder<'_>) -> Exit {
+async fn run_and_record(
+    command: Command,
+    runner: &Runner,
+    recorder: &mut OutputRecorder<'_>,
+) -> Exit {
     let mut process = match runner.spawn(command).await {
         Ok(process) => process,
         Err(error) => return Exit::NotStarted(error.to_string()),
     };
     recorder.link.activity("running the agent's command");
-    let mut reports = tokio::time::interval(REPORT_EVERY);
-    reports.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut flushes = tokio::time::interval(FLUSH_INTERVAL);
+    flushes.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
             output = process.read() => match output {
                 Some(bytes) => recorder.push(bytes),
                 None => return process.follow(Duration::MAX, |_| {}).await,
             },
-            _ = reports.tick(), if recorder.has_news => recorder.report(),
+            _ = flushes.tick(), if recorder.has_new_output => recorder.flush(),
         }
     }
 }
 
 /// Turns a program's output into transcript entries and activity. Dropping it records the rest.
-struct Recorder<'a> {
+struct OutputRecorder<'a> {
     link: &'a Link,
-    unrecorded: Vec<u8>,
-    live_room: usize,
-    late: Capture,
-    recent: Vec<u8>,
-    has_news: bool,
+    /// The output that the next flush will record.
+    pending: Vec<u8>,
+    /// How much of [`MAX_LIVE_BYTES`] is still unused.
+    live_bytes_left: usize,
+    /// The output beyond [`MAX_LIVE_BYTES`].
+    overflow: Capture,
+    /// The end of the output, for the activity line and the summary.
+    tail: Vec<u8>,
+    has_new_output: bool,
 }
 
-impl Recorder<'_> {
-    fn new(link: &Link) -> Recorder<'_> {
-        Recorder {
+impl OutputRecorder<'_> {
+    fn new(link: &Link) -> OutputRecorder<'_> {
+        OutputRecorder {
             link,
-            unrecorded: Vec::new(),
-            live_room: MAX_LIVE_BYTES,
-            late: Capture::new(MAX_LATE_BYTES),
-            recent: Vec::new(),
-            has_news: false,
+            pending: Vec::new(),
+            live_bytes_left: MAX_LIVE_BYTES,
+            overflow: Capture::new(MAX_OVERFLOW_BYTES),
+            tail: Vec::new(),
+            has_new_output: false,
         }
     }
 
     fn push(&mut self, bytes: &[u8]) {
-        let (live, late) = bytes.split_at(bytes.len().min(self.live_room));
-        self.live_room -= live.len();
-        self.unrecorded.extend(live);
-        self.late.push(late);
-        self.recent.extend(bytes);
-        self.recent.drain(..self.recent.len().saturating_sub(SUMMARY_BYTES));
-        self.has_news = true;
+        let (live, overflow) = bytes.split_at(bytes.len().min(self.live_bytes_left));
+        self.live_bytes_left -= live.len();
+        self.pending.extend(live);
+        self.overflow.push(overflow);
+
+        self.tail.extend(bytes);
+        let excess = self.tail.len().saturating_sub(MAX_SUMMARY_BYTES);
+        self.tail.drain(..excess);
+        self.has_new_output = true;
     }
 
-    fn report(&mut self) {
-        self.has_news = false;
-        // Half a character waits for its other half.
-        let unfinished =
-            self.unrecorded.utf8_chunks().last().map_or(0, |last| last.invalid().len());
-        let whole: Vec<u8> = self.unrecorded.drain(..self.unrecorded.len() - unfinished).collect();
-        self.record(String::from_utf8_lossy(&whole).into_owned());
+    /// Records the pending output, and shows its last line as the agent's activity.
+    fn flush(&mut self) {
+        self.has_new_output = false;
+        // Keep back an incomplete last character until the rest of its bytes arrive.
+        let incomplete = self.pending.utf8_chunks().last().map_or(0, |last| last.invalid().len());
+        let complete = self.pending.len() - incomplete;
+        self.record(from_output(&self.pending[..complete]));
+        self.pending.drain(..complete);
 
-        let recent = String::from_utf8_lossy(&self.recent);
-        if let Some(line) = recent.rsplit(['\n', '\r']).map(headline).find(|line| !line.is_empty())
-        {
+        let tail = from_output(&self.tail);
+        if let Some(line) = tail.rsplit(['\n', '\r']).map(headline).find(|line| !line.is_empty()) {
             self.link.activity(line);
         }
     }
@@ -127,16 +145,16 @@ impl Recorder<'_> {
     }
 
     fn last_lines(&self) -> String {
-        let recent = String::from_utf8_lossy(&self.recent);
-        let mut lines: Vec<&str> = recent.trim().lines().rev().take(SUMMARY_LINES).collect();
-        lines.reverse();
-        lines.join("\n")
+        let tail = from_output(&self.tail);
+        let lines: Vec<&str> = tail.trim().lines().collect();
+        let first = lines.len().saturating_sub(MAX_SUMMARY_LINES);
+        lines[first..].join("\n")
     }
 }
 
-impl Drop for Recorder<'_> {
+impl Drop for OutputRecorder<'_> {
     fn drop(&mut self) {
-        let late = std::mem::replace(&mut self.late, Capture::new(0)).into_text();
-        self.record(String::from_utf8_lossy(&self.unrecorded).into_owned() + &late);
+        let overflow = std::mem::replace(&mut self.overflow, Capture::new(0));
+        self.record(from_output(&self.pending) + &overflow.into_text());
     }
 }

@@ -1,4 +1,4 @@
-//! A loopback server that looks like the provider to an outside agent, and leads to the meter.
+//! A loopback server that poses as the provider to an outside agent, and forwards calls to the meter.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -19,7 +19,7 @@ use crate::runner::Runner;
 
 const MAX_BODY_BYTES: usize = 64 << 20;
 
-/// Headers that are about one connection or carry the relay's key, and so go no further.
+/// Headers that are not forwarded, because they describe one connection or carry the relay's key.
 const LOCAL_HEADERS: &[&str] = &[
     "accept-encoding",
     "authorization",
@@ -35,16 +35,18 @@ const LOCAL_HEADERS: &[&str] = &[
     "x-api-key",
 ];
 
-/// Serves until it is dropped.
+/// A running relay. It serves until it is dropped.
 pub struct Relay {
     address: SocketAddr,
+    /// The key that the agent must send. It is no provider's key, and works only with this relay.
     key: String,
     model: Model,
-    _stop: DropGuard,
+    _stop_on_drop: DropGuard,
 }
 
+/// What the request handler needs.
 #[derive(Clone)]
-struct Route {
+struct RelayState {
     key: String,
     link: Link,
 }
@@ -52,82 +54,120 @@ struct Route {
 impl Relay {
     pub async fn start(model: &Model, runner: &Runner, link: &Link) -> io::Result<Relay> {
         let listener = runner.listen().await?;
-        let (address, key, stop) = (listener.local_addr()?, new_key()?, CancellationToken::new());
-        let route = Route { key: key.clone(), link: link.clone() };
-        // Events are small, and each would otherwise wait for the last one's acknowledgement.
-        let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-        let server = axum::serve(listener, Router::new().fallback(forward).with_state(route));
-        tokio::spawn(server.with_graceful_shutdown(stop.clone().cancelled_owned()).into_future());
-        Ok(Relay { address, key, model: model.clone(), _stop: stop.drop_guard() })
+        let address = listener.local_addr()?;
+        let key = random_key()?;
+
+        // Streamed events are small, and Nagle's algorithm would delay each of them.
+        let listener = listener.tap_io(|socket| {
+            if let Err(error) = socket.set_nodelay(true) {
+                tracing::debug!(%error, "could not set TCP_NODELAY");
+            }
+        });
+        let state = RelayState { key: key.clone(), link: link.clone() };
+        let router = Router::new().fallback(forward).with_state(state);
+        let stop = CancellationToken::new();
+        let server =
+            axum::serve(listener, router).with_graceful_shutdown(stop.clone().cancelled_owned());
+        tokio::spawn(server.into_future());
+        Ok(Relay { address, key, model: model.clone(), _stop_on_drop: stop.drop_guard() })
     }
 
-    /// What leads the provider's own SDK here.
+    /// The relay's base URL, ending in `/v1`.
+    pub fn v1_url(&self) -> String {
+        format!("http://{}/v1", self.address)
+    }
+
+    /// The name of the environment variable that holds the relay's key.
+    pub fn key_variable(&self) -> &'static str {
+        match self.model.wire {
+            Wire::Messages => "ANTHROPIC_API_KEY",
+            Wire::Responses | Wire::Chat => "OPENAI_API_KEY",
+        }
+    }
+
+    /// The environment variables that point the provider's own SDK at the relay.
     pub fn variables(&self) -> Vec<(&'static str, String)> {
-        let (url, key, path) = match self.model.wire {
-            Wire::Messages => ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", ""),
-            Wire::Responses | Wire::Chat => ("OPENAI_BASE_URL", "OPENAI_API_KEY", "/v1"),
+        let base_url = match self.model.wire {
+            Wire::Messages => ("ANTHROPIC_BASE_URL", format!("http://{}", self.address)),
+            Wire::Responses | Wire::Chat => ("OPENAI_BASE_URL", self.v1_url()),
         };
-        let no_proxy = match std::env::var("no_proxy").or_else(|_| std::env::var("NO_PROXY")) {
+        vec![
+            base_url,
+            (self.key_variable(), self.key.clone()),
+            ("PLEACH_MODEL", self.model.name.clone()),
+            ("NO_PROXY", self.no_proxy()),
+            ("no_proxy", self.no_proxy()),
+        ]
+    }
+
+    /// The user's list of hosts that bypass a proxy, with the relay's address added.
+    fn no_proxy(&self) -> String {
+        match std::env::var("no_proxy").or_else(|_| std::env::var("NO_PROXY")) {
             // The wildcard works only when it stands alone.
             Ok(hosts) if hosts == "*" => hosts,
             Ok(hosts) if !hosts.is_empty() => format!("{hosts},{}", self.address.ip()),
             _ => self.address.ip().to_string(),
-        };
-        vec![
-            (url, format!("http://{}{path}", self.address)),
-            (key, self.key.clone()),
-            ("PLEACH_MODEL", self.model.name.clone()),
-            ("NO_PROXY", no_proxy.clone()),
-            ("no_proxy", no_proxy),
-        ]
+        }
     }
 }
 
-/// Other users of the machine can reach the port, so the key must not be guessable.
-fn new_key() -> io::Result<String> {
+/// Makes a key that can't be guessed, because other users of the machine can reach the port.
+fn random_key() -> io::Result<String> {
     let mut bytes = [0; 16];
     File::open("/dev/urandom")?.read_exact(&mut bytes)?;
     Ok(format!("pleach-{:032x}", u128::from_ne_bytes(bytes)))
 }
 
-async fn forward(State(route): State<Route>, request: Request) -> Response {
+/// Sends the agent's request to the meter, and streams the response back.
+async fn forward(State(state): State<RelayState>, request: Request) -> Response {
     let (head, body) = request.into_parts();
-    if !presents(&head.headers, &route.key) {
+    if !has_key(&head.headers, &state.key) {
         let why = "use the key that pleach put in the agent's environment";
-        return refuse(StatusCode::UNAUTHORIZED, "authentication_error", why);
+        return error_response(StatusCode::UNAUTHORIZED, "authentication_error", why);
     }
     let Ok(body) = to_bytes(body, MAX_BODY_BYTES).await else {
         let why = format!("the request is cut off or larger than {} MB", MAX_BODY_BYTES >> 20);
-        return refuse(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", &why);
+        return error_response(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", &why);
     };
     let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
-    match route.link.request(head.method.as_str(), path, outgoing(&head.headers), body).await {
-        Ok(answer) => incoming(answer),
-        Err(error) => refuse(StatusCode::BAD_GATEWAY, "api_error", &error.to_string()),
+    let headers = headers_for_meter(&head.headers);
+    match state.link.request(head.method.as_str(), path, headers, body).await {
+        Ok(from_meter) => response_for_agent(from_meter),
+        Err(error) => error_response(StatusCode::BAD_GATEWAY, "api_error", &error.to_string()),
     }
 }
 
-fn presents(headers: &HeaderMap, key: &str) -> bool {
-    let value = |name| headers.get(name).and_then(|value| value.to_str().ok());
-    let bearer = value("authorization")
-        .and_then(|value| value.split_once(' '))
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    value("x-api-key") == Some(key) || bearer.is_some_and(|(_, token)| token == key)
+/// Whether the request carries the key, in `x-api-key` or as a bearer token.
+fn has_key(headers: &HeaderMap, key: &str) -> bool {
+    let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
+    if header("x-api-key") == Some(key) {
+        return true;
+    }
+    match header("authorization").and_then(|value| value.split_once(' ')) {
+        Some((scheme, token)) => scheme.eq_ignore_ascii_case("bearer") && token == key,
+        None => false,
+    }
 }
 
-fn outgoing(headers: &HeaderMap) -> Headers {
-    headers
-        .iter()
-        .filter(|(name, _)| !LOCAL_HEADERS.contains(&name.as_str()))
-        .filter_map(|(name, value)| Some((name.to_string(), value.to_str().ok()?.to_owned())))
-        .collect()
+fn headers_for_meter(headers: &HeaderMap) -> Headers {
+    let mut forwarded = Headers::new();
+    for (name, value) in headers {
+        if !LOCAL_HEADERS.contains(&name.as_str())
+            && let Ok(value) = value.to_str()
+        {
+            forwarded.push((name.to_string(), value.to_owned()));
+        }
+    }
+    forwarded
 }
 
-fn incoming(answer: link::Response) -> Response {
-    let mut response = Response::new(Body::from_stream(answer.body));
-    *response.status_mut() = StatusCode::from_u16(answer.status).unwrap_or(StatusCode::BAD_GATEWAY);
-    for (name, value) in answer.headers {
-        if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value))
+fn response_for_agent(from_meter: link::Response) -> Response {
+    let mut response = Response::new(Body::from_stream(from_meter.body));
+    *response.status_mut() =
+        StatusCode::from_u16(from_meter.status).unwrap_or(StatusCode::BAD_GATEWAY);
+    for (name, value) in from_meter.headers {
+        if let Ok(name) = HeaderName::try_from(name)
+            && let Ok(value) = HeaderValue::try_from(value)
             && !LOCAL_HEADERS.contains(&name.as_str())
         {
             response.headers_mut().append(name, value);
@@ -136,8 +176,8 @@ fn incoming(answer: link::Response) -> Response {
     response
 }
 
-/// An error in a shape that both makers' SDKs read.
-fn refuse(status: StatusCode, kind: &str, message: &str) -> Response {
+/// An error in a shape that both Anthropic's and OpenAI's SDKs can read.
+fn error_response(status: StatusCode, kind: &str, message: &str) -> Response {
     let body = json!({"type": "error", "error": {"type": kind, "message": message}});
     (status, [(header::CONTENT_TYPE, "application/json")], body.to_string()).into_response()
 }

@@ -5,9 +5,9 @@
 //! network, so the same stream serves a worker in a sandbox or on another machine. If the worker
 //! shares no disk with the lead, the stream also carries git packs and files.
 
+mod extensions;
 mod frame;
 mod job;
-mod kit;
 mod outside;
 mod remote;
 mod sandbox;
@@ -18,9 +18,9 @@ use std::path::PathBuf;
 use pleach_git::Oid;
 use serde::{Deserialize, Serialize};
 
+pub use extensions::*;
 pub use frame::{Reader, Writer, split_payload};
 pub use job::*;
-pub use kit::*;
 pub use outside::{Billing, Outside, Session, Usage};
 pub use remote::{HEARTBEAT_INTERVAL, INCLUDED_FOLDER, MAX_SILENCE, RemoteSpec, transfer_path};
 pub use sandbox::{Confinement, Policy};

@@ -17,7 +17,7 @@ pub enum Outside {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Billing {
-    /// Every call passes the meter.
+    /// Every model call goes through the meter.
     Metered(Model),
     /// The agent uses its own login, and reports its own usage. Both fields are as the user wrote them.
     Login { model: Option<String>, effort: Option<String> },
@@ -36,28 +36,28 @@ pub struct Usage {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Session {
     pub id: String,
-    /// The worktree in which it began.
+    /// The worktree in which the conversation began.
     pub tree: PathBuf,
-    /// All that has been reported of it, on the agent's own login.
+    /// The usage that has been reported to the lead so far. It stays zero for a metered agent.
     pub used: Usage,
 }
 
 impl Usage {
     pub fn plus(self, other: Usage) -> Usage {
-        self.zip(other, u64::saturating_add)
+        self.combine(other, u64::saturating_add)
     }
 
-    /// By how much each count exceeds the other's.
-    pub fn beyond(self, other: Usage) -> Usage {
-        self.zip(other, u64::saturating_sub)
+    /// Subtracts each of the other's counts, stopping at zero.
+    pub fn saturating_sub(self, other: Usage) -> Usage {
+        self.combine(other, u64::saturating_sub)
     }
 
-    fn zip(self, other: Usage, join: fn(u64, u64) -> u64) -> Usage {
+    fn combine(self, other: Usage, operation: fn(u64, u64) -> u64) -> Usage {
         Usage {
-            input: join(self.input, other.input),
-            cache_read: join(self.cache_read, other.cache_read),
-            cache_write: join(self.cache_write, other.cache_write),
-            output: join(self.output, other.output),
+            input: operation(self.input, other.input),
+            cache_read: operation(self.cache_read, other.cache_read),
+            cache_write: operation(self.cache_write, other.cache_write),
+            output: operation(self.output, other.output),
         }
     }
 }
@@ -65,7 +65,7 @@ impl Usage {
 impl Outside {
     pub const ALL: [Outside; 3] = [Outside::Claude, Outside::Codex, Outside::Opencode];
 
-    /// Also the name of its program.
+    /// The agent's name, which is also the name of its program.
     pub fn name(self) -> &'static str {
         match self {
             Outside::Claude => "claude",
@@ -74,14 +74,14 @@ impl Outside {
         }
     }
 
-    /// Only looks for the file that a login leaves. pleach never reads one.
+    /// Whether the file that a login leaves in `home` exists. pleach never reads that file.
     pub fn may_have_login(self, home: &Path) -> bool {
-        let sign = match self {
+        let login_file = match self {
             // On macOS the login itself is in the keychain.
             Outside::Claude => ".claude",
             Outside::Codex => ".codex/auth.json",
             Outside::Opencode => ".local/share/opencode/auth.json",
         };
-        home.join(sign).exists()
+        home.join(login_file).exists()
     }
 }

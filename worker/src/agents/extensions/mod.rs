@@ -1,4 +1,4 @@
-//! The user's skills, MCP servers, hooks and rules, at work in one attempt.
+//! Applies the user's skills, MCP servers, hooks and rules during one attempt.
 
 mod call;
 mod hooks;
@@ -11,36 +11,38 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use pleach_prompts::extensions::Said;
+use pleach_prompts::extensions::ExtensionMessage;
 use serde::Deserialize;
 use serde_json::Value;
 
-use call::Call;
-use hooks::{Decision, Hooks};
-use mcp::Servers;
-use rules::{Judge, Ruling};
+use call::ClaudeCall;
+use hooks::{HookDecision, HookRunner};
+use mcp::McpServers;
+use rules::{RuleChecker, RuleDecision};
 
 use crate::link::Link;
 use crate::protocol::{Harness, Skill};
 use crate::runner::Runner;
 
-/// How often hooks can send the agent back to work in one attempt.
-const MAX_REFUSED_STOPS: u32 = 8;
+/// How many times Stop hooks can send the agent back to work in one attempt.
+const MAX_BLOCKED_STOPS: u32 = 8;
 
-/// Dropping this ends the servers.
+/// The running extensions of one attempt. Dropping this value ends the MCP servers.
 pub struct Extensions {
     skills: Vec<Skill>,
-    servers: Servers,
+    servers: McpServers,
     tools: Vec<ExtraTool>,
-    hooks: Hooks,
-    judge: Judge,
+    hooks: HookRunner,
+    rules: RuleChecker,
+    /// The summaries of the calls that a person has approved.
     approved: Vec<String>,
     tree: PathBuf,
-    /// What hooks said before a call, by its id. The model hears it with the result.
-    remarks: Mutex<HashMap<String, Vec<String>>>,
-    refused_stops: AtomicU32,
+    /// Context from PreToolUse hooks, by call id. The model gets it with the call's result.
+    pending_context: Mutex<HashMap<String, Vec<String>>>,
+    blocked_stops: AtomicU32,
 }
 
+/// A tool that an extension adds to the agent's own tools.
 #[derive(Clone, Debug, Deserialize)]
 pub struct ExtraTool {
     pub name: String,
@@ -48,10 +50,11 @@ pub struct ExtraTool {
     pub parameters: Value,
 }
 
+/// Whether a tool call may run.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Permit {
     Allow,
-    /// The call's error result.
+    /// The call must not run. The text is its error result.
     Deny(String),
     /// `call` is shown to the user, and allowed once it is in [`Harness::approved`].
     Ask {
@@ -61,74 +64,84 @@ pub enum Permit {
 }
 
 impl Extensions {
-    /// A server that fails or hangs is left out, and the transcript says so.
+    /// Starts the MCP servers. A server that fails or hangs is left out, and the transcript says so.
     pub async fn start(harness: &Harness, runner: &Runner, link: &Link) -> Extensions {
-        let kit = &harness.kit;
-        let servers = Servers::start(&kit.servers, runner, link).await;
+        let configured = &harness.kit;
+        let servers = McpServers::start(&configured.servers, runner, link).await;
+        let mut tools = Vec::new();
+        if let Some(skill_tool) = skills::tool(&configured.skills) {
+            tools.push(skill_tool);
+        }
+        tools.extend(servers.tools());
         Extensions {
-            skills: kit.skills.clone(),
-            tools: skills::tool(&kit.skills).into_iter().chain(servers.tools()).collect(),
+            skills: configured.skills.clone(),
             servers,
-            hooks: Hooks::new(&kit.hooks, runner, link),
-            judge: Judge::new(kit.permissions.clone(), runner.tree()),
+            tools,
+            hooks: HookRunner::new(&configured.hooks, runner, link),
+            rules: RuleChecker::new(configured.permissions.clone(), runner.tree()),
             approved: harness.approved.clone(),
             tree: runner.tree().to_owned(),
-            remarks: Mutex::default(),
-            refused_stops: AtomicU32::new(0),
+            pending_context: Mutex::default(),
+            blocked_stops: AtomicU32::new(0),
         }
     }
 
-    /// For the system prompt. Often empty.
+    /// The extensions' part of the system prompt, which is often empty.
     pub fn instructions(&self) -> String {
-        let parts = skills::listing(&self.skills).into_iter().chain(self.servers.instructions());
-        parts.collect::<Vec<_>>().join("\n\n")
+        let mut sections = Vec::new();
+        if let Some(listing) = skills::listing(&self.skills) {
+            sections.push(listing);
+        }
+        sections.extend_from_slice(self.servers.instructions());
+        sections.join("\n\n")
     }
 
-    /// In a stable order, since they are part of the cached prefix.
+    /// The extra tools. Their order is stable, because they are part of the cached prompt prefix.
     pub fn tools(&self) -> &[ExtraTool] {
         &self.tools
     }
 
-    /// `None` if the tool is not one of [`Extensions::tools`].
+    /// Calls one of [`Extensions::tools`]. Returns `None` for any other tool.
     pub async fn call(&self, name: &str, arguments: &Value) -> Option<Result<String, String>> {
-        if name == skills::TOOL && !self.skills.is_empty() {
+        if name == skills::TOOL_NAME && !self.skills.is_empty() {
             return Some(skills::load(&self.skills, arguments));
         }
         self.servers.call(name, arguments).await
     }
 
-    /// Asks the hooks, which may change the arguments, and then the rules.
+    /// Decides whether a call may run, by the PreToolUse hooks and the rules. Hooks may change
+    /// the arguments.
     pub async fn before(&self, id: &str, name: &str, arguments: &mut Value) -> Permit {
-        let mut call = self.describe(name, arguments);
-        // Judged as it was made too, so that no hook can reword a call to get it past a rule.
-        let as_made = self.judge.rule_on(&call);
-        let heard = self.hooks.before(id, &mut call, &self.judge).await;
+        let mut call = self.claude_call(name, arguments);
+        // Check the original call too, so that a hook can't rewrite a call to get it past a rule.
+        let on_original = self.rules.check(&call);
+        let from_hooks = self.hooks.pre_tool_use(id, &mut call, &self.rules).await;
         call.write_back(arguments);
+        let from_rules = on_original.max(self.rules.check(&call));
 
-        let reason_to_ask = match (as_made.max(self.judge.rule_on(&call)), heard.decision) {
-            (Ruling::Deny { rule }, _) => {
-                return Permit::Deny(Said::DeniedByRule { rule: &rule }.to_string());
+        let permit = match (from_rules, from_hooks.decision) {
+            (RuleDecision::Deny { rule }, _) => {
+                Permit::Deny(ExtensionMessage::DeniedByRule { rule: &rule }.to_string())
             }
-            (_, Decision::Block(why)) => {
-                return Permit::Deny(Said::DeniedByHook { why: &why }.to_string());
+            (_, HookDecision::Block(why)) => {
+                Permit::Deny(ExtensionMessage::DeniedByHook { why: &why }.to_string())
             }
-            (_, Decision::Ask(why)) | (Ruling::Ask { rule: why }, _) => Some(why),
-            (Ruling::Unlisted, Decision::Silent) => Some(String::new()),
-            (Ruling::Unlisted, Decision::Allow) | (Ruling::Runs, _) => None,
+            (_, HookDecision::Ask(why)) => self.ask_unless_approved(&call, &why),
+            (RuleDecision::Ask { rule }, _) => self.ask_unless_approved(&call, &rule),
+            (RuleDecision::Unlisted, HookDecision::Undecided) => {
+                self.ask_unless_approved(&call, "")
+            }
+            (RuleDecision::Unlisted, HookDecision::Allow) | (RuleDecision::Allow, _) => {
+                Permit::Allow
+            }
         };
-        if let Some(why) = reason_to_ask
-            && !self.approved.contains(&call.summary())
-        {
-            let result = Said::NeedsApproval { why: &why }.to_string();
-            return Permit::Ask { call: call.summary(), result };
+        if permit == Permit::Allow && !from_hooks.context.is_empty() {
+            self.pending_context().insert(id.to_owned(), from_hooks.context);
         }
-        if !heard.remarks.is_empty() {
-            self.remarks().insert(id.to_owned(), heard.remarks);
-        }
-        Permit::Allow
+        permit
     }
 
-    /// What hooks have to add to a call's result.
+    /// Runs the PostToolUse hooks. Returns the text that hooks add to the call's result, if any.
     pub async fn after(
         &self,
         id: &str,
@@ -136,32 +149,47 @@ impl Extensions {
         arguments: &Value,
         result: &str,
     ) -> Option<String> {
-        let said = self.hooks.after(id, &self.describe(name, arguments), result, &self.judge).await;
-        let earlier = self.remarks().remove(id).unwrap_or_default();
-        let text = [earlier, said].concat().join("\n");
-        (!text.is_empty()).then(|| Said::HookFeedback { text: &text }.to_string())
-    }
-
-    /// What the agent is told, if a hook wants it to go on.
-    pub async fn at_stop(&self) -> Option<String> {
-        let refused = self.refused_stops.load(Ordering::Relaxed);
-        if refused >= MAX_REFUSED_STOPS {
+        let call = self.claude_call(name, arguments);
+        let feedback = self.hooks.post_tool_use(id, &call, result, &self.rules).await;
+        let mut lines = self.pending_context().remove(id).unwrap_or_default();
+        lines.extend(feedback);
+        let text = lines.join("\n");
+        if text.is_empty() {
             return None;
         }
-        let why = self.hooks.at_stop(refused > 0).await?;
-        self.refused_stops.fetch_add(1, Ordering::Relaxed);
-        Some(Said::NotDone { why: &why }.to_string())
+        Some(ExtensionMessage::HookFeedback { text: &text }.to_string())
     }
 
-    fn describe(&self, name: &str, arguments: &Value) -> Call {
-        Call::new(self.servers.full_name(name).unwrap_or(name), arguments, &self.tree)
+    /// Runs the Stop hooks. Returns a prompt for the agent if a hook wants it to continue.
+    pub async fn at_stop(&self) -> Option<String> {
+        let blocked_stops = self.blocked_stops.load(Ordering::Relaxed);
+        if blocked_stops >= MAX_BLOCKED_STOPS {
+            return None;
+        }
+        let why = self.hooks.stop(blocked_stops > 0).await?;
+        self.blocked_stops.fetch_add(1, Ordering::Relaxed);
+        Some(ExtensionMessage::NotDone { why: &why }.to_string())
     }
 
-    fn remarks(&self) -> MutexGuard<'_, HashMap<String, Vec<String>>> {
-        self.remarks.lock().unwrap_or_else(PoisonError::into_inner)
+    fn ask_unless_approved(&self, call: &ClaudeCall, why: &str) -> Permit {
+        let summary = call.summary();
+        if self.approved.contains(&summary) {
+            return Permit::Allow;
+        }
+        Permit::Ask { call: summary, result: ExtensionMessage::NeedsApproval { why }.to_string() }
+    }
+
+    fn claude_call(&self, name: &str, arguments: &Value) -> ClaudeCall {
+        let name = self.servers.full_name(name).unwrap_or(name);
+        ClaudeCall::new(name, arguments, &self.tree)
+    }
+
+    fn pending_context(&self) -> MutexGuard<'_, HashMap<String, Vec<String>>> {
+        self.pending_context.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn clip(text: &str, most_characters: usize) -> String {
-    text.trim().chars().take(most_characters).collect()
+/// Trims the text, and keeps at most its first `max_chars` characters.
+fn truncate(text: &str, max_chars: usize) -> String {
+    text.trim().chars().take(max_chars).collect()
 }

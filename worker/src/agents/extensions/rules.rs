@@ -1,28 +1,32 @@
-//! Deny, ask and allow rules. They steer a model that means well, and confine nothing.
+//! Checks tool calls against the deny, ask and allow rules.
+//!
+//! Rules guide a model that means well. They are not a security boundary: the sandbox is.
 
 use std::path::{Path, PathBuf};
 
-use ignore::gitignore::GitignoreBuilder;
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use pleach_text::shell;
 
-use super::call::{Call, absolute};
+use super::call::{ClaudeCall, absolute};
 use crate::protocol::{Pattern, Permissions};
-use pleach_text::shell::{self, Words};
 
 /// Programs that run the command in their arguments, after some options of their own.
 const WRAPPERS: &[&str] =
     &["command", "env", "exec", "nice", "nohup", "setsid", "stdbuf", "sudo", "timeout", "xargs"];
+/// How many words after a wrapper the wrapped command may start.
 const MAX_WRAPPER_WORDS: usize = 12;
 const SHELLS: &[&str] = &["bash", "dash", "sh", "zsh"];
-const MAX_SHELLS_IN_SHELLS: usize = 2;
+/// How many levels of `sh -c` and `eval` are searched for commands.
+const MAX_SHELL_DEPTH: usize = 2;
 
-/// `Read` rules also apply to the arguments of these.
-const READERS: &[&str] = &["cat", "grep", "head", "less", "more", "sed", "tail"];
+/// `Read` rules also apply to the arguments of these programs.
+const FILE_READERS: &[&str] = &["cat", "grep", "head", "less", "more", "sed", "tail"];
 
-/// From the mildest to the strictest.
+/// What the rules decide about a call. The variants are ordered from the mildest to the strictest.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Ruling {
-    Runs,
-    /// The user lists the commands that may run, and this is not among them.
+pub enum RuleDecision {
+    Allow,
+    /// The user lists the commands that may run, and this command is not among them.
     Unlisted,
     Ask {
         rule: String,
@@ -32,158 +36,244 @@ pub enum Ruling {
     },
 }
 
-pub struct Judge {
+pub struct RuleChecker {
     permissions: Permissions,
     tree: PathBuf,
 }
 
-impl Judge {
-    pub fn new(permissions: Permissions, tree: &Path) -> Judge {
-        Judge { permissions, tree: tree.to_owned() }
+impl RuleChecker {
+    pub fn new(permissions: Permissions, tree: &Path) -> RuleChecker {
+        RuleChecker { permissions, tree: tree.to_owned() }
     }
 
-    pub fn rule_on(&self, call: &Call) -> Ruling {
+    pub fn check(&self, call: &ClaudeCall) -> RuleDecision {
         let Permissions { deny, ask, allow_only, .. } = &self.permissions;
         if let Some(rule) = self.first_match(deny, call) {
-            return Ruling::Deny { rule: rule.to_string() };
+            return RuleDecision::Deny { rule: rule.to_string() };
         }
         if let Some(rule) = self.first_match(ask, call) {
-            return Ruling::Ask { rule: rule.to_string() };
+            return RuleDecision::Ask { rule: rule.to_string() };
         }
-        match (allow_only, call.command()) {
-            (Some(allowed), Some(script)) if !is_listed(allowed, script) => Ruling::Unlisted,
-            _ => Ruling::Runs,
+        if let Some(allowed) = allow_only
+            && let Some(script) = call.command()
+            && !is_allowed(allowed, script)
+        {
+            return RuleDecision::Unlisted;
         }
+        RuleDecision::Allow
     }
 
-    /// The first pattern that names the call, or any part of it.
-    pub fn first_match<'a>(&self, patterns: &'a [Pattern], call: &Call) -> Option<&'a Pattern> {
-        let script = call.command().filter(|_| !patterns.is_empty());
-        let commands = script.map(|script| all_that_runs(script, 0)).unwrap_or_default();
-        patterns.iter().find(|pattern| match (&pattern.subject, script) {
-            (None, _) => covers(&pattern.tool, &call.tool),
-            (Some(subject), Some(script)) => match pattern.tool.as_str() {
-                "Bash" => {
-                    fits_command(subject, script.trim())
-                        || commands.iter().any(|words| fits_command(subject, &words.join(" ")))
-                }
-                "Read" => files_read(&commands)
-                    .any(|file| self.fits_path(subject, &absolute(&self.tree, file))),
-                _ => false,
-            },
-            (Some(subject), None) => {
-                covers(&pattern.tool, &call.tool)
-                    && match call.path() {
-                        Some(path) => self.fits_path(subject, &path),
-                        None => call.text("skill").is_some_and(|name| fits_command(subject, name)),
-                    }
-            }
-        })
+    /// Whether the pattern matches the call, or any command within it.
+    pub fn matches(&self, pattern: &Pattern, call: &ClaudeCall) -> bool {
+        self.first_match(std::slice::from_ref(pattern), call).is_some()
     }
 
-    /// As in `.gitignore`, but `//` starts at the file system's root and `~/` at the user's home.
-    fn fits_path(&self, pattern: &str, path: &Path) -> bool {
-        let Permissions { checkout, home, .. } = &self.permissions;
-        let (root, line) = match (pattern.split_once('/'), home) {
-            (Some(("", rest)), _) if rest.starts_with('/') => (Path::new("/"), rest.to_owned()),
-            (Some(("~", rest)), Some(home)) => (home.as_path(), format!("/{rest}")),
-            (Some((".", rest)), _) => (checkout.as_path(), format!("/{rest}")),
-            _ => (checkout.as_path(), pattern.to_owned()),
+    fn first_match<'a>(&self, patterns: &'a [Pattern], call: &ClaudeCall) -> Option<&'a Pattern> {
+        if patterns.is_empty() {
+            return None;
+        }
+        let Some(script) = call.command() else {
+            return patterns.iter().find(|pattern| self.matches_tool_call(pattern, call));
         };
-        let Ok(glob) = GitignoreBuilder::new(".").add_line(None, &line).and_then(|it| it.build())
-        else {
+        let commands = command_forms(script, 0);
+        patterns.iter().find(|pattern| self.matches_script(pattern, script, &commands))
+    }
+
+    /// Matches a pattern against a `Bash` call, whose [`command_forms`] are `commands`.
+    fn matches_script(&self, pattern: &Pattern, script: &str, commands: &[Vec<String>]) -> bool {
+        let Some(subject) = &pattern.subject else {
+            return applies_to_tool(&pattern.tool, "Bash");
+        };
+        match pattern.tool.as_str() {
+            "Bash" => {
+                matches_command(subject, script.trim())
+                    || commands.iter().any(|words| matches_command(subject, &words.join(" ")))
+            }
+            "Read" => commands
+                .iter()
+                .flat_map(|words| files_read_by(words))
+                .any(|file| self.matches_path(subject, &absolute(&self.tree, file))),
+            _ => false,
+        }
+    }
+
+    /// Matches a pattern against a call that runs no script.
+    fn matches_tool_call(&self, pattern: &Pattern, call: &ClaudeCall) -> bool {
+        if !applies_to_tool(&pattern.tool, &call.tool) {
             return false;
-        };
-        let fits = |path: &Path, tree: &Path| {
-            let seen = path.strip_prefix(tree).map_or(path.to_owned(), |rest| checkout.join(rest));
-            seen.strip_prefix(root)
-                .is_ok_and(|rest| glob.matched_path_or_any_parents(rest, path.is_dir()).is_ignore())
-        };
-        fits(path, &self.tree) || fits(&through_links(path), &through_links(&self.tree))
-    }
-}
-
-/// Whether a rule for one tool applies to a call of another.
-fn covers(ruled: &str, called: &str) -> bool {
-    match (ruled, called) {
-        ("Read", "Grep" | "Glob" | "Edit") | ("Edit", "Write") => true,
-        _ => {
-            fits(ruled, called) || called.strip_prefix(ruled).is_some_and(|it| it.starts_with("__"))
         }
-    }
-}
-
-/// Unlike a denial, this takes each command just as it is written.
-fn is_listed(allowed: &[Pattern], script: &str) -> bool {
-    let subjects = || allowed.iter().filter(|it| it.tool == "Bash").map(|it| it.subject.as_deref());
-    subjects().any(|subject| subject == Some(script.trim()))
-        || shell::commands(script).iter().all(|words| {
-            subjects().any(|subject| subject.is_none_or(|it| fits_command(it, &words.join(" "))))
-        })
-}
-
-/// Each command as written, and also without what only leads up to it: `A=1 sudo /bin/rm` is `rm`.
-fn all_that_runs(script: &str, depth: usize) -> Vec<Words> {
-    let mut all = Vec::new();
-    for words in shell::commands(script) {
-        let start = words.iter().take_while(|word| word.contains('=')).count();
-        let is_wrapped = words.get(start).is_some_and(|word| WRAPPERS.contains(&program(word)));
-        let starts = start..=start + if is_wrapped { MAX_WRAPPER_WORDS } else { 0 };
-        for (first, rest) in starts.filter_map(|start| words.get(start..)?.split_first()) {
-            if let Some(inner) = script_of(program(first), rest)
-                && depth < MAX_SHELLS_IN_SHELLS
-            {
-                all.extend(all_that_runs(&inner, depth + 1));
+        let Some(subject) = &pattern.subject else { return true };
+        match call.path() {
+            Some(path) => self.matches_path(subject, &path),
+            None => {
+                call.string_argument("skill").is_some_and(|name| matches_command(subject, name))
             }
-            all.extend([first, program(first)].map(|first| [&[first.to_owned()], rest].concat()));
         }
-        all.push(words);
     }
-    all
+
+    /// Matches a file pattern against a path, both as it is written and with its links resolved.
+    fn matches_path(&self, pattern: &str, path: &Path) -> bool {
+        let (root, line) = self.gitignore_line(pattern);
+        let glob = match compile_gitignore_line(&line) {
+            Ok(glob) => glob,
+            Err(error) => {
+                tracing::warn!(%error, "a rule's file pattern is not valid, and matches nothing");
+                return false;
+            }
+        };
+        let matches = |path: &Path, tree: &Path| {
+            // Patterns are written for the user's checkout, so the worktree stands in for it.
+            let in_checkout = match path.strip_prefix(tree) {
+                Ok(relative) => self.permissions.checkout.join(relative),
+                Err(_) => path.to_owned(),
+            };
+            let Ok(relative) = in_checkout.strip_prefix(root) else { return false };
+            glob.matched_path_or_any_parents(relative, path.is_dir()).is_ignore()
+        };
+        matches(path, &self.tree) || matches(&resolve_links(path), &resolve_links(&self.tree))
+    }
+
+    /// Splits a file pattern into the folder that it starts from and a `.gitignore` line.
+    /// `//` starts at the file system's root, `~/` at the user's home, and the rest at the checkout.
+    fn gitignore_line(&self, pattern: &str) -> (&Path, String) {
+        let Permissions { checkout, home, .. } = &self.permissions;
+        if let Some(rest) = pattern.strip_prefix("//") {
+            (Path::new("/"), format!("/{rest}"))
+        } else if let Some(rest) = pattern.strip_prefix("~/")
+            && let Some(home) = home
+        {
+            (home, format!("/{rest}"))
+        } else if let Some(rest) = pattern.strip_prefix("./") {
+            (checkout, format!("/{rest}"))
+        } else {
+            (checkout, pattern.to_owned())
+        }
+    }
 }
 
-fn program(word: &str) -> &str {
+fn compile_gitignore_line(line: &str) -> Result<Gitignore, ignore::Error> {
+    GitignoreBuilder::new(".").add_line(None, line)?.build()
+}
+
+/// Whether a rule that names `rule_tool` applies to a call of `called_tool`.
+fn applies_to_tool(rule_tool: &str, called_tool: &str) -> bool {
+    let is_implied =
+        matches!((rule_tool, called_tool), ("Read", "Grep" | "Glob" | "Edit") | ("Edit", "Write"));
+    // A rule for `mcp__server` applies to every `mcp__server__tool`.
+    let is_servers_tool =
+        called_tool.strip_prefix(rule_tool).is_some_and(|rest| rest.starts_with("__"));
+    is_implied || is_servers_tool || matches_wildcard(rule_tool, called_tool)
+}
+
+/// Whether the allow list has the whole script, or covers each command in it. Commands are taken
+/// exactly as written, so that allowing `git *` does not allow `PATH=. git status`.
+fn is_allowed(allowed: &[Pattern], script: &str) -> bool {
+    let mut subjects = Vec::new();
+    for pattern in allowed.iter().filter(|pattern| pattern.tool == "Bash") {
+        match &pattern.subject {
+            Some(subject) => subjects.push(subject.as_str()),
+            // A bare `Bash` allows every command.
+            None => return true,
+        }
+    }
+    if subjects.contains(&script.trim()) {
+        return true;
+    }
+    shell::commands(script).iter().all(|words| {
+        let command = words.join(" ");
+        subjects.iter().any(|subject| matches_command(subject, &command))
+    })
+}
+
+/// The commands of a script, in every form that a deny or ask rule should match: as written, and
+/// without assignments, wrappers and folders. One form of `A=1 sudo /bin/rm x` is `rm x`.
+fn command_forms(script: &str, depth: usize) -> Vec<Vec<String>> {
+    let mut forms = Vec::new();
+    for words in shell::commands(script) {
+        for start in possible_starts(&words) {
+            let program = program_name(&words[start]);
+            let arguments = &words[start + 1..];
+            if depth < MAX_SHELL_DEPTH
+                && let Some(inner) = inner_script(program, arguments)
+            {
+                forms.extend(command_forms(&inner, depth + 1));
+            }
+            forms.push(words[start..].to_vec());
+            forms.push([&[program.to_owned()], arguments].concat());
+        }
+        forms.push(words);
+    }
+    forms
+}
+
+/// The positions at which the program that really runs may stand. A wrapper's options are not
+/// parsed, so any of the next words after a wrapper may be the program.
+fn possible_starts(words: &[String]) -> std::ops::Range<usize> {
+    let first = words.iter().take_while(|word| word.contains('=')).count();
+    let is_wrapper = words.get(first).is_some_and(|word| WRAPPERS.contains(&program_name(word)));
+    let last = if is_wrapper { first + MAX_WRAPPER_WORDS } else { first };
+    first..words.len().min(last + 1)
+}
+
+/// A program's name without its folder.
+fn program_name(word: &str) -> &str {
     word.rsplit('/').next().unwrap_or(word)
 }
 
-fn script_of(program: &str, arguments: &[String]) -> Option<String> {
+/// The script that `eval` or `sh -c` is given.
+fn inner_script(program: &str, arguments: &[String]) -> Option<String> {
     if program == "eval" {
         return Some(arguments.join(" "));
     }
-    let mut from_flag =
-        arguments.iter().skip_while(|it| !(it.starts_with('-') && it.ends_with('c')));
-    from_flag.nth(1).filter(|_| SHELLS.contains(&program)).cloned()
+    if !SHELLS.contains(&program) {
+        return None;
+    }
+    let flag = arguments.iter().position(|word| word.starts_with('-') && word.ends_with('c'))?;
+    arguments.get(flag + 1).cloned()
 }
 
-fn files_read(commands: &[Words]) -> impl Iterator<Item = &String> {
-    let commands = commands.iter().filter_map(|words| words.split_first());
-    commands.filter(|(first, _)| READERS.contains(&first.as_str())).flat_map(|(_, rest)| rest)
+/// The arguments of a command that reads files. Any of them may be a file.
+fn files_read_by(command: &[String]) -> &[String] {
+    match command {
+        [program, arguments @ ..] if FILE_READERS.contains(&program.as_str()) => arguments,
+        _ => &[],
+    }
 }
 
-/// An ending of ` *` or `:*` stands for any further words, or none.
-fn fits_command(pattern: &str, command: &str) -> bool {
-    let start = pattern.strip_suffix(" *").or_else(|| pattern.strip_suffix(":*"));
-    fits(pattern, command)
-        || start.is_some_and(|start| fits(&format!("{start} *"), &format!("{command} ")))
+/// Matches a command pattern, in which a final ` *` or `:*` stands for any further words, or none.
+fn matches_command(pattern: &str, command: &str) -> bool {
+    if matches_wildcard(pattern, command) {
+        return true;
+    }
+    match pattern.strip_suffix(" *").or_else(|| pattern.strip_suffix(":*")) {
+        Some(prefix) => matches_wildcard(&format!("{prefix} *"), &format!("{command} ")),
+        None => false,
+    }
 }
 
-/// `*` stands for any text.
-fn fits(pattern: &str, text: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
-    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
-    between
-        .and_then(|text| middle.split('*').try_fold(text, |text, it| Some(text.split_once(it)?.1)))
-        .is_some()
+/// Matches a pattern in which `*` stands for any text, and no other character is special.
+fn matches_wildcard(pattern: &str, text: &str) -> bool {
+    let parts: Vec<&str> = pattern.split('*').collect();
+    let [first, middle @ .., last] = &parts[..] else { return pattern == text };
+    let Some(rest) = text.strip_prefix(first) else { return false };
+    let Some(mut rest) = rest.strip_suffix(last) else { return false };
+    for part in middle {
+        let Some((_, after)) = rest.split_once(part) else { return false };
+        rest = after;
+    }
+    true
 }
 
-/// Where a path leads, even if its last parts don't exist yet.
-fn through_links(path: &Path) -> PathBuf {
-    let resolve = |start: &Path| {
-        let rest = path.strip_prefix(start).ok()?;
-        Some(start.canonicalize().ok()?.components().chain(rest.components()).collect())
-    };
-    path.ancestors().find_map(resolve).unwrap_or_else(|| path.to_owned())
+/// Resolves the links in a path, even if its last components don't exist yet.
+fn resolve_links(path: &Path) -> PathBuf {
+    for ancestor in path.ancestors() {
+        if let Ok(resolved) = ancestor.canonicalize()
+            && let Ok(rest) = path.strip_prefix(ancestor)
+        {
+            return resolved.components().chain(rest.components()).collect();
+        }
+    }
+    path.to_owned()
 }
 
 #[cfg(test)]
@@ -203,7 +293,8 @@ mod tests {
             home: Some("/home/me".into()),
             ..Permissions::default()
         };
-        Judge::new(permissions, tree).rule_on(&Call::new(tool, arguments, tree)) != Ruling::Runs
+        RuleChecker::new(permissions, tree).check(&ClaudeCall::new(tool, arguments, tree))
+            != RuleDecision::Allow
     }
 
     #[test]
@@ -265,17 +356,17 @@ mod tests {
             allow_only: Some(patterns(&["Bash(git *)", "Bash(ls *)"])),
             ..Permissions::default()
         };
-        let judge = Judge::new(permissions, Path::new("/slot"));
-        for (command, ruling) in [
-            ("git push; git push -f", Ruling::Deny { rule: "Bash(git push -f *)".into() }),
-            ("git push", Ruling::Ask { rule: "Bash(git push *)".into() }),
-            ("git status 2>&1 | ls", Ruling::Runs),
-            ("git status && make", Ruling::Unlisted),
-            ("ls $(make)", Ruling::Unlisted),
-            ("PATH=. git status", Ruling::Unlisted),
+        let rules = RuleChecker::new(permissions, Path::new("/slot"));
+        for (command, decision) in [
+            ("git push; git push -f", RuleDecision::Deny { rule: "Bash(git push -f *)".into() }),
+            ("git push", RuleDecision::Ask { rule: "Bash(git push *)".into() }),
+            ("git status 2>&1 | ls", RuleDecision::Allow),
+            ("git status && make", RuleDecision::Unlisted),
+            ("ls $(make)", RuleDecision::Unlisted),
+            ("PATH=. git status", RuleDecision::Unlisted),
         ] {
-            let call = Call::new("bash", &json!({"command": command}), Path::new("/slot"));
-            assert_eq!(judge.rule_on(&call), ruling, "{command}");
+            let call = ClaudeCall::new("bash", &json!({"command": command}), Path::new("/slot"));
+            assert_eq!(rules.check(&call), decision, "{command}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Where an outside agent keeps its files, and what the sandbox must let in for it.
+//! Where an outside agent keeps its files, and what the sandbox must allow for it.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,68 +9,104 @@ use super::Adapter;
 use crate::protocol::{Agent, Billing, Outside, Policy};
 use crate::runner::Runner;
 
-type Places = Vec<(&'static str, PathBuf)>;
+/// Environment variables, each with the folder that it names.
+type HomeVariables = Vec<(&'static str, PathBuf)>;
 
 /// A folder for an agent's settings, login or conversations.
-pub struct Home {
+pub struct AgentHome {
+    /// The environment variable that names the folder.
     pub variable: &'static str,
-    /// What the variable stands for when it is not set, from the home folder.
+    /// The folder that is used when the variable is not set, relative to the home folder.
     pub default: &'static str,
-    /// The agent's own part of that place.
-    pub own: &'static [&'static str],
+    /// The paths within the folder that belong to the agent. `""` is the whole folder.
+    pub agent_paths: &'static [&'static str],
 }
 
-impl Home {
-    pub fn users(&self) -> Option<PathBuf> {
-        let moved = std::env::var_os(self.variable).map(PathBuf::from);
-        moved
-            .filter(|path| path.is_absolute())
-            .or_else(|| Some(std::env::home_dir()?.join(self.default)))
+impl AgentHome {
+    /// Where this folder is for the user, outside any sandbox.
+    pub fn user_folder(&self) -> Option<PathBuf> {
+        if let Some(folder) = std::env::var_os(self.variable).map(PathBuf::from)
+            && folder.is_absolute()
+        {
+            return Some(folder);
+        }
+        Some(std::env::home_dir()?.join(self.default))
     }
 
-    fn users_own(&self) -> Vec<PathBuf> {
-        self.users().iter().flat_map(|place| self.own.iter().map(|part| place.join(part))).collect()
+    /// The agent's paths within the user's folder.
+    fn user_paths(&self) -> Vec<PathBuf> {
+        let Some(folder) = self.user_folder() else { return Vec::new() };
+        self.agent_paths.iter().map(|path| folder.join(path)).collect()
     }
 }
 
-/// The slot's policy, widened for an agent's own processes. Only an outside agent needs more.
+/// The sandbox policy for an agent's own processes: the slot's policy, widened for an outside agent.
 pub fn policy(agent: &Agent, slot: &Policy) -> Policy {
     let mut policy = slot.clone();
-    let &Agent::Outside { program, ref billing } = agent else { return policy };
-    let is_hidden = |folder: &PathBuf| slot.hidden.iter().any(|hidden| folder.starts_with(hidden));
-    policy.readable.extend(install_folder(program).filter(|folder| !is_hidden(folder)));
+    let Agent::Outside { program, billing } = agent else { return policy };
+    if let Some(folder) = install_folder(*program)
+        && !slot.hidden.iter().any(|hidden| folder.starts_with(hidden))
+    {
+        policy.readable.push(folder);
+    }
     if let Billing::Login { .. } = billing {
         policy.network = true;
-        policy.writable.extend(Adapter::of(program).homes.iter().flat_map(Home::users_own));
+        for home in Adapter::of(*program).homes {
+            policy.writable.extend(home.user_paths());
+        }
     }
     policy
 }
 
-/// Folders in the slot's own home, where there is no login to find.
-pub fn private_homes(homes: &[Home], runner: &Runner) -> io::Result<Places> {
-    let top = &runner.home();
-    std::fs::create_dir_all(top)?;
-    // Commands write here too, and a `Dir` follows no link that leads out of it.
-    let dir = Dir::open_ambient_dir(top, cap_std::ambient_authority())?;
-    let make = |home: &Home| {
-        dir.create_dir_all(home.default).map(|()| (home.variable, top.join(home.default)))
-    };
-    homes.iter().map(make).collect()
+/// Creates a metered agent's folders in the slot's own home, where it can't find the user's login.
+pub fn create_private_homes(homes: &[AgentHome], runner: &Runner) -> io::Result<HomeVariables> {
+    let slot_home = runner.home();
+    std::fs::create_dir_all(&slot_home)?;
+    // Commands can leave links in the slot's home, and a `Dir` follows no link that leads out of it.
+    let dir = Dir::open_ambient_dir(&slot_home, cap_std::ambient_authority())?;
+    let mut variables = Vec::new();
+    for home in homes {
+        dir.create_dir_all(home.default)?;
+        variables.push((home.variable, slot_home.join(home.default)));
+    }
+    Ok(variables)
 }
 
-/// The user's own folders, which must be named where the sandbox has moved `HOME`.
-pub fn users_homes(homes: &[Home], runner: &Runner) -> Places {
-    let is_let_in =
-        |home: &&Home| runner.is_confined() && home.users_own().iter().any(|path| path.exists());
-    homes.iter().filter(is_let_in).filter_map(|home| Some((home.variable, home.users()?))).collect()
+/// The variables that lead an agent to the user's own folders. Only a sandboxed agent needs them,
+/// because the sandbox changes `HOME`.
+pub fn user_homes(homes: &[AgentHome], runner: &Runner) -> HomeVariables {
+    if !runner.is_confined() {
+        return Vec::new();
+    }
+    let mut variables = Vec::new();
+    for home in homes {
+        if let Some(folder) = home.user_folder()
+            && home.user_paths().iter().any(|path| path.exists())
+        {
+            variables.push((home.variable, folder));
+        }
+    }
+    variables
 }
 
-/// The sandbox shows the program and node wherever they are, but not the files that the program loads.
+/// The folder of the files that an agent's program loads: its outermost `node_modules`, or else its
+/// `bin`. By itself, the sandbox lets in only the program and node.
 fn install_folder(program: Outside) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH")?;
-    let candidates = std::env::split_paths(&path).map(|folder| folder.join(program.name()));
-    let file =
-        candidates.filter_map(|file| file.canonicalize().ok()).find(|file| file.is_file())?;
-    let packages = file.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
-    packages.or(file.parent().filter(|folder| folder.ends_with("bin"))).map(Path::to_owned)
+    let file = find_on_path(program.name())?;
+    if let Some(packages) = file.ancestors().filter(|path| path.ends_with("node_modules")).last() {
+        return Some(packages.to_owned());
+    }
+    file.parent().filter(|folder| folder.ends_with("bin")).map(Path::to_owned)
+}
+
+/// The first file with this name on the `PATH`, with its links resolved.
+fn find_on_path(name: &str) -> Option<PathBuf> {
+    for folder in std::env::split_paths(&std::env::var_os("PATH")?) {
+        if let Ok(file) = folder.join(name).canonicalize()
+            && file.is_file()
+        {
+            return Some(file);
+        }
+    }
+    None
 }

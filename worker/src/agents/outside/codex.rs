@@ -1,27 +1,37 @@
-//! Codex, as `codex exec`.
+//! The adapter for Codex, which runs as `codex exec`.
 
 use jiff::ZonedDateTime;
 use jiff::fmt::strtime;
 use serde_json::{Value, json};
 
-use super::event::{Event, content, text, usage};
-use super::{Adapter, Home, Invocation, Meter, option};
+use super::event::{AgentEvent, content_text, count, string};
+use super::{Adapter, AgentHome, Invocation, ModelAccess, optional_flag};
+use crate::agents::relay::Relay;
+use crate::protocol::Usage;
 use crate::runner::Command;
 
 pub(super) const ADAPTER: Adapter = Adapter {
-    // The sandbox hides the login unless it is named.
-    homes: &[Home { variable: "CODEX_HOME", default: ".codex", own: &["", "auth.json"] }],
-    prefixes: &["CODEX_", "OPENAI_"],
+    homes: &[AgentHome {
+        variable: "CODEX_HOME",
+        default: ".codex",
+        // The sandbox hides the login file unless the policy names it.
+        agent_paths: &["", "auth.json"],
+    }],
+    env_prefixes: &["CODEX_", "OPENAI_"],
     command,
-    read,
-    logs: Some("sessions"),
+    parse_line,
+    usage_log_folder: Some("sessions"),
 };
 
-/// Its own sandbox can't be nested in pleach's, and nobody is there to approve.
-const FLAGS: [&str; 4] =
-    ["exec", "--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"];
+const FLAGS: &[&str] = &[
+    "exec",
+    "--json",
+    "--skip-git-repo-check",
+    // Codex's own sandbox can't be nested in pleach's, and nobody is there to approve a command.
+    "--dangerously-bypass-approvals-and-sandbox",
+];
 
-const SETTINGS: &[&str] = &[
+const FIXED_SETTINGS: &[&str] = &[
     // A login shell would reset the PATH.
     "allow_login_shell=false",
     "analytics.enabled=false",
@@ -36,98 +46,134 @@ const SETTINGS: &[&str] = &[
 ];
 
 fn command(run: &Invocation) -> Command {
-    // Values are TOML, whose strings are written as JSON's are.
-    let mut settings = vec![format!(
-        "projects={{{}={{trust_level='untrusted'}}}}",
-        json!(run.tree.to_string_lossy())
-    )];
-    settings.extend(run.effort.map(|effort| format!("model_reasoning_effort={}", json!(effort))));
     let mut command = Command::new("codex").args(FLAGS);
-    if let Some(Meter { model, url, key_variable }) = &run.meter {
-        // The meter retries a request by itself, but not a stream that broke off.
-        let provider =
-            "name='pleach',wire_api='responses',request_max_retries=0,stream_max_retries=2";
-        settings.push(format!(
-            "model_providers.pleach={{{provider},base_url='{url}',env_key='{key_variable}'}}"
-        ));
-        settings.push("model_provider=pleach".into());
-        settings
-            .extend(model.context_window.map(|tokens| format!("model_context_window={tokens}")));
+    if let ModelAccess::Metered { .. } = run.access {
         command = command.arg("--ignore-user-config");
     }
-    let settings = SETTINGS.iter().copied().chain(settings.iter().map(String::as_str));
+    for setting in settings(run) {
+        command = command.arg("--config").arg(setting);
+    }
     command
-        .args(settings.flat_map(|setting| ["--config", setting]))
-        .args(option("--model", run.model_at("openai/")))
-        .args(option("resume", run.session))
+        .args(optional_flag("--model", run.model_without_prefix("openai/")))
+        .args(optional_flag("resume", run.session))
         .arg("-")
 }
 
-fn read(event: &Value) -> Option<Vec<Event>> {
-    let item = &event["item"];
-    Some(match (event["type"].as_str()?, item["type"].as_str()) {
-        ("thread.started", _) => vec![Event::Started { session: text(&event["thread_id"]) }],
-        ("turn.started", _) | (_, Some("reasoning")) => vec![Event::Thinking],
-        ("item.completed", Some("agent_message")) => vec![Event::Said(text(&item["text"]))],
-        ("item.completed", Some("error")) => vec![Event::Remarked(text(&item["message"]))],
-        ("item.started", _) => vec![call(item)?],
-        ("item.completed", _) => call(item).map(|_| vec![result(item), Event::Thinking])?,
-        // It may still retry.
-        ("error", _) => vec![Event::Remarked(text(&event["message"]))],
-        ("turn.completed", _) => vec![session_used(&event["usage"]), Event::Finished],
-        // Only its log has these, one for each call.
-        ("event_msg", _) => vec![session_used(event.pointer("/payload/info/total_token_usage")?)],
-        ("turn.failed", _) => {
-            let why = text(&event["error"]["message"]);
-            // It gives some of the provider's errors as their whole body.
-            let body = serde_json::from_str::<Value>(&why).unwrap_or_default();
-            let why = body["error"]["message"].as_str().map_or(why, str::to_owned);
-            let limit = why
-                .contains("usage limit")
-                .then(|| Event::Limited { resets_at: reset_time(&why, &ZonedDateTime::now()) });
-            let refusal = why.contains("status 402").then_some(Event::Refused);
-            limit.into_iter().chain(refusal).chain([Event::Failed(why)]).collect()
+/// The `KEY=VALUE` settings for `--config`. Values are TOML, in which a JSON string is valid too.
+fn settings(run: &Invocation) -> Vec<String> {
+    let mut settings: Vec<String> = FIXED_SETTINGS.iter().map(ToString::to_string).collect();
+    let tree = json!(run.tree.to_string_lossy());
+    settings.push(format!("projects={{{tree}={{trust_level='untrusted'}}}}"));
+    if let Some(effort) = run.effort {
+        settings.push(format!("model_reasoning_effort={}", json!(effort)));
+    }
+    if let ModelAccess::Metered { model, relay } = run.access {
+        settings.push(format!("model_providers.pleach={}", provider_table(relay)));
+        settings.push("model_provider=pleach".into());
+        if let Some(tokens) = model.context_window {
+            settings.push(format!("model_context_window={tokens}"));
         }
+    }
+    settings
+}
+
+/// Describes the relay as a provider, in an inline TOML table.
+fn provider_table(relay: &Relay) -> String {
+    // The meter retries a failed request by itself, but not a stream that broke off.
+    let retries = "request_max_retries=0,stream_max_retries=2";
+    let url = relay.v1_url();
+    let key = relay.key_variable();
+    format!("{{name='pleach',wire_api='responses',{retries},base_url='{url}',env_key='{key}'}}")
+}
+
+fn parse_line(line: &Value) -> Option<Vec<AgentEvent>> {
+    let item = &line["item"];
+    let events = match (line["type"].as_str()?, item["type"].as_str()) {
+        ("thread.started", _) => vec![AgentEvent::Started { session: string(&line["thread_id"]) }],
+        ("turn.started", _) | (_, Some("reasoning")) => vec![AgentEvent::Thinking],
+        ("item.completed", Some("agent_message")) => vec![AgentEvent::Text(string(&item["text"]))],
+        ("item.completed", Some("error")) => vec![AgentEvent::Diagnostic(string(&item["message"]))],
+        ("item.started", _) => vec![tool_call(item)?],
+        ("item.completed", _) if tool_call(item).is_some() => {
+            vec![tool_result(item), AgentEvent::Thinking]
+        }
+        // An error does not end the turn, because Codex may still retry.
+        ("error", _) => vec![AgentEvent::Diagnostic(string(&line["message"]))],
+        ("turn.completed", _) => vec![session_usage(&line["usage"]), AgentEvent::Finished],
+        // Only Codex's log has these lines, one for each model call.
+        ("event_msg", _) => vec![session_usage(line.pointer("/payload/info/total_token_usage")?)],
+        ("turn.failed", _) => parse_failure(&line["error"]),
         _ => return None,
-    })
+    };
+    Some(events)
 }
 
-fn session_used(counts: &Value) -> Event {
-    let names =
-        ["/input_tokens", "/cached_input_tokens", "/cache_write_input_tokens", "/output_tokens"];
-    let mut used = usage(counts, names);
-    used.input = used.input.saturating_sub(used.cache_read).saturating_sub(used.cache_write);
-    Event::SessionUsed(used)
+fn parse_failure(error: &Value) -> Vec<AgentEvent> {
+    let mut why = string(&error["message"]);
+    // For some of the provider's errors, the message is the whole JSON body of the response.
+    if let Ok(body) = serde_json::from_str::<Value>(&why)
+        && let Some(message) = body["error"]["message"].as_str()
+    {
+        why = message.to_owned();
+    }
+    let mut events = Vec::new();
+    if why.contains("usage limit") {
+        events.push(AgentEvent::UsageLimit { resets_at: reset_time(&why, &ZonedDateTime::now()) });
+    }
+    if why.contains("status 402") {
+        events.push(AgentEvent::PaymentRefused);
+    }
+    events.push(AgentEvent::Failed(why));
+    events
 }
 
-fn call(item: &Value) -> Option<Event> {
+fn session_usage(counts: &Value) -> AgentEvent {
+    let cache_read = count(&counts["cached_input_tokens"]);
+    let cache_write = count(&counts["cache_write_input_tokens"]);
+    // Codex counts cached tokens as part of the input.
+    let input =
+        count(&counts["input_tokens"]).saturating_sub(cache_read).saturating_sub(cache_write);
+    let output = count(&counts["output_tokens"]);
+    AgentEvent::SessionUsage(Usage { input, cache_read, cache_write, output })
+}
+
+/// Returns `None` for an item that is not a tool call.
+fn tool_call(item: &Value) -> Option<AgentEvent> {
     let (tool, input) = match item["type"].as_str()? {
         "command_execution" => ("shell".into(), json!({"command": item["command"]})),
         "file_change" => {
             ("edit".into(), json!({"path": item["changes"][0]["path"], "changes": item["changes"]}))
         }
-        "mcp_tool_call" => (text(&item["tool"]), item["arguments"].clone()),
+        "mcp_tool_call" => (string(&item["tool"]), item["arguments"].clone()),
         _ => return None,
     };
-    Some(Event::Called { id: text(&item["id"]), tool, input })
+    Some(AgentEvent::ToolCall { id: string(&item["id"]), tool, input })
 }
 
-fn result(item: &Value) -> Event {
-    let output = content(item.get("aggregated_output").unwrap_or(&item["result"]["content"]));
-    Event::Returned { id: text(&item["id"]), text: output, is_error: item["status"] != "completed" }
+fn tool_result(item: &Value) -> AgentEvent {
+    let output = item.get("aggregated_output").unwrap_or(&item["result"]["content"]);
+    AgentEvent::ToolResult {
+        id: string(&item["id"]),
+        text: content_text(output),
+        is_error: item["status"] != "completed",
+    }
 }
 
-/// Reads "try again at May 18th, 2033 3:33 AM.", which is local time, and has no date if it is today.
+/// Reads the time in a notice such as "Try again at May 18th, 2033 3:33 AM.", as seconds since 1970.
+/// The time is local, and has no date if it is today.
 fn reset_time(notice: &str, now: &ZonedDateTime) -> Option<u64> {
-    let when = notice.split_once("ry again at ")?.1.trim_end_matches('.');
-    let when = match when.split_once(',') {
+    // The notice has either "Try" or "try".
+    let (_, written) = notice.split_once("ry again at ")?;
+    let written = written.trim_end_matches('.');
+    let date_and_time = match written.split_once(',') {
+        // Drop the "th" of "May 18th".
         Some((day, rest)) => format!("{}{rest}", day.trim_end_matches(char::is_alphabetic)),
-        None => format!("{} {when}", now.strftime("%b %d %Y")),
+        None => format!("{} {written}", now.strftime("%b %d %Y")),
     };
-    let local = strtime::parse("%b %d %Y %I:%M %p", when).ok()?.to_datetime().ok()?;
-    let minute = local.to_zoned_datetime(now.time_zone().clone()).ok()?.timestamp().as_second();
-    // The seconds are left out.
-    u64::try_from(minute + 60).ok()
+    let local = strtime::parse("%b %d %Y %I:%M %p", date_and_time).ok()?.to_datetime().ok()?;
+    let zoned = local.to_zoned_datetime(now.time_zone().clone()).ok()?;
+    // The notice leaves out the seconds, so wait until the end of its minute.
+    u64::try_from(zoned.timestamp().as_second() + 60).ok()
 }
 
 #[cfg(test)]

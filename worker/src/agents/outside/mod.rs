@@ -1,4 +1,4 @@
-//! The coding agents of other makers. Each has a small [`Adapter`], and one driver runs them all.
+//! Runs the coding agents of other makers. Each has a small [`Adapter`], and one driver runs them all.
 
 mod access;
 mod claude;
@@ -6,20 +6,20 @@ mod codex;
 mod event;
 mod opencode;
 mod stream;
-mod tally;
 mod turn;
+mod usage_log;
 
 use std::io;
 use std::path::Path;
 
-use pleach_prompts::outside::{GoOn, Opening};
+use pleach_prompts::outside::{GoOn, Opening, StopReason};
 use serde_json::Value;
 
-use access::Home;
+use access::AgentHome;
 pub use access::policy;
-use event::Event;
-use tally::Tally;
+use event::AgentEvent;
 use turn::Turn;
+use usage_log::UsageLog;
 
 use super::guides;
 use super::relay::Relay;
@@ -28,46 +28,51 @@ use crate::link::Link;
 use crate::protocol::{AgentJob, Billing, Ending, Entry, Model, Outside, Session};
 use crate::runner::{Command, Runner};
 
-/// All that differs from one agent to the next.
+/// Everything that differs from one outside agent to the next.
 struct Adapter {
-    homes: &'static [Home],
-    /// How the names of its own variables begin. The user's could lead it past the meter.
-    prefixes: &'static [&'static str],
-    /// It must take its prompt on stdin, and no settings or instructions from the repository.
+    homes: &'static [AgentHome],
+    /// The prefixes of the agent's own variables. A metered agent inherits none of these, because
+    /// the user's values could route its calls around the meter.
+    env_prefixes: &'static [&'static str],
+    /// Builds the agent's command. The command must read its prompt from stdin, and must take no
+    /// settings or instructions from the repository.
     command: fn(&Invocation) -> Command,
-    /// What a line of its output means. `None` for a kind that the adapter does not know.
-    read: fn(&Value) -> Option<Vec<Event>>,
-    /// The folder, in its first home, of logs that tell its usage sooner than its output does.
-    logs: Option<&'static str>,
+    /// Parses one line of the agent's JSON output. Returns `None` for an unknown kind of line.
+    parse_line: fn(&Value) -> Option<Vec<AgentEvent>>,
+    /// The folder, within the first of `homes`, of logs that report usage sooner than stdout does.
+    usage_log_folder: Option<&'static str>,
 }
 
-/// What an adapter makes its command from.
+/// The values from which an adapter builds its command.
 struct Invocation<'a> {
-    /// `None` on its own login.
-    meter: Option<Meter<'a>>,
-    /// As the user wrote it.
-    login_model: Option<&'a str>,
+    access: &'a ModelAccess<'a>,
     effort: Option<&'a str>,
-    /// The conversation to go on with.
+    /// The id of the conversation to resume.
     session: Option<&'a str>,
     tree: &'a Path,
     temp_dir: &'a Path,
 }
 
-struct Meter<'a> {
-    model: &'a Model,
-    /// The relay's address, with `/v1`.
-    url: String,
-    /// The variable that holds the relay's key.
-    key_variable: &'static str,
+/// How the agent reaches its model.
+enum ModelAccess<'a> {
+    /// Every call goes through the relay to the meter.
+    Metered { model: &'a Model, relay: Relay },
+    /// The agent uses its own login. `model` is as the user wrote it.
+    Login { model: Option<&'a str> },
 }
 
 struct Driver<'a> {
     program: Outside,
-    billing: &'a Billing,
-    relay: Option<Relay>,
+    access: ModelAccess<'a>,
+    effort: Option<&'a str>,
     runner: &'a Runner,
     link: &'a Link,
+}
+
+/// How one run of the agent's program ended.
+struct TurnResult {
+    ending: Ending,
+    has_replied: bool,
 }
 
 impl Adapter {
@@ -80,22 +85,20 @@ impl Adapter {
     }
 }
 
-impl<'a> Meter<'a> {
-    fn behind(relay: &Relay, model: &'a Model) -> Option<Meter<'a>> {
-        let find = |ending| relay.variables().into_iter().find(|(name, _)| name.ends_with(ending));
-        let url = format!("{}/v1", find("_BASE_URL")?.1.trim_end_matches("/v1"));
-        Some(Meter { model, url, key_variable: find("_API_KEY")?.0 })
-    }
-}
-
 impl Invocation<'_> {
-    /// The model's name for an agent that knows one provider, which the user may have put before it.
-    fn model_at(&self, provider: &str) -> Option<&str> {
-        let on_login = self.login_model.map(|name| name.strip_prefix(provider).unwrap_or(name));
-        self.meter.as_ref().map(|meter| meter.model.name.as_str()).or(on_login)
+    /// The model's name for an agent that knows only one provider. The user may have written that
+    /// provider before the name, as in `openai/NAME`.
+    fn model_without_prefix(&self, provider_prefix: &str) -> Option<&str> {
+        match self.access {
+            ModelAccess::Metered { model, .. } => Some(&model.name),
+            ModelAccess::Login { model } => {
+                model.map(|name| name.strip_prefix(provider_prefix).unwrap_or(name))
+            }
+        }
     }
 }
 
+/// Runs one attempt with an outside agent.
 pub async fn run(
     job: &AgentJob,
     program: Outside,
@@ -103,100 +106,134 @@ pub async fn run(
     runner: &Runner,
     link: &Link,
 ) -> Ending {
-    let prompt = Entry::Prompt { text: job.prompt.clone().unwrap_or_else(|| GoOn.to_string()) };
-    link.record(prompt.clone());
+    let prompt = job.prompt.clone().unwrap_or_else(|| GoOn.to_string());
+    link.record(Entry::Prompt { text: prompt.clone() });
     link.activity(format!("starting {}", program.name()));
-    let work = async {
-        let relay = match billing {
-            Billing::Metered(model) => Some(Relay::start(model, runner, link).await?),
-            Billing::Login { .. } => None,
-        };
-        Driver { program, billing, relay, runner, link }.run(&job.history, &prompt).await
+    let attempt = async {
+        let driver = Driver::start(program, billing, runner, link).await?;
+        driver.run(&job.history, &prompt).await
     };
-    work.await.unwrap_or_else(|error| Ending::CouldNotStart {
-        why: format!("{} could not be started: {error}", program.name()),
-    })
+    match attempt.await {
+        Ok(ending) => ending,
+        Err(error) => {
+            let why = StopReason::NotStarted { program: program.name(), error: &error.to_string() }
+                .to_string();
+            Ending::CouldNotStart { why }
+        }
+    }
 }
 
-impl Driver<'_> {
-    async fn run(&self, history: &[Entry], prompt: &Entry) -> io::Result<Ending> {
-        let session = history.iter().rev().find_map(|entry| match entry {
-            Entry::Session(session) => Some(session),
-            _ => None,
-        });
-        // A conversation is tied to its folder, which may by now hold another task's work.
-        if let Some(session) = session.filter(|session| session.tree == self.runner.tree()) {
-            // The agent may have been ended before it stored what it has not answered.
-            let since_reply = history.rsplit(|entry| matches!(entry, Entry::Reply { .. })).next();
-            let news = instructions(since_reply.unwrap_or_default().iter().chain([prompt]));
-            let news = if news.is_empty() { GoOn.to_string() } else { news.join("\n\n") };
-            let (ending, has_replied) = self.take_turn(Some(session), news).await?;
-            if has_replied || !matches!(ending, Ending::GaveUp { .. }) {
-                return Ok(ending);
+impl<'a> Driver<'a> {
+    /// Starts the relay, if the agent is metered.
+    async fn start(
+        program: Outside,
+        billing: &'a Billing,
+        runner: &'a Runner,
+        link: &'a Link,
+    ) -> io::Result<Driver<'a>> {
+        let access = match billing {
+            Billing::Metered(model) => {
+                ModelAccess::Metered { model, relay: Relay::start(model, runner, link).await? }
+            }
+            Billing::Login { model, .. } => ModelAccess::Login { model: model.as_deref() },
+        };
+        let effort = match billing {
+            Billing::Metered(model) => model.effort.as_deref(),
+            Billing::Login { effort, .. } => effort.as_deref(),
+        };
+        Ok(Driver { program, access, effort, runner, link })
+    }
+
+    /// Resumes the task's conversation if that works, and otherwise starts a new one.
+    async fn run(&self, history: &[Entry], prompt: &str) -> io::Result<Ending> {
+        let last_session = last_session(history);
+        // Resume only in the same worktree: the conversation's own may now hold another task's work.
+        if let Some(session) = last_session
+            && session.tree == self.runner.tree()
+        {
+            let resumed = self.run_turn(Some(session), resume_prompt(history, prompt)).await?;
+            let resume_failed =
+                !resumed.has_replied && matches!(resumed.ending, Ending::GaveUp { .. });
+            if !resume_failed {
+                return Ok(resumed.ending);
             }
         }
         let files = Files::open(self.runner.tree(), self.runner.temp_dir())?;
         let opening = Opening {
             guide: guides::at_root(&files),
-            prompts: instructions(history.iter().chain([prompt])),
-            has_begun: session.is_some(),
+            prompts: task_prompts(history, prompt),
+            has_begun: last_session.is_some(),
         };
-        Ok(self.take_turn(None, opening.to_string()).await?.0)
+        Ok(self.run_turn(None, opening.to_string()).await?.ending)
     }
 
-    /// Runs the program once. Tells how that ended, and whether the model replied at all.
-    async fn take_turn(
-        &self,
-        session: Option<&Session>,
-        prompt: String,
-    ) -> io::Result<(Ending, bool)> {
-        let has_login = self.relay.is_none();
+    /// Runs the agent's program once.
+    async fn run_turn(&self, session: Option<&Session>, prompt: String) -> io::Result<TurnResult> {
+        let has_login = matches!(self.access, ModelAccess::Login { .. });
         let mut turn = Turn::new(self.program, has_login, session, self.runner.tree(), self.link);
-        let tally = Tally::of(Adapter::of(self.program)).filter(|_| has_login);
-        let exit =
-            stream::follow(self.command(session)?, prompt, self.runner, &mut turn, tally).await?;
-        Ok((turn.ending(exit), turn.has_replied()))
+        let usage_log = if has_login { UsageLog::of(Adapter::of(self.program)) } else { None };
+        let command = self.command(session)?;
+        let end = stream::run_program(command, prompt, self.runner, &mut turn, usage_log).await?;
+        Ok(TurnResult { ending: turn.ending(&end), has_replied: turn.has_replied() })
     }
 
     fn command(&self, session: Option<&Session>) -> io::Result<Command> {
-        let (metered, login_model, effort) = match self.billing {
-            Billing::Metered(model) => (Some(model), None, &model.effort),
-            Billing::Login { model, effort } => (None, model.as_deref(), effort),
-        };
         let adapter = Adapter::of(self.program);
         let command = (adapter.command)(&Invocation {
-            meter: self
-                .relay
-                .as_ref()
-                .zip(metered)
-                .and_then(|(relay, model)| Meter::behind(relay, model)),
-            login_model,
-            effort: effort.as_deref(),
+            access: &self.access,
+            effort: self.effort,
             session: session.map(|session| session.id.as_str()),
             tree: self.runner.tree(),
             temp_dir: self.runner.temp_dir(),
         });
-        Ok(match &self.relay {
-            Some(relay) => command
-                .withhold(adapter.prefixes)
+        Ok(match &self.access {
+            ModelAccess::Metered { relay, .. } => command
+                .withhold(adapter.env_prefixes)
                 .envs(relay.variables())
-                .envs(access::private_homes(adapter.homes, self.runner)?),
-            None => command.envs(access::users_homes(adapter.homes, self.runner)),
+                .envs(access::create_private_homes(adapter.homes, self.runner)?),
+            ModelAccess::Login { .. } => {
+                command.envs(access::user_homes(adapter.homes, self.runner))
+            }
         })
     }
 }
 
-/// The prompts among these entries, less those that only say to go on.
-fn instructions<'a>(entries: impl Iterator<Item = &'a Entry>) -> Vec<&'a str> {
-    let go_on = GoOn.to_string();
-    let prompts = entries.filter_map(|entry| match entry {
-        Entry::Prompt { text } if *text != go_on => Some(text.as_str()),
+fn last_session(history: &[Entry]) -> Option<&Session> {
+    history.iter().rev().find_map(|entry| match entry {
+        Entry::Session(session) => Some(session),
         _ => None,
-    });
-    prompts.collect()
+    })
 }
 
-/// A flag and its value, or nothing.
-fn option<'a>(flag: &'a str, value: Option<&'a str>) -> impl Iterator<Item = &'a str> {
-    value.into_iter().flat_map(move |value| [flag, value])
+/// The prompt for a resumed conversation. It repeats every prompt since the last reply, because the
+/// agent may have been ended before it stored them.
+fn resume_prompt(history: &[Entry], new_prompt: &str) -> String {
+    let since_reply = match history.iter().rposition(|entry| matches!(entry, Entry::Reply { .. })) {
+        Some(last_reply) => &history[last_reply + 1..],
+        None => history,
+    };
+    let unanswered = task_prompts(since_reply, new_prompt);
+    if unanswered.is_empty() { GoOn.to_string() } else { unanswered.join("\n\n") }
+}
+
+/// The prompts in `entries` followed by the new one, without those that only say to continue.
+fn task_prompts<'a>(entries: &'a [Entry], new_prompt: &'a str) -> Vec<&'a str> {
+    let mut prompts = Vec::new();
+    for entry in entries {
+        if let Entry::Prompt { text } = entry {
+            prompts.push(text.as_str());
+        }
+    }
+    prompts.push(new_prompt);
+    let go_on = GoOn.to_string();
+    prompts.retain(|prompt| *prompt != go_on);
+    prompts
+}
+
+/// The arguments for a flag and its value, or none if there is no value.
+fn optional_flag<'a>(flag: &'a str, value: Option<&'a str>) -> Vec<&'a str> {
+    match value {
+        Some(value) => vec![flag, value],
+        None => Vec::new(),
+    }
 }

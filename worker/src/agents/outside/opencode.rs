@@ -1,28 +1,35 @@
-//! opencode, as `opencode run`.
+//! The adapter for opencode, which runs as `opencode run`.
 
 use serde_json::{Value, json};
 
-use super::event::{Event, text, usage};
-use super::{Adapter, Home, Invocation, Meter, option};
-use crate::protocol::Wire;
+use super::event::{AgentEvent, count, string};
+use super::{Adapter, AgentHome, Invocation, ModelAccess, optional_flag};
+use crate::agents::relay::Relay;
+use crate::protocol::{Model, Usage, Wire};
 use crate::runner::Command;
 
 pub(super) const ADAPTER: Adapter = Adapter {
     homes: &[
-        Home { variable: "XDG_DATA_HOME", default: ".local/share", own: &["opencode"] },
-        Home { variable: "XDG_CONFIG_HOME", default: ".config", own: &["opencode"] },
+        AgentHome {
+            variable: "XDG_DATA_HOME",
+            default: ".local/share",
+            agent_paths: &["opencode"],
+        },
+        AgentHome { variable: "XDG_CONFIG_HOME", default: ".config", agent_paths: &["opencode"] },
     ],
-    prefixes: &["OPENCODE_"],
+    env_prefixes: &["OPENCODE_"],
     command,
-    read,
-    logs: None,
+    parse_line,
+    usage_log_folder: None,
 };
 
-/// Without a title, it would ask a model for one.
+/// The flags include a title, because opencode would otherwise ask a model for one.
 const FLAGS: [&str; 4] = ["run", "--format=json", "--auto", "--title=pleach"];
-const SWITCHES: [&str; 2] = ["OPENCODE_DISABLE_LSP_DOWNLOAD", "OPENCODE_DISABLE_PROJECT_CONFIG"];
-/// Plugins and the list of models serve logins.
-const METERED_SWITCHES: [&str; 3] =
+/// Environment variables that are set to 1.
+const ENV_SWITCHES: [&str; 2] =
+    ["OPENCODE_DISABLE_LSP_DOWNLOAD", "OPENCODE_DISABLE_PROJECT_CONFIG"];
+/// A metered run also turns off plugins and the list of models, which only logins need.
+const METERED_ENV_SWITCHES: [&str; 3] =
     ["OPENCODE_DISABLE_DEFAULT_PLUGINS", "OPENCODE_DISABLE_MODELS_FETCH", "OPENCODE_PURE"];
 
 fn command(run: &Invocation) -> Command {
@@ -34,87 +41,106 @@ fn command(run: &Invocation) -> Command {
     });
     let command = Command::new("opencode")
         .args(FLAGS)
-        .args(option("--session", run.session))
-        .envs(SWITCHES.map(|name| (name, "1")));
-    let command = match &run.meter {
-        Some(meter) => {
-            let name = format!("pleach/{}", meter.model.name);
+        .args(optional_flag("--session", run.session))
+        .envs(ENV_SWITCHES.map(|name| (name, "1")));
+    let command = match run.access {
+        ModelAccess::Metered { model, relay } => {
+            let model_id = format!("pleach/{}", model.name);
             config["enabled_providers"] = json!(["pleach"]);
-            config["provider"] = json!({"pleach": provider(meter, run.effort)});
-            config["small_model"] = json!(name);
-            command.args(["--model", &name]).envs(METERED_SWITCHES.map(|name| (name, "1")))
+            config["provider"] = json!({"pleach": provider_config(model, relay, run.effort)});
+            config["small_model"] = json!(model_id);
+            command.args(["--model", &model_id]).envs(METERED_ENV_SWITCHES.map(|name| (name, "1")))
         }
-        None => {
-            command.args(option("--model", run.login_model)).args(option("--variant", run.effort))
-        }
+        ModelAccess::Login { model } => command
+            .args(optional_flag("--model", *model))
+            .args(optional_flag("--variant", run.effort)),
     };
     command.env("OPENCODE_CONFIG_CONTENT", config.to_string())
 }
 
-fn provider(Meter { model, url, key_variable }: &Meter, effort: Option<&str>) -> Value {
+/// Describes the relay as a provider with one model.
+fn provider_config(model: &Model, relay: &Relay, effort: Option<&str>) -> Value {
     let (package, effort_option) = match model.wire {
         Wire::Messages => ("@ai-sdk/anthropic", "effort"),
         Wire::Responses => ("@ai-sdk/openai", "reasoningEffort"),
         Wire::Chat => ("@ai-sdk/openai-compatible", "reasoningEffort"),
     };
-    // Zero stands for a limit that is not known.
-    let limit = json!({"context": model.context_window.unwrap_or(0), "output": model.max_output.unwrap_or(0)});
-    let options = effort.map_or(json!({}), |effort| json!({effort_option: effort}));
+    // opencode reads zero as an unknown limit.
+    let limit = json!({
+        "context": model.context_window.unwrap_or(0),
+        "output": model.max_output.unwrap_or(0),
+    });
+    let options = match effort {
+        Some(effort) => json!({effort_option: effort}),
+        None => json!({}),
+    };
+    let api_key = format!("{{env:{}}}", relay.key_variable());
     json!({
         "npm": package,
-        "options": {"baseURL": url, "apiKey": format!("{{env:{key_variable}}}")},
+        "options": {"baseURL": relay.v1_url(), "apiKey": api_key},
         "models": {&model.name: {"limit": limit, "options": options}},
     })
 }
 
-fn read(event: &Value) -> Option<Vec<Event>> {
-    let part = &event["part"];
-    Some(match event["type"].as_str()? {
-        "step_start" => vec![Event::Started { session: text(&event["sessionID"]) }],
-        "text" => vec![Event::Said(text(&part["text"]))],
-        // A call is told only once it has returned.
-        "tool_use" => {
-            let (id, state) = (text(&part["callID"]), &part["state"]);
-            let is_error = state["status"] == "error";
-            vec![
-                Event::Called {
-                    id: id.clone(),
-                    tool: text(&part["tool"]),
-                    input: state["input"].clone(),
-                },
-                Event::Returned {
-                    id,
-                    text: text(&state[if is_error { "error" } else { "output" }]),
-                    is_error,
-                },
-            ]
-        }
-        "step_finish" => {
-            let mut used =
-                usage(&part["tokens"], ["/input", "/cache/read", "/cache/write", "/output"]);
-            used.output =
-                used.output.saturating_add(part["tokens"]["reasoning"].as_u64().unwrap_or(0));
-            let verdict = match part["reason"].as_str() {
-                Some("stop") => Some(Event::Finished),
-                // It exits 0 after these.
-                Some(reason @ ("length" | "content-filter" | "error")) => {
-                    Some(Event::Failed(format!("its last reply ended with `{reason}`")))
-                }
-                _ => None,
-            };
-            [Event::CallUsed { call: text(&part["id"]), usage: used }]
-                .into_iter()
-                .chain(verdict)
-                .collect()
-        }
-        "error" => {
-            let (error, details) = (&event["error"], &event["error"]["data"]);
-            let why = text(details.get("message").unwrap_or(&error["name"]));
-            let is_limit = details["statusCode"] == 429 || why.contains("usage limit");
-            let limit = is_limit.then_some(Event::Limited { resets_at: None });
-            let refusal = (details["statusCode"] == 402).then_some(Event::Refused);
-            limit.into_iter().chain(refusal).chain([Event::Failed(why)]).collect()
-        }
+fn parse_line(line: &Value) -> Option<Vec<AgentEvent>> {
+    let part = &line["part"];
+    let events = match line["type"].as_str()? {
+        "step_start" => vec![AgentEvent::Started { session: string(&line["sessionID"]) }],
+        "text" => vec![AgentEvent::Text(string(&part["text"]))],
+        "tool_use" => parse_tool_use(part),
+        "step_finish" => parse_step_finish(part),
+        "error" => parse_error(&line["error"]),
         _ => return None,
-    })
+    };
+    Some(events)
+}
+
+/// opencode reports a tool call only once it has returned, together with its result.
+fn parse_tool_use(part: &Value) -> Vec<AgentEvent> {
+    let id = string(&part["callID"]);
+    let state = &part["state"];
+    let is_error = state["status"] == "error";
+    let output = if is_error { &state["error"] } else { &state["output"] };
+    vec![
+        AgentEvent::ToolCall {
+            id: id.clone(),
+            tool: string(&part["tool"]),
+            input: state["input"].clone(),
+        },
+        AgentEvent::ToolResult { id, text: string(output), is_error },
+    ]
+}
+
+fn parse_step_finish(part: &Value) -> Vec<AgentEvent> {
+    let tokens = &part["tokens"];
+    let usage = Usage {
+        input: count(&tokens["input"]),
+        cache_read: count(&tokens["cache"]["read"]),
+        cache_write: count(&tokens["cache"]["write"]),
+        output: count(&tokens["output"]).saturating_add(count(&tokens["reasoning"])),
+    };
+    let mut events = vec![AgentEvent::CallUsage { call: string(&part["id"]), usage }];
+    match part["reason"].as_str() {
+        Some("stop") => events.push(AgentEvent::Finished),
+        // These reasons are failures, although opencode exits with 0 after them.
+        Some(reason @ ("length" | "content-filter" | "error")) => {
+            events.push(AgentEvent::reply_cut_off(reason));
+        }
+        _ => {}
+    }
+    events
+}
+
+fn parse_error(error: &Value) -> Vec<AgentEvent> {
+    let details = &error["data"];
+    let why = string(details.get("message").unwrap_or(&error["name"]));
+    let mut events = Vec::new();
+    if details["statusCode"] == 429 || why.contains("usage limit") {
+        events.push(AgentEvent::UsageLimit { resets_at: None });
+    }
+    if details["statusCode"] == 402 {
+        events.push(AgentEvent::PaymentRefused);
+    }
+    events.push(AgentEvent::Failed(why));
+    events
 }

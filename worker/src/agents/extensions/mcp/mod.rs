@@ -1,4 +1,4 @@
-//! The tools of MCP servers, under names and with schemas that every provider takes.
+//! Offers the tools of MCP servers to the model, with names and schemas that every provider accepts.
 
 mod connection;
 
@@ -8,51 +8,59 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use pleach_prompts::extensions::{Instructions, Said};
+use pleach_prompts::extensions::{ExtensionMessage, Instructions};
 use rmcp::model::{CallToolRequestParams, CallToolResult, Tool};
 use serde_json::{Map, Value, json};
 
 use connection::Connection;
 
-use super::{ExtraTool, clip};
+use super::{ExtraTool, truncate};
 use crate::link::Link;
 use crate::protocol::{Entry, McpServer};
 use crate::runner::{Runner, within};
 
-/// Long enough for `npx` to fetch a server first.
+/// This limit leaves time for `npx` to download a server first.
 const START_TIME_LIMIT: Duration = Duration::from_secs(60);
 const CALL_TIME_LIMIT: Duration = Duration::from_secs(600);
 
-/// OpenAI takes 128 tools, each with a name of up to 64 characters.
+/// OpenAI accepts 128 tools, and the agent's own tools need some of those places.
 const MAX_TOOLS: usize = 110;
+/// OpenAI accepts no longer tool name.
 const MAX_NAME_CHARS: usize = 64;
 const MAX_DESCRIPTION_CHARS: usize = 2_000;
 
+/// Keywords that some provider rejects at the top level of a tool's schema.
+const UNSUPPORTED_KEYWORDS: &[&str] = &["$schema", "allOf", "anyOf", "enum", "not", "oneOf"];
+
+/// The MCP servers that are running.
 #[derive(Default)]
-pub struct Servers {
-    /// By the name that the model is given.
-    tools: BTreeMap<String, Offer>,
+pub struct McpServers {
+    /// Every server's tools, by the name that the model sees.
+    tools: BTreeMap<String, McpTool>,
     instructions: Vec<String>,
 }
 
-struct Offer {
-    /// As rules and hooks name it, however long that is.
+struct McpTool {
+    /// The name that rules and hooks use. It is never shortened, unlike the name that the model sees.
     full_name: String,
-    tool: Tool,
+    definition: Tool,
     connection: Arc<Connection>,
 }
 
-impl Servers {
-    pub async fn start(configured: &[McpServer], runner: &Runner, link: &Link) -> Servers {
-        let opening = configured.iter().map(|server| {
+impl McpServers {
+    /// Starts all servers at the same time, and records in the transcript any that is left out.
+    pub async fn start(configured: &[McpServer], runner: &Runner, link: &Link) -> McpServers {
+        let mut opening = Vec::new();
+        for server in configured {
             link.activity(format!("starting the MCP server {}", server.name));
-            Connection::open(&server.transport, runner, START_TIME_LIMIT)
-        });
-        let mut servers = Servers::default();
-        for (McpServer { name, .. }, opened) in configured.iter().zip(join_all(opening).await) {
-            if let Err(why) =
-                opened.and_then(|(connection, tools)| servers.add(name, connection, tools))
-            {
+            opening.push(Connection::open(&server.transport, runner, START_TIME_LIMIT));
+        }
+        let connections = join_all(opening).await;
+
+        let mut servers = McpServers::default();
+        for (McpServer { name, .. }, connection) in configured.iter().zip(connections) {
+            let added = connection.and_then(|connection| servers.add(name, connection));
+            if let Err(why) = added {
                 let text = format!("The MCP server `{name}` was left out: {}\n", why.trim_end());
                 link.record(Entry::Output { text });
             }
@@ -60,92 +68,117 @@ impl Servers {
         servers
     }
 
-    fn add(&mut self, name: &str, connection: Connection, tools: Vec<Tool>) -> Result<(), String> {
+    fn add(&mut self, server_name: &str, mut connection: Connection) -> Result<(), String> {
+        let tools = std::mem::take(&mut connection.tools);
         if self.tools.len() + tools.len() > MAX_TOOLS {
             return Err(format!("its {} tools would make more than {MAX_TOOLS}", tools.len()));
         }
         if let Some(text) = connection.instructions() {
-            let text = clip(&text, MAX_DESCRIPTION_CHARS);
-            self.instructions.push(Instructions::Server { name, text: &text }.to_string());
+            let text = truncate(&text, MAX_DESCRIPTION_CHARS);
+            let section = Instructions::Server { name: server_name, text: &text };
+            self.instructions.push(section.to_string());
         }
         let connection = Arc::new(connection);
-        for tool in tools {
-            let wanted = format!("mcp__{name}__{}", tool.name);
-            let offered = offered_name(&wanted, |name| self.tools.contains_key(name));
-            let (full_name, connection) = (plain(&wanted), Arc::clone(&connection));
-            self.tools.insert(offered, Offer { full_name, tool, connection });
+        for definition in tools {
+            let raw_name = format!("mcp__{server_name}__{}", definition.name);
+            let name = name_for_model(&raw_name, |name| self.tools.contains_key(name));
+            let tool = McpTool {
+                full_name: sanitize(&raw_name),
+                definition,
+                connection: Arc::clone(&connection),
+            };
+            self.tools.insert(name, tool);
         }
         Ok(())
     }
 
     pub fn tools(&self) -> impl Iterator<Item = ExtraTool> {
-        self.tools.iter().map(|(name, Offer { tool, .. })| ExtraTool {
-            name: name.clone(),
-            description: clip(
-                tool.description.as_deref().unwrap_or(&tool.name),
-                MAX_DESCRIPTION_CHARS,
-            ),
-            parameters: parameters(&tool.input_schema),
+        self.tools.iter().map(|(name, McpTool { definition, .. })| {
+            let description = definition.description.as_deref().unwrap_or(&definition.name);
+            ExtraTool {
+                name: name.clone(),
+                description: truncate(description, MAX_DESCRIPTION_CHARS),
+                parameters: portable_schema(&definition.input_schema),
+            }
         })
     }
 
-    pub fn instructions(&self) -> impl Iterator<Item = String> {
-        self.instructions.iter().cloned()
+    /// A section of the system prompt for each server that gave instructions.
+    pub fn instructions(&self) -> &[String] {
+        &self.instructions
     }
 
+    /// The name that rules and hooks use for the tool that the model calls `name`.
     pub fn full_name(&self, name: &str) -> Option<&str> {
         Some(&self.tools.get(name)?.full_name)
     }
 
+    /// Calls a tool. Returns `None` if no server has it.
     pub async fn call(&self, name: &str, arguments: &Value) -> Option<Result<String, String>> {
-        let Offer { tool, connection, .. } = self.tools.get(name)?;
-        let request = CallToolRequestParams::new(tool.name.clone())
-            .with_arguments(arguments.as_object().cloned().unwrap_or_default());
-        Some(match within(CALL_TIME_LIMIT, Box::pin(connection.call(request))).await {
-            Some(Ok(result)) if result.is_error == Some(true) => Err(text_of(&result)),
-            Some(Ok(result)) => Ok(text_of(&result)),
-            Some(Err(why)) => Err(Said::ServerFailed { why: &why }.to_string()),
-            None => Err(Said::ServerTimedOut { seconds: CALL_TIME_LIMIT.as_secs() }.to_string()),
-        })
+        let tool = self.tools.get(name)?;
+        Some(tool.call(arguments).await)
     }
 }
 
-fn plain(name: &str) -> String {
+impl McpTool {
+    async fn call(&self, arguments: &Value) -> Result<String, String> {
+        let request = CallToolRequestParams::new(self.definition.name.clone())
+            .with_arguments(arguments.as_object().cloned().unwrap_or_default());
+        match within(CALL_TIME_LIMIT, Box::pin(self.connection.call(request))).await {
+            Some(Ok(result)) if result.is_error == Some(true) => Err(result_text(&result)),
+            Some(Ok(result)) => Ok(result_text(&result)),
+            Some(Err(why)) => Err(ExtensionMessage::ServerFailed { why: &why }.to_string()),
+            None => {
+                let seconds = CALL_TIME_LIMIT.as_secs();
+                Err(ExtensionMessage::ServerTimedOut { seconds }.to_string())
+            }
+        }
+    }
+}
+
+/// Replaces each character that providers reject in a tool's name with `_`.
+fn sanitize(name: &str) -> String {
     name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }
 
-fn offered_name(wanted: &str, is_taken: impl Fn(&str) -> bool) -> String {
-    let name = plain(wanted);
+/// A valid and unique name for a tool. A name that is too long or taken gets a hash as its suffix.
+fn name_for_model(raw_name: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let name = sanitize(raw_name);
     if name.len() <= MAX_NAME_CHARS && !is_taken(&name) {
         return name;
     }
     let mut hasher = DefaultHasher::new();
-    wanted.hash(&mut hasher);
-    let ending = format!("_{:08x}", hasher.finish() >> 32);
-    clip(&name, MAX_NAME_CHARS - ending.len()) + &ending
+    raw_name.hash(&mut hasher);
+    let suffix = format!("_{:08x}", hasher.finish() >> 32);
+    truncate(&name, MAX_NAME_CHARS - suffix.len()) + &suffix
 }
 
-/// Providers want a plain object at the top. The server still checks what is dropped here.
-fn parameters(schema: &Map<String, Value>) -> Value {
+/// Makes the top level of a schema a plain object, as providers require. The server still enforces
+/// the constraints that are dropped here.
+fn portable_schema(schema: &Map<String, Value>) -> Value {
     let mut schema = schema.clone();
-    schema.retain(|key, _| {
-        !["$schema", "allOf", "anyOf", "enum", "not", "oneOf"].contains(&key.as_str())
-    });
+    schema.retain(|keyword, _| !UNSUPPORTED_KEYWORDS.contains(&keyword.as_str()));
     schema.insert("type".into(), json!("object"));
     schema.entry("properties").or_insert_with(|| json!({}));
     Value::Object(schema)
 }
 
-fn text_of(result: &CallToolResult) -> String {
-    let parts = result.content.iter().map(|block| {
-        let block = json!(block);
-        let text = [&block["text"], &block["resource"]["text"], &block["uri"]];
-        let text = text.into_iter().find_map(Value::as_str);
-        text.map_or_else(|| Said::NotText.to_string(), str::to_owned)
-    });
-    match &result.structured_content {
-        Some(structured) if result.content.is_empty() => structured.to_string(),
-        _ => parts.collect::<Vec<_>>().join("\n"),
+fn result_text(result: &CallToolResult) -> String {
+    if result.content.is_empty()
+        && let Some(structured) = &result.structured_content
+    {
+        return structured.to_string();
+    }
+    let parts: Vec<String> = result.content.iter().map(|block| block_text(&json!(block))).collect();
+    parts.join("\n")
+}
+
+/// The text of a text block or an embedded resource, or the URI of a link to a resource.
+fn block_text(block: &Value) -> String {
+    let candidates = [&block["text"], &block["resource"]["text"], &block["uri"]];
+    match candidates.into_iter().find_map(Value::as_str) {
+        Some(text) => text.to_owned(),
+        None => ExtensionMessage::NotText.to_string(),
     }
 }
 
@@ -155,9 +188,9 @@ mod tests {
 
     #[test]
     fn names_are_made_valid_and_stay_distinct() {
-        assert_eq!(offered_name("mcp__my.db__run query", |_| false), "mcp__my_db__run_query");
-        assert_ne!(offered_name("mcp__a__b.c", |name| name == "mcp__a__b_c"), "mcp__a__b_c");
-        let long = ["1", "2"].map(|end| offered_name(&("é".repeat(80) + end), |_| false));
+        assert_eq!(name_for_model("mcp__my.db__run query", |_| false), "mcp__my_db__run_query");
+        assert_ne!(name_for_model("mcp__a__b.c", |name| name == "mcp__a__b_c"), "mcp__a__b_c");
+        let long = ["1", "2"].map(|end| name_for_model(&("é".repeat(80) + end), |_| false));
         assert!(long[0] != long[1] && long.iter().all(|name| name.len() == MAX_NAME_CHARS));
     }
 
@@ -165,6 +198,6 @@ mod tests {
     fn a_schema_is_a_plain_object_at_the_top() {
         let schema = json!({"$schema": "x", "anyOf": [{"required": ["a"]}]});
         let expected = json!({"type": "object", "properties": {}});
-        assert_eq!(parameters(schema.as_object().unwrap()), expected);
+        assert_eq!(portable_schema(schema.as_object().unwrap()), expected);
     }
 }

@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// It can hold secrets that a trusted server was given, so it is never written to disk.
+/// The extensions of one run. They are never written to disk, because a trusted MCP server's
+/// settings can hold secrets.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Kit {
+pub struct Extensions {
     pub skills: Vec<Skill>,
     pub servers: Vec<McpServer>,
-    /// In the order in which they run.
+    /// The hooks, in the order in which they run.
     pub hooks: Vec<Hook>,
     pub permissions: Permissions,
 }
@@ -23,7 +24,7 @@ pub struct Skill {
     pub name: String,
     pub description: String,
     pub body: String,
-    /// From the tree's root for a project's skill, and absolute for one of the user's.
+    /// The skill's folder: relative to the worktree for a project's skill, absolute for a user's.
     pub folder: PathBuf,
 }
 
@@ -45,11 +46,12 @@ pub struct Hook {
     pub event: HookEvent,
     /// A regular expression for the names of tools. `None` matches all.
     pub matcher: Option<String>,
-    /// Narrows it further, to the calls that this names.
+    /// If set, the hook runs only for calls that also match this pattern.
     pub only_if: Option<Pattern>,
     pub command: String,
     pub time_limit: Duration,
-    /// Only the user's own hook can allow what the user's rules would ask about.
+    /// Whether the hook comes from the user's own settings. Only such a hook can allow a command
+    /// that [`Permissions::allow_only`] does not list.
     pub is_users: bool,
 }
 
@@ -65,19 +67,20 @@ pub enum HookEvent {
 pub struct Permissions {
     pub deny: Vec<Pattern>,
     pub ask: Vec<Pattern>,
-    /// If there is such a list, a command that it does not cover is asked about.
+    /// If set, a command that matches none of these patterns needs approval.
     pub allow_only: Option<Vec<Pattern>>,
-    /// Patterns for files are read as if the worktree stood here, where the user thinks of it.
+    /// The user's checkout. File patterns were written for it, so they are matched as if the
+    /// worktree were there.
     pub checkout: PathBuf,
-    /// What `~` stands for in them.
+    /// The folder that `~` stands for in file patterns.
     pub home: Option<PathBuf>,
 }
 
-/// Names calls as Claude Code does: `Bash(git push:*)`, `Read(./.env)`, `mcp__tracker`.
+/// A pattern for tool calls, in Claude Code's syntax: `Bash(git push:*)`, `Read(./.env)`, `mcp__tracker`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pattern {
     pub tool: String,
-    /// A command or a path. `None` names every call of the tool.
+    /// A command or a path. `None` matches every call of the tool.
     pub subject: Option<String>,
 }
 
@@ -91,16 +94,21 @@ pub struct Rules {
 }
 
 impl Pattern {
-    /// `None` unless the text has the form `Tool` or `Tool(subject)`.
+    /// Parses `Tool` or `Tool(subject)`. Returns `None` for any other form.
     pub fn parse(text: &str) -> Option<Pattern> {
         let (tool, subject) = match text.trim().split_once('(') {
             Some((tool, rest)) => (tool, Some(rest.strip_suffix(')')?.trim())),
             None => (text.trim(), None),
         };
-        let is_name = |c: char| c.is_ascii_alphanumeric() || "_-*".contains(c);
-        let subject = subject.filter(|subject| !matches!(*subject, "" | "*")).map(str::to_owned);
-        (!tool.is_empty() && tool.chars().all(is_name))
-            .then(|| Pattern { tool: tool.to_owned(), subject })
+        let is_name_char = |c: char| c.is_ascii_alphanumeric() || "_-*".contains(c);
+        if tool.is_empty() || !tool.chars().all(is_name_char) {
+            return None;
+        }
+        let subject = match subject {
+            None | Some("" | "*") => None,
+            Some(subject) => Some(subject.to_owned()),
+        };
+        Some(Pattern { tool: tool.to_owned(), subject })
     }
 }
 
