@@ -1,8 +1,8 @@
-//! Finds a project's test and set-up commands from its files.
+//! Detects a project's test and set-up commands from its files.
 //!
-//! A test command names every test and goes on past a failure, so that one run shows all results.
-//! A set-up command fetches all that the tests need, since they may have no network. It needs
-//! none itself if there is nothing to fetch, and it works after a manifest was edited.
+//! A test command prints the name of every test and continues after a failure, so that one run
+//! shows all results. A set-up command downloads all that the tests need, since they may have no
+//! network. It must work offline if there is nothing to download, and after a manifest was edited.
 
 mod node;
 mod python;
@@ -19,18 +19,34 @@ pub(crate) struct Commands {
     pub setup: Option<String>,
 }
 
-/// `given_test` is the test command that will be used in place of the one found here.
+/// Detects the commands for the files in `commit`. `given_test` is the user's own test command, if
+/// any: it will be used in place of the detected one, and may need another set-up.
 pub(crate) fn commands(repo: &Repo, commit: &Oid, given_test: Option<&str>) -> Result<Commands> {
     let project = Project { repo, commit, files: repo.files(commit)? };
-    let with_manifest =
-        rust(&project).or_else(|| node::commands(&project)).or_else(|| go(&project));
-    Ok(with_manifest.unwrap_or_else(|| {
-        let python = python::commands(&project, given_test).unwrap_or_default();
-        let make = make(&project).filter(|_| !python::has_manifest(&project));
-        Commands { test: make.or(python.test), setup: python.setup }
-    }))
+    if project.has("Cargo.toml") {
+        return Ok(project.commands_with(
+            "cargo",
+            "fetch",
+            "cargo test --workspace --no-fail-fast",
+        ));
+    }
+    if let Some(commands) = node::commands(&project) {
+        return Ok(commands);
+    }
+    if project.has("go.mod") {
+        return Ok(project.commands_with("go", "mod download", "go test -v ./..."));
+    }
+    let mut commands = python::commands(&project, given_test).unwrap_or_default();
+    // A Makefile's test target outranks loose Python test files, but not a Python manifest.
+    if !python::has_manifest(&project)
+        && let Some(test) = make_test_command(&project)
+    {
+        commands.test = Some(test);
+    }
+    Ok(commands)
 }
 
+/// The files of one commit.
 struct Project<'a> {
     repo: &'a Repo,
     commit: &'a Oid,
@@ -42,50 +58,67 @@ impl Project<'_> {
         self.files.iter().any(|file| file == path)
     }
 
-    /// Empty if there is no such file.
+    /// A file's text, which is empty if there is no such file.
     fn read(&self, path: &str) -> String {
-        let content = self.repo.read_file(self.commit, path).ok().flatten().unwrap_or_default();
-        String::from_utf8_lossy(&content).trim_start_matches('\u{feff}').to_owned()
+        match self.repo.read_file(self.commit, path) {
+            // Detection looks only for ASCII words, so a file in another encoding is still useful.
+            Ok(Some(bytes)) => {
+                pleach_text::from_file(&bytes).unwrap_or_else(|_| pleach_text::from_output(&bytes))
+            }
+            Ok(None) => String::new(),
+            Err(error) => {
+                tracing::warn!(path, %error, "could not read a file to detect the project's commands");
+                String::new()
+            }
+        }
     }
 
-    /// The program that a slot would run by this name: never one of the user's virtual environment.
-    fn program(&self, name: &str) -> Option<PathBuf> {
+    /// Finds the program that a slot would run by this name. A slot's `PATH` has no folder in the
+    /// user's checkout or virtual environment.
+    fn find_program(&self, name: &str) -> Option<PathBuf> {
         let venv = std::env::var_os("VIRTUAL_ENV").map(PathBuf::from);
-        let foreign: Vec<_> = venv.as_deref().into_iter().chain(self.repo.checkout()).collect();
-        std::env::split_paths(&std::env::var_os("PATH")?)
-            .filter(|folder| folder.is_absolute())
-            .filter(|folder| !foreign.iter().any(|foreign| folder.starts_with(foreign)))
-            .map(|folder| folder.join(name))
-            .find(|program| program.is_file())
+        let checkout = self.repo.checkout();
+        for folder in std::env::split_paths(&std::env::var_os("PATH")?) {
+            let is_excluded = folder.is_relative()
+                || venv.as_ref().is_some_and(|venv| folder.starts_with(venv))
+                || checkout.is_some_and(|checkout| folder.starts_with(checkout));
+            let program = folder.join(name);
+            if !is_excluded && program.is_file() {
+                return Some(program);
+            }
+        }
+        None
     }
 
-    /// Without the tool, the tests are run some other way, which a failing set-up would block.
-    fn fetching_with(&self, tool: &str, arguments: &str, test: &str) -> Commands {
-        let setup = self.program(tool).map(|_| format!("{tool} {arguments}"));
+    /// Pairs a test command with the set-up `tool setup_arguments`. If the tool is not installed,
+    /// there is no set-up: the user runs the tests some other way, which a failing set-up would block.
+    fn commands_with(&self, tool: &str, setup_arguments: &str, test: &str) -> Commands {
+        let is_installed = self.find_program(tool).is_some();
+        let setup = if is_installed { Some(format!("{tool} {setup_arguments}")) } else { None };
         Commands { test: Some(test.to_owned()), setup }
     }
 }
 
-fn rust(project: &Project) -> Option<Commands> {
-    let test = "cargo test --workspace --no-fail-fast";
-    project.has("Cargo.toml").then(|| project.fetching_with("cargo", "fetch", test))
-}
-
-fn go(project: &Project) -> Option<Commands> {
-    project.has("go.mod").then(|| project.fetching_with("go", "mod download", "go test -v ./..."))
-}
-
-/// Make reads the first of these files that exists.
-fn make(project: &Project) -> Option<String> {
+/// The command for the Makefile's `test` or `check` target, if it has one.
+fn make_test_command(project: &Project) -> Option<String> {
+    // Make reads the first of these files that exists.
     let file =
         ["GNUmakefile", "makefile", "Makefile"].into_iter().find(|name| project.has(name))?;
-    let text = project.read(file);
-    let rules = text.lines().filter(|line| !line.starts_with(['\t', '#']));
-    let targets: Vec<_> = rules
-        .filter_map(|line| line.split_once(':'))
-        .filter(|(names, rest)| !names.contains('=') && !rest.starts_with('='))
-        .flat_map(|(names, _)| names.split(' '))
-        .collect();
+    let makefile = project.read(file);
+    let targets = make_targets(&makefile);
     let target = ["test", "check"].into_iter().find(|name| targets.contains(name))?;
     Some(format!("make -k {target}"))
+}
+
+fn make_targets(makefile: &str) -> Vec<&str> {
+    let mut targets = Vec::new();
+    for line in makefile.lines() {
+        let Some((names, rest)) = line.split_once(':') else { continue };
+        let is_recipe_or_comment = line.starts_with(['\t', '#']);
+        let is_assignment = names.contains('=') || rest.starts_with('=');
+        if !is_recipe_or_comment && !is_assignment {
+            targets.extend(names.split(' '));
+        }
+    }
+    targets
 }

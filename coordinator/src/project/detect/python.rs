@@ -1,162 +1,266 @@
-//! Python: a virtual environment in each slot, unless there is nothing to install.
+//! Detects a Python project's commands. Each slot gets a virtual environment, unless there is
+//! nothing to install.
 
 use std::process::{Command, Stdio};
 
-use toml::{Table, Value};
+use toml::Value;
 
 use super::{Commands, Project};
 
 const PYTEST: &str = "python3 -m pytest -v --continue-on-collection-errors";
+const PIP_INSTALL: &str = ".venv/bin/python -m pip install --quiet";
 const MANIFESTS: [&str; 5] = ["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini"];
 /// The usual names of the extras and groups that tests need.
-const FOR_TESTS: [&str; 4] = ["test", "tests", "testing", "dev"];
+const TEST_GROUPS: [&str; 4] = ["test", "tests", "testing", "dev"];
 
 pub fn has_manifest(project: &Project) -> bool {
     MANIFESTS.iter().any(|name| project.has(name))
 }
 
+/// Returns `None` for a project that has neither a Python manifest nor Python tests.
 pub fn commands(project: &Project, given_test: Option<&str>) -> Option<Commands> {
-    let tests: Vec<&String> = project.files.iter().filter(|path| is_test_file(path)).collect();
-    if tests.is_empty() && !has_manifest(project) {
+    if test_files(project).is_empty() && !has_manifest(project) {
         return None;
     }
-    let needs = Needs::of(project);
-    let installing = || Commands { test: Some(PYTEST.into()), setup: Some(needs.setup(project)) };
-    if needs.has_dependencies {
-        return Some(installing());
+    let dependencies = Dependencies::of(project);
+    if !dependencies.has_any
+        && let Some(test) = test_without_setup(project, given_test)
+    {
+        return Some(Commands { test: Some(test), setup: None });
     }
-    if given_test.is_some_and(|test| !test.contains("pytest")) {
-        return Some(Commands { test: Some(PYTEST.into()), setup: None });
-    }
-    let test = if has_pytest(project) {
-        PYTEST.to_owned()
-    } else if let Some(test) = unittest(project, &tests).filter(|_| given_test.is_none()) {
-        test
-    } else {
-        return Some(installing());
-    };
-    // Nothing is installed, so nothing else would find a package that lies there.
-    let is_in_src = |path: &String| path.starts_with("src/") && path.ends_with(".py");
-    let path = if project.files.iter().any(is_in_src) { "PYTHONPATH=src " } else { "" };
-    Some(Commands { test: Some(format!("{path}{test}")), setup: None })
+    Some(Commands { test: Some(PYTEST.into()), setup: Some(dependencies.setup_command(project)) })
 }
 
-/// What a project's manifests ask for.
-struct Needs {
-    has_dependencies: bool,
+/// The test command for a project without dependencies. Returns `None` if pytest must be installed.
+fn test_without_setup(project: &Project, given_test: Option<&str>) -> Option<String> {
+    // The user's own command will be run, and it does not need pytest.
+    if given_test.is_some_and(|test| !test.contains("pytest")) {
+        return Some(PYTEST.to_owned());
+    }
+    let test = if is_pytest_installed(project) {
+        PYTEST.to_owned()
+    } else if given_test.is_none() {
+        unittest_command(project)?
+    } else {
+        return None;
+    };
+    // The project is not installed, so Python finds a package in `src/` only through PYTHONPATH.
+    let has_src =
+        project.files.iter().any(|path| path.starts_with("src/") && path.ends_with(".py"));
+    Some(if has_src { format!("PYTHONPATH=src {test}") } else { test })
+}
+
+/// What the project's manifests say must be installed.
+struct Dependencies {
+    /// Whether the project or its tests depend on any package.
+    has_any: bool,
+    /// Whether pip can install the project itself.
     is_package: bool,
     extras: Vec<&'static str>,
     groups: Vec<&'static str>,
     requirement_files: Vec<String>,
-    /// From Poetry's own groups, which pip can't read.
-    packages: Vec<String>,
+    /// The packages in Poetry's own test groups, which pip can't read.
+    poetry_packages: Vec<String>,
 }
 
-impl Needs {
-    fn of(project: &Project) -> Needs {
-        let manifest = Value::Table(project.read("pyproject.toml").parse().unwrap_or_default());
-        let get = |path: &str| path.split('.').try_fold(&manifest, |table, key| table.get(key));
-        let list = |path: &str| get(path).and_then(Value::as_array).into_iter().flatten();
-        let keys =
-            |path: &str| get(path).and_then(Value::as_table).into_iter().flat_map(Table::keys);
+impl Dependencies {
+    fn of(project: &Project) -> Dependencies {
+        let pyproject = Pyproject::read(project);
         let setuptools = project.read("setup.py") + &project.read("setup.cfg");
-        let listed_in = |table: &str| {
-            FOR_TESTS.into_iter().filter(|name| get(&format!("{table}.{name}")).is_some()).collect()
-        };
 
-        // These can't be read without running them, and pip only warns of an extra that is not there.
-        let has_unread_extras = setuptools.contains("extras_require");
-        let extras: Vec<_> = match has_unread_extras {
-            true => FOR_TESTS.into(),
-            false => listed_in("project.optional-dependencies"),
+        // Only running setup.py would tell its extras, so ask for all the usual ones: pip just
+        // warns of an extra that does not exist.
+        let extras = if setuptools.contains("extras_require") {
+            TEST_GROUPS.to_vec()
+        } else {
+            pyproject.test_groups_in("project.optional-dependencies")
         };
-        let groups: Vec<_> = listed_in("dependency-groups");
-        let requirement_files: Vec<_> =
-            project.files.iter().filter(|path| is_requirements(path)).cloned().collect();
-        let poetry = FOR_TESTS.map(|name| format!("tool.poetry.group.{name}.dependencies"));
-        let poetry = poetry.iter().map(String::as_str).chain(["tool.poetry.dev-dependencies"]);
-        let packages: Vec<_> =
-            poetry.flat_map(keys).filter(|name| is_plain(name)).cloned().collect();
+        let groups = pyproject.test_groups_in("dependency-groups");
+        let requirement_files: Vec<String> =
+            project.files.iter().filter(|path| is_requirements_file(path)).cloned().collect();
+        let poetry_packages = pyproject.poetry_test_packages();
 
-        let has_dependencies = list("project.dependencies").next().is_some()
-            || list("project.dynamic").any(|key| key.as_str() == Some("dependencies"))
-            || keys("tool.poetry.dependencies").any(|name| name != "python")
+        let has_any = pyproject.has_runtime_dependencies()
             || setuptools.contains("install_requires")
             || project.has("uv.lock")
-            || extras.len() + groups.len() + requirement_files.len() + packages.len() > 0;
+            || !extras.is_empty()
+            || !groups.is_empty()
+            || !requirement_files.is_empty()
+            || !poetry_packages.is_empty();
         let is_package = project.has("setup.py")
-            || ["build-system", "project"].into_iter().any(|table| get(table).is_some());
-        Needs { has_dependencies, is_package, extras, groups, requirement_files, packages }
+            || pyproject.get("build-system").is_some()
+            || pyproject.get("project").is_some();
+        Dependencies { has_any, is_package, extras, groups, requirement_files, poetry_packages }
     }
 
-    fn setup(&self, project: &Project) -> String {
-        let groups = flags("--group", &self.groups);
-        if project.has("uv.lock") && project.program("uv").is_some() {
-            let extras = flags("--extra", &self.extras);
-            return format!("uv sync{extras}{groups} && uv pip install pytest");
+    fn setup_command(&self, project: &Project) -> String {
+        if project.has("uv.lock") && project.find_program("uv").is_some() {
+            self.uv_setup()
+        } else {
+            self.pip_setup()
         }
-        let pip = ".venv/bin/python -m pip install --quiet";
-        // Only a recent pip knows groups.
-        let upgrade = if groups.is_empty() { "" } else { &format!("{pip} 'pip>=25.1' && ") };
-        let itself = match (self.is_package, self.extras.join(",")) {
-            (false, _) => String::new(),
-            (true, extras) if extras.is_empty() => " -e .".to_owned(),
-            (true, extras) => format!(" -e '.[{extras}]'"),
-        };
-        let files = flags("-r", &self.requirement_files);
-        let packages: String = self.packages.iter().map(|name| format!(" {name}")).collect();
-        format!("python3 -m venv .venv && {upgrade}{pip}{itself}{groups}{files}{packages} pytest")
+    }
+
+    fn uv_setup(&self) -> String {
+        let mut sync = vec!["uv sync".to_owned()];
+        sync.extend(self.extras.iter().map(|extra| format!("--extra {extra}")));
+        sync.extend(self.groups.iter().map(|group| format!("--group {group}")));
+        format!("{} && uv pip install pytest", sync.join(" "))
+    }
+
+    fn pip_setup(&self) -> String {
+        let mut install = vec![PIP_INSTALL.to_owned()];
+        if self.is_package && self.extras.is_empty() {
+            install.push("-e .".to_owned());
+        } else if self.is_package {
+            install.push(format!("-e '.[{}]'", self.extras.join(",")));
+        }
+        install.extend(self.groups.iter().map(|group| format!("--group {group}")));
+        install.extend(self.requirement_files.iter().map(|file| format!("-r {file}")));
+        install.extend_from_slice(&self.poetry_packages);
+        install.push("pytest".to_owned());
+
+        let mut steps = vec!["python3 -m venv .venv".to_owned()];
+        if !self.groups.is_empty() {
+            // An older pip has no `--group`.
+            steps.push(format!("{PIP_INSTALL} 'pip>=25.1'"));
+        }
+        steps.push(install.join(" "));
+        steps.join(" && ")
     }
 }
 
-fn flags(flag: &str, values: &[impl std::fmt::Display]) -> String {
-    values.iter().map(|value| format!(" {flag} {value}")).collect()
+/// A parsed `pyproject.toml`. It is empty if the file is missing or not valid.
+struct Pyproject(Value);
+
+impl Pyproject {
+    fn read(project: &Project) -> Pyproject {
+        let table = project.read("pyproject.toml").parse().unwrap_or_else(|_| {
+            tracing::debug!("pyproject.toml is not valid TOML");
+            toml::Table::new()
+        });
+        Pyproject(Value::Table(table))
+    }
+
+    /// The value at a dotted path such as `tool.poetry`.
+    fn get(&self, path: &str) -> Option<&Value> {
+        let mut value = &self.0;
+        for key in path.split('.') {
+            value = value.get(key)?;
+        }
+        Some(value)
+    }
+
+    fn array(&self, path: &str) -> &[Value] {
+        match self.get(path) {
+            Some(Value::Array(values)) => values,
+            _ => &[],
+        }
+    }
+
+    fn keys(&self, path: &str) -> Vec<String> {
+        match self.get(path) {
+            Some(Value::Table(table)) => table.keys().cloned().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The [`TEST_GROUPS`] that are keys of a table.
+    fn test_groups_in(&self, table: &str) -> Vec<&'static str> {
+        TEST_GROUPS
+            .into_iter()
+            .filter(|name| self.get(&format!("{table}.{name}")).is_some())
+            .collect()
+    }
+
+    fn poetry_test_packages(&self) -> Vec<String> {
+        let mut packages = Vec::new();
+        for group in TEST_GROUPS {
+            packages.extend(self.keys(&format!("tool.poetry.group.{group}.dependencies")));
+        }
+        packages.extend(self.keys("tool.poetry.dev-dependencies"));
+        packages.retain(|name| is_simple_name(name));
+        packages
+    }
+
+    fn has_runtime_dependencies(&self) -> bool {
+        !self.array("project.dependencies").is_empty()
+            || self.array("project.dynamic").iter().any(|key| key.as_str() == Some("dependencies"))
+            || self.keys("tool.poetry.dependencies").iter().any(|name| name != "python")
+    }
 }
 
-/// Needs no quoting in a shell.
-fn is_plain(word: &str) -> bool {
-    word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
+/// Whether a name from the project has only the characters of an ordinary package or folder name.
+/// No other name is put into a command.
+fn is_simple_name(name: &str) -> bool {
+    name.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
+}
+
+fn test_files<'a>(project: &'a Project) -> Vec<&'a str> {
+    project.files.iter().map(String::as_str).filter(|path| is_test_file(path)).collect()
 }
 
 fn is_test_file(path: &str) -> bool {
-    let name = path.rsplit('/').next().and_then(|name| name.strip_suffix(".py"));
-    name.is_some_and(|name| name.starts_with("test_") || name.ends_with("_test"))
+    let name = path.rsplit('/').next().unwrap_or(path);
+    let Some(stem) = name.strip_suffix(".py") else { return false };
+    stem.starts_with("test_") || stem.ends_with("_test")
 }
 
-/// Such as `requirements.txt`, `dev-requirements.txt` and `requirements/test.txt`, but not the docs'.
-fn is_requirements(path: &str) -> bool {
-    let is_usual = |word| FOR_TESTS.contains(&word) || ["requirements", "base"].contains(&word);
-    let stem = path.strip_suffix(".txt").filter(|stem| stem.contains("requirements"));
-    stem.is_some_and(|stem| stem.split(['-', '_', '/']).all(is_usual))
+/// Whether a file lists requirements that the tests need: `requirements.txt`, `dev-requirements.txt`
+/// and `requirements/test.txt` do, and `docs/requirements.txt` does not.
+fn is_requirements_file(path: &str) -> bool {
+    let Some(stem) = path.strip_suffix(".txt") else { return false };
+    let is_usual = |word| TEST_GROUPS.contains(&word) || word == "requirements" || word == "base";
+    stem.contains("requirements") && stem.split(['-', '_', '/']).all(is_usual)
 }
 
-fn has_pytest(project: &Project) -> bool {
-    let Some(python) = project.program("python3") else { return false };
-    // Away from the checkout, and only looking, so that none of the project's code runs unconfined.
+fn is_pytest_installed(project: &Project) -> bool {
+    let Some(python) = project.find_program("python3") else { return false };
+    // This runs outside the sandbox, so it must run none of the project's code: it starts away from
+    // the checkout, and looks for pytest without importing it.
     let script = "import importlib.util as u, sys; sys.exit(not u.find_spec('pytest'))";
-    let mut python = Command::new(python);
-    python.args(["-E", "-c", script]).current_dir("/").stdin(Stdio::null());
-    python.output().is_ok_and(|output| output.status.success())
+    let output = Command::new(python)
+        .args(["-E", "-c", script])
+        .current_dir("/")
+        .stdin(Stdio::null())
+        .output();
+    match output {
+        Ok(output) => output.status.success(),
+        Err(error) => {
+            tracing::debug!(%error, "could not run python3 to look for pytest");
+            false
+        }
+    }
 }
 
-/// The command for tests that use only unittest and lie where its discovery finds them all.
-fn unittest(project: &Project, tests: &[&String]) -> Option<String> {
-    // Discovery enters packages only, so it starts above the outermost one.
-    let start_of = |path: &'_ str| {
-        let folders = path.rmatch_indices('/').map(|(end, _)| &path[..end]);
-        let mut plain = folders.filter(|folder| !project.has(&format!("{folder}/__init__.py")));
-        plain.next().unwrap_or(".").to_owned()
-    };
-    let start = start_of(tests.first()?);
-    let is_found = |path: &&String| {
+/// The unittest command, if all tests use only unittest and one discovery would find them all.
+fn unittest_command(project: &Project) -> Option<String> {
+    let tests = test_files(project);
+    let start = discovery_start(project, tests.first()?);
+    if !is_simple_name(start) {
+        return None;
+    }
+    for path in tests {
+        let is_discovered = !path.ends_with("_test.py") && discovery_start(project, path) == start;
         let code = project.read(path);
-        !path.ends_with("_test.py")
-            && start_of(path) == start
-            && code.contains("unittest")
-            && !code.contains("pytest")
-    };
-    (is_plain(&start) && tests.iter().all(is_found))
-        .then(|| format!("python3 -m unittest discover -v -s {start}"))
+        if !is_discovered || !code.contains("unittest") || code.contains("pytest") {
+            return None;
+        }
+    }
+    Some(format!("python3 -m unittest discover -v -s {start}"))
+}
+
+/// The folder from which unittest's discovery finds a test file. Discovery enters only packages, so
+/// this is the nearest folder above the file that is not a package.
+fn discovery_start<'a>(project: &Project, test_file: &'a str) -> &'a str {
+    let mut path = test_file;
+    while let Some((folder, _)) = path.rsplit_once('/') {
+        if !project.has(&format!("{folder}/__init__.py")) {
+            return folder;
+        }
+        path = folder;
+    }
+    "."
 }
 
 #[cfg(test)]
@@ -165,16 +269,17 @@ mod tests {
 
     use super::*;
 
-    fn with_files<T>(files: &[&str], manifest: &str, look: impl Fn(&Project) -> T) -> T {
+    /// Calls `inspect` on a project in which every file has the same content.
+    fn with_files<T>(files: &[&str], content: &str, inspect: impl Fn(&Project) -> T) -> T {
         let dir = tempfile::tempdir().unwrap();
         for file in files {
             let path = dir.path().join(file);
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-            std::fs::write(path, manifest).unwrap();
+            std::fs::write(path, content).unwrap();
         }
         let repo = Repo::create(dir.path(), "main", "Start").unwrap();
         let commit = repo.head().unwrap().unwrap();
-        look(&Project { files: repo.files(&commit).unwrap(), repo: &repo, commit: &commit })
+        inspect(&Project { files: repo.files(&commit).unwrap(), repo: &repo, commit: &commit })
     }
 
     #[test]
@@ -190,9 +295,7 @@ mod tests {
     #[test]
     fn unittest_is_chosen_only_where_it_would_find_every_test() {
         let start = |files: &[&str]| {
-            let command = with_files(files, "import unittest", |project| {
-                unittest(project, &Vec::from_iter(project.files.iter().filter(|f| is_test_file(f))))
-            });
+            let command = with_files(files, "import unittest", unittest_command);
             Some(command?.rsplit(' ').next()?.to_owned())
         };
         assert_eq!(start(&["tests/test_a.py"]).unwrap(), "tests");

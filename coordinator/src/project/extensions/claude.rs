@@ -1,24 +1,26 @@
-//! Hooks and rules in Claude Code's settings files. All else in them is passed over.
+//! Reads the hooks and rules in Claude Code's settings files, and ignores the rest of those files.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use indexmap::IndexMap;
+use pleach_text::shell;
 use pleach_worker::protocol::{Hook, HookEvent, Pattern};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::Sources;
-use super::files::{Committed, parse_json, read_own};
+use super::files::{CommittedFiles, parse_json, read_user_file};
 use crate::text::clip;
 use crate::{Problem, Result};
 
-const SHARED: &str = ".claude/settings.json";
-const LOCAL: &str = ".claude/settings.local.json";
+const SHARED_FILE: &str = ".claude/settings.json";
+const LOCAL_FILE: &str = ".claude/settings.local.json";
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(600);
 
-/// What one file says.
-pub(super) struct Settings {
+/// What pleach uses from one settings file.
+pub(super) struct ClaudeSettings {
+    /// Whether the file is the user's own, and did not come with the repository.
     pub is_users: bool,
     pub hooks: Vec<Hook>,
     pub disables_hooks: bool,
@@ -30,16 +32,17 @@ pub(super) struct Settings {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
-struct File {
+struct SettingsJson {
+    /// The hook groups by event. They are parsed later, and only for events that pleach has.
     hooks: IndexMap<String, Value>,
-    permissions: Lists,
+    permissions: PermissionsJson,
     disable_all_hooks: bool,
     disabled_mcpjson_servers: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "an object with `deny`, `ask` or `allow`")]
-struct Lists {
+struct PermissionsJson {
     deny: Vec<String>,
     ask: Vec<String>,
     allow: Vec<String>,
@@ -47,17 +50,18 @@ struct Lists {
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object with `hooks`")]
-struct Group {
+struct HookGroupJson {
     matcher: Option<String>,
-    hooks: Vec<Handler>,
+    hooks: Vec<HookJson>,
 }
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object with `command`")]
-struct Handler {
+struct HookJson {
     command: Option<String>,
-    /// With these, `command` is a program and not a script.
+    /// If there are arguments, `command` is a program and not a script.
     args: Option<Vec<String>>,
+    /// The time limit in seconds.
     timeout: Option<f64>,
     #[serde(rename = "if")]
     only_if: Option<String>,
@@ -65,120 +69,191 @@ struct Handler {
     is_async: bool,
 }
 
-/// The repository's files come first, so that the user's hooks have the last word on a call.
+/// Reads every settings file. The repository's come first, so that the user's hooks run last and
+/// see a call in its final form.
 pub(super) fn read_all(
     sources: &Sources,
-    committed: &Committed,
+    committed: &CommittedFiles,
     notes: &mut Vec<String>,
-) -> Result<Vec<Settings>> {
+) -> Result<Vec<ClaudeSettings>> {
     let mut all = Vec::new();
-    for name in [SHARED, LOCAL] {
-        if let Some(text) = committed.read(name)? {
-            all.push(parse(&text, name, false, notes)?);
+    for file_name in [SHARED_FILE, LOCAL_FILE] {
+        if let Some(text) = committed.read(file_name)? {
+            all.push(SettingsParser { file_name, is_users: false, notes }.parse(&text)?);
         }
     }
-    let Some(home) = &sources.home else { return Ok(all) };
-    for path in untracked_local(sources, committed)?.into_iter().chain([home.join(SHARED)]) {
-        if let Some(text) = read_own(&path)? {
-            all.push(parse(&text, &path.display().to_string(), true, notes)?);
+    for path in user_files(sources, committed)? {
+        if let Some(text) = read_user_file(&path)? {
+            let file_name = &path.display().to_string();
+            all.push(SettingsParser { file_name, is_users: true, notes }.parse(&text)?);
         }
     }
     Ok(all)
 }
 
-/// The checkout's local file is the user's own only if it did not come with the repository.
-fn untracked_local(sources: &Sources, committed: &Committed) -> Result<Option<PathBuf>> {
-    let path = sources.repo.checkout().map(|checkout| checkout.join(LOCAL));
-    let Some(path) = path.filter(|path| path.is_file() && !committed.supplies(LOCAL)) else {
-        return Ok(None);
-    };
-    Ok(match sources.repo.head()? {
-        Some(head) if Committed::at(sources.repo, &head)?.supplies(LOCAL) => None,
-        _ => Some(path),
-    })
+fn user_files(sources: &Sources, committed: &CommittedFiles) -> Result<Vec<PathBuf>> {
+    let Some(home) = &sources.home else { return Ok(Vec::new()) };
+    let mut paths = Vec::new();
+    if let Some(local_file) = untracked_local_file(sources, committed)? {
+        paths.push(local_file);
+    }
+    paths.push(home.join(SHARED_FILE));
+    Ok(paths)
 }
 
-fn parse(text: &str, name: &str, is_users: bool, notes: &mut Vec<String>) -> Result<Settings> {
-    let file: File = parse_json(text, name)?;
-    let mut leave_out = |what: String| notes.push(format!("Left out of {name}: {what}."));
-    let mut hooks = Vec::new();
-    for (event_name, groups) in file.hooks {
-        let Ok(event) = serde_json::from_value(Value::from(event_name.as_str())) else {
-            leave_out(format!(
-                "the hooks for {:?}, an event that pleach lacks",
-                clip(&event_name, 40)
-            ));
-            continue;
+/// The checkout's local settings file, if it is the user's own: it is in neither the run's first
+/// commit nor the checked-out one.
+fn untracked_local_file(sources: &Sources, committed: &CommittedFiles) -> Result<Option<PathBuf>> {
+    let Some(checkout) = sources.repo.checkout() else { return Ok(None) };
+    let path = checkout.join(LOCAL_FILE);
+    if !path.is_file() || committed.supplies(LOCAL_FILE) {
+        return Ok(None);
+    }
+    if let Some(head) = sources.repo.head()?
+        && CommittedFiles::at(sources.repo, &head)?.supplies(LOCAL_FILE)
+    {
+        return Ok(None);
+    }
+    Ok(Some(path))
+}
+
+/// Parses one settings file, and adds a note for each hook or rule that it leaves out.
+struct SettingsParser<'a> {
+    file_name: &'a str,
+    is_users: bool,
+    notes: &'a mut Vec<String>,
+}
+
+impl SettingsParser<'_> {
+    fn parse(mut self, text: &str) -> Result<ClaudeSettings> {
+        let json: SettingsJson = parse_json(text, self.file_name)?;
+        let mut hooks = Vec::new();
+        for (event_name, groups) in json.hooks {
+            hooks.extend(self.parse_hooks(&event_name, groups)?);
+        }
+        Ok(ClaudeSettings {
+            is_users: self.is_users,
+            hooks,
+            disables_hooks: json.disable_all_hooks,
+            disabled_servers: json.disabled_mcpjson_servers,
+            deny: self.parse_rules(&json.permissions.deny),
+            ask: self.parse_rules(&json.permissions.ask),
+            allow: self.parse_rules(&json.permissions.allow),
+        })
+    }
+
+    fn parse_hooks(&mut self, event_name: &str, groups: Value) -> Result<Vec<Hook>> {
+        let Ok(event) = serde_json::from_value(Value::from(event_name)) else {
+            let name = clip(event_name, 40);
+            self.note_left_out(&format!("the hooks for {name:?}, an event that pleach lacks"));
+            return Ok(Vec::new());
         };
-        let groups: Vec<Group> = serde_json::from_value(groups).map_err(|error| {
+        let groups: Vec<HookGroupJson> = serde_json::from_value(groups).map_err(|error| {
             Problem::new(
-                format!("{name}: `hooks.{event_name}`: {error}"),
+                format!("{}: `hooks.{event_name}`: {error}", self.file_name),
                 r#"Write it as [{"matcher": "Bash", "hooks": [{"type": "command", "command": "..."}]}]."#,
             )
         })?;
-        for Group { matcher, hooks: handlers } in groups {
-            for handler in handlers {
-                match hook(event, matcher.as_deref(), handler, is_users) {
+        let mut hooks = Vec::new();
+        for group in groups {
+            for json in group.hooks {
+                match parse_hook(event, group.matcher.as_deref(), json, self.is_users) {
                     Ok(hook) => hooks.push(hook),
-                    Err(why) => leave_out(format!("a {event_name} hook, since {why}")),
+                    Err(why) => self.note_left_out(&format!("a {event_name} hook, since {why}")),
                 }
             }
         }
+        Ok(hooks)
     }
-    let Lists { deny, ask, allow } = file.permissions;
-    let [deny, ask, allow] = [deny, ask, allow].map(|texts| {
-        for text in texts.iter().filter(|text| Pattern::parse(text).is_none()) {
-            leave_out(format!(
-                "the rule {:?}, which is not like `Bash(git push *)`",
-                clip(text, 80)
-            ));
+
+    fn parse_rules(&mut self, texts: &[String]) -> Vec<Pattern> {
+        let mut patterns = Vec::new();
+        for text in texts {
+            match Pattern::parse(text) {
+                Some(pattern) => patterns.push(pattern),
+                None => self.note_left_out(&format!(
+                    "the rule {:?}, which is not like `Bash(git push *)`",
+                    clip(text, 80)
+                )),
+            }
         }
-        texts.iter().filter_map(|text| Pattern::parse(text)).collect()
-    });
-    let (disables_hooks, disabled_servers) =
-        (file.disable_all_hooks, file.disabled_mcpjson_servers);
-    Ok(Settings { is_users, hooks, disables_hooks, disabled_servers, deny, ask, allow })
+        patterns
+    }
+
+    fn note_left_out(&mut self, what: &str) {
+        self.notes.push(format!("Left out of {}: {what}.", self.file_name));
+    }
 }
 
-fn hook(
+/// An error is a phrase that says why pleach can't run the hook.
+fn parse_hook(
     event: HookEvent,
     matcher: Option<&str>,
-    handler: Handler,
+    json: HookJson,
     is_users: bool,
 ) -> std::result::Result<Hook, &'static str> {
-    let command = handler.command.ok_or("it is not a command")?;
-    if handler.is_async {
+    let command = json.command.ok_or("it is not a command")?;
+    if json.is_async {
         return Err("it is `async`");
     }
-    let command = match handler.args {
-        Some(args) => {
-            [command].iter().chain(&args).map(|it| quote(it)).collect::<Vec<_>>().join(" ")
-        }
+    let command = match json.args {
+        Some(args) => script_for_program(&command, &args),
         None => command,
     };
-    let matcher = matcher.filter(|_| event != HookEvent::Stop).and_then(expression);
+    // A Stop event has no tool to match.
+    let matcher = if event == HookEvent::Stop { None } else { matcher.and_then(matcher_regex) };
     if matcher.as_deref().is_some_and(|matcher| regex::Regex::new(matcher).is_err()) {
         return Err("its matcher is not a regular expression");
     }
-    let only_if = handler.only_if.map(|text| Pattern::parse(&text).ok_or("its `if` is not a rule"));
-    let time_limit = handler.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let time_limit = time_limit.filter(|limit| !limit.is_zero()).unwrap_or(DEFAULT_TIME_LIMIT);
-    Ok(Hook { event, matcher, only_if: only_if.transpose()?, command, time_limit, is_users })
+    let only_if = match json.only_if {
+        Some(text) => Some(Pattern::parse(&text).ok_or("its `if` is not a rule")?),
+        None => None,
+    };
+    let time_limit = match json.timeout.map(Duration::try_from_secs_f64) {
+        Some(Ok(limit)) if !limit.is_zero() => limit,
+        _ => DEFAULT_TIME_LIMIT,
+    };
+    Ok(Hook { event, matcher, only_if, command, time_limit, is_users })
 }
 
-/// A matcher is a list of whole names, or else a regular expression.
-fn expression(matcher: &str) -> Option<String> {
+/// Turns a matcher, which is a list of tool names or else a regular expression, into a regular
+/// expression. Returns `None` for a matcher that matches every tool.
+fn matcher_regex(matcher: &str) -> Option<String> {
     match matcher.trim() {
         "" | "*" => None,
         names if names.chars().all(|c| c.is_ascii_alphanumeric() || "_-|, ".contains(c)) => {
             Some(format!("^({})$", names.replace(',', "|").replace(' ', "")))
         }
-        other => Some(other.to_owned()),
+        regex => Some(regex.to_owned()),
     }
 }
 
-/// One word for the shell, in which only the project's folder is expanded.
-pub(super) fn quote(word: &str) -> String {
-    let word = word.replace('\'', r"'\''");
-    format!("'{}'", word.replace("${CLAUDE_PROJECT_DIR}", r#"'"$CLAUDE_PROJECT_DIR"'"#))
+/// A shell script that runs a program with these arguments, and expands nothing in them but
+/// `${CLAUDE_PROJECT_DIR}`.
+fn script_for_program(program: &str, args: &[String]) -> String {
+    let mut words = vec![quote_around_project_dir(program)];
+    words.extend(args.iter().map(|arg| quote_around_project_dir(arg)));
+    words.join(" ")
+}
+
+fn quote_around_project_dir(word: &str) -> String {
+    let literal_parts: Vec<String> =
+        word.split("${CLAUDE_PROJECT_DIR}").map(shell::quote).collect();
+    literal_parts.join(r#""$CLAUDE_PROJECT_DIR""#)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_programs_arguments_arrive_unchanged_but_for_the_project_folder() {
+        let args = ["[%s]", "it's", "", "$PATH *", "${CLAUDE_PROJECT_DIR}/a b"].map(String::from);
+        let output = std::process::Command::new("sh")
+            .args(["-c", &script_for_program("printf", &args)])
+            .env("CLAUDE_PROJECT_DIR", "/my tree")
+            .output()
+            .unwrap();
+        assert_eq!(pleach_text::from_output(&output.stdout), "[it's][][$PATH *][/my tree/a b]");
+    }
 }

@@ -1,4 +1,4 @@
-//! The MCP servers in `.mcp.json`, and how much of the user's world each one gets.
+//! Reads the MCP servers in `.mcp.json`, and decides which may run and which variables they get.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,25 +6,25 @@ use pleach_worker::protocol::{McpServer, Transport};
 use serde::Deserialize;
 
 use super::Sources;
-use super::claude::Settings;
-use super::files::{Committed, parse_json};
+use super::claude::ClaudeSettings;
+use super::files::{CommittedFiles, parse_json};
 use crate::text::clip;
 use crate::{Problem, Result};
 
 const FILE: &str = ".mcp.json";
 
-/// Every command sees these anyway.
-const HARMLESS: &[&str] = &["HOME", "PATH", "USER"];
+/// Variables that expand without `--trust`, because every command sees them anyway.
+const PUBLIC_VARIABLES: &[&str] = &["HOME", "PATH", "USER"];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an object with `mcpServers`")]
-struct File {
-    mcp_servers: BTreeMap<String, Entry>,
+struct McpJson {
+    mcp_servers: BTreeMap<String, ServerJson>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "an object with `command` or `url`")]
-struct Entry {
+struct ServerJson {
     #[serde(rename = "type")]
     kind: Option<String>,
     command: Option<String>,
@@ -34,127 +34,153 @@ struct Entry {
     headers: BTreeMap<String, String>,
 }
 
+/// The servers that may run. Each server that is left out or restricted gets a note.
 pub(super) fn find(
     sources: &Sources,
-    committed: &Committed,
-    settings: &[Settings],
+    committed: &CommittedFiles,
+    settings: &[ClaudeSettings],
     notes: &mut Vec<String>,
 ) -> Result<Vec<McpServer>> {
-    let file: File = parse_json(&committed.read(FILE)?.unwrap_or_default(), FILE)?;
+    let Some(text) = committed.read(FILE)? else { return Ok(Vec::new()) };
+    let file: McpJson = parse_json(&text, FILE)?;
     let mut servers = Vec::new();
-    for (name, entry) in file.mcp_servers {
+    for (name, json) in file.mcp_servers {
         if settings.iter().any(|file| file.disabled_servers.contains(&name)) {
             continue;
         }
-        let server = format!("MCP server {:?}", clip(&name, 60));
-        let mut variables =
-            Variables::new(sources.is_trusted, sources.key_variables.clone(), |name| {
-                std::env::var(name).ok()
-            });
-        let why_not = match transport(&server, entry, &mut variables)? {
-            None => "pleach speaks only `stdio` and `http`.",
-            Some(Transport::Http { .. }) if !sources.is_trusted => {
-                "it would be reached from outside any sandbox. `--trust` allows it."
-            }
-            Some(_) if !sources.is_trusted && !sources.is_confined => {
-                "there is no sandbox. `--trust` allows it."
-            }
-            Some(transport) => {
-                if !sources.is_trusted {
-                    notes.push(format!(
-                        "The {server} runs like any command, with no network or secret of its own. \
-                         `--trust` allows those."
-                    ));
-                }
-                notes
-                    .extend(variables.missing.iter().map(|it| format!("The {server} lacks {it}.")));
-                servers.push(McpServer { name, transport });
+        let label = format!("MCP server {:?}", clip(&name, 60));
+        let environment = |name: &str| std::env::var(name).ok();
+        let mut expander =
+            VariableExpander::new(sources.is_trusted, sources.key_variables.clone(), environment);
+        let Some(transport) = parse_transport(&label, json, &mut expander)? else {
+            notes.push(format!(
+                "Left out the {label}, since pleach speaks only `stdio` and `http`."
+            ));
+            continue;
+        };
+        if !sources.is_trusted {
+            if let Some(why) = why_trust_is_needed(&transport, sources.is_confined) {
+                notes.push(format!("Left out the {label}, since {why}. `--trust` allows it."));
                 continue;
             }
-        };
-        notes.push(format!("Left out the {server}, since {why_not}"));
+            notes.push(format!(
+                "The {label} runs like any command, with no network or secret of its own. \
+                 `--trust` allows those."
+            ));
+        }
+        for variable in &expander.unexpanded {
+            notes.push(format!("The {label} lacks {variable}."));
+        }
+        servers.push(McpServer { name, transport });
     }
     Ok(servers)
 }
 
-/// `None` for a kind of server that pleach can't speak to.
-fn transport(server: &str, entry: Entry, variables: &mut Variables) -> Result<Option<Transport>> {
-    let incomplete = |what: &str| {
+/// Why a server can't run without `--trust`. Returns `None` if the sandbox would confine it.
+fn why_trust_is_needed(transport: &Transport, is_confined: bool) -> Option<&'static str> {
+    match transport {
+        Transport::Http { .. } => Some("it would be reached from outside any sandbox"),
+        Transport::Stdio { .. } if !is_confined => Some("there is no sandbox"),
+        Transport::Stdio { .. } => None,
+    }
+}
+
+/// Returns `None` for a type of server that pleach does not support.
+fn parse_transport(
+    label: &str,
+    json: ServerJson,
+    expander: &mut VariableExpander,
+) -> Result<Option<Transport>> {
+    let missing = |field: &str| {
         Problem::new(
-            format!("{FILE}: the {server} has no `{what}`"),
+            format!("{FILE}: the {label} has no `{field}`"),
             r#"Give it a "command", or else "type": "http" and a "url", and commit the file."#,
         )
     };
-    Ok(Some(match entry.kind.as_deref() {
-        None if entry.url.is_some() => return Err(incomplete("type")),
+    let transport = match json.kind.as_deref() {
+        None if json.url.is_some() => return Err(missing("type")),
         None | Some("stdio") => Transport::Stdio {
-            command: variables.expand(&entry.command.ok_or_else(|| incomplete("command"))?),
-            args: entry.args.iter().map(|arg| variables.expand(arg)).collect(),
-            env: variables.expand_values(entry.env),
-            has_network: variables.is_trusted,
+            command: expander.expand(&json.command.ok_or_else(|| missing("command"))?),
+            args: json.args.iter().map(|arg| expander.expand(arg)).collect(),
+            env: expander.expand_values(json.env),
+            has_network: expander.is_trusted,
         },
         Some("http" | "streamable-http") => Transport::Http {
-            url: variables.expand(&entry.url.ok_or_else(|| incomplete("url"))?),
-            headers: variables.expand_values(entry.headers),
+            url: expander.expand(&json.url.ok_or_else(|| missing("url"))?),
+            headers: expander.expand_values(json.headers),
         },
         Some(_) => return Ok(None),
-    }))
+    };
+    Ok(Some(transport))
 }
 
-struct Variables {
+/// Expands the environment variables in one server's settings.
+struct VariableExpander {
     is_trusted: bool,
-    /// The variables that hold providers' keys.
-    keys: Vec<String>,
+    /// The variables that hold providers' keys, which are never expanded.
+    key_variables: Vec<String>,
     environment: fn(&str) -> Option<String>,
-    /// Each variable that was left as it is written, and why.
-    missing: BTreeSet<String>,
+    /// A phrase for each variable that was left as it is written: its name, and why.
+    unexpanded: BTreeSet<String>,
 }
 
-impl Variables {
+impl VariableExpander {
     fn new(
         is_trusted: bool,
-        keys: Vec<String>,
+        key_variables: Vec<String>,
         environment: fn(&str) -> Option<String>,
-    ) -> Variables {
-        Variables { is_trusted, keys, environment, missing: BTreeSet::new() }
+    ) -> VariableExpander {
+        VariableExpander { is_trusted, key_variables, environment, unexpanded: BTreeSet::new() }
     }
 
     /// Expands `${NAME}` and `${NAME:-default}`.
-    fn expand(&mut self, mut text: &str) -> String {
+    fn expand(&mut self, text: &str) -> String {
         let mut expanded = String::new();
-        while let Some((before, rest)) = text.split_once("${")
-            && let Some((inside, after)) = rest.split_once('}')
+        let mut rest = text;
+        while let Some((before, opened)) = rest.split_once("${")
+            && let Some((reference, after)) = opened.split_once('}')
         {
-            let (name, default) =
-                inside.split_once(":-").map_or((inside, None), |it| (it.0, Some(it.1)));
             expanded += before;
-            expanded += &match (self.value(name), default) {
-                (Ok(value), default) if !value.is_empty() || default.is_none() => value,
-                (Err(why), None) => {
-                    self.missing.insert(format!("{:?}, {why}", clip(name, 60)));
-                    format!("${{{inside}}}")
-                }
-                (_, default) => default.unwrap_or_default().to_owned(),
-            };
-            text = after;
+            expanded += &self.expand_reference(reference);
+            rest = after;
         }
-        expanded + text
+        expanded + rest
+    }
+
+    /// Expands the `NAME` or `NAME:-default` between the braces.
+    fn expand_reference(&mut self, reference: &str) -> String {
+        if let Some((name, default)) = reference.split_once(":-") {
+            return match self.value(name) {
+                Ok(value) if !value.is_empty() => value,
+                _ => default.to_owned(),
+            };
+        }
+        match self.value(reference) {
+            Ok(value) => value,
+            Err(why) => {
+                self.unexpanded.insert(format!("{:?}, {why}", clip(reference, 60)));
+                format!("${{{reference}}}")
+            }
+        }
     }
 
     fn expand_values(&mut self, map: BTreeMap<String, String>) -> BTreeMap<String, String> {
         map.into_iter().map(|(name, value)| (name, self.expand(&value))).collect()
     }
 
+    /// A variable's value, or a phrase that says why the server does not get it.
     fn value(&self, name: &str) -> std::result::Result<String, &'static str> {
-        match name {
-            // A server starts in its worktree, and must not be led to the user's checkout.
-            "CLAUDE_PROJECT_DIR" | "PWD" => Ok(".".into()),
-            _ if self.keys.iter().any(|key| key == name) => {
-                Err("since only the meter gets a provider's key")
-            }
-            _ if !self.is_trusted && !HARMLESS.contains(&name) => Err("which needs `--trust`"),
-            _ => (self.environment)(name).ok_or("which is not set"),
+        // A server starts in its worktree, and must not be led to the user's checkout.
+        if name == "CLAUDE_PROJECT_DIR" || name == "PWD" {
+            return Ok(".".into());
         }
+        if self.key_variables.iter().any(|key| key == name) {
+            return Err("since only the meter gets a provider's key");
+        }
+        if !self.is_trusted && !PUBLIC_VARIABLES.contains(&name) {
+            return Err("which needs `--trust`");
+        }
+        (self.environment)(name).ok_or("which is not set")
     }
 }
 
@@ -174,8 +200,8 @@ mod tests {
             ("${OPENAI_API_KEY:-}${PLEACH_API_KEY}", "${PLEACH_API_KEY}", "${PLEACH_API_KEY}"),
             ("${CLAUDE_PROJECT_DIR}/bin", "./bin", "./bin"),
         ] {
-            assert_eq!(Variables::new(true, keys(), environment).expand(text), trusted);
-            assert_eq!(Variables::new(false, keys(), environment).expand(text), untrusted);
+            assert_eq!(VariableExpander::new(true, keys(), environment).expand(text), trusted);
+            assert_eq!(VariableExpander::new(false, keys(), environment).expand(text), untrusted);
         }
     }
 }

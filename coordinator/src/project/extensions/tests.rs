@@ -1,28 +1,29 @@
-//! Gathering from real repositories and home folders.
+//! Tests that gather extensions from real repositories and home folders.
 
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use pleach_worker::protocol::Transport;
+use pleach_worker::protocol::{Pattern, Transport};
 use serde_json::json;
 
 use super::*;
 
-struct World {
+/// A repository in `app` beside a home folder in `home`.
+struct Fixture {
     root: tempfile::TempDir,
     repo: Repo,
     rules: Rules,
 }
 
-impl World {
+impl Fixture {
     /// `prepare` gets the folder that holds `app`, which is then committed, and `home`.
-    fn new(prepare: impl FnOnce(&Path)) -> World {
+    fn new(prepare: impl FnOnce(&Path)) -> Fixture {
         let root = tempfile::tempdir().unwrap();
         write(root.path(), "app/README.md", "An app");
         prepare(root.path());
         let repo = Repo::create(&root.path().join("app"), "main", "Start").unwrap();
-        World { root, repo, rules: Rules::default() }
+        Fixture { root, repo, rules: Rules::default() }
     }
 
     fn gather(&self, is_trusted: bool, is_confined: bool) -> Result<Gathered> {
@@ -53,13 +54,13 @@ fn settings(command: &str) -> serde_json::Value {
     })
 }
 
-fn commands(kit: &Kit) -> Vec<&str> {
-    kit.hooks.iter().map(|hook| hook.command.as_str()).collect()
+fn hook_commands(extensions: &Extensions) -> Vec<&str> {
+    extensions.hooks.iter().map(|hook| hook.command.as_str()).collect()
 }
 
 #[test]
 fn what_a_repository_supplies_needs_a_sandbox_or_trust() {
-    let world = World::new(|root| {
+    let fixture = Fixture::new(|root| {
         let servers =
             json!({"a": {"command": "a"}, "b": {"type": "http", "url": "http://b.invalid"}});
         write(root, "app/.mcp.json", json!({"mcpServers": servers}));
@@ -71,13 +72,13 @@ fn what_a_repository_supplies_needs_a_sandbox_or_trust() {
         (false, true, "theirs mine", "offline"),
         (true, false, "theirs mine", "online http"),
     ] {
-        let Gathered { kit, notes, .. } = world.gather(is_trusted, is_confined).unwrap();
+        let Gathered { kit, notes, .. } = fixture.gather(is_trusted, is_confined).unwrap();
         let kinds = kit.servers.iter().map(|server| match server.transport {
             Transport::Stdio { has_network: false, .. } => "offline",
             Transport::Stdio { has_network: true, .. } => "online",
             Transport::Http { .. } => "http",
         });
-        assert_eq!(commands(&kit).join(" "), hooks);
+        assert_eq!(hook_commands(&kit).join(" "), hooks);
         assert_eq!(kinds.collect::<Vec<_>>().join(" "), servers);
         assert_eq!(notes.concat().contains("--trust"), !is_trusted, "{notes:?}");
     }
@@ -86,43 +87,43 @@ fn what_a_repository_supplies_needs_a_sandbox_or_trust() {
 #[test]
 fn local_settings_are_the_users_only_if_they_did_not_come_with_the_repository() {
     const LOCAL: &str = "app/.claude/settings.local.json";
-    let untracked = World::new(|_| {});
+    let untracked = Fixture::new(|_| {});
     write(untracked.root.path(), LOCAL, settings("local"));
     write(untracked.root.path(), "app/.claude/settings.json", settings("uncommitted"));
-    assert_eq!(commands(&untracked.gather(false, false).unwrap().kit), ["local"]);
+    assert_eq!(hook_commands(&untracked.gather(false, false).unwrap().kit), ["local"]);
 
-    let tracked = World::new(|root| write(root, LOCAL, settings("local")));
-    let linked = World::new(|root| {
+    let tracked = Fixture::new(|root| write(root, LOCAL, settings("local")));
+    let linked = Fixture::new(|root| {
         write(root, "app/other/settings.local.json", settings("local"));
         symlink("other", root.join("app/.claude")).unwrap();
     });
-    for world in [tracked, linked] {
-        assert!(world.gather(false, false).unwrap().kit.hooks.is_empty());
-        assert_eq!(commands(&world.gather(true, false).unwrap().kit), ["local"]);
+    for fixture in [tracked, linked] {
+        assert!(fixture.gather(false, false).unwrap().kit.hooks.is_empty());
+        assert_eq!(hook_commands(&fixture.gather(true, false).unwrap().kit), ["local"]);
     }
 }
 
 #[test]
 fn a_repository_can_only_tighten() {
-    let mut world = World::new(|root| {
+    let mut fixture = Fixture::new(|root| {
         let permissions = json!({"allow": ["Bash"], "deny": ["Bash(rm *)"]});
         let theirs = json!({"disableAllHooks": true, "permissions": permissions});
         write(root, "app/.claude/settings.json", theirs);
         write(root, "home/.claude/settings.json", settings("mine"));
     });
-    assert_eq!(world.gather(true, true).unwrap().kit.permissions.allow_only, None);
+    assert_eq!(fixture.gather(true, true).unwrap().kit.permissions.allow_only, None);
 
-    world.rules.allow = vec!["make".into(), "Bash(ls:*)".into()];
-    let kit = world.gather(true, true).unwrap().kit;
+    fixture.rules.allow = vec!["make".into(), "Bash(ls:*)".into()];
+    let kit = fixture.gather(true, true).unwrap().kit;
     let show = |patterns: &[Pattern]| patterns.iter().map(Pattern::to_string).collect::<String>();
-    assert_eq!(commands(&kit), ["mine"]);
+    assert_eq!(hook_commands(&kit), ["mine"]);
     assert_eq!(show(&kit.permissions.deny), "Bash(rm *)");
     assert_eq!(show(&kit.permissions.allow_only.unwrap()), "Bash(make)Bash(ls:*)Bash(mine)");
 }
 
 #[test]
 fn a_projects_skill_wins_and_its_links_never_lead_out() {
-    let world = World::new(|root| {
+    let fixture = Fixture::new(|root| {
         write(root, "app/docs/skills/both/SKILL.md", "The project's");
         write(root, "home/.claude/skills/both/SKILL.md", "The user's");
         write(root, "private/SKILL.md", "Private");
@@ -130,13 +131,13 @@ fn a_projects_skill_wins_and_its_links_never_lead_out() {
         symlink("../docs/skills", root.join("app/.claude/skills")).unwrap();
         symlink("../../../private", root.join("app/docs/skills/out")).unwrap();
     });
-    let skills = world.gather(true, true).unwrap().kit.skills;
+    let skills = fixture.gather(true, true).unwrap().kit.skills;
     assert_eq!(skills.iter().map(|skill| &skill.body).collect::<Vec<_>>(), ["The project's"]);
 }
 
 #[test]
 fn only_the_scripts_that_the_users_hooks_name_are_let_into_the_sandbox() {
-    let world = World::new(|root| {
+    let fixture = Fixture::new(|root| {
         for file in ["bin/mine.py", "bin/theirs.py", "token"] {
             write(root, &format!("home/{file}"), "");
         }
@@ -147,8 +148,8 @@ fn only_the_scripts_that_the_users_hooks_name_are_let_into_the_sandbox() {
             settings("python3 \"$HOME\"/bin/mine.py ~/token"),
         );
     });
-    let readable = world.gather(false, true).unwrap().readable;
-    assert_eq!(readable, [world.root.path().join("home/bin/mine.py")]);
+    let readable = fixture.gather(false, true).unwrap().readable;
+    assert_eq!(readable, [fixture.root.path().join("home/bin/mine.py")]);
 }
 
 #[test]
@@ -159,11 +160,11 @@ fn a_malformed_file_is_a_problem_and_what_pleach_lacks_is_a_note() {
         (".claude/settings.json", r#"{"hooks": {"Stop": [{}]}}"#, "missing field `hooks`"),
         (".claude/settings.json", r#"{"permissions": {"deny": "Bash"}}"#, "expected a sequence"),
     ] {
-        let world = World::new(|root| write(root, &format!("app/{file}"), content));
-        let problem = world.gather(true, true).err().unwrap();
+        let fixture = Fixture::new(|root| write(root, &format!("app/{file}"), content));
+        let problem = fixture.gather(true, true).err().unwrap();
         assert!(problem.cause.contains(cause) && problem.mend.is_some(), "{problem:?}");
     }
-    let world = World::new(|root| {
+    let fixture = Fixture::new(|root| {
         let groups = json!([
             {"matcher": "(", "hooks": [{"command": "a"}]},
             {"hooks": [{"type": "prompt", "prompt": "b"}]},
@@ -173,8 +174,9 @@ fn a_malformed_file_is_a_problem_and_what_pleach_lacks_is_a_note() {
         let file = json!({"model": "x", "hooks": hooks, "permissions": {"deny": ["Bash(rm"]}});
         write(root, "app/.claude/settings.json", file);
     });
-    let Gathered { kit, notes, .. } = world.gather(true, true).unwrap();
-    assert_eq!(commands(&kit), [r"'c' 'it'\''s'"]);
+    let Gathered { kit, notes, .. } = fixture.gather(true, true).unwrap();
+    assert_eq!(kit.hooks.len(), 1);
+    assert_eq!(pleach_text::shell::commands(&kit.hooks[0].command), [["c", "it's"]]);
     assert_eq!(kit.hooks[0].matcher.as_deref(), Some("^(Edit|Write)$"));
     for part in ["SessionStart", "regular expression", "not a command", "Bash(rm"] {
         assert!(notes.concat().contains(part), "no {part} in {notes:?}");
