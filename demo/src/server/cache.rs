@@ -1,4 +1,4 @@
-//! Prompt caching, by each provider's rules. Entries never expire.
+//! Imitates each provider's prompt cache. Entries never expire.
 
 use std::collections::HashSet;
 
@@ -6,39 +6,62 @@ use super::prompt::{Prefix, Prompt, digest};
 use super::request::{Request, Wire};
 use super::usage::Usage;
 
-/// Shorter prefixes go uncached, without a word.
-const MIN_TOKENS: u64 = 1024;
+/// A shorter prefix is not cached, and the client is not told.
+const MIN_CACHED_TOKENS: u64 = 1024;
 
-/// How many blocks before a mark are searched for an earlier entry.
-const LOOK_BACK: usize = 20;
+/// How many blocks before a breakpoint are searched for an earlier entry.
+const MAX_LOOK_BACK_BLOCKS: usize = 20;
 
 #[derive(Default)]
-pub struct Cache {
-    entries: HashSet<u64>,
+pub struct PromptCache {
+    keys: HashSet<u64>,
 }
 
-impl Cache {
-    /// Splits the prompt into fresh, read and written tokens, and keeps what was written.
+impl PromptCache {
+    /// Splits the prompt into fresh, read and written tokens, and stores what was written.
     pub fn charge(&mut self, request: &Request, prompt: &Prompt) -> Usage {
-        let key = |prefix: &Prefix| digest((request.wire, &request.model, prefix.hash));
-        // The OpenAI wires cache by themselves, as if every block were marked.
-        let marks: Vec<(usize, &Prefix)> = (prompt.prefixes.iter().enumerate())
-            .filter(|(_, prefix)| prefix.marked || request.wire != Wire::Messages)
-            .filter(|(_, prefix)| prefix.tokens >= MIN_TOKENS)
-            .collect();
-
-        let cache_read = (marks.iter().rev())
-            .flat_map(|&(at, _)| prompt.prefixes[..=at].iter().rev().take(LOOK_BACK + 1))
-            .find(|prefix| self.entries.contains(&key(prefix)))
-            .map_or(0, |prefix| prefix.tokens);
-        let cache_write = match (request.wire, marks.last()) {
+        let prefixes = &prompt.prefixes;
+        let breakpoints = breakpoints(request.wire, prefixes);
+        let cache_read = self.cached_tokens(request, prefixes, &breakpoints);
+        let cache_write = match breakpoints.last() {
             // Chat servers count what they store as plain input.
-            (Wire::Chat, _) | (_, None) => 0,
-            (_, Some((_, last))) => last.tokens - cache_read,
+            Some(&last) if request.wire != Wire::Chat => prefixes[last].tokens - cache_read,
+            _ => 0,
         };
-        self.entries.extend(marks.iter().map(|(_, prefix)| key(prefix)));
-
+        for index in breakpoints {
+            self.keys.insert(key(request, &prefixes[index]));
+        }
         let input = prompt.tokens() - cache_read - cache_write;
         Usage { input, cache_read, cache_write, output: 0 }
     }
+
+    /// The size of the longest stored prefix that ends at a breakpoint or shortly before one.
+    fn cached_tokens(&self, request: &Request, prefixes: &[Prefix], breakpoints: &[usize]) -> u64 {
+        for &index in breakpoints.iter().rev() {
+            let first = index.saturating_sub(MAX_LOOK_BACK_BLOCKS);
+            for prefix in prefixes[first..=index].iter().rev() {
+                if self.keys.contains(&key(request, prefix)) {
+                    return prefix.tokens;
+                }
+            }
+        }
+        0
+    }
+}
+
+/// The indices of the prefixes that are to be cached.
+fn breakpoints(wire: Wire, prefixes: &[Prefix]) -> Vec<usize> {
+    // The OpenAI wires cache by themselves, as if every block were marked.
+    let is_automatic = wire != Wire::Messages;
+    let mut indices = Vec::new();
+    for (index, prefix) in prefixes.iter().enumerate() {
+        if (is_automatic || prefix.is_marked) && prefix.tokens >= MIN_CACHED_TOKENS {
+            indices.push(index);
+        }
+    }
+    indices
+}
+
+fn key(request: &Request, prefix: &Prefix) -> u64 {
+    digest((request.wire, &request.model, prefix.hash))
 }

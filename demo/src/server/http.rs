@@ -1,4 +1,4 @@
-//! Puts a [`Provider`] on a socket.
+//! Serves a [`Provider`] over HTTP.
 
 use std::io;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use futures_util::{StreamExt, stream};
 use tokio::net::TcpListener;
 use tokio::task;
 
-use super::provider::{Outgoing, Provider};
+use super::provider::{Provider, ProviderResponse};
 
 const MAX_REQUEST_BYTES: usize = 32 << 20;
 
@@ -23,8 +23,13 @@ pub async fn serve(listener: TcpListener, provider: Arc<Provider>) -> io::Result
         .route("/{*path}", post(handle))
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
         .with_state(provider);
-    // Events are small, and each would otherwise wait for the last one's acknowledgement.
-    axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), routes).await
+    // Streamed events are small, and Nagle's algorithm would delay each of them.
+    let listener = listener.tap_io(|socket| {
+        if let Err(error) = socket.set_nodelay(true) {
+            tracing::debug!(%error, "could not set TCP_NODELAY");
+        }
+    });
+    axum::serve(listener, routes).await
 }
 
 async fn handle(
@@ -33,25 +38,35 @@ async fn handle(
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Response, StatusCode> {
-    let headers = (headers.iter())
-        .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()))
+    let headers = headers
+        .iter()
+        .map(|(name, value)| (name.to_string(), pleach_text::from_output(value.as_bytes())))
         .collect();
-    let outgoing = task::spawn_blocking(move || provider.post(uri.path(), headers, &body)).await;
-    outgoing.ok().and_then(response).ok_or(StatusCode::INTERNAL_SERVER_ERROR)
+    let response = task::spawn_blocking(move || provider.post(uri.path(), headers, &body))
+        .await
+        .map_err(internal_error)?;
+    http_response(response).map_err(internal_error)
 }
 
-fn response(outgoing: Outgoing) -> Option<Response> {
-    let mut response =
-        Response::builder().status(outgoing.status).header("content-type", outgoing.content_type);
-    for (name, value) in outgoing.headers {
-        response = response.header(name, value);
+fn internal_error(error: impl std::error::Error) -> StatusCode {
+    tracing::warn!(%error, "the scripted server could not answer a request");
+    StatusCode::INTERNAL_SERVER_ERROR
+}
+
+fn http_response(response: ProviderResponse) -> axum::http::Result<Response> {
+    let mut builder =
+        Response::builder().status(response.status).header("content-type", response.content_type);
+    for (name, value) in response.headers {
+        builder = builder.header(name, value);
     }
-    let hang_up = outgoing.hangs_up.then(|| Err(io::Error::from(io::ErrorKind::ConnectionAborted)));
-    // Yielding sends each chunk by itself, and all of them before a hang-up.
-    let chunks =
-        stream::iter(outgoing.chunks.into_iter().map(Ok).chain(hang_up)).then(async |chunk| {
-            task::yield_now().await;
-            chunk
-        });
-    response.body(Body::from_stream(chunks)).ok()
+    let mut chunks: Vec<io::Result<Vec<u8>>> = response.chunks.into_iter().map(Ok).collect();
+    if response.hangs_up {
+        chunks.push(Err(io::ErrorKind::ConnectionAborted.into()));
+    }
+    // Yield before each chunk, so that each is sent by itself and all are sent before a hang-up.
+    let body = stream::iter(chunks).then(async |chunk| {
+        task::yield_now().await;
+        chunk
+    });
+    builder.body(Body::from_stream(body))
 }

@@ -1,13 +1,13 @@
-//! A model provider on loopback whose model is a function.
+//! A model provider on loopback, whose replies come from a script: a Rust function.
 
-mod answer;
 mod cache;
+mod completion;
 mod http;
 mod prompt;
 mod provider;
 mod reply;
 mod request;
-mod seal;
+mod signature;
 mod usage;
 mod wire;
 
@@ -32,7 +32,7 @@ pub struct Options {
     pub context_window: Option<u64>,
 }
 
-/// A call for an answer, whether it got one or not. Calls to count tokens are not kept.
+/// A request for a completion, whether it succeeded or not. Calls to count tokens are not kept.
 #[derive(Clone, Debug)]
 pub struct Exchange {
     pub request: Request,
@@ -43,12 +43,19 @@ pub struct Exchange {
 
 /// Speaks Messages, Responses and Chat Completions until it is dropped.
 ///
-/// Around the script it behaves as a provider does: it counts tokens (four bytes each), caches
+/// Apart from its scripted replies, it behaves as a provider does: it counts tokens (four bytes each), caches
 /// prompts, holds replies to the output limit and refuses malformed conversations.
 pub struct Server {
     address: SocketAddr,
     provider: Arc<Provider>,
-    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+    /// This is `None` only while the server is being dropped.
+    thread: Option<ServerThread>,
+}
+
+struct ServerThread {
+    /// Dropping this sender stops the thread.
+    stop: oneshot::Sender<()>,
+    handle: JoinHandle<()>,
 }
 
 impl Server {
@@ -74,12 +81,13 @@ impl Server {
         };
         runtime.spawn(http::serve(listener, Arc::clone(&provider)));
         let (stop, stopped) = oneshot::channel();
-        let thread = thread::Builder::new().name("scripted-model".into()).spawn(move || {
-            let _ = runtime.block_on(stopped);
-            // Closes every socket without waiting for scripts that are still blocked.
+        let handle = thread::Builder::new().name("scripted-model".into()).spawn(move || {
+            // Nothing is ever sent, so this serves until the sender is dropped.
+            let _sender_dropped = runtime.block_on(stopped);
+            // Close every socket without waiting for scripts that are still blocked.
             runtime.shutdown_background();
         })?;
-        Ok(Self { address, provider, running: Some((stop, thread)) })
+        Ok(Self { address, provider, thread: Some(ServerThread { stop, handle }) })
     }
 
     /// The base URL, without `/v1`.
@@ -87,9 +95,9 @@ impl Server {
         format!("http://{}", self.address)
     }
 
-    /// Every call so far. One is listed as soon as its script returns, before its response is sent.
+    /// Every call so far. A call is listed as soon as its script returns, before its response is sent.
     pub fn exchanges(&self) -> Vec<Exchange> {
-        self.provider.books().exchanges.clone()
+        self.provider.records().exchanges.clone()
     }
 
     /// All that the server has billed.
@@ -97,28 +105,34 @@ impl Server {
         self.billed(|_| true)
     }
 
-    /// What it has billed for one task's conversations.
+    /// What the server has billed for one task's conversations.
     pub fn usage_of(&self, task: &str) -> Usage {
         self.billed(|request| request.task() == Some(task))
     }
 
-    /// Why it refused requests as a provider would have: a bad key, an overflow, a malformed
+    /// Why the server refused requests as a provider would have: a bad key, an overflow, a malformed
     /// conversation. Errors that the script asked for are not among them.
     pub fn refusals(&self) -> Vec<String> {
-        self.provider.books().refusals.clone()
+        self.provider.records().refusals.clone()
     }
 
-    fn billed(&self, counts: impl Fn(&Request) -> bool) -> Usage {
-        let books = self.provider.books();
-        books.exchanges.iter().filter(|call| counts(&call.request)).map(|call| call.usage).sum()
+    fn billed(&self, is_included: impl Fn(&Request) -> bool) -> Usage {
+        let records = self.provider.records();
+        records
+            .exchanges
+            .iter()
+            .filter(|call| is_included(&call.request))
+            .map(|call| call.usage)
+            .sum()
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        if let Some((stop, thread)) = self.running.take() {
-            drop(stop);
-            let _ = thread.join();
+        let Some(ServerThread { stop, handle }) = self.thread.take() else { return };
+        drop(stop);
+        if handle.join().is_err() {
+            tracing::warn!("the scripted server's thread panicked");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A request's content as a chain of blocks, which sizes, caches and signatures all rest on.
+//! A request's content as a chain of hashed blocks, for token counts, caching and signatures.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -15,11 +15,12 @@ pub struct Prefix {
     pub hash: u64,
     pub tokens: u64,
     /// Whether the client asked for a cache entry here.
-    pub marked: bool,
+    pub is_marked: bool,
 }
 
 #[derive(Default)]
 pub struct Prompt {
+    /// One prefix for each block, from the shortest to the whole prompt.
     pub prefixes: Vec<Prefix>,
 }
 
@@ -27,27 +28,27 @@ impl Prompt {
     /// Appends a block. Neither the order of its keys nor a cache mark is part of its content.
     pub fn push(&mut self, role: &str, block: &Value) {
         let mut content = block.clone();
-        let marked = take_marks(&mut content);
+        let is_marked = remove_cache_marks(&mut content);
         content.sort_all_objects();
         let content = content.to_string();
-        let before = self.end();
+        let before = self.last_prefix();
         self.prefixes.push(Prefix {
             hash: digest((before.hash, role, &content)),
             tokens: before.tokens + tokens_in(content.len()),
-            marked,
+            is_marked,
         });
     }
 
-    /// Stands for all the blocks so far.
+    /// The hash of all the blocks so far.
     pub fn hash(&self) -> u64 {
-        self.end().hash
+        self.last_prefix().hash
     }
 
     pub fn tokens(&self) -> u64 {
-        self.end().tokens + FRAMING_TOKENS
+        self.last_prefix().tokens + FRAMING_TOKENS
     }
 
-    fn end(&self) -> Prefix {
+    fn last_prefix(&self) -> Prefix {
         self.prefixes.last().copied().unwrap_or_default()
     }
 }
@@ -59,12 +60,14 @@ pub fn digest(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
-/// Removes the cache marks from a block and the blocks inside it, and tells if there were any.
-fn take_marks(block: &mut Value) -> bool {
+/// Removes the cache marks from a block and the blocks inside it, and returns whether it had any.
+fn remove_cache_marks(block: &mut Value) -> bool {
     let Some(fields) = block.as_object_mut() else { return false };
-    let mut marked = fields.remove("cache_control").is_some_and(|mark| !mark.is_null());
-    for inner in fields.get_mut("content").and_then(Value::as_array_mut).into_iter().flatten() {
-        marked |= take_marks(inner);
+    let mut is_marked = fields.remove("cache_control").is_some_and(|mark| !mark.is_null());
+    if let Some(Value::Array(inner_blocks)) = fields.get_mut("content") {
+        for inner in inner_blocks {
+            is_marked |= remove_cache_marks(inner);
+        }
     }
-    marked
+    is_marked
 }

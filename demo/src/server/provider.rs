@@ -1,45 +1,55 @@
-//! Plays the provider: admits a request, asks the script, and keeps the books.
+//! Acts as the provider: validates a request, runs the script, and records the exchange.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde_json::{Value, json};
 
-use super::answer::Answer;
-use super::cache::Cache;
-use super::reply::{Mishap, Reply};
+use super::cache::PromptCache;
+use super::completion::Completion;
+use super::reply::{Fault, Reply};
 use super::request::{Request, Wire};
 use super::usage::Usage;
-use super::wire::{Failure, Reading};
+use super::wire::{ParsedRequest, ProviderError};
 use super::{Exchange, Options};
 
 pub struct Provider {
     options: Options,
     script: Box<dyn Fn(&Request) -> Reply + Send + Sync>,
-    books: Mutex<Books>,
+    records: Mutex<Records>,
 }
 
+/// What the provider remembers from one request to the next.
 #[derive(Default)]
-pub struct Books {
+pub struct Records {
     pub exchanges: Vec<Exchange>,
     pub refusals: Vec<String>,
-    cache: Cache,
+    cache: PromptCache,
 }
 
 /// An HTTP response, ready to send.
-pub struct Outgoing {
+pub struct ProviderResponse {
     pub status: u16,
     pub content_type: &'static str,
     pub headers: Vec<(String, String)>,
     pub chunks: Vec<Vec<u8>>,
     /// Whether the connection drops after the last chunk.
     pub hangs_up: bool,
+    /// What the call is billed.
+    billed: Usage,
 }
 
-impl Outgoing {
-    fn json((status, body): (u16, Value)) -> Self {
-        let chunks = vec![body.to_string().into_bytes()];
-        Self { status, content_type: "application/json", headers: vec![], chunks, hangs_up: false }
+impl ProviderResponse {
+    /// A JSON response that costs nothing.
+    fn json(status: u16, body: &Value) -> Self {
+        Self {
+            status,
+            content_type: "application/json",
+            headers: Vec::new(),
+            chunks: vec![body.to_string().into_bytes()],
+            hangs_up: false,
+            billed: Usage::default(),
+        }
     }
 }
 
@@ -48,115 +58,145 @@ impl Provider {
         options: Options,
         script: impl Fn(&Request) -> Reply + Send + Sync + 'static,
     ) -> Self {
-        Self { options, script: Box::new(script), books: Mutex::default() }
+        Self { options, script: Box::new(script), records: Mutex::default() }
     }
 
-    pub fn books(&self) -> MutexGuard<'_, Books> {
-        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn records(&self) -> MutexGuard<'_, Records> {
+        self.records.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Answers one POST. Blocks for as long as the script does.
-    pub fn post(&self, path: &str, headers: Vec<(String, String)>, body: &[u8]) -> Outgoing {
-        let read = |wire| Reading::new(wire, headers, body);
+    pub fn post(
+        &self,
+        path: &str,
+        headers: Vec<(String, String)>,
+        body: &[u8],
+    ) -> ProviderResponse {
+        let parse = |wire| ParsedRequest::new(wire, headers, body);
         match path {
-            "/v1/messages" => self.complete(read(Wire::Messages)),
-            "/v1/responses" => self.complete(read(Wire::Responses)),
-            "/v1/chat/completions" => self.complete(read(Wire::Chat)),
-            "/v1/messages/count_tokens" => self.count(&read(Wire::Messages)),
-            "/v1/responses/input_tokens" => self.count(&read(Wire::Responses)),
+            "/v1/messages" => self.complete(parse(Wire::Messages)),
+            "/v1/responses" => self.complete(parse(Wire::Responses)),
+            "/v1/chat/completions" => self.complete(parse(Wire::Chat)),
+            "/v1/messages/count_tokens" => self.count_tokens(&parse(Wire::Messages)),
+            "/v1/responses/input_tokens" => self.count_tokens(&parse(Wire::Responses)),
             _ => {
-                let unknown = Failure::Invalid(format!("There is no endpoint at {path}"));
-                Outgoing { status: 404, ..self.refuse(Wire::Chat, &unknown) }
+                let error = ProviderError::Invalid(format!("There is no endpoint at {path}"));
+                ProviderResponse { status: 404, ..self.refuse(Wire::Chat, &error) }
             }
         }
     }
 
-    fn count(&self, reading: &Reading) -> Outgoing {
-        match self.check_key(&reading.request) {
-            Ok(()) => Outgoing::json((200, json!({"input_tokens": reading.prompt.tokens()}))),
-            Err(failure) => self.refuse(reading.request.wire, &failure),
+    fn count_tokens(&self, parsed: &ParsedRequest) -> ProviderResponse {
+        match self.check_key(&parsed.request) {
+            Ok(()) => ProviderResponse::json(200, &json!({"input_tokens": parsed.prompt.tokens()})),
+            Err(error) => self.refuse(parsed.request.wire, &error),
         }
     }
 
-    fn complete(&self, reading: Reading) -> Outgoing {
-        let (outgoing, usage) = match self.admit(&reading).and_then(|()| self.ask(&reading.request))
-        {
+    fn complete(&self, parsed: ParsedRequest) -> ProviderResponse {
+        let reply = self.validate(&parsed).and_then(|()| self.run_script(&parsed.request));
+        let response = match reply {
             Ok(reply) => {
-                let (outgoing, usage) = self.perform(&reading, &reply);
-                (Outgoing { headers: reply.headers, ..outgoing }, usage)
+                let response = self.respond(&parsed, &reply);
+                ProviderResponse { headers: reply.headers, ..response }
             }
-            Err(failure) => (self.refuse(reading.request.wire, &failure), Usage::default()),
+            Err(error) => self.refuse(parsed.request.wire, &error),
         };
-        let exchange = Exchange { request: reading.request, status: outgoing.status, usage };
-        self.books().exchanges.push(exchange);
-        outgoing
+        self.records().exchanges.push(Exchange {
+            request: parsed.request,
+            status: response.status,
+            usage: response.billed,
+        });
+        response
     }
 
-    fn admit(&self, Reading { request, prompt, fault }: &Reading) -> Result<(), Failure> {
+    fn validate(&self, parsed: &ParsedRequest) -> Result<(), ProviderError> {
+        let request = &parsed.request;
         self.check_key(request)?;
-        if let Some(fault) = fault.as_deref().or(request.wire.format().check(request).err()) {
-            return Err(Failure::Invalid(fault.to_owned()));
+        if let Some(why) = &parsed.first_error {
+            return Err(ProviderError::Invalid(why.clone()));
         }
-        match (prompt.tokens(), self.options.context_window) {
-            (tokens, Some(window)) if tokens > window => Err(Failure::TooLong { tokens, window }),
-            _ => Ok(()),
+        if let Err(why) = request.wire.format().check(request) {
+            return Err(ProviderError::Invalid(why.to_owned()));
         }
+        let tokens = parsed.prompt.tokens();
+        if let Some(window) = self.options.context_window
+            && tokens > window
+        {
+            return Err(ProviderError::TooLong { tokens, window });
+        }
+        Ok(())
     }
 
-    fn check_key(&self, request: &Request) -> Result<(), Failure> {
+    fn check_key(&self, request: &Request) -> Result<(), ProviderError> {
+        let Some(key) = self.options.key.as_deref() else { return Ok(()) };
         let bearer =
             request.header("authorization").and_then(|value| value.strip_prefix("Bearer "));
-        let api_key = request.header("x-api-key").filter(|_| request.wire == Wire::Messages);
-        match self.options.key.as_deref() {
-            Some(key) if ![bearer, api_key].contains(&Some(key)) => Err(Failure::BadKey),
-            _ => Ok(()),
-        }
+        let has_api_key =
+            request.wire == Wire::Messages && request.header("x-api-key") == Some(key);
+        if bearer == Some(key) || has_api_key { Ok(()) } else { Err(ProviderError::BadKey) }
     }
 
-    /// A failed assertion in a script becomes an error that no client retries.
-    fn ask(&self, request: &Request) -> Result<Reply, Failure> {
+    /// Runs the script. A failed assertion in it becomes an error that no client retries.
+    fn run_script(&self, request: &Request) -> Result<Reply, ProviderError> {
         catch_unwind(AssertUnwindSafe(|| (self.script)(request)))
-            .map_err(|_| Failure::Invalid("The script panicked".into()))
+            .map_err(|_| ProviderError::Invalid("The script panicked".into()))
     }
 
-    fn refuse(&self, wire: Wire, failure: &Failure) -> Outgoing {
-        let (status, body) = wire.format().error(failure);
-        self.books().refusals.extend(body["error"]["message"].as_str().map(str::to_owned));
-        Outgoing::json((status, body))
+    /// Records a refusal, and returns the wire's error response for it.
+    fn refuse(&self, wire: Wire, error: &ProviderError) -> ProviderResponse {
+        let (status, body) = wire.format().error(error);
+        if let Some(message) = body["error"]["message"].as_str() {
+            self.records().refusals.push(message.to_owned());
+        }
+        ProviderResponse::json(status, &body)
     }
 
-    /// The response that carries out a reply, and what it costs.
-    fn perform(
-        &self,
-        Reading { request, prompt, .. }: &Reading,
-        reply: &Reply,
-    ) -> (Outgoing, Usage) {
+    /// Builds the response that a script's reply asks for.
+    fn respond(&self, parsed: &ParsedRequest, reply: &Reply) -> ProviderResponse {
+        let ParsedRequest { request, prompt, .. } = parsed;
         let format = request.wire.format();
-        let overloaded = reply.mishap == Some(Mishap::StreamError) && !request.is_streamed();
-        let overloaded = overloaded.then(|| format.error(&Failure::Overloaded));
-        if let Some(error) = reply.error.clone().or(overloaded) {
-            return (Outgoing::json(error), Usage::default());
+        if let Some((status, body)) = &reply.error {
+            return ProviderResponse::json(*status, body);
+        }
+        if reply.fault == Some(Fault::StreamError) && !request.is_streamed() {
+            let (status, body) = format.error(&ProviderError::Overloaded);
+            return ProviderResponse::json(status, &body);
         }
 
-        let answer = {
-            let mut books = self.books();
-            let input = books.cache.charge(request, prompt);
-            Answer::new(request, reply, prompt.hash(), input, books.exchanges.len())
+        let completion = {
+            let mut records = self.records();
+            let prompt_usage = records.cache.charge(request, prompt);
+            Completion::new(request, reply, prompt.hash(), prompt_usage, records.exchanges.len())
         };
-        let (content_type, mut chunks): (_, Vec<Vec<u8>>) = if request.is_streamed() {
-            let events = format.stream(request, &answer);
-            ("text/event-stream", events.into_iter().map(String::into_bytes).collect())
-        } else {
-            let body = format.whole(request, &answer).to_string().into_bytes();
-            ("application/json", body.chunks(body.len().div_ceil(2)).map(Vec::from).collect())
-        };
-        if matches!(reply.mishap, Some(Mishap::CutStream | Mishap::StreamError)) {
+        let mut chunks = body_chunks(request, &completion);
+        if matches!(reply.fault, Some(Fault::CutStream | Fault::StreamError)) {
             chunks.truncate(chunks.len() / 2);
         }
-        if reply.mishap == Some(Mishap::StreamError) {
+        if reply.fault == Some(Fault::StreamError) {
             chunks.push(format.stream_error(chunks.len()).into_bytes());
         }
-        let hangs_up = reply.mishap == Some(Mishap::CutStream);
-        (Outgoing { status: 200, content_type, headers: vec![], chunks, hangs_up }, answer.billed)
+        ProviderResponse {
+            status: 200,
+            content_type: if request.is_streamed() {
+                "text/event-stream"
+            } else {
+                "application/json"
+            },
+            headers: Vec::new(),
+            chunks,
+            hangs_up: reply.fault == Some(Fault::CutStream),
+            billed: completion.billed,
+        }
     }
+}
+
+/// One chunk for each event of a stream. A JSON body is sent in two halves, so that it can be cut too.
+fn body_chunks(request: &Request, completion: &Completion) -> Vec<Vec<u8>> {
+    let format = request.wire.format();
+    if request.is_streamed() {
+        return format.stream(request, completion).into_iter().map(String::into_bytes).collect();
+    }
+    let body = format.body(request, completion).to_string().into_bytes();
+    body.chunks(body.len().div_ceil(2)).map(Vec::from).collect()
 }

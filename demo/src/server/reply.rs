@@ -1,4 +1,4 @@
-//! What a script answers: text, tool calls or an error, and the ways in which that can go wrong.
+//! What a script answers: text, tool calls or an error, with any fault to inject.
 
 use serde_json::{Value, json};
 
@@ -9,29 +9,30 @@ use super::usage::Usage;
 #[must_use]
 pub struct Reply {
     pub(super) text: String,
-    pub(super) calls: Vec<Call>,
+    pub(super) calls: Vec<ScriptedCall>,
     pub(super) thinks: bool,
     pub(super) error: Option<(u16, Value)>,
     pub(super) headers: Vec<(String, String)>,
     pub(super) output_tokens: Option<u64>,
     pub(super) usage: Option<Usage>,
     pub(super) hides_usage: bool,
-    pub(super) mishap: Option<Mishap>,
+    pub(super) fault: Option<Fault>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Call {
+pub(super) struct ScriptedCall {
     pub name: String,
     pub arguments: String,
-    /// Takes free text in place of JSON. Only the Responses wire has such tools.
-    pub custom: bool,
+    /// Whether the tool takes free text in place of JSON. Only the Responses wire has such tools.
+    pub is_custom: bool,
 }
 
+/// A way in which a response is broken on purpose. The methods of [`Reply`] describe each.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Mishap {
+pub(super) enum Fault {
     CutStream,
     StreamError,
-    CutCall { admitted: bool },
+    CutCall { reports_limit: bool },
 }
 
 impl Reply {
@@ -42,7 +43,9 @@ impl Reply {
 
     /// One tool call.
     pub fn call(name: impl Into<String>, arguments: Value) -> Self {
-        Self::raw_call(name, arguments.to_string())
+        let call =
+            ScriptedCall { name: name.into(), arguments: arguments.to_string(), is_custom: false };
+        Self { calls: vec![call], ..Self::default() }
     }
 
     /// Several tool calls in one turn.
@@ -53,15 +56,9 @@ impl Reply {
             .fold(Self::default(), Self::and)
     }
 
-    /// A tool call whose arguments are sent as given, JSON or not.
-    fn raw_call(name: impl Into<String>, arguments: impl Into<String>) -> Self {
-        let call = Call { name: name.into(), arguments: arguments.into(), custom: false };
-        Self { calls: vec![call], ..Self::default() }
-    }
-
     /// A `custom_tool_call` of the Responses wire, whose input is free text.
     pub fn custom_call(name: impl Into<String>, input: impl Into<String>) -> Self {
-        let call = Call { name: name.into(), arguments: input.into(), custom: true };
+        let call = ScriptedCall { name: name.into(), arguments: input.into(), is_custom: true };
         Self { calls: vec![call], ..Self::default() }
     }
 
@@ -136,18 +133,18 @@ impl Reply {
 
     /// Drops the connection halfway through the response. The call is still billed.
     pub fn cut_stream(self) -> Self {
-        Self { mishap: Some(Mishap::CutStream), ..self }
+        Self { fault: Some(Fault::CutStream), ..self }
     }
 
     /// Ends the stream halfway with the wire's error event; the call is still billed. A request
     /// that is not streamed gets the HTTP error of an overloaded provider, for free.
     pub fn stream_error(self) -> Self {
-        Self { mishap: Some(Mishap::StreamError), ..self }
+        Self { fault: Some(Fault::StreamError), ..self }
     }
 
-    /// Ends the last call's arguments in the middle of a string. The finish reason either admits
-    /// to the output limit or claims a normal stop.
+    /// Ends the last call's arguments in the middle of a string. The finish reason is the output
+    /// limit if `honest_finish_reason` is set, and otherwise a normal stop.
     pub fn cut_call(self, honest_finish_reason: bool) -> Self {
-        Self { mishap: Some(Mishap::CutCall { admitted: honest_finish_reason }), ..self }
+        Self { fault: Some(Fault::CutCall { reports_limit: honest_finish_reason }), ..self }
     }
 }

@@ -18,7 +18,7 @@ pub enum Wire {
 pub struct Request {
     pub wire: Wire,
     pub model: String,
-    /// Names are in lower case.
+    /// The HTTP headers, with their names in lower case.
     pub headers: Vec<(String, String)>,
     pub body: Value,
     pub system: String,
@@ -41,12 +41,12 @@ pub enum Turn {
 pub struct ToolCall {
     pub id: String,
     pub name: String,
-    /// A JSON string holding the raw text, where that was not JSON.
+    /// The parsed arguments. If they were not JSON, this is a string with their raw text.
     pub arguments: Value,
 }
 
 impl Request {
-    /// The id in the first line of the form ``# Task `ID`: TITLE``.
+    /// The task's id, from the first line in a prompt that has the form ``# Task `ID`: TITLE``.
     pub fn task(&self) -> Option<&str> {
         self.prompt_lines().find_map(|line| Some(line.strip_prefix("# Task `")?.split_once('`')?.0))
     }
@@ -68,7 +68,7 @@ impl Request {
 
     /// The number of replies since the newest user turn, so 0 asks for an attempt's first reply.
     pub fn step(&self) -> usize {
-        self.this_attempt().filter(|turn| matches!(turn, Turn::Assistant { .. })).count()
+        self.turns_since_last_prompt().filter(|turn| matches!(turn, Turn::Assistant { .. })).count()
     }
 
     /// The text of the newest tool result.
@@ -91,7 +91,7 @@ impl Request {
     }
 
     /// The turns after the newest user turn, newest first.
-    fn this_attempt(&self) -> impl Iterator<Item = &Turn> {
+    fn turns_since_last_prompt(&self) -> impl Iterator<Item = &Turn> {
         self.turns.iter().rev().take_while(|turn| !matches!(turn, Turn::User(_)))
     }
 

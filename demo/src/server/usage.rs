@@ -5,12 +5,12 @@ use std::ops::Add;
 
 pub(super) const BYTES_PER_TOKEN: usize = 4;
 
-/// The whole tokenizer.
+/// Counts tokens from a text's size alone: the scripted server has no real tokenizer.
 pub(super) fn tokens_in(bytes: usize) -> u64 {
     bytes.div_ceil(BYTES_PER_TOKEN) as u64
 }
 
-/// Tokens in four disjoint buckets.
+/// The tokens of a call. Each token is counted in exactly one field.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
     pub input: u64,

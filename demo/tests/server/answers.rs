@@ -23,7 +23,9 @@ async fn a_conversation_looks_the_same_on_every_wire() {
         client.send().await;
 
         let exchanges = server.exchanges();
-        let seen: Vec<_> = (exchanges.iter().map(|exchange| &exchange.request))
+        let seen: Vec<_> = exchanges
+            .iter()
+            .map(|exchange| &exchange.request)
             .map(|request| (request.prompts(), request.step(), request.last_result()))
             .collect();
         let expected =
@@ -31,7 +33,7 @@ async fn a_conversation_looks_the_same_on_every_wire() {
         assert_eq!(seen, expected, "{wire:?}");
         let last = &exchanges[3].request;
         assert_eq!((last.task(), last.last_prompt()), (Some("lexer"), "It failed."));
-        assert_eq!(server.refusals(), [""; 0]);
+        assert_eq!(server.refusals(), Vec::<String>::new());
     }
 }
 

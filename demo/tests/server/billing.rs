@@ -5,15 +5,15 @@ use serde_json::{Value, json};
 
 use crate::client::{Client, WIRES};
 
-fn lister() -> Server {
+fn server_that_calls_ls() -> Server {
     Server::start(|_| Reply::bash("ls")).expect("a server")
 }
 
-fn marked(client: Client) -> Client {
+fn with_cache_mark(client: Client) -> Client {
     client.with("cache_control", json!({"type": "ephemeral"}))
 }
 
-async fn bill(server: &Server, client: &Client) -> Usage {
+async fn send_and_get_bill(server: &Server, client: &Client) -> Usage {
     assert_eq!(client.send().await.status, 200);
     server.exchanges().last().expect("an exchange").usage
 }
@@ -50,7 +50,7 @@ async fn each_wire_reports_usage_in_its_own_fields() {
 #[tokio::test]
 async fn usage_that_goes_unreported_is_still_billed() {
     let silent = Server::start(|_| Reply::text("Hi").without_usage()).unwrap();
-    let unasked = lister();
+    let unasked = server_that_calls_ls();
     let clients = WIRES.map(|wire| Client::new(&silent, wire, "Go").streamed());
     for client in
         clients.iter().chain([&Client::new(&unasked, Wire::Chat, "Go").with("stream", true)])
@@ -67,16 +67,16 @@ async fn hidden_output_is_billed_up_to_the_limit() {
     let server = Server::start(|_| Reply::bash("ls").output_tokens(900)).unwrap();
     for wire in WIRES {
         let client = Client::new(&server, wire, "Go");
-        assert_eq!(bill(&server, &client).await.output, 900);
-        assert_eq!(bill(&server, &client.limited(500)).await.output, 500);
+        assert_eq!(send_and_get_bill(&server, &client).await.output, 900);
+        assert_eq!(send_and_get_bill(&server, &client.limited(500)).await.output, 500);
     }
 }
 
 #[tokio::test]
 async fn counting_agrees_with_billing_and_ignores_marks() {
-    let server = lister();
+    let server = server_that_calls_ls();
     let mut client = Client::new(&server, Wire::Messages, &"word".repeat(2000));
-    let billed = bill(&server, &client).await.prompt();
+    let billed = send_and_get_bill(&server, &client).await.prompt();
     assert!((2000..2020).contains(&billed));
 
     let block = json!({"cache_control": {"type": "ephemeral"}, "text": "word".repeat(2000), "type": "text"});
@@ -89,31 +89,34 @@ async fn counting_agrees_with_billing_and_ignores_marks() {
 async fn a_growing_conversation_reads_its_earlier_prompt_from_the_cache() {
     for wire in WIRES {
         for (words, cached) in [(2000, true), (900, false)] {
-            let server = lister();
-            let mut client = marked(Client::new(&server, wire, &"word".repeat(words)));
+            let server = server_that_calls_ls();
+            let mut client = with_cache_mark(Client::new(&server, wire, &"word".repeat(words)));
             client.take_turn("result").await;
             let first = server.usage();
-            let second = bill(&server, &client).await;
+            let second = send_and_get_bill(&server, &client).await;
             assert_eq!(first.cache_read, 0);
             assert_eq!(second.cache_read, if cached { first.prompt() - 3 } else { 0 }, "{wire:?}");
             assert_eq!(second.cache_write > 0, cached && wire != Wire::Chat);
-            assert_eq!(bill(&server, &client.with("model", "other")).await.cache_read, 0);
+            assert_eq!(
+                send_and_get_bill(&server, &client.with("model", "other")).await.cache_read,
+                0
+            );
         }
     }
 }
 
 #[tokio::test]
 async fn messages_are_cached_only_at_marks_and_found_twenty_blocks_back() {
-    let server = lister();
+    let server = server_that_calls_ls();
     let plain = Client::new(&server, Wire::Messages, &"word".repeat(2000));
-    bill(&server, &plain).await;
-    assert_eq!(bill(&server, &marked(plain.clone())).await.cache_read, 0);
-    assert_eq!(bill(&server, &plain).await.cache_read, 0);
+    send_and_get_bill(&server, &plain).await;
+    assert_eq!(send_and_get_bill(&server, &with_cache_mark(plain.clone())).await.cache_read, 0);
+    assert_eq!(send_and_get_bill(&server, &plain).await.cache_read, 0);
 
     for (blocks, found) in [(21, false), (20, true)] {
-        let mut client = marked(plain.clone());
+        let mut client = with_cache_mark(plain.clone());
         let more: Value = (0..blocks).map(|_| json!({"type": "text", "text": "more"})).collect();
         client.history().push(json!({"role": "user", "content": more}));
-        assert_eq!(bill(&server, &client).await.cache_read > 0, found);
+        assert_eq!(send_and_get_bill(&server, &client).await.cache_read > 0, found);
     }
 }

@@ -17,6 +17,7 @@ pub struct Received {
     pub status: u16,
     pub headers: reqwest::header::HeaderMap,
     pub text: String,
+    /// Whether the body ended normally, and not with a dropped connection.
     pub complete: bool,
 }
 
@@ -72,7 +73,9 @@ impl Client {
                 let id = &last(&reply["output"])["call_id"];
                 let result =
                     json!({"type": "function_call_output", "call_id": id, "output": result});
-                reply["output"].as_array().into_iter().flatten().cloned().chain([result]).collect()
+                let mut items = reply["output"].as_array().expect("a list").clone();
+                items.push(result);
+                items
             }
             Wire::Chat => {
                 let message = &reply["choices"][0]["message"];
@@ -103,11 +106,13 @@ impl Client {
         let complete = loop {
             match response.chunk().await {
                 Ok(Some(chunk)) => bytes.extend(chunk),
-                end => break end.is_ok(),
+                Ok(None) => break true,
+                Err(_) => break false,
             }
         };
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        Ok(Received { status, headers, text: String::from_utf8_lossy(&bytes).into(), complete })
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
+        Ok(Received { status, headers, text: pleach_text::from_output(&bytes), complete })
     }
 
     pub async fn assert_refused(&self, why: &str) {
@@ -123,11 +128,16 @@ impl Received {
 
     /// Every value that a stream's events have at one of these JSON pointers.
     pub fn streamed(&self, pointers: &[&str]) -> Vec<Value> {
-        let data = self.text.lines().filter_map(|line| line.strip_prefix("data: "));
-        let events = data.filter_map(|data| serde_json::from_str::<Value>(data).ok());
-        let found =
-            events.filter_map(|event| pointers.iter().find_map(|p| event.pointer(p).cloned()));
-        found.filter(|value| !value.is_null()).collect()
+        let mut found = Vec::new();
+        for data in self.text.lines().filter_map(|line| line.strip_prefix("data: ")) {
+            if let Ok(event) = serde_json::from_str::<Value>(data)
+                && let Some(value) = pointers.iter().find_map(|pointer| event.pointer(pointer))
+                && !value.is_null()
+            {
+                found.push(value.clone());
+            }
+        }
+        found
     }
 
     /// The pieces in which the arguments of a lone tool call arrived.

@@ -14,7 +14,8 @@ async fn attempt(client: &mut Client, files: &mut Files) {
     loop {
         let content = client.send().await.json()["content"].take();
         client.history().push(json!({"role": "assistant", "content": content}));
-        let calls = content.as_array().into_iter().flatten().filter(|b| b["type"] == "tool_use");
+        let blocks = content.as_array().expect("a list of blocks");
+        let calls = blocks.iter().filter(|block| block["type"] == "tool_use");
         let results: Vec<Value> = calls.map(|call| use_tool(call, files)).collect();
         if results.is_empty() {
             return;
@@ -50,7 +51,7 @@ fn skeleton() -> Files {
 }
 
 #[tokio::test]
-async fn every_planned_task_is_scripted_and_the_parser_is_mended() {
+async fn every_planned_task_is_scripted_and_the_parser_is_fixed() {
     let server = Server::start(compiler::script).unwrap();
     let mut files = skeleton();
     first_attempt(&server, "# Plan the work", &mut files).await;
@@ -58,15 +59,16 @@ async fn every_planned_task_is_scripted_and_the_parser_is_mended() {
     assert_eq!(plan["goal"].as_str(), Some(compiler::GOAL));
 
     for task in plan["task"].as_array().unwrap() {
-        let (id, before) = (task["id"].as_str().unwrap(), files.clone());
+        let id = task["id"].as_str().unwrap();
+        let before = files.clone();
         let mut client = first_attempt(&server, &format!("# Task `{id}`: x"), &mut files).await;
         assert_ne!(files, before, "{id} changed nothing");
         if id == "parser" {
-            let mended = include_str!("../../twig/work/parser.rs.in");
-            assert_ne!(files["src/parser.rs"], mended);
+            let fixed = include_str!("../../twig/work/parser.rs.in");
+            assert_ne!(files["src/parser.rs"], fixed);
             client.say("The tests failed.");
             attempt(&mut client, &mut files).await;
-            assert_eq!(files["src/parser.rs"], mended);
+            assert_eq!(files["src/parser.rs"], fixed);
         }
     }
     assert!(!files.values().any(|content| content.contains("Not written yet")));
@@ -78,7 +80,8 @@ async fn the_conflict_is_resolved_alike_in_either_order() {
     let mut base = skeleton();
     first_attempt(&server, "# Task `interfaces`: x", &mut base).await;
     let passes = |lines: &str| base["src/passes.rs"].replace("];\n", &format!("{lines}];\n"));
-    let (check, fold) = ("    crate::checker::check,\n", "    crate::folder::fold,\n");
+    let check = "    crate::checker::check,\n";
+    let fold = "    crate::folder::fold,\n";
 
     for (task, ours, theirs) in [("folder", check, fold), ("checker", fold, check)] {
         let mut files = base.clone();

@@ -14,7 +14,8 @@ async fn after_a_call(wire: Wire, reply: Reply) -> (Server, Client) {
     (server, client)
 }
 
-fn changed(client: &Client, change: impl FnOnce(&mut Vec<Value>)) -> Client {
+/// A copy of the client whose conversation has been changed.
+fn with_history(client: &Client, change: impl FnOnce(&mut Vec<Value>)) -> Client {
     let mut client = client.clone();
     change(client.history());
     client
@@ -28,11 +29,19 @@ fn remove(list: &mut Value, index: usize) {
 async fn calls_and_results_come_in_pairs() {
     for wire in WIRES {
         let (server, client) = after_a_call(wire, Reply::bash("ls")).await;
-        changed(&client, |h| h[2] = h[0].clone()).assert_refused("has no result").await;
-        changed(&client, |h| h.insert(2, h[0].clone())).assert_refused("has no result").await;
-        changed(&client, |h| drop(h.remove(1))).assert_refused("answers no call").await;
-        changed(&client, |h| h.extend_from_within(1..)).assert_refused("unique").await;
-        changed(&client, Vec::clear).assert_refused("At least one message").await;
+        with_history(&client, |history| history[2] = history[0].clone())
+            .assert_refused("has no result")
+            .await;
+        with_history(&client, |history| history.insert(2, history[0].clone()))
+            .assert_refused("has no result")
+            .await;
+        with_history(&client, |history| drop(history.remove(1)))
+            .assert_refused("answers no call")
+            .await;
+        with_history(&client, |history| history.extend_from_within(1..))
+            .assert_refused("unique")
+            .await;
+        with_history(&client, Vec::clear).assert_refused("At least one message").await;
         assert_eq!(server.refusals().len(), 5);
     }
 }
@@ -59,7 +68,7 @@ async fn messages_must_be_well_formed() {
     let thinking = json!({"type": "enabled", "budget_tokens": 4000});
     client.clone().with("thinking", thinking).assert_refused("budget_tokens").await;
     let prefill = json!({"role": "assistant", "content": "Well"});
-    changed(&client, |h| h.push(prefill)).assert_refused("prefill").await;
+    with_history(&client, |history| history.push(prefill)).assert_refused("prefill").await;
 
     let mut client = client;
     client.headers.push(("x-api-key", "dummy"));
@@ -71,13 +80,15 @@ async fn messages_must_be_well_formed() {
 #[tokio::test]
 async fn chat_history_must_be_well_formed() {
     let (_server, client) = after_a_call(Wire::Chat, Reply::bash("ls").thinking()).await;
-    changed(&client, |h| h[1]["tool_calls"][0]["function"]["arguments"] = json!("{\"comm"))
-        .assert_refused("not valid JSON")
-        .await;
-    changed(&client, |h| h[1]["reasoning_content"] = Value::Null)
+    with_history(&client, |history| {
+        history[1]["tool_calls"][0]["function"]["arguments"] = json!("{\"comm")
+    })
+    .assert_refused("not valid JSON")
+    .await;
+    with_history(&client, |history| history[1]["reasoning_content"] = Value::Null)
         .assert_refused("passed back")
         .await;
-    changed(&client, |h| h.push(json!({"role": "assistant"})))
+    with_history(&client, |history| history.push(json!({"role": "assistant"})))
         .assert_refused("needs content")
         .await;
 }
@@ -85,18 +96,26 @@ async fn chat_history_must_be_well_formed() {
 #[tokio::test]
 async fn thinking_must_come_back_as_it_was() {
     let (_server, client) = after_a_call(Wire::Messages, Reply::bash("ls").thinking()).await;
-    changed(&client, |h| h[1]["content"][0]["thinking"] = json!("Hm"))
+    with_history(&client, |history| history[1]["content"][0]["thinking"] = json!("Hm"))
         .assert_refused("modified")
         .await;
     for block in 0..3 {
-        changed(&client, |h| remove(&mut h[1]["content"], block)).assert_refused("dropped").await;
+        with_history(&client, |history| remove(&mut history[1]["content"], block))
+            .assert_refused("dropped")
+            .await;
     }
     let call = client.body["messages"][1]["content"][3].clone();
-    changed(&client, |h| h[1]["content"] = json!([call])).assert_refused("dropped").await;
+    with_history(&client, |history| history[1]["content"] = json!([call]))
+        .assert_refused("dropped")
+        .await;
 
     let (_server, client) = after_a_call(Wire::Responses, Reply::bash("ls").thinking()).await;
-    changed(&client, |h| h[1]["encrypted_content"] = Value::Null).assert_refused("signature").await;
-    changed(&client, |h| drop(h.remove(1))).assert_refused("required 'reasoning' item").await;
+    with_history(&client, |history| history[1]["encrypted_content"] = Value::Null)
+        .assert_refused("signature")
+        .await;
+    with_history(&client, |history| drop(history.remove(1)))
+        .assert_refused("required 'reasoning' item")
+        .await;
 }
 
 #[tokio::test]
@@ -104,7 +123,7 @@ async fn thinking_is_bound_to_all_that_came_before() {
     for (wire, system) in [(Wire::Messages, "system"), (Wire::Responses, "instructions")] {
         let (_server, client) = after_a_call(wire, Reply::bash("ls").thinking()).await;
         for client in [
-            changed(&client, |h| h[0]["content"] = json!("Stop")),
+            with_history(&client, |history| history[0]["content"] = json!("Stop")),
             client.clone().with(system, "Be brief"),
             client.clone().with("tools", json!([{"name": "bash"}])),
         ] {

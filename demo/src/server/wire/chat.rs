@@ -1,22 +1,24 @@
-//! Chat Completions, as strict as the strictest of the servers that speak it.
+//! The Chat Completions wire, checked as strictly as the strictest server that speaks it.
 
 use serde_json::{Value, json};
 
-use super::{Failure, Format, Reading, deltas, list, openai, string, text_of, with};
-use crate::server::answer::Answer;
+use super::{
+    ParsedRequest, ProviderError, WireFormat, array, content_text, deltas, merged, openai, string,
+};
+use crate::server::completion::Completion;
 use crate::server::request::Request;
-use crate::server::seal::{self, THOUGHT};
+use crate::server::signature::{self, REASONING_TEXT};
 
 pub struct Chat;
 
-impl Format for Chat {
-    fn read(&self, body: &Value, reading: &mut Reading) {
-        reading.request.max_output =
+impl WireFormat for Chat {
+    fn parse(&self, body: &Value, parsed: &mut ParsedRequest) {
+        parsed.request.max_output =
             body["max_completion_tokens"].as_u64().or(body["max_tokens"].as_u64());
-        reading.add_tools(&body["tools"]);
-        for (index, message) in list(&body["messages"]).iter().enumerate() {
-            reading.prompt.push("message", message);
-            read_message(message, &format!("messages[{index}]"), reading);
+        parsed.add_tools(&body["tools"]);
+        for (index, message) in array(&body["messages"]).iter().enumerate() {
+            parsed.prompt.push("message", message);
+            parse_message(message, &format!("messages[{index}]"), parsed);
         }
     }
 
@@ -27,109 +29,132 @@ impl Format for Chat {
         Ok(())
     }
 
-    fn whole(&self, request: &Request, answer: &Answer) -> Value {
-        let text = (!answer.text.is_empty() || answer.calls.is_empty()).then_some(&answer.text);
-        let mut message = json!({"role": "assistant", "content": text});
-        if answer.thinks_after.is_some() {
-            message["reasoning_content"] = json!(THOUGHT);
+    fn body(&self, request: &Request, completion: &Completion) -> Value {
+        let mut message = json!({"role": "assistant", "content": completion.text});
+        if completion.text.is_empty() && !completion.calls.is_empty() {
+            message["content"] = Value::Null;
         }
-        if !answer.calls.is_empty() {
-            message["tool_calls"] = tool_calls(answer).collect();
+        if completion.reasoning_prompt_hash.is_some() {
+            message["reasoning_content"] = json!(REASONING_TEXT);
+        }
+        if !completion.calls.is_empty() {
+            message["tool_calls"] = tool_calls(completion).collect();
         }
         let choice =
-            json!({"index": 0, "message": message, "finish_reason": finish_reason(answer)});
-        let mut completion = envelope("chat.completion", request, answer, json!([choice]));
-        if let Some(usage) = openai::usage(answer, "prompt", "completion") {
-            completion["usage"] = usage;
+            json!({"index": 0, "message": message, "finish_reason": finish_reason(completion)});
+        let mut body = envelope("chat.completion", request, completion, json!([choice]));
+        if let Some(usage) = openai::usage(completion, "prompt", "completion") {
+            body["usage"] = usage;
         }
-        completion
+        body
     }
 
-    fn stream(&self, request: &Request, answer: &Answer) -> Vec<String> {
-        let mut changes = vec![json!({"role": "assistant", "content": ""})];
-        if answer.thinks_after.is_some() {
-            changes.extend(deltas(THOUGHT).map(|delta| json!({"reasoning_content": delta})));
-        }
-        changes.extend(deltas(&answer.text).map(|delta| json!({"content": delta})));
-        for (index, call) in tool_calls(answer).enumerate() {
-            let function = json!({"name": call["function"]["name"], "arguments": ""});
-            let start = with(&call, json!({"index": index, "function": function}));
-            let rest = deltas(string(&call["function"]["arguments"]))
-                .map(|delta| json!({"index": index, "function": {"arguments": delta}}));
-            changes.extend([start].into_iter().chain(rest).map(|c| json!({"tool_calls": [c]})));
-        }
-
-        let chunk = |choices| envelope("chat.completion.chunk", request, answer, choices);
-        let choice = |delta, finish: Option<&str>| {
-            data(chunk(json!([{"index": 0, "delta": delta, "finish_reason": finish}])))
+    fn stream(&self, request: &Request, completion: &Completion) -> Vec<String> {
+        let chunk = |choices| envelope("chat.completion.chunk", request, completion, choices);
+        let delta_event = |delta: Value, finish_reason: Option<&str>| {
+            data_event(chunk(json!([{"index": 0, "delta": delta, "finish_reason": finish_reason}])))
         };
         let mut events = vec![openai::KEEP_ALIVE.to_owned()];
-        events.extend(changes.into_iter().map(|delta| choice(delta, None)));
-        events.push(choice(json!({}), Some(finish_reason(answer))));
-        if request.body["stream_options"]["include_usage"] == true
-            && let Some(usage) = openai::usage(answer, "prompt", "completion")
-        {
-            events.push(data(with(&chunk(json!([])), json!({"usage": usage}))));
+        for delta in message_deltas(completion) {
+            events.push(delta_event(delta, None));
         }
-        events.push(data("[DONE]"));
+        events.push(delta_event(json!({}), Some(finish_reason(completion))));
+        if request.body["stream_options"]["include_usage"] == true
+            && let Some(usage) = openai::usage(completion, "prompt", "completion")
+        {
+            let mut usage_chunk = chunk(json!([]));
+            usage_chunk["usage"] = usage;
+            events.push(data_event(usage_chunk));
+        }
+        events.push(data_event("[DONE]"));
         events
     }
 
-    fn stream_error(&self, _sent: usize) -> String {
-        data(openai::error(&Failure::Overloaded).1)
+    fn stream_error(&self, _events_sent: usize) -> String {
+        let (_, body) = openai::error(&ProviderError::Overloaded);
+        data_event(body)
     }
 
-    fn error(&self, failure: &Failure) -> (u16, Value) {
-        openai::error(failure)
+    fn error(&self, error: &ProviderError) -> (u16, Value) {
+        openai::error(error)
     }
 }
 
-fn read_message(message: &Value, at: &str, reading: &mut Reading) {
-    let text = text_of(&message["content"]);
-    let calls = list(&message["tool_calls"]);
-    let is_empty = text.is_empty() && list(&message["content"]).is_empty() && calls.is_empty();
+fn parse_message(message: &Value, location: &str, parsed: &mut ParsedRequest) {
+    let text = content_text(&message["content"]);
+    let calls = array(&message["tool_calls"]);
+    let is_empty = text.is_empty() && array(&message["content"]).is_empty() && calls.is_empty();
     match string(&message["role"]) {
-        "system" | "developer" => reading.add_system(&text),
-        "tool" => reading.add_result(&message["tool_call_id"], text, false),
-        _ if is_empty => reading.object(format!("{at}: a message needs content or tool_calls")),
-        "user" => reading.add_user(text),
-        "assistant" => reading.add_assistant(&text, None),
-        role => reading.object(format!("{at}: unexpected role `{role}`")),
+        "system" | "developer" => parsed.add_system(&text),
+        "tool" => parsed.add_tool_result(&message["tool_call_id"], text, false),
+        _ if is_empty => {
+            parsed.reject(format!("{location}: a message needs content or tool_calls"))
+        }
+        "user" => parsed.add_user(text),
+        "assistant" => parsed.add_assistant(&text),
+        role => parsed.reject(format!("{location}: unexpected role `{role}`")),
     }
     if message["tool_calls"] == json!([]) {
-        reading.object(format!("{at}.tool_calls: expected an array with minimum length 1"));
+        parsed.reject(format!("{location}.tool_calls: expected an array with minimum length 1"));
     }
     for call in calls {
         let function = &call["function"];
         if serde_json::from_str::<Value>(string(&function["arguments"])).is_err() {
-            reading.object(format!("{at}: the arguments of a tool call are not valid JSON"));
+            parsed.reject(format!("{location}: the arguments of a tool call are not valid JSON"));
         }
-        if seal::needs_reasoning(string(&call["id"])) && message["reasoning_content"] != THOUGHT {
-            reading.object(format!("{at}: `reasoning_content` must be passed back unchanged"));
+        if signature::needs_reasoning(string(&call["id"]))
+            && message["reasoning_content"] != REASONING_TEXT
+        {
+            parsed.reject(format!("{location}: `reasoning_content` must be passed back unchanged"));
         }
         let call = openai::tool_call(&call["id"], &function["name"], &function["arguments"]);
-        reading.add_assistant("", Some(call));
+        parsed.add_tool_call(call);
     }
 }
 
-fn tool_calls(answer: &Answer) -> impl Iterator<Item = Value> {
-    answer.calls.iter().map(|(id, call)| {
+/// The deltas that build up the completion's message in a stream.
+fn message_deltas(completion: &Completion) -> Vec<Value> {
+    let mut all = vec![json!({"role": "assistant", "content": ""})];
+    if completion.reasoning_prompt_hash.is_some() {
+        for text in deltas(REASONING_TEXT) {
+            all.push(json!({"reasoning_content": text}));
+        }
+    }
+    for text in deltas(&completion.text) {
+        all.push(json!({"content": text}));
+    }
+    for (index, call) in tool_calls(completion).enumerate() {
+        let function = json!({"name": call["function"]["name"], "arguments": ""});
+        let empty_call = merged(&call, json!({"index": index, "function": function}));
+        all.push(json!({"tool_calls": [empty_call]}));
+        for text in deltas(string(&call["function"]["arguments"])) {
+            all.push(json!({"tool_calls": [{"index": index, "function": {"arguments": text}}]}));
+        }
+    }
+    all
+}
+
+fn tool_calls(completion: &Completion) -> impl Iterator<Item = Value> {
+    completion.calls.iter().map(|(id, call)| {
         let function = json!({"name": call.name, "arguments": call.arguments});
         json!({"id": format!("call_{id}"), "type": "function", "function": function})
     })
 }
 
-fn finish_reason(answer: &Answer) -> &'static str {
-    match (answer.hit_limit, answer.calls.is_empty()) {
-        (true, _) => "length",
-        (false, false) => "tool_calls",
-        (false, true) => "stop",
+fn finish_reason(completion: &Completion) -> &'static str {
+    if completion.hit_limit {
+        "length"
+    } else if completion.calls.is_empty() {
+        "stop"
+    } else {
+        "tool_calls"
     }
 }
 
-fn envelope(object: &str, request: &Request, answer: &Answer, choices: Value) -> Value {
+/// The fields that a response and each chunk of a stream have in common.
+fn envelope(object: &str, request: &Request, completion: &Completion, choices: Value) -> Value {
     json!({
-        "id": format!("chatcmpl-{}", answer.id),
+        "id": format!("chatcmpl-{}", completion.id),
         "object": object,
         "created": openai::CREATED,
         "model": request.model,
@@ -137,6 +162,7 @@ fn envelope(object: &str, request: &Request, answer: &Answer, choices: Value) ->
     })
 }
 
-fn data(payload: impl std::fmt::Display) -> String {
+/// A server-sent event without a name.
+fn data_event(payload: impl std::fmt::Display) -> String {
     format!("data: {payload}\n\n")
 }

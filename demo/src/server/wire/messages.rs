@@ -1,38 +1,41 @@
-//! Anthropic Messages.
+//! Anthropic's Messages wire.
 
 use serde_json::{Value, json};
 
-use super::{Failure, Format, Reading, deltas, event, list, string, text_of, with};
-use crate::server::answer::Answer;
+use super::{
+    ParsedRequest, ProviderError, WireFormat, array, content_text, deltas, merged, named_event,
+    string,
+};
+use crate::server::completion::Completion;
 use crate::server::request::{Request, ToolCall, Turn};
-use crate::server::seal::{self, THOUGHT};
+use crate::server::signature::{self, REASONING_TEXT};
 use crate::server::usage::Usage;
 
 const MAX_CACHE_MARKS: usize = 4;
 
-/// What the data of a redacted block signs, since it has no text.
+/// A redacted block has no text, so its signature covers this word.
 const REDACTED: &str = "redacted";
 
 pub struct Messages;
 
-impl Format for Messages {
-    fn read(&self, body: &Value, reading: &mut Reading) {
-        reading.request.max_output = body["max_tokens"].as_u64();
-        reading.add_tools(&body["tools"]);
+impl WireFormat for Messages {
+    fn parse(&self, body: &Value, parsed: &mut ParsedRequest) {
+        parsed.request.max_output = body["max_tokens"].as_u64();
+        parsed.add_tools(&body["tools"]);
         for block in blocks(&body["system"]) {
-            check_text(&block, "system", reading);
-            reading.prompt.push("system", &block);
-            reading.add_system(string(&block["text"]));
+            check_text(&block, "system", parsed);
+            parsed.prompt.push("system", &block);
+            parsed.add_system(string(&block["text"]));
         }
-        for (index, message) in list(&body["messages"]).iter().enumerate() {
-            read_message(message, &format!("messages.{index}"), reading);
+        for (index, message) in array(&body["messages"]).iter().enumerate() {
+            parse_message(message, &format!("messages.{index}"), parsed);
         }
-        if let Some(last) = reading.prompt.prefixes.last_mut() {
-            last.marked |= body["cache_control"].is_object();
+        if let Some(last) = parsed.prompt.prefixes.last_mut() {
+            last.is_marked |= body["cache_control"].is_object();
         }
-        let marks = reading.prompt.prefixes.iter().filter(|prefix| prefix.marked).count();
+        let marks = parsed.prompt.prefixes.iter().filter(|prefix| prefix.is_marked).count();
         if marks > MAX_CACHE_MARKS {
-            reading.object(format!(
+            parsed.reject(format!(
                 "A maximum of {MAX_CACHE_MARKS} blocks with cache_control may be provided. Found {marks}."
             ));
         }
@@ -59,195 +62,252 @@ impl Format for Messages {
         }
     }
 
-    fn whole(&self, request: &Request, answer: &Answer) -> Value {
-        let stop_reason = match (answer.hit_limit, answer.calls.is_empty()) {
-            (true, _) => "max_tokens",
-            (false, false) => "tool_use",
-            (false, true) => "end_turn",
-        };
-        let message = json!({
-            "id": format!("msg_{}", answer.id),
+    fn body(&self, request: &Request, completion: &Completion) -> Value {
+        let content: Vec<Value> =
+            output_blocks(completion).into_iter().map(|output| output.block).collect();
+        let mut message = json!({
+            "id": format!("msg_{}", completion.id),
             "type": "message",
             "role": "assistant",
             "model": request.model,
-            "content": content(answer).into_iter().map(|(block, _)| block).collect::<Vec<_>>(),
-            "stop_reason": stop_reason,
+            "content": content,
+            "stop_reason": stop_reason(completion),
             "stop_sequence": null,
         });
-        with(&message, json!(answer.reported.map(|usage| json!({"usage": usage_json(usage)}))))
+        if let Some(usage) = completion.reported {
+            message["usage"] = usage_json(usage);
+        }
+        message
     }
 
-    fn stream(&self, request: &Request, answer: &Answer) -> Vec<String> {
-        let message = self.whole(request, answer);
-        let mut start = with(&message, json!({"content": [], "stop_reason": null}));
+    fn stream(&self, request: &Request, completion: &Completion) -> Vec<String> {
+        let message = self.body(request, completion);
+        let mut start = merged(&message, json!({"content": [], "stop_reason": null}));
         let mut end = json!({
             "type": "message_delta",
             "delta": {"stop_reason": message["stop_reason"], "stop_sequence": null},
         });
-        if let Some(usage) = answer.reported {
+        if let Some(usage) = completion.reported {
             start["usage"] = usage_json(Usage { output: usage.output.min(1), ..usage });
             end["usage"] = json!({"output_tokens": usage.output});
         }
 
         let mut events =
             vec![json!({"type": "message_start", "message": start}), json!({"type": "ping"})];
-        for (index, (block, arguments)) in content(answer).into_iter().enumerate() {
-            let (empty, deltas) = block_deltas(&block, arguments);
+        for (index, output) in output_blocks(completion).iter().enumerate() {
+            let empty = output.without_content();
             events.push(
                 json!({"type": "content_block_start", "index": index, "content_block": empty}),
             );
-            for delta in deltas {
+            for delta in output.deltas() {
                 events.push(json!({"type": "content_block_delta", "index": index, "delta": delta}));
             }
             events.push(json!({"type": "content_block_stop", "index": index}));
         }
         events.extend([end, json!({"type": "message_stop"})]);
-        events.iter().map(event).collect()
+        events.iter().map(named_event).collect()
     }
 
-    fn stream_error(&self, _sent: usize) -> String {
-        event(&self.error(&Failure::Overloaded).1)
+    fn stream_error(&self, _events_sent: usize) -> String {
+        let (_, body) = self.error(&ProviderError::Overloaded);
+        named_event(&body)
     }
 
-    fn error(&self, failure: &Failure) -> (u16, Value) {
-        let (status, kind, message) = match failure {
-            Failure::Invalid(why) => (400, "invalid_request_error", why.clone()),
-            Failure::BadKey => (401, "authentication_error", "invalid x-api-key".into()),
-            Failure::TooLong { tokens, window } => (
+    fn error(&self, error: &ProviderError) -> (u16, Value) {
+        let (status, kind, message) = match error {
+            ProviderError::Invalid(why) => (400, "invalid_request_error", why.clone()),
+            ProviderError::BadKey => (401, "authentication_error", "invalid x-api-key".into()),
+            ProviderError::TooLong { tokens, window } => (
                 400,
                 "invalid_request_error",
                 format!("prompt is too long: {tokens} tokens > {window} maximum"),
             ),
-            Failure::Overloaded => (529, "overloaded_error", "Overloaded".into()),
+            ProviderError::Overloaded => (529, "overloaded_error", "Overloaded".into()),
         };
         let error = json!({"type": kind, "message": message});
         (status, json!({"type": "error", "error": error, "request_id": "req_scripted"}))
     }
 }
 
-/// A string is short for one text block.
+/// The blocks of some content. A string is short for one text block.
 fn blocks(content: &Value) -> Vec<Value> {
     match content.as_str() {
         Some("") => Vec::new(),
         Some(text) => vec![json!({"type": "text", "text": text})],
-        None => list(content).to_vec(),
+        None => array(content).to_vec(),
     }
 }
 
-fn read_message(message: &Value, at: &str, reading: &mut Reading) {
+fn parse_message(message: &Value, location: &str, parsed: &mut ParsedRequest) {
     let role = string(&message["role"]);
     let blocks = blocks(&message["content"]);
     if blocks.is_empty() {
-        reading.object(format!("{at}: all messages must have non-empty content"));
+        parsed.reject(format!("{location}: all messages must have non-empty content"));
     }
-    if let Err(fault) = check_thinking(&blocks, reading.prompt.hash()) {
-        reading.object(format!("{at}: a `thinking` or `redacted_thinking` block {fault}"));
+    if let Err(why) = check_thinking(&blocks, parsed.prompt.hash()) {
+        parsed.reject(format!("{location}: a `thinking` or `redacted_thinking` block {why}"));
     }
     for block in &blocks {
-        check_text(block, at, reading);
-        reading.prompt.push(role, block);
+        check_text(block, location, parsed);
+        parsed.prompt.push(role, block);
     }
 
     let is_result = |block: &Value| block["type"] == "tool_result";
-    let (results, rest) = blocks.split_at(blocks.iter().take_while(|b| is_result(b)).count());
+    let result_count = blocks.iter().take_while(|block| is_result(block)).count();
+    let (results, rest) = blocks.split_at(result_count);
     if rest.iter().any(is_result) {
-        reading.object(format!("{at}: `tool_result` blocks must come first in their message"));
+        parsed.reject(format!("{location}: `tool_result` blocks must come first in their message"));
     }
     for result in results {
-        let text = text_of(&result["content"]);
-        reading.add_result(&result["tool_use_id"], text, result["is_error"] == true);
+        let text = content_text(&result["content"]);
+        parsed.add_tool_result(&result["tool_use_id"], text, result["is_error"] == true);
     }
-    let text = text_of(&json!(rest));
+    let text = content_text(&json!(rest));
     match role {
         "user" if rest.is_empty() => {}
-        "user" => reading.add_user(text),
-        "assistant" => reading.add_assistant(&text, None),
-        "system" => reading.add_system(&text),
-        _ => reading.object(format!("{at}: unexpected role `{role}`")),
+        "user" => parsed.add_user(text),
+        "assistant" => parsed.add_assistant(&text),
+        "system" => parsed.add_system(&text),
+        _ => parsed.reject(format!("{location}: unexpected role `{role}`")),
     }
     for call in rest.iter().filter(|block| block["type"] == "tool_use") {
         if !call["input"].is_object() {
-            reading.object(format!("{at}: tool_use.input: Input should be an object"));
+            parsed.reject(format!("{location}: tool_use.input: Input should be an object"));
         }
-        let (id, name) = (string(&call["id"]).into(), string(&call["name"]).into());
-        reading.add_assistant("", Some(ToolCall { id, name, arguments: call["input"].clone() }));
+        parsed.add_tool_call(ToolCall {
+            id: string(&call["id"]).to_owned(),
+            name: string(&call["name"]).to_owned(),
+            arguments: call["input"].clone(),
+        });
     }
 }
 
-fn check_text(block: &Value, at: &str, reading: &mut Reading) {
+fn check_text(block: &Value, location: &str, parsed: &mut ParsedRequest) {
     let is_blank =
         |block: &Value| block["type"] == "text" && string(&block["text"]).trim().is_empty();
-    if is_blank(block) || list(&block["content"]).iter().any(is_blank) {
-        reading.object(format!("{at}: text content blocks must be non-empty"));
+    if is_blank(block) || array(&block["content"]).iter().any(is_blank) {
+        parsed.reject(format!("{location}: text content blocks must be non-empty"));
     }
 }
 
-/// Thinking comes back whole, in order and first, or not at all from a turn that called no tool.
-fn check_thinking(blocks: &[Value], prompt: u64) -> Result<(), &'static str> {
-    let mut required = false;
+/// Checks that a message's thinking blocks came back unchanged, in order and first. A message that
+/// called no tool may also leave all of them out.
+fn check_thinking(blocks: &[Value], prompt_hash: u64) -> Result<(), &'static str> {
+    let mut needs_thinking = false;
     for block in blocks {
         match string(&block["type"]) {
             "thinking" => {
-                seal::verify(string(&block["signature"]), prompt, string(&block["thinking"]))?;
+                signature::verify(signature_of(block), prompt_hash, string(&block["thinking"]))?;
+                needs_thinking = true;
             }
-            "redacted_thinking" => seal::verify(string(&block["data"]), prompt, REDACTED)?,
-            "tool_use" if seal::needs_reasoning(string(&block["id"])) => {}
-            _ => continue,
+            "redacted_thinking" => {
+                signature::verify(signature_of(block), prompt_hash, REDACTED)?;
+                needs_thinking = true;
+            }
+            "tool_use" => needs_thinking |= signature::needs_reasoning(string(&block["id"])),
+            _ => {}
         }
-        required = true;
     }
-    let signatures = |blocks: &[Value]| -> Vec<String> {
-        let signature = |block: &Value| [&block["signature"], &block["data"]].map(string).concat();
-        blocks.iter().map(signature).collect()
-    };
-    if required && !signatures(blocks).starts_with(&signatures(&thinking(prompt))) {
+    let expected = thinking_blocks(prompt_hash);
+    let first_signatures = blocks.iter().take(expected.len()).map(signature_of);
+    if needs_thinking && !first_signatures.eq(expected.iter().map(signature_of)) {
         return Err("was dropped or moved");
     }
     Ok(())
 }
 
-/// One block of each kind that a client has to keep.
-fn thinking(prompt: u64) -> [Value; 3] {
-    let signed =
-        |text| json!({"type": "thinking", "thinking": text, "signature": seal::sign(prompt, text)});
-    let redacted = json!({"type": "redacted_thinking", "data": seal::sign(prompt, REDACTED)});
-    [signed(THOUGHT), redacted, signed("")]
+/// A thinking block's signature, which a redacted block keeps in its `data`.
+fn signature_of(block: &Value) -> &str {
+    let field = if block["type"] == "redacted_thinking" { "data" } else { "signature" };
+    string(&block[field])
 }
 
-/// The answer's blocks, each tool call with its arguments as the model wrote them.
-fn content(answer: &Answer) -> Vec<(Value, &str)> {
-    let thinking = answer.thinks_after.into_iter().flat_map(thinking);
-    let said = thinking.chain(blocks(&json!(answer.text))).map(|block| (block, ""));
-    let calls = answer.calls.iter().map(|(id, call)| {
+/// The model's reasoning, as one block of each kind that a client has to keep.
+fn thinking_blocks(prompt_hash: u64) -> [Value; 3] {
+    let sign = |text| signature::sign(prompt_hash, text);
+    [
+        json!({"type": "thinking", "thinking": REASONING_TEXT, "signature": sign(REASONING_TEXT)}),
+        json!({"type": "redacted_thinking", "data": sign(REDACTED)}),
+        json!({"type": "thinking", "thinking": "", "signature": sign("")}),
+    ]
+}
+
+/// One content block of a response.
+struct OutputBlock<'a> {
+    block: Value,
+    /// For a tool call, its arguments as the model wrote them, which may not be valid JSON.
+    raw_arguments: &'a str,
+}
+
+fn output_blocks(completion: &Completion) -> Vec<OutputBlock<'_>> {
+    let mut output = Vec::new();
+    if let Some(prompt_hash) = completion.reasoning_prompt_hash {
+        for block in thinking_blocks(prompt_hash) {
+            output.push(OutputBlock { block, raw_arguments: "" });
+        }
+    }
+    if !completion.text.is_empty() {
+        let block = json!({"type": "text", "text": completion.text});
+        output.push(OutputBlock { block, raw_arguments: "" });
+    }
+    for (id, call) in &completion.calls {
         let input: Value = serde_json::from_str(&call.arguments).unwrap_or_else(|_| json!({}));
         let id = format!("toolu_{id}");
         let block = json!({"type": "tool_use", "id": id, "name": call.name, "input": input});
-        (block, call.arguments.as_str())
-    });
-    said.chain(calls).collect()
+        output.push(OutputBlock { block, raw_arguments: &call.arguments });
+    }
+    output
 }
 
-/// A block as it starts in a stream, and the deltas that fill it.
-fn block_deltas(block: &Value, arguments: &str) -> (Value, Vec<Value>) {
-    let (emptied, deltas) = match string(&block["type"]) {
-        "text" => {
-            let text = deltas(string(&block["text"]));
-            (json!({"text": ""}), text.map(|d| json!({"type": "text_delta", "text": d})).collect())
+impl OutputBlock<'_> {
+    /// The block as it starts in a stream.
+    fn without_content(&self) -> Value {
+        let empty_fields = match string(&self.block["type"]) {
+            "text" => json!({"text": ""}),
+            "thinking" => json!({"thinking": "", "signature": ""}),
+            "tool_use" => json!({"input": {}}),
+            _ => json!({}),
+        };
+        merged(&self.block, empty_fields)
+    }
+
+    /// The deltas that fill the block in a stream.
+    fn deltas(&self) -> Vec<Value> {
+        let block = &self.block;
+        let mut all = Vec::new();
+        match string(&block["type"]) {
+            "text" => {
+                for text in deltas(string(&block["text"])) {
+                    all.push(json!({"type": "text_delta", "text": text}));
+                }
+            }
+            "thinking" => {
+                for text in deltas(string(&block["thinking"])) {
+                    all.push(json!({"type": "thinking_delta", "thinking": text}));
+                }
+                all.push(json!({"type": "signature_delta", "signature": block["signature"]}));
+            }
+            "tool_use" => {
+                // A client must accept an empty first delta.
+                all.push(json!({"type": "input_json_delta", "partial_json": ""}));
+                for text in deltas(self.raw_arguments) {
+                    all.push(json!({"type": "input_json_delta", "partial_json": text}));
+                }
+            }
+            _ => {}
         }
-        "thinking" => {
-            let text = deltas(string(&block["thinking"]));
-            let text = text.map(|d| json!({"type": "thinking_delta", "thinking": d}));
-            let signature = json!({"type": "signature_delta", "signature": block["signature"]});
-            (json!({"thinking": "", "signature": ""}), text.chain([signature]).collect())
-        }
-        "tool_use" => {
-            let json = [""].into_iter().chain(deltas(arguments));
-            let json = json.map(|d| json!({"type": "input_json_delta", "partial_json": d}));
-            (json!({"input": {}}), json.collect())
-        }
-        _ => (json!({}), Vec::new()),
-    };
-    (with(block, emptied), deltas)
+        all
+    }
+}
+
+fn stop_reason(completion: &Completion) -> &'static str {
+    if completion.hit_limit {
+        "max_tokens"
+    } else if completion.calls.is_empty() {
+        "end_turn"
+    } else {
+        "tool_use"
+    }
 }
 
 fn usage_json(usage: Usage) -> Value {

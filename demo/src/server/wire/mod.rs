@@ -1,50 +1,53 @@
-//! The three wire formats, behind one trait, and what they share.
+//! The trait behind the three wire formats, and the helpers that they share.
 
 mod chat;
 mod messages;
 mod openai;
-mod reading;
+mod parsed;
 mod responses;
 
 use serde_json::Value;
 
-use super::answer::Answer;
+use super::completion::Completion;
 use super::request::{Request, Wire};
-pub use reading::Reading;
+pub use parsed::ParsedRequest;
 
-/// Why a provider gives an error in place of an answer.
-pub enum Failure {
+/// How many deltas a streamed text is split into, at most.
+const MAX_DELTAS: usize = 4;
+
+/// Why a provider answers with an error in place of a completion.
+pub enum ProviderError {
     Invalid(String),
     BadKey,
     TooLong { tokens: u64, window: u64 },
     Overloaded,
 }
 
-/// How one wire is read and written.
-pub trait Format {
-    /// Takes in the tools, the system prompt and the conversation.
-    fn read(&self, body: &Value, reading: &mut Reading);
+/// How one wire's requests are read and its responses are written.
+pub trait WireFormat {
+    /// Adds the tools, the system prompt and the conversation in `body` to `parsed`.
+    fn parse(&self, body: &Value, parsed: &mut ParsedRequest);
 
-    /// Checks the headers and parameters of a call for an answer.
+    /// Checks the headers and parameters of a request for a completion.
     fn check(&self, _request: &Request) -> Result<(), &'static str> {
         Ok(())
     }
 
     /// The body of a response that is not streamed.
-    fn whole(&self, request: &Request, answer: &Answer) -> Value;
+    fn body(&self, request: &Request, completion: &Completion) -> Value;
 
-    /// The server-sent events of a response that is.
-    fn stream(&self, request: &Request, answer: &Answer) -> Vec<String>;
+    /// The server-sent events of a streamed response.
+    fn stream(&self, request: &Request, completion: &Completion) -> Vec<String>;
 
-    /// The event that ends a stream when the provider fails after `sent` others.
-    fn stream_error(&self, sent: usize) -> String;
+    /// The event that ends a stream when the provider fails after `events_sent` other events.
+    fn stream_error(&self, events_sent: usize) -> String;
 
-    /// The HTTP status and body for a failure.
-    fn error(&self, failure: &Failure) -> (u16, Value);
+    /// The HTTP status and body for an error.
+    fn error(&self, error: &ProviderError) -> (u16, Value);
 }
 
 impl Wire {
-    pub(super) fn format(self) -> &'static dyn Format {
+    pub(super) fn format(self) -> &'static dyn WireFormat {
         match self {
             Self::Messages => &messages::Messages,
             Self::Responses => &responses::Responses,
@@ -54,36 +57,47 @@ impl Wire {
 }
 
 /// A server-sent event that is named after its `type`.
-fn event(data: &Value) -> String {
+fn named_event(data: &Value) -> String {
     format!("event: {}\ndata: {data}\n\n", string(&data["type"]))
 }
 
 /// Splits text into a few deltas, with no regard for words or JSON tokens.
-fn deltas(mut text: &str) -> impl Iterator<Item = &str> {
-    let size = text.len().div_ceil(4);
-    std::iter::from_fn(move || {
-        let (delta, rest) = text.split_at(text.ceil_char_boundary(size));
-        text = rest;
-        (!delta.is_empty()).then_some(delta)
-    })
+fn deltas(text: &str) -> Vec<&str> {
+    let size = text.len().div_ceil(MAX_DELTAS);
+    let mut deltas = Vec::new();
+    let mut rest = text;
+    while !rest.is_empty() {
+        let (delta, after) = rest.split_at(rest.ceil_char_boundary(size));
+        deltas.push(delta);
+        rest = after;
+    }
+    deltas
 }
 
+/// The value as a string, or an empty string if it is something else.
 fn string(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn list(value: &Value) -> &[Value] {
+/// The value as an array, or an empty one if it is something else.
+fn array(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// The text of content that is either a string or a list of parts.
-fn text_of(content: &Value) -> String {
-    let parts = list(content).iter().filter_map(|part| part["text"].as_str());
-    content.as_str().into_iter().chain(parts).collect::<Vec<_>>().join("\n")
+fn content_text(content: &Value) -> String {
+    if let Some(text) = content.as_str() {
+        return text.to_owned();
+    }
+    let texts: Vec<&str> = array(content).iter().filter_map(|part| part["text"].as_str()).collect();
+    texts.join("\n")
 }
 
-/// A copy of an object with some of its fields replaced.
-fn with(object: &Value, changes: Value) -> Value {
-    let fields = [object, &changes].into_iter().filter_map(Value::as_object).flatten();
-    fields.map(|(key, value)| (key.clone(), value.clone())).collect()
+/// A copy of an object, with the fields of `changes` added or replaced.
+fn merged(object: &Value, changes: Value) -> Value {
+    let mut fields = object.as_object().cloned().unwrap_or_default();
+    if let Value::Object(changes) = changes {
+        fields.extend(changes);
+    }
+    Value::Object(fields)
 }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Failure, string};
-use crate::server::answer::Answer;
+use super::{ProviderError, string};
+use crate::server::completion::Completion;
 use crate::server::request::ToolCall;
 
 /// The creation time of every response, so that responses can be compared.
@@ -20,24 +20,27 @@ pub fn tool_call(id: &Value, name: &Value, arguments: &Value) -> ToolCall {
     }
 }
 
-/// The wires differ only in what they call input and output. Cached tokens are part of the input.
-pub fn usage(answer: &Answer, input: &str, output: &str) -> Option<Value> {
-    let usage = answer.reported?;
+/// The usage to report, if any. `input` and `output` are the wire's words for the two directions.
+/// Cached tokens are part of the input.
+pub fn usage(completion: &Completion, input: &str, output: &str) -> Option<Value> {
+    let usage = completion.reported?;
     Some(json!({
         format!("{input}_tokens"): usage.prompt(),
         format!("{input}_tokens_details"):
             {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write},
         format!("{output}_tokens"): usage.output,
-        format!("{output}_tokens_details"): {"reasoning_tokens": answer.reasoning_tokens},
+        format!("{output}_tokens_details"): {"reasoning_tokens": completion.reasoning_tokens},
         "total_tokens": usage.total(),
     }))
 }
 
-pub fn error(failure: &Failure) -> (u16, Value) {
-    let (status, code, message) = match failure {
-        Failure::Invalid(why) => (400, None, why.clone()),
-        Failure::BadKey => (401, Some("invalid_api_key"), "Incorrect API key provided.".into()),
-        Failure::TooLong { tokens, window } => (
+pub fn error(error: &ProviderError) -> (u16, Value) {
+    let (status, code, message) = match error {
+        ProviderError::Invalid(why) => (400, None, why.clone()),
+        ProviderError::BadKey => {
+            (401, Some("invalid_api_key"), "Incorrect API key provided.".into())
+        }
+        ProviderError::TooLong { tokens, window } => (
             400,
             Some("context_length_exceeded"),
             format!(
@@ -45,7 +48,9 @@ pub fn error(failure: &Failure) -> (u16, Value) {
                  However, your messages resulted in {tokens} tokens."
             ),
         ),
-        Failure::Overloaded => (503, Some("server_error"), "The server is overloaded.".into()),
+        ProviderError::Overloaded => {
+            (503, Some("server_error"), "The server is overloaded.".into())
+        }
     };
     let kind = if status < 500 { "invalid_request_error" } else { "server_error" };
     (status, json!({"error": {"message": message, "type": kind, "param": null, "code": code}}))

@@ -1,115 +1,133 @@
-//! OpenAI Responses, without storage: every request brings its whole history.
+//! OpenAI's Responses wire, without storage: every request brings its whole history.
 
 use serde_json::{Value, json};
 
-use super::{Failure, Format, Reading, deltas, event, list, openai, string, text_of, with};
-use crate::server::answer::Answer;
+use super::{
+    ParsedRequest, ProviderError, WireFormat, array, content_text, deltas, merged, named_event,
+    openai, string,
+};
+use crate::server::completion::Completion;
 use crate::server::request::Request;
-use crate::server::seal::{self, THOUGHT};
+use crate::server::signature::{self, REASONING_TEXT};
 
 pub struct Responses;
 
-impl Format for Responses {
-    fn read(&self, body: &Value, reading: &mut Reading) {
-        reading.request.max_output = body["max_output_tokens"].as_u64();
-        reading.add_tools(&body["tools"]);
+impl WireFormat for Responses {
+    fn parse(&self, body: &Value, parsed: &mut ParsedRequest) {
+        parsed.request.max_output = body["max_output_tokens"].as_u64();
+        parsed.add_tools(&body["tools"]);
         if let Some(instructions) = body["instructions"].as_str() {
-            reading.prompt.push("system", &body["instructions"]);
-            reading.add_system(instructions);
+            parsed.prompt.push("system", &body["instructions"]);
+            parsed.add_system(instructions);
         }
-        let shorthand = body["input"].as_str().map(|text| json!({"role": "user", "content": text}));
-        let mut reasoned = false;
-        for (index, item) in shorthand.iter().chain(list(&body["input"])).enumerate() {
-            if let Err(fault) = read_item(item, &mut reasoned, reading) {
-                reading.object(format!("input[{index}]: {fault}"));
+        let items = match &body["input"] {
+            // A string is short for one user message.
+            Value::String(text) => &[json!({"role": "user", "content": text})],
+            input => array(input),
+        };
+        let mut has_reasoning = false;
+        for (index, item) in items.iter().enumerate() {
+            if let Err(why) = parse_item(item, &mut has_reasoning, parsed) {
+                parsed.reject(format!("input[{index}]: {why}"));
             }
-            reading.prompt.push("item", item);
+            parsed.prompt.push("item", item);
         }
     }
 
-    fn whole(&self, request: &Request, answer: &Answer) -> Value {
+    fn body(&self, request: &Request, completion: &Completion) -> Value {
+        let incomplete_details =
+            if completion.hit_limit { json!({"reason": "max_output_tokens"}) } else { Value::Null };
         json!({
-            "id": format!("resp_{}", answer.id),
+            "id": format!("resp_{}", completion.id),
             "object": "response",
             "created_at": openai::CREATED,
             "model": request.model,
-            "status": status(answer.hit_limit),
+            "status": status(completion.hit_limit),
             "error": null,
-            "incomplete_details": answer.hit_limit.then(|| json!({"reason": "max_output_tokens"})),
+            "incomplete_details": incomplete_details,
             "max_output_tokens": request.max_output,
-            "output": output(answer),
+            "output": output_items(completion),
             "parallel_tool_calls": true,
             "tool_choice": "auto",
             "tools": [],
-            "usage": openai::usage(answer, "input", "output"),
+            "usage": openai::usage(completion, "input", "output"),
         })
     }
 
-    fn stream(&self, request: &Request, answer: &Answer) -> Vec<String> {
-        let response = self.whole(request, answer);
-        let begun = with(
+    fn stream(&self, request: &Request, completion: &Completion) -> Vec<String> {
+        let response = self.body(request, completion);
+        let in_progress = merged(
             &response,
             json!({"status": "in_progress", "incomplete_details": null, "output": [], "usage": null}),
         );
-        let mut events = Events::default();
-        events.push("created", json!({"response": begun}));
-        events.push("in_progress", json!({"response": begun}));
-        events.sent.push(openai::KEEP_ALIVE.to_owned());
-        for (index, item) in list(&response["output"]).iter().enumerate() {
-            events.item(index, item);
+        let mut stream = EventStream::default();
+        stream.push("created", json!({"response": in_progress}));
+        stream.push("in_progress", json!({"response": in_progress}));
+        stream.events.push(openai::KEEP_ALIVE.to_owned());
+        for (index, item) in array(&response["output"]).iter().enumerate() {
+            stream.push_item(index, item);
         }
-        events.push(status(answer.hit_limit), json!({"response": response}));
-        events.sent
+        stream.push(status(completion.hit_limit), json!({"response": response}));
+        stream.events
     }
 
-    fn stream_error(&self, sent: usize) -> String {
-        let (_, body) = openai::error(&Failure::Overloaded);
+    fn stream_error(&self, events_sent: usize) -> String {
+        let (_, body) = openai::error(&ProviderError::Overloaded);
         // The documented event has its fields at the top; the live one nests them under `error`.
-        let fields = json!({"type": "error", "sequence_number": sent, "error": body["error"]});
-        event(&with(&body["error"], fields))
+        let fields =
+            json!({"type": "error", "sequence_number": events_sent, "error": body["error"]});
+        named_event(&merged(&body["error"], fields))
     }
 
-    fn error(&self, failure: &Failure) -> (u16, Value) {
-        openai::error(failure)
+    fn error(&self, error: &ProviderError) -> (u16, Value) {
+        openai::error(error)
     }
 }
 
-/// `reasoned` tells whether the model's current turn has brought its reasoning item.
-fn read_item(item: &Value, reasoned: &mut bool, reading: &mut Reading) -> Result<(), String> {
+/// Adds one input item. `has_reasoning` tracks whether the model's current turn has a reasoning item.
+fn parse_item(
+    item: &Value,
+    has_reasoning: &mut bool,
+    parsed: &mut ParsedRequest,
+) -> Result<(), String> {
     match item["type"].as_str().unwrap_or("message") {
         "message" => {
-            let text = text_of(&item["content"]);
+            let text = content_text(&item["content"]);
             match string(&item["role"]) {
-                "system" | "developer" => reading.add_system(&text),
-                "assistant" => reading.add_assistant(&text, None),
+                "system" | "developer" => parsed.add_system(&text),
+                "assistant" => parsed.add_assistant(&text),
                 "user" => {
-                    *reasoned = false;
-                    reading.add_user(text);
+                    *has_reasoning = false;
+                    parsed.add_user(text);
                 }
                 role => return Err(format!("unexpected role `{role}`")),
             }
         }
         "reasoning" => {
-            *reasoned = true;
-            reading.add_assistant("", None);
-            seal::verify(string(&item["encrypted_content"]), reading.prompt.hash(), THOUGHT)
-                .map_err(|fault| format!("the encrypted content of a reasoning item {fault}"))?;
+            *has_reasoning = true;
+            parsed.add_assistant("");
+            signature::verify(
+                string(&item["encrypted_content"]),
+                parsed.prompt.hash(),
+                REASONING_TEXT,
+            )
+            .map_err(|why| format!("the encrypted content of a reasoning item {why}"))?;
         }
         "function_call" | "custom_tool_call" => {
             let arguments = item.get("arguments").unwrap_or(&item["input"]);
             let call = openai::tool_call(&item["call_id"], &item["name"], arguments);
-            let is_bare = seal::needs_reasoning(&call.id) && !*reasoned;
-            reading.add_assistant("", Some(call));
-            if is_bare {
+            let lacks_reasoning = signature::needs_reasoning(&call.id) && !*has_reasoning;
+            parsed.add_tool_call(call);
+            if lacks_reasoning {
                 return Err("a call was provided without its required 'reasoning' item".into());
             }
         }
         "function_call_output" | "custom_tool_call_output" => {
-            *reasoned = false;
-            reading.add_result(&item["call_id"], text_of(&item["output"]), false);
+            *has_reasoning = false;
+            parsed.add_tool_result(&item["call_id"], content_text(&item["output"]), false);
         }
         // Codex offers its tools in an item.
-        _ => reading.name_tools(&item["tools"]),
+        _ => parsed.add_tool_names(&item["tools"]),
     }
     Ok(())
 }
@@ -118,30 +136,31 @@ fn status(hit_limit: bool) -> &'static str {
     if hit_limit { "incomplete" } else { "completed" }
 }
 
-fn output(answer: &Answer) -> Vec<Value> {
+fn output_items(completion: &Completion) -> Vec<Value> {
     let mut items = Vec::new();
-    if let Some(prompt) = answer.thinks_after {
+    if let Some(prompt_hash) = completion.reasoning_prompt_hash {
         items.push(json!({
-            "id": format!("rs_{}", answer.id),
+            "id": format!("rs_{}", completion.id),
             "type": "reasoning",
-            "summary": [{"type": "summary_text", "text": THOUGHT}],
-            "encrypted_content": seal::sign(prompt, THOUGHT),
+            "summary": [{"type": "summary_text", "text": REASONING_TEXT}],
+            "encrypted_content": signature::sign(prompt_hash, REASONING_TEXT),
         }));
     }
-    if !answer.text.is_empty() {
+    if !completion.text.is_empty() {
         items.push(json!({
-            "id": format!("msg_{}", answer.id),
+            "id": format!("msg_{}", completion.id),
             "type": "message",
             "status": "completed",
             "role": "assistant",
-            "phase": if answer.calls.is_empty() { "final_answer" } else { "commentary" },
-            "content": [{"type": "output_text", "text": answer.text, "annotations": []}],
+            "phase": if completion.calls.is_empty() { "final_answer" } else { "commentary" },
+            "content": [{"type": "output_text", "text": completion.text, "annotations": []}],
         }));
     }
-    for (id, call) in &answer.calls {
-        let (prefix, kind, field) = match call.custom {
-            true => ("ctc", "custom_tool_call", "input"),
-            false => ("fc", "function_call", "arguments"),
+    for (id, call) in &completion.calls {
+        let (prefix, kind, field) = if call.is_custom {
+            ("ctc", "custom_tool_call", "input")
+        } else {
+            ("fc", "function_call", "arguments")
         };
         items.push(json!({
             "id": format!("{prefix}_{id}"),
@@ -152,69 +171,76 @@ fn output(answer: &Answer) -> Vec<Value> {
             field: call.arguments,
         }));
     }
+    // Only the last item can have been cut by the output limit.
     if let Some(last) = items.last_mut().and_then(|item| item.get_mut("status")) {
-        *last = json!(status(answer.hit_limit));
+        *last = json!(status(completion.hit_limit));
     }
     items
 }
 
 /// A stream under construction, which numbers its events.
 #[derive(Default)]
-struct Events {
-    sent: Vec<String>,
+struct EventStream {
+    events: Vec<String>,
 }
 
-impl Events {
+impl EventStream {
     fn push(&mut self, kind: &str, fields: Value) {
-        let head = json!({"type": format!("response.{kind}"), "sequence_number": self.sent.len()});
-        self.sent.push(event(&with(&head, fields)));
+        let head =
+            json!({"type": format!("response.{kind}"), "sequence_number": self.events.len()});
+        self.events.push(named_event(&merged(&head, fields)));
     }
 
-    /// Announces an item empty, fills it, and repeats it whole.
-    fn item(&mut self, index: usize, item: &Value) {
+    /// Streams an output item: first empty, then its deltas, then complete.
+    fn push_item(&mut self, index: usize, item: &Value) {
         let kind = string(&item["type"]);
-        let emptied = match kind {
+        let empty_fields = match kind {
             "reasoning" => json!({"summary": [], "encrypted_content": null}),
             "message" => json!({"status": "in_progress", "content": []}),
             "function_call" => json!({"status": "in_progress", "arguments": ""}),
             _ => json!({"status": "in_progress", "input": ""}),
         };
-        self.push("output_item.added", json!({"output_index": index, "item": with(item, emptied)}));
-        let at = json!({"item_id": item["id"], "output_index": index});
+        self.push(
+            "output_item.added",
+            json!({"output_index": index, "item": merged(item, empty_fields)}),
+        );
+        let position = json!({"item_id": item["id"], "output_index": index});
         match kind {
             "reasoning" => {
-                let at = with(&at, json!({"summary_index": 0}));
-                self.part(
+                let position = merged(&position, json!({"summary_index": 0}));
+                self.push_part(
                     "reasoning_summary_part",
                     "reasoning_summary_text",
-                    &at,
+                    &position,
                     &item["summary"][0],
                 );
             }
             "message" => {
-                let at = with(&at, json!({"content_index": 0, "logprobs": []}));
-                self.part("content_part", "output_text", &at, &item["content"][0]);
+                let position = merged(&position, json!({"content_index": 0, "logprobs": []}));
+                self.push_part("content_part", "output_text", &position, &item["content"][0]);
             }
             "function_call" => {
-                let at = with(&at, json!({"name": item["name"]}));
-                self.field("function_call_arguments", &at, item, "arguments");
+                let position = merged(&position, json!({"name": item["name"]}));
+                self.push_field("function_call_arguments", &position, item, "arguments");
             }
-            _ => self.field("custom_tool_call_input", &at, item, "input"),
+            _ => self.push_field("custom_tool_call_input", &position, item, "input"),
         }
         self.push("output_item.done", json!({"output_index": index, "item": item}));
     }
 
-    fn part(&mut self, kind: &str, text_kind: &str, at: &Value, part: &Value) {
-        let empty = with(part, json!({"text": ""}));
-        self.push(&format!("{kind}.added"), with(at, json!({"part": empty})));
-        self.field(text_kind, at, part, "text");
-        self.push(&format!("{kind}.done"), with(at, json!({"part": part})));
+    /// Streams one part of an item. `position` holds the fields that say where the part belongs.
+    fn push_part(&mut self, kind: &str, text_kind: &str, position: &Value, part: &Value) {
+        let empty = merged(part, json!({"text": ""}));
+        self.push(&format!("{kind}.added"), merged(position, json!({"part": empty})));
+        self.push_field(text_kind, position, part, "text");
+        self.push(&format!("{kind}.done"), merged(position, json!({"part": part})));
     }
 
-    fn field(&mut self, kind: &str, at: &Value, owner: &Value, field: &str) {
+    /// Streams a text field of `owner` as deltas, and then complete.
+    fn push_field(&mut self, kind: &str, position: &Value, owner: &Value, field: &str) {
         for delta in deltas(string(&owner[field])) {
-            self.push(&format!("{kind}.delta"), with(at, json!({"delta": delta})));
+            self.push(&format!("{kind}.delta"), merged(position, json!({"delta": delta})));
         }
-        self.push(&format!("{kind}.done"), with(at, json!({field: owner[field]})));
+        self.push(&format!("{kind}.done"), merged(position, json!({field: owner[field]})));
     }
 }
