@@ -50,7 +50,13 @@ pub enum Command {
     Run(RunArgs),
     /// Go on with the newest run, under its flags and any that are given now
     #[command(after_help = "Example:\n  pleach resume --worker-tokens 10M")]
-    Resume(Options),
+    Resume {
+        /// Use pleach.toml and your own settings as they are now, not as the run began with them
+        #[arg(long)]
+        reload_settings: bool,
+        #[command(flatten)]
+        options: Options,
+    },
     /// Write a plan for a goal, and stop there
     #[command(
         after_help = "Example:\n  pleach plan \"Add CSV and JSON export\" -o plan.toml\n  pleach run --plan plan.toml"

@@ -1,6 +1,6 @@
 //! The exit codes of the `pleach` command.
 
-use pleach_coordinator::core::State;
+use pleach_coordinator::core::RunState;
 
 pub const SUCCESS: u8 = 0;
 /// Some of the work was not done.
@@ -12,6 +12,6 @@ pub const CAPPED: u8 = 3;
 pub const INTERRUPTED: u8 = 130;
 
 /// The exit code of a run whose lead has ended.
-pub fn of_run(state: &State) -> u8 {
+pub fn of_run(state: &RunState) -> u8 {
     state.exit_code.unwrap_or(INTERRUPTED)
 }

@@ -34,7 +34,7 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Init => init::run(),
         Command::Doctor(options) => doctor::run(&options),
         Command::Run(args) => run::run(args),
-        Command::Resume(options) => run::resume(options),
+        Command::Resume { reload_settings, options } => run::resume(options, reload_settings),
         Command::Plan(args) => plan::run(args),
         Command::Status { watch: true, which, .. } => watch::run(RunStatus::load(which.run)?),
         Command::Status { json, which, .. } => inspect::status(which.run, json),

@@ -6,7 +6,7 @@
 mod history;
 #[path = "../../coordinator/tests/simulation/scenario.rs"]
 mod scenario;
-#[path = "../../coordinator/tests/simulation/world.rs"]
+#[path = "../../coordinator/tests/simulation/world/mod.rs"]
 mod world;
 
 use std::time::Instant;

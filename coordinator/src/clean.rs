@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
-use pleach_git::Repo;
+use pleach_git::{Oid, Repo};
 use pleach_worker::Retired;
 
 use crate::amount::Size;
-use crate::core::Phase;
+use crate::core::{Phase, Task};
 use crate::home::{Home, RunFiles};
 use crate::journal::{self, Journal};
 use crate::settings::Launcher;
-use crate::{Problem, Result, branches};
+use crate::{Problem, Result, branches, disk};
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
@@ -27,7 +27,7 @@ pub enum Step {
     RemovedSlot { dir: PathBuf, size: Size },
     SlotInUse { dir: PathBuf },
     Rescued { dir: PathBuf, branch: String },
-    DeletedBranch { branch: String, at: pleach_git::Oid },
+    DeletedBranch { branch: String, at: Oid },
     KeptBranch { branch: String },
     RemovedRun { number: u64 },
     DeletedPod { name: String },
@@ -39,51 +39,68 @@ pub fn clean(repo: &Repo, options: Options, mut report: impl FnMut(Step)) -> Res
     let home = Home::of(repo);
     let _no_lead_starts = home.become_lead()?;
     // A newer release's slots may hold work in a form that this one would not see.
-    home.runs().iter().try_for_each(|run| journal::refuse_newer(&run.journal()))?;
-    let (slots, (folder, _)) = (home.slots()?, branches::branch_folder(repo, "")?);
-    let mut dirs: Vec<_> =
-        fs::read_dir(&slots).into_iter().flatten().flatten().map(|slot| slot.path()).collect();
+    for run in home.runs() {
+        journal::refuse_newer(&run.journal())?;
+    }
+    clean_slots(repo, options, &mut report)?;
+    if let Err(problem) = clean_pods(repo, options, &mut report) {
+        report(Step::Failed(problem));
+    }
+    for run in home.runs() {
+        if let Err(problem) = clean_run(repo, &run, options, &mut report) {
+            report(Step::Failed(problem));
+        }
+    }
+    Ok(())
+}
+
+fn clean_slots(repo: &Repo, options: Options, report: &mut impl FnMut(Step)) -> Result<()> {
+    let slots = Home::of(repo).slots()?;
+    let (folder, _) = branches::branch_folder(repo, "")?;
+    let mut dirs = disk::entries(&slots);
     dirs.retain(|dir| dir.join("lock").is_file());
     dirs.sort();
     for dir in dirs {
-        let size = crate::disk::size_of(&dir);
-        let retired = match options.dry_run {
-            true if pleach_worker::slot_is_in_use(&dir) => Ok(Retired::InUse),
-            true => Ok(Retired::Removed { rescued: None }),
-            false => pleach_worker::retire_slot(repo, &dir, &format!("{folder}/rescued/")),
+        let size = disk::size_of(&dir);
+        let retired = if !options.dry_run {
+            pleach_worker::retire_slot(repo, &dir, &format!("{folder}/rescued/"))
+        } else if pleach_worker::slot_is_in_use(&dir) {
+            Ok(Retired::InUse)
+        } else {
+            Ok(Retired::Removed { rescued: None })
         };
         match retired {
             Ok(Retired::InUse) => report(Step::SlotInUse { dir }),
             Ok(Retired::Removed { rescued }) => {
-                rescued
-                    .into_iter()
-                    .for_each(|branch| report(Step::Rescued { dir: dir.clone(), branch }));
+                if let Some(branch) = rescued {
+                    report(Step::Rescued { dir: dir.clone(), branch });
+                }
                 report(Step::RemovedSlot { dir, size });
             }
             Err(error) => report(Step::Failed(error.into())),
         }
     }
-    _ = (!options.dry_run).then(|| fs::remove_dir(&slots));
-    clean_pods(repo, options, &mut report).unwrap_or_else(|problem| report(Step::Failed(problem)));
-    for run in home.runs() {
-        clean_run(repo, &run, options, &mut report)
-            .unwrap_or_else(|problem| report(Step::Failed(problem)));
+    if !options.dry_run {
+        disk::remove_if_empty(&slots);
     }
     Ok(())
 }
 
-/// Looks wherever a run has started pods. With no lead, none of them holds any work.
+/// Deletes stray pods wherever a run has started any. With no lead, none of them holds any work.
 fn clean_pods(repo: &Repo, options: Options, report: &mut impl FnMut(Step)) -> Result<()> {
-    let (home, mut places) = (Home::of(repo), BTreeMap::new());
-    for journal in home.runs().iter().filter_map(|run| Journal::open(&run.journal()).ok()) {
-        if let Some(Launcher::Kubernetes(cluster)) =
-            journal.into_state().terms.remote.map(|remote| remote.launcher)
+    let home = Home::of(repo);
+    let mut places = BTreeMap::new();
+    for run in home.runs() {
+        // `clean_run` reports a journal that can't be opened.
+        if let Ok(journal) = Journal::open(&run.journal())
+            && let Some(remote) = journal.into_state().terms.remote
+            && let Launcher::Kubernetes(cluster) = remote.launcher
         {
             places.insert((cluster.context.clone(), cluster.namespace.clone()), cluster);
         }
     }
     for cluster in places.values() {
-        let pods = cluster.pods_of(&home.owner()?);
+        let pods = cluster.list_pods(&home.owner()?);
         let pods = pods.map_err(|problem| {
             Problem::plain(format!("could not look for stray pods: {problem}"))
         })?;
@@ -105,22 +122,15 @@ fn clean_run(
 ) -> Result<()> {
     let state = Journal::open(&run.journal())?.into_state();
     let target = repo.branch_tip(&state.run.into)?;
-    let is_on_target = |commit| {
-        target.as_ref().is_some_and(|target| repo.contains(target, commit).unwrap_or(false))
-    };
     for branch in repo.branches_under(state.run.branch_prefix.trim_end_matches('/'))? {
         let name = branch.strip_prefix(&state.run.branch_prefix).unwrap_or_default();
+        // A task's extra branches have a suffix after a dot.
+        let id = name.split('.').next().unwrap_or(name);
         // A branch that is named after none of the run's tasks is the user's own.
-        let (Some(task), Some(at)) =
-            (state.board.get(name.split('.').next().unwrap_or(name)), repo.branch_tip(&branch)?)
-        else {
-            continue;
-        };
-        let has_landed = match (&task.phase, &task.work) {
-            (Phase::Landed { commit }, Some(work)) => work.commit == at && is_on_target(commit),
-            _ => false,
-        };
-        let may_go = (has_landed || options.unlanded) && !repo.is_checked_out(&branch)?;
+        let Some(task) = state.board.get(id) else { continue };
+        let Some(at) = repo.branch_tip(&branch)? else { continue };
+        let is_unwanted = options.unlanded || has_landed(repo, task, &at, target.as_ref());
+        let may_go = is_unwanted && !repo.is_checked_out(&branch)?;
         if may_go && !options.dry_run {
             repo.delete_branches(&[(branch.clone(), at.clone())])?;
         }
@@ -138,4 +148,14 @@ fn clean_run(
         report(Step::RemovedRun { number: run.number });
     }
     Ok(())
+}
+
+/// Whether a task's branch stands at the work that landed, and that work is still on the target.
+fn has_landed(repo: &Repo, task: &Task, branch_tip: &Oid, target: Option<&Oid>) -> bool {
+    let (Phase::Landed { commit }, Some(work), Some(target)) = (&task.phase, &task.work, target)
+    else {
+        return false;
+    };
+    // If git can't tell, the branch is kept.
+    work.commit == *branch_tip && matches!(repo.contains(target, commit), Ok(true))
 }

@@ -4,7 +4,7 @@
 //! <git common dir>/pleach/
 //!     lead.lock               held by the lead
 //!     locks/                  one file for each claim
-//!     runs/N/                 journal.db, transcripts/, logs/, results/
+//!     runs/N/                 journal.db, debug.log, transcripts/, logs/, results/
 //!     plans/N/                the same, for `pleach plan`
 //! <state folder>/pleach/<repository>-<hash>/
 //!     worker-N/, gate-N/      the slots
@@ -18,11 +18,11 @@ use notify::Watcher;
 use pleach_git::Repo;
 use pleach_locks::{FileLock, Locks};
 
+use crate::core::SlotId;
 use crate::journal::Journal;
-use crate::lead::Slot;
 use crate::settings::user_folder;
 use crate::text::fingerprint;
-use crate::{Problem, Result};
+use crate::{Problem, Result, disk};
 
 /// pleach's folder in one repository.
 #[derive(Clone)]
@@ -35,6 +35,13 @@ pub struct Home {
 pub struct RunFiles {
     pub number: u64,
     dir: PathBuf,
+}
+
+/// What the lead's lock file says.
+struct LeadNote {
+    process: String,
+    /// The run's folder, within pleach's.
+    run: String,
 }
 
 impl Home {
@@ -55,43 +62,49 @@ impl Home {
 
     /// The newest run. One that could not even start does not hide an unfinished one before it.
     pub fn current_run(&self) -> Result<(RunFiles, Journal)> {
-        let mut newest = None;
+        let mut failed_start = None;
         for files in self.runs() {
             let journal = Journal::open(&files.journal())?;
             let state = journal.state();
-            if state.has_begun || state.exit_code != Some(2) || state.spend.tokens.total() > 0 {
-                let is_done = state.exit_code == Some(0);
-                return Ok(newest.filter(|_| is_done).unwrap_or((files, journal)));
+            let could_not_start =
+                state.exit_code == Some(2) && !state.has_begun && state.spend.tokens.total() == 0;
+            if could_not_start {
+                failed_start.get_or_insert((files, journal));
+            } else if state.exit_code == Some(0) && failed_start.is_some() {
+                break;
+            } else {
+                return Ok((files, journal));
             }
-            newest = newest.or(Some((files, journal)));
         }
-        newest.ok_or_else(no_run)
+        failed_start.ok_or_else(no_run)
     }
 
-    /// The run that a live lead is working on, if there is one.
+    /// The folder of the run that a live lead is working on, if there is one.
     pub fn live_run(&self) -> Result<Option<PathBuf>> {
-        let (_turn, path) = (self.take_turn()?, self.lead_lock());
-        let is_held = FileLock::is_held(&path).map_err(Problem::at(&path))?;
-        Ok(is_held.then(|| self.dir.join(self.lead_note().1)))
+        let _turn = self.take_turn()?;
+        let path = self.lead_lock();
+        if !FileLock::is_held(&path).map_err(Problem::at(&path))? {
+            return Ok(None);
+        }
+        Ok(Some(self.dir.join(self.lead_note().run)))
     }
 
     /// Makes this process the repository's one lead, for as long as the lock is kept.
     pub(crate) fn become_lead(&self) -> Result<FileLock> {
-        let (_turn, path) = (self.take_turn()?, self.lead_lock());
-        let lock = FileLock::try_take(&path).map_err(Problem::at(&path))?.ok_or_else(|| {
-            Problem::new(
-                format!(
-                    "another lead is already running in this repository (process {})",
-                    self.lead_note().0
-                ),
+        let _turn = self.take_turn()?;
+        let path = self.lead_lock();
+        let Some(lock) = FileLock::try_take(&path).map_err(Problem::at(&path))? else {
+            let process = self.lead_note().process;
+            return Err(Problem::new(
+                format!("another lead is already running in this repository (process {process})"),
                 "Watch it with `pleach status`, and try again when it has ended.",
-            )
-        })?;
+            ));
+        };
         lock.write(&format!("{}\n", std::process::id())).map_err(Problem::at(&path))?;
         Ok(lock)
     }
 
-    /// Says which run the lead has taken on.
+    /// Writes into the lead's lock which run it is working on.
     pub(crate) fn announce(&self, lock: &FileLock, run: &RunFiles) -> Result<()> {
         let run = run.dir.strip_prefix(&self.dir).unwrap_or(&run.dir).display();
         lock.write(&format!("{}\n{run}\n", std::process::id()))
@@ -101,8 +114,8 @@ impl Home {
     /// Makes the folder of a new run, numbered above every earlier one and above `taken`.
     pub(crate) fn new_run(&self, plan_only: bool, taken: u64) -> Result<RunFiles> {
         let kind = if plan_only { "plans" } else { "runs" };
-        let number =
-            self.numbered(kind).first().map_or(0, |run| run.number).max(taken).saturating_add(1);
+        let newest = self.numbered(kind).first().map_or(0, |run| run.number);
+        let number = newest.max(taken).saturating_add(1);
         let dir = self.dir.join(kind).join(number.to_string());
         for folder in ["transcripts", "logs", "results"] {
             fs::create_dir_all(dir.join(folder)).map_err(Problem::at(&dir))?;
@@ -110,14 +123,10 @@ impl Home {
         Ok(RunFiles { number, dir })
     }
 
-    /// Slots lie outside the checkout, because build tools search parent folders.
+    /// The folder of the slots. It lies outside the checkout, because build tools search parent folders.
     pub fn slots(&self) -> Result<PathBuf> {
-        let named = self
-            .dir
-            .ancestors()
-            .skip(1)
-            .find(|dir| dir.file_name().is_some_and(|name| name != ".git"));
-        let name = named.and_then(Path::file_name).unwrap_or_default().to_string_lossy();
+        let mut names = self.dir.ancestors().skip(1).filter_map(Path::file_name);
+        let name = names.find(|name| *name != ".git").unwrap_or_default().to_string_lossy();
         // Builds are easily upset by odd characters in their path.
         let name: String = name
             .chars()
@@ -131,28 +140,31 @@ impl Home {
 
     /// Where a worker's slot is, if it is on this machine.
     pub fn worker_slot(&self, number: usize) -> Result<PathBuf> {
-        Ok(self.slots()?.join(Slot::Worker(number).name()))
+        Ok(self.slots()?.join(SlotId::Worker(number).name()))
     }
 
-    /// Tells this repository from every other in a cluster: its copies, and other people's at the same path.
+    /// A label for this repository's pods. It hashes the path, which tells the repository from its
+    /// copies, and a random salt, which tells it from other people's at the same path.
     pub(crate) fn owner(&self) -> Result<String> {
         let path = self.dir.join("salt");
         if !path.exists() {
             fs::write(&path, format!("{:x}\n", fastrand::u64(..))).map_err(Problem::at(&path))?;
         }
         let salt = fs::read(&path).map_err(Problem::at(&path))?;
-        Ok(format!(
-            "{:012x}",
-            fingerprint(&[&salt, self.dir.as_os_str().as_bytes()].concat()) >> 16
-        ))
+        let hash = fingerprint(&[&salt, self.dir.as_os_str().as_bytes()].concat());
+        Ok(format!("{:012x}", hash >> 16))
     }
 
+    /// The numbered folders under `runs` or `plans`, newest first.
     fn numbered(&self, kind: &str) -> Vec<RunFiles> {
-        let entries = fs::read_dir(self.dir.join(kind)).into_iter().flatten().flatten();
-        let run = |entry: fs::DirEntry| {
-            Some(RunFiles { number: entry.file_name().to_str()?.parse().ok()?, dir: entry.path() })
-        };
-        let mut runs: Vec<_> = entries.filter_map(run).collect();
+        let mut runs = Vec::new();
+        for dir in disk::entries(&self.dir.join(kind)) {
+            if let Some(name) = dir.file_name()
+                && let Ok(number) = name.to_string_lossy().parse()
+            {
+                runs.push(RunFiles { number, dir });
+            }
+        }
         runs.sort_by_key(|run| std::cmp::Reverse(run.number));
         runs
     }
@@ -161,14 +173,15 @@ impl Home {
         self.dir.join("lead.lock")
     }
 
-    /// The lead's process id and run, as its lock file gives them.
-    fn lead_note(&self) -> (String, String) {
+    /// Its fields are empty until the lead has written them.
+    fn lead_note(&self) -> LeadNote {
         let note = fs::read_to_string(self.lead_lock()).unwrap_or_default();
-        let mut lines = note.lines().map(str::to_owned);
-        (lines.next().unwrap_or_default(), lines.next().unwrap_or_default())
+        let (process, run) = note.split_once('\n').unwrap_or_default();
+        LeadNote { process: process.to_owned(), run: run.trim_end().to_owned() }
     }
 
-    /// Keeps someone who only looks at the lead's lock from being taken for a lead.
+    /// Checking the lead's lock holds it for a moment. This second lock keeps a starting lead from
+    /// mistaking such a check for another lead.
     fn take_turn(&self) -> Result<FileLock> {
         let path = self.dir.join("lead.turn");
         FileLock::wait(&path).map_err(Problem::at(&path))
@@ -201,17 +214,30 @@ impl RunFiles {
         self.dir.join("results")
     }
 
-    /// Tells a live lead that there is something new in the journal. It would also look by itself.
-    pub(crate) fn ring(&self) {
-        _ = fs::write(self.dir.join("bell"), "");
+    pub(crate) fn debug_log(&self) -> PathBuf {
+        self.dir.join("debug.log")
     }
 
-    /// Calls `rung` after each [`RunFiles::ring`], for as long as the result is kept.
-    pub(crate) fn on_ring<F: Fn() + Send + 'static>(&self, rung: F) -> Option<impl Sized + use<F>> {
-        self.ring();
-        let mut watcher = notify::recommended_watcher(move |_| rung()).ok()?;
-        watcher.watch(&self.dir.join("bell"), notify::RecursiveMode::NonRecursive).ok()?;
-        Some(watcher)
+    /// Tells a live lead that the journal has changed. It would also notice within a second.
+    pub(crate) fn wake_lead(&self) {
+        if let Err(error) = fs::write(self.wake_file(), "") {
+            tracing::debug!(%error, "could not wake the lead");
+        }
+    }
+
+    /// Calls `wake` after each [`RunFiles::wake_lead`], for as long as the watcher is kept.
+    pub(crate) fn on_wake(
+        &self,
+        wake: impl Fn() + Send + 'static,
+    ) -> notify::Result<notify::RecommendedWatcher> {
+        fs::write(self.wake_file(), "")?;
+        let mut watcher = notify::recommended_watcher(move |_| wake())?;
+        watcher.watch(&self.wake_file(), notify::RecursiveMode::NonRecursive)?;
+        Ok(watcher)
+    }
+
+    fn wake_file(&self) -> PathBuf {
+        self.dir.join("bell")
     }
 }
 

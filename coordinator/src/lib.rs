@@ -1,27 +1,53 @@
-//! The lead of a pleach run: settings, plan, scheduler, merge queue and journal.
+//! The lead of a pleach run: settings, plan, scheduler, gate and journal.
 //!
-//! [`core`] decides, [`journal`] records, and [`lead`] acts. Nothing here prints, or knows how a
-//! model is spoken to.
+//! [`core`] decides, [`journal`] records, and [`lead`] acts. Nothing here prints, or knows a
+//! model's wire format.
+//!
+//! The modules are declared in layers. Each imports only from those that stand below it.
+
+mod compat;
+
+// What the user's commands do.
+pub mod clean;
+pub mod lead;
+pub mod steer;
+
+// May this change land?
+mod gate;
+
+// Where does a job run?
+pub mod slots;
+
+// Where is it all kept?
+pub mod home;
+pub mod transcript;
+
+// What has happened?
+pub mod journal;
+
+// What follows from that?
+pub mod core;
+
+// What did the user ask for?
+pub mod settings;
+
+// How is this repository built and tested, and what does it tell agents?
+mod project;
+
+// What are the tasks?
+pub mod plan;
+
+// Small helpers.
+mod branches;
+mod diagnostics;
+mod disk;
+mod programs;
 
 pub mod amount;
-mod branches;
-pub mod clean;
-mod compat;
-pub mod core;
-mod disk;
-mod gate;
-pub mod home;
-pub mod journal;
-pub mod lead;
-pub mod plan;
-mod problem;
-mod programs;
-mod project;
-pub mod settings;
-pub mod slots;
-pub mod steer;
+
 pub mod text;
-pub mod transcript;
+
+mod problem;
 
 pub use compat::root::*;
 pub use problem::{Problem, Result};

@@ -7,17 +7,18 @@ use std::path::Path;
 #[error("{cause}")]
 pub struct Problem {
     pub cause: String,
+    /// What the user can do to fix it.
     pub mend: Option<String>,
 }
 
 pub type Result<T> = std::result::Result<T, Problem>;
 
 impl Problem {
-    pub fn new(cause: impl Into<String>, mend: impl Into<String>) -> Problem {
-        Problem { cause: cause.into(), mend: Some(mend.into()) }
+    pub fn new(cause: impl Into<String>, fix: impl Into<String>) -> Problem {
+        Problem { cause: cause.into(), mend: Some(fix.into()) }
     }
 
-    /// For faults whose cause says it all.
+    /// A problem with no advice on how to fix it.
     pub fn plain(cause: impl ToString) -> Problem {
         Problem { cause: cause.to_string(), mend: None }
     }

@@ -1,15 +1,15 @@
-//! What a person can say to a run. It is an event like any other, so it needs no live lead.
+//! The commands that steer a run. Each appends an event to the journal, so it needs no live lead.
 
 use std::sync::Arc;
 
 use pleach_git::Repo;
 use serde_json::json;
 
-use crate::core::{Event, Phase, State, Task, TaskState};
+use crate::core::{Event, Phase, RunState, Task, TaskState};
 use crate::home::RunFiles;
 use crate::journal::Journal;
 use crate::plan::{self, TaskSpec};
-use crate::settings::{Layer, Settings};
+use crate::settings::{self, Layer, Settings};
 use crate::text::suggest;
 use crate::{Problem, Result};
 
@@ -17,8 +17,8 @@ const SETTABLE: [&str; 7] =
     ["workers", "worker_tokens", "run_tokens", "worker_usd", "run_usd", "attempts", "deadline"];
 
 /// Allows the refused edits of a held task, and those alone. Its work must still pass the gate.
-pub fn approve(files: &RunFiles, id: &str) -> Result<State> {
-    say(files, |state| {
+pub fn approve(files: &RunFiles, id: &str) -> Result<RunState> {
+    record(files, |state| {
         let task = find(state, id)?;
         match &task.phase {
             Phase::Stopped(reason) if reason.code.can_be_approved() => {
@@ -34,8 +34,8 @@ pub fn approve(files: &RunFiles, id: &str) -> Result<State> {
 
 /// Gives a stopped task a new set of attempts, from its saved work. `as_is` sends its branch to the
 /// check as it stands, as after a person has finished it.
-pub fn retry(files: &RunFiles, id: &str, as_is: bool) -> Result<State> {
-    say(files, |state| {
+pub fn retry(files: &RunFiles, id: &str, as_is: bool) -> Result<RunState> {
+    record(files, |state| {
         let task = find(state, id)?;
         match &task.phase {
             Phase::Stopped(reason) if task.state() == TaskState::Skipped => Err(Problem::new(
@@ -52,8 +52,8 @@ pub fn retry(files: &RunFiles, id: &str, as_is: bool) -> Result<State> {
 }
 
 /// Passes a message to a task's agent, at its next step. It also answers a question.
-pub fn tell(files: &RunFiles, id: &str, text: &str) -> Result<State> {
-    say(files, |state| {
+pub fn tell(files: &RunFiles, id: &str, text: &str) -> Result<RunState> {
+    record(files, |state| {
         let task = find(state, id)?;
         match task.state() {
             _ if text.trim().is_empty() => {
@@ -69,30 +69,28 @@ pub fn tell(files: &RunFiles, id: &str, text: &str) -> Result<State> {
 }
 
 /// Stops one task, with its work saved.
-pub fn stop_task(files: &RunFiles, id: &str) -> Result<State> {
-    say(files, |state| {
+pub fn stop_task(files: &RunFiles, id: &str) -> Result<RunState> {
+    record(files, |state| {
         let task = find(state, id)?;
-        let is_landing =
-            state.queue.landing().is_some_and(|batch| batch.tasks.contains(&task.spec.id));
+        if state.queue.landing().is_some_and(|batch| batch.tasks.contains(&task.spec.id)) {
+            return Err(Problem::plain(format!("{id} can't be stopped: it is landing")));
+        }
         match task.state() {
-            TaskState::Waiting | TaskState::Working | TaskState::Queued if !is_landing => {
+            TaskState::Waiting | TaskState::Working | TaskState::Queued => {
                 Ok(Event::StopAsked { task: task.spec.id.clone() })
             }
-            other => Err(Problem::plain(format!(
-                "{id} can't be stopped: it is {}",
-                if is_landing { "landing" } else { other.name() }
-            ))),
+            other => Err(Problem::plain(format!("{id} can't be stopped: it is {}", other.name()))),
         }
     })
 }
 
-pub fn stop_run(files: &RunFiles) -> Result<State> {
-    say(files, |_| Ok(Event::Interrupted))
+pub fn stop_run(files: &RunFiles) -> Result<RunState> {
+    record(files, |_| Ok(Event::Interrupted))
 }
 
 /// Adds a task, with an id made from its first words.
-pub fn add(files: &RunFiles, prompt: &str, after: &[String]) -> Result<State> {
-    say(files, |state| {
+pub fn add(files: &RunFiles, prompt: &str, after: &[String]) -> Result<RunState> {
+    record(files, |state| {
         if prompt.trim().is_empty() {
             return Err(Problem::new("the task is empty", "Say what should be done."));
         }
@@ -112,61 +110,73 @@ pub fn add(files: &RunFiles, prompt: &str, after: &[String]) -> Result<State> {
     })
 }
 
-/// Changes the number of workers, or a cap. It lasts as a flag would.
-pub fn set(repo: &Repo, files: &RunFiles, key: &str, value: &str) -> Result<State> {
-    let path: Vec<_> = key.trim_start_matches("caps.").split('.').collect();
-    let key = path.last().unwrap_or(&key).replace('-', "_");
-    let number = value.parse::<u32>().map_or(json!(value), |number| json!(number));
-    let change = match path[..] {
-        ["workers"] => json!({"workers": number}),
-        [_] if SETTABLE.contains(&key.as_str()) => json!({"caps": {&key: number}}),
-        ["roles", role, "worker_tokens" | "worker_usd"] => json!({"roles": {role: {&key: number}}}),
-        _ => {
-            return Err(Problem::new(
-                format!("`{}` can't be set during a run", path.join(".")),
-                suggest(&key, &SETTABLE),
-            ));
-        }
-    };
-    let change: Layer = serde_json::from_value(change)
-        .map_err(|error| Problem::plain(format!("`{key}` can't be {value}: {error}")))?;
-    say(files, |state| {
-        if key.ends_with("_usd") && state.spend.usd().is_none() && state.spend.tokens.total() > 0 {
+/// Changes the number of workers, or a cap. Like a flag, the change lasts for the rest of the run.
+pub fn set(repo: &Repo, files: &RunFiles, key: &str, value: &str) -> Result<RunState> {
+    let change = parse_setting(key, value)?;
+    record(files, |state| {
+        let is_price_unknown = state.spend.usd().is_none() && state.spend.tokens.total() > 0;
+        if is_price_unknown && key.replace('-', "_").ends_with("_usd") {
             return Err(Problem::new(
                 "the price of this run's model is not known",
                 "Cap tokens instead.",
             ));
         }
-        if let Some(role) =
-            change.roles.keys().find(|role| !state.terms.limits.role_caps.contains_key(*role))
-        {
-            let known: Vec<_> = state.terms.limits.role_caps.keys().map(String::as_str).collect();
-            return Err(Problem::new(
-                format!("this run has no role `{role}`"),
-                suggest(role, &known),
-            ));
+        let roles: Vec<_> = state.terms.limits.role_caps.keys().map(String::as_str).collect();
+        for role in change.roles.keys() {
+            if !roles.contains(&role.as_str()) {
+                let cause = format!("this run has no role `{role}`");
+                return Err(Problem::new(cause, suggest(role, &roles)));
+            }
         }
         let flags = change.over(&state.terms.flags)?;
-        let limits = Settings::load(repo, &flags, false)?.limits();
+        let project = match &state.terms.project {
+            Some(journalled) => journalled.clone(),
+            None => settings::read_project_file(repo)?,
+        };
+        let limits = Settings::with_project(project, &flags, false)?.limits();
         Ok(Event::Set { limits: Box::new(limits), flags: Box::new(flags) })
     })
 }
 
-pub fn find<'a>(state: &'a State, id: &str) -> Result<&'a Task> {
+/// The layer of settings that sets just this key.
+fn parse_setting(key: &str, value: &str) -> Result<Layer> {
+    let path: Vec<_> = key.trim_start_matches("caps.").split('.').collect();
+    let name = path.last().unwrap_or(&key).replace('-', "_");
+    let parsed = match value.parse::<u32>() {
+        Ok(number) => json!(number),
+        Err(_) => json!(value),
+    };
+    let layer = match path[..] {
+        ["workers"] => json!({"workers": parsed}),
+        [_] if SETTABLE.contains(&name.as_str()) => json!({"caps": {&name: parsed}}),
+        ["roles", role, "worker_tokens" | "worker_usd"] => {
+            json!({"roles": {role: {&name: parsed}}})
+        }
+        _ => {
+            let cause = format!("`{}` can't be set during a run", path.join("."));
+            return Err(Problem::new(cause, suggest(&name, &SETTABLE)));
+        }
+    };
+    serde_json::from_value(layer)
+        .map_err(|error| Problem::plain(format!("`{name}` can't be {value}: {error}")))
+}
+
+/// The task with this id, or an error that suggests the nearest.
+pub fn find<'a>(state: &'a RunState, id: &str) -> Result<&'a Task> {
     state.board.get(id).ok_or_else(|| {
         let ids: Vec<_> = state.board.tasks().map(|task| &*task.spec.id).collect();
-        let mend =
+        let fix =
             if ids.is_empty() { "It has no tasks yet.".to_owned() } else { suggest(id, &ids) };
-        Problem::new(format!("run {} has no task `{id}`", state.run.id), mend)
+        Problem::new(format!("run {} has no task `{id}`", state.run.id), fix)
     })
 }
 
 /// Checks a command against the run as it stands, and records it in the same transaction.
-fn say(files: &RunFiles, command: impl FnOnce(&State) -> Result<Event>) -> Result<State> {
+fn record(files: &RunFiles, command: impl FnOnce(&RunState) -> Result<Event>) -> Result<RunState> {
     let mut journal = Journal::open(&files.journal())?;
     journal.begin(|_, _| {})?;
     journal.record(&command(journal.state())?)?;
     journal.commit()?;
-    files.ring();
+    files.wake_lead();
     Ok(journal.into_state())
 }

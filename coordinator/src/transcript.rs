@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use pleach_worker::protocol::Entry;
+use pleach_worker::protocol::TranscriptEntry;
 
 /// The name of the transcript that a task's reviewer leaves.
 pub fn of_review(task: &str) -> String {
@@ -14,7 +14,7 @@ pub fn of_review(task: &str) -> String {
 
 pub(crate) struct Transcript {
     file: File,
-    /// No worker is given the key, but it may find a copy in the repository.
+    /// The provider's key, which is hidden. A worker is not given it, but may find it in a file.
     key: Option<String>,
 }
 
@@ -32,20 +32,20 @@ impl Transcript {
         Ok(Transcript { file, key })
     }
 
-    pub fn append(&mut self, entry: &Entry) -> io::Result<()> {
-        let line = serde_json::to_string(entry)? + "\n";
-        self.file.write_all(
-            self.key.iter().fold(line, |line, key| line.replace(key, "[key]")).as_bytes(),
-        )
+    pub fn append(&mut self, entry: &TranscriptEntry) -> io::Result<()> {
+        let mut line = serde_json::to_string(entry)? + "\n";
+        if let Some(key) = &self.key {
+            line = line.replace(key, "[key]");
+        }
+        self.file.write_all(line.as_bytes())
     }
 }
 
-/// Every entry that was written whole.
-pub fn entries(path: &Path) -> impl Iterator<Item = Entry> + use<> {
-    let lines = File::open(path)
-        .into_iter()
-        .flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
-    lines.filter_map(|line| serde_json::from_slice(&line).ok())
+/// Every entry that was written whole. There are none if the file does not exist.
+pub fn entries(path: &Path) -> impl Iterator<Item = TranscriptEntry> + use<> {
+    let mut reader = open_at(path, 0);
+    let mut offset = 0;
+    std::iter::from_fn(move || next_entry(reader.as_mut()?, &mut offset)).fuse()
 }
 
 /// A place in a transcript that may still be growing.
@@ -54,26 +54,54 @@ pub struct Bookmark(u64);
 
 impl Bookmark {
     /// The entries after this place, which moves past each. Half a line is left for the next time.
-    pub fn read_on(&mut self, path: &Path) -> impl Iterator<Item = Entry> + use<'_> {
-        let mut file = File::open(path).ok().map(BufReader::new);
-        file.take_if(|file| file.seek(SeekFrom::Start(self.0)).is_err());
-        let whole_lines = std::iter::from_fn(move || {
-            let mut line = Vec::new();
-            file.as_mut()?.read_until(b'\n', &mut line).ok().filter(|_| line.ends_with(b"\n"))?;
-            self.0 += line.len() as u64;
-            Some(line)
-        });
-        whole_lines.fuse().filter_map(|line| serde_json::from_slice(&line).ok())
+    pub fn read_on(&mut self, path: &Path) -> impl Iterator<Item = TranscriptEntry> + use<'_> {
+        let mut reader = open_at(path, self.0);
+        std::iter::from_fn(move || next_entry(reader.as_mut()?, &mut self.0)).fuse()
     }
 }
 
 /// The conversation that is under way: the entries since the last restart.
-pub(crate) fn conversation(path: &Path) -> Vec<Entry> {
-    entries(path).fold(Vec::new(), |mut conversation, entry| {
+pub(crate) fn conversation(path: &Path) -> Vec<TranscriptEntry> {
+    let mut conversation = Vec::new();
+    for entry in entries(path) {
         match entry {
-            Entry::Restart => conversation.clear(),
+            TranscriptEntry::Restart => conversation.clear(),
             entry => conversation.push(entry),
         }
-        conversation
-    })
+    }
+    conversation
+}
+
+fn open_at(path: &Path, offset: u64) -> Option<BufReader<File>> {
+    let open = || -> io::Result<File> {
+        let mut file = File::open(path)?;
+        file.seek(SeekFrom::Start(offset))?;
+        Ok(file)
+    };
+    match open() {
+        Ok(file) => Some(BufReader::new(file)),
+        Err(error) => {
+            tracing::debug!(path = %path.display(), %error, "could not open a transcript");
+            None
+        }
+    }
+}
+
+/// Reads the next whole line that is an entry, and moves `offset` past it.
+fn next_entry(reader: &mut BufReader<File>, offset: &mut u64) -> Option<TranscriptEntry> {
+    loop {
+        let mut line = Vec::new();
+        if let Err(error) = reader.read_until(b'\n', &mut line) {
+            tracing::warn!(%error, "could not read a transcript");
+            return None;
+        }
+        if !line.ends_with(b"\n") {
+            return None;
+        }
+        *offset += line.len() as u64;
+        match serde_json::from_slice(&line) {
+            Ok(entry) => return Some(entry),
+            Err(error) => tracing::debug!(%error, "skipped a transcript line that a crash cut off"),
+        }
+    }
 }

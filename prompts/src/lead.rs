@@ -15,7 +15,7 @@ pub struct Planner<'a> {
     pub instructions: Option<&'a str>,
     /// The roles that tasks may have, each with its instructions.
     pub roles: &'a [(String, String)],
-    /// More rounds will follow, and no task may be let at the user's tests.
+    /// More rounds will follow, and no task may edit the user's tests.
     pub until_green: bool,
 }
 
@@ -68,7 +68,21 @@ pub struct PlanRejected<'a> {
     pub mend: Option<&'a str>,
 }
 
-/// A task, complete in itself.
+/// What a planner's file may not do, though a person's may.
+#[derive(Template)]
+#[template(path = "lead/plan_faults.md", escape = "none")]
+pub enum PlanFault<'a> {
+    #[template(block = "no_file")]
+    NoFile { file: &'a str },
+    #[template(block = "no_test_command")]
+    NoTestCommand,
+    #[template(block = "edits_tests")]
+    EditsTests { task: &'a str },
+    #[template(block = "names_agent")]
+    NamesAgent { task: &'a str },
+}
+
+/// The whole prompt of a task, which starts a conversation.
 #[derive(Template)]
 #[template(path = "lead/task.md", escape = "none")]
 pub struct Task<'a> {
@@ -87,7 +101,7 @@ pub struct Task<'a> {
     pub adds_failing_tests: bool,
     /// Who else is at work, and on which paths.
     pub neighbours: &'a [(String, String)],
-    /// The last words of the tasks that it comes after.
+    /// The last messages of the tasks that it comes after.
     pub hand_offs: &'a [(String, String)],
     pub notes: &'a [String],
     /// The diff so far, where a new conversation takes over earlier work.
@@ -120,7 +134,7 @@ pub struct Message<'a> {
 #[template(path = "lead/notices.md", block = "cap_is_near", escape = "none")]
 pub struct CapIsNear;
 
-/// Why work was turned down, or stood still.
+/// Why work was refused or held.
 #[derive(Template)]
 #[template(path = "lead/setbacks.md", escape = "none")]
 pub enum Setback<'a> {
@@ -176,6 +190,8 @@ pub enum Setback<'a> {
     FewerTests { passed: usize, before: usize },
     #[template(block = "runs_tests_lost")]
     RunsTestsLost { tests: &'a str },
+    #[template(block = "fewer_runs_tests")]
+    FewerRunsTests { lost: usize, before: usize },
 }
 
 /// The prompt of a task that was split from one big failure.

@@ -5,7 +5,7 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use pleach_coordinator::lead::{Order, Request};
+use pleach_coordinator::lead::{RunMode, RunRequest};
 use pleach_coordinator::settings::WithoutSandbox;
 use pleach_coordinator::{Problem, Result, clean};
 use pleach_demo::{Server, compiler};
@@ -88,8 +88,8 @@ fn build_compiler(dir: &Path, server: &Server) -> Result<u8> {
         yes: true,
         ..Options::default()
     };
-    let order = Order::Goal(Some(compiler::GOAL.into()));
-    let request = Request {
+    let order = RunMode::Goal(Some(compiler::GOAL.into()));
+    let request = RunRequest {
         ignores_user_file: true,
         without_sandbox: WithoutSandbox::GoOn,
         ..run::build_request(dir.to_owned(), order, &options)

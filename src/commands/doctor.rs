@@ -1,7 +1,7 @@
 //! `pleach doctor`: prints one line for each check, and a fix for each problem.
 
 use pleach_coordinator::Result;
-use pleach_coordinator::lead::{self, Finding, Order, Request};
+use pleach_coordinator::lead::{self, Finding, RunMode, RunRequest};
 use pleach_coordinator::settings::WithoutSandbox;
 use pleach_coordinator::text::counted;
 
@@ -14,12 +14,12 @@ use crate::terminal::{self, BAD, BOLD, GOOD, WARN, paint};
 const INDENT: usize = 14;
 
 pub fn run(options: &Options) -> Result<u8> {
-    let request = Request {
+    let request = RunRequest {
         without_sandbox: WithoutSandbox::Refuse,
-        ..run::build_request(crate::current_dir()?, Order::Goal(None), options)
+        ..run::build_request(crate::current_dir()?, RunMode::Goal(None), options)
     };
     let mut problems = 0;
-    lead::examine(&request, &mut |check, finding| {
+    lead::doctor(&request, &mut |check, finding| {
         if matches!(finding, Finding::Broken(_)) {
             problems += 1;
         }

@@ -27,6 +27,6 @@ pub fn pod(cluster: &str, owner: &str, slot: &str) -> Result<u8> {
 }
 
 pub fn pod_supervisor() -> Result<u8> {
-    pleach_worker::keep().map_err(Problem::plain)?;
+    pleach_worker::supervise_pod().map_err(Problem::plain)?;
     Ok(exit_code::SUCCESS)
 }

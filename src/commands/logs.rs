@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pleach_coordinator::core::{Phase, Planning, State};
+use pleach_coordinator::core::{Phase, Planning, RunState};
 use pleach_coordinator::home::RunFiles;
 use pleach_coordinator::journal::Journal;
 use pleach_coordinator::transcript::{self, Bookmark};
@@ -40,7 +40,7 @@ enum LogSource {
 }
 
 impl LogSource {
-    fn find(state: &State, name: &str, review: bool) -> Result<LogSource> {
+    fn find(state: &RunState, name: &str, review: bool) -> Result<LogSource> {
         match steer::find(state, name) {
             Ok(_) if review => Ok(LogSource::Reviewer { task: name.to_owned() }),
             Ok(_) => Ok(LogSource::Worker { task: name.to_owned() }),
@@ -49,12 +49,12 @@ impl LogSource {
         }
     }
 
-    fn transcript_names(&self, state: &State) -> Vec<String> {
+    fn transcript_names(&self, state: &RunState) -> Vec<String> {
         match self {
             LogSource::Worker { task } => vec![task.clone()],
             LogSource::Reviewer { task } => vec![transcript::of_review(task)],
             LogSource::Planner => (1..=state.rounds.number)
-                .map(|round| State::planner_of(round).to_string())
+                .map(|round| RunState::planner_of(round).to_string())
                 .collect(),
         }
     }

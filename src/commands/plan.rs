@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use pleach_coordinator::lead::{Lead, Order, Request};
+use pleach_coordinator::lead::{Lead, RunMode, RunRequest};
 use pleach_coordinator::plan::checklist::Checklist;
 use pleach_coordinator::plan::split;
 use pleach_coordinator::plan::{FILE_NAME, Plan};
@@ -137,8 +137,8 @@ fn choose_output(given: Option<PathBuf>) -> Result<PathBuf> {
 }
 
 fn from_planner(args: &PlanArgs) -> Result<PlannerOutcome> {
-    let order = Order::PlanOnly(run::read_goal(&args.goal, args.from_failures)?);
-    let lead = Lead::take_on(Request {
+    let order = RunMode::PlanOnly(run::read_goal(&args.goal, args.from_failures)?);
+    let lead = Lead::prepare(RunRequest {
         confirm: None,
         ..run::build_request(crate::current_dir()?, order, &args.options)
     })?;

@@ -3,9 +3,9 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
-use pleach_coordinator::core::{Event, Planning, State};
+use pleach_coordinator::core::{Event, Planning, RunState};
 use pleach_coordinator::home::RunFiles;
-use pleach_coordinator::lead::{Confirm, Lead, Observer, Order, Request};
+use pleach_coordinator::lead::{Confirm, Lead, Observer, RunMode, RunRequest};
 use pleach_coordinator::plan::Plan;
 use pleach_coordinator::settings::{Crew, WithoutSandbox};
 use pleach_coordinator::{Problem, Result, text};
@@ -21,19 +21,20 @@ use crate::{exit_code, terminal};
 
 pub fn run(args: RunArgs) -> Result<u8> {
     let order = match &args.plan {
-        Some(path) => Order::Plan(Plan::parse(&text::read(path)?, &path.display().to_string())?),
-        None => Order::Goal(read_goal(&args.goal, args.options.until_green)?),
+        Some(path) => RunMode::Plan(Plan::parse(&text::read(path)?, &path.display().to_string())?),
+        None => RunMode::Goal(read_goal(&args.goal, args.options.until_green)?),
     };
     let request = build_request(crate::current_dir()?, order, &args.options);
     run_lead(request, &args.options)
 }
 
-pub fn resume(options: Options) -> Result<u8> {
-    let request = build_request(crate::current_dir()?, Order::Resume, &options);
+pub fn resume(options: Options, reload_settings: bool) -> Result<u8> {
+    let mode = if reload_settings { RunMode::ResumeReloading } else { RunMode::Resume };
+    let request = build_request(crate::current_dir()?, mode, &options);
     run_lead(request, &options)
 }
 
-pub fn build_request(dir: PathBuf, order: Order, options: &Options) -> Request {
+pub fn build_request(dir: PathBuf, order: RunMode, options: &Options) -> RunRequest {
     let can_ask = io::stdin().is_terminal() && io::stderr().is_terminal();
     let confirm: Option<Confirm> = if can_ask && !options.yes { Some(confirm_plan) } else { None };
     let without_sandbox = if can_ask {
@@ -41,7 +42,7 @@ pub fn build_request(dir: PathBuf, order: Order, options: &Options) -> Request {
     } else {
         WithoutSandbox::Refuse
     };
-    Request {
+    RunRequest {
         dir,
         flags: options.layer(),
         into: options.into.clone(),
@@ -53,10 +54,10 @@ pub fn build_request(dir: PathBuf, order: Order, options: &Options) -> Request {
 }
 
 /// Leads the run to its end, prints its summary, and returns its exit code.
-pub fn run_lead(request: Request, options: &Options) -> Result<u8> {
+pub fn run_lead(request: RunRequest, options: &Options) -> Result<u8> {
     let dir = request.dir.clone();
     let confirms_plans = request.confirm.is_some();
-    let lead = Lead::take_on(request)?;
+    let lead = Lead::prepare(request)?;
     if options.detach {
         return detach::hand_over(lead);
     }
@@ -96,7 +97,7 @@ struct TerminalObserver<'a> {
 }
 
 impl Observer for TerminalObserver<'_> {
-    fn starting(&mut self, state: &State, crew: &Crew, policy: &Policy, notes: &[String]) {
+    fn starting(&mut self, state: &RunState, crew: &Crew, policy: &Policy, notes: &[String]) {
         self.progress.starting(state, crew, policy, notes);
     }
 
@@ -104,7 +105,7 @@ impl Observer for TerminalObserver<'_> {
         self.progress.committed();
     }
 
-    fn event(&mut self, event: &Event, state: &State) {
+    fn event(&mut self, event: &Event, state: &RunState) {
         self.progress.event(event, state);
         if self.confirms_plans && matches!(state.planning, Planning::UnderWay { .. }) {
             // Close the view, because the question about the plan needs the terminal.
@@ -117,7 +118,7 @@ impl Observer for TerminalObserver<'_> {
     }
 }
 
-fn print_summary(repo: Repo, state: State, files: RunFiles) -> Result<u8> {
+fn print_summary(repo: Repo, state: RunState, files: RunFiles) -> Result<u8> {
     let code = exit_code::of_run(&state);
     if code == exit_code::COULD_NOT_START
         && let Some(problem) = screens::obstacle(&state, &files)

@@ -1,6 +1,6 @@
 //! The commands that change a run: `approve`, `retry`, `tell`, `add`, `set` and `stop`.
 
-use pleach_coordinator::core::{Phase, State};
+use pleach_coordinator::core::{Phase, RunState};
 use pleach_coordinator::{Problem, Result, steer};
 
 use crate::run_status::RunStatus;
@@ -77,7 +77,7 @@ pub fn stop(task: Option<&str>) -> Result<u8> {
 }
 
 /// Prints what a command did, and suggests `resume` if no lead is there to act on it.
-fn confirm(before: &RunStatus, after: &State, message: &str) -> Result<u8> {
+fn confirm(before: &RunStatus, after: &RunState, message: &str) -> Result<u8> {
     terminal::print(terminal::one_line(message));
     if !before.lead_is_alive || after.exit_code.is_some() {
         terminal::print("Next: pleach resume");

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use pleach_coordinator::core::{Phase, State, TaskState};
+use pleach_coordinator::core::{Phase, RunState, TaskState};
 use pleach_coordinator::text::{clip, counted, some_of};
 
 use super::history::History;
@@ -94,7 +94,7 @@ fn short_line(text: &str) -> String {
     clip(&one_line(text), MAX_LINE_CHARACTERS)
 }
 
-fn unlanded(state: &State) -> Option<String> {
+fn unlanded(state: &RunState) -> Option<String> {
     use TaskState::{Capped, Failed, Held, Queued, Skipped, Waiting, Working};
     let mut counts = Vec::new();
     for task_state in [Held, Failed, Capped, Working, Queued, Waiting, Skipped] {
@@ -106,7 +106,7 @@ fn unlanded(state: &State) -> Option<String> {
     if counts.is_empty() { None } else { Some(counts.join(", ")) }
 }
 
-fn tests(state: &State, history: &History) -> Option<String> {
+fn tests(state: &RunState, history: &History) -> Option<String> {
     let score = state.queue.score.as_ref()?;
     let Some(tally) = score.tally else {
         return Some(if score.green { "green" } else { "red" }.into());
@@ -120,7 +120,7 @@ fn tests(state: &State, history: &History) -> Option<String> {
     Some(text)
 }
 
-fn spent(state: &State) -> Option<String> {
+fn spent(state: &RunState) -> Option<String> {
     if state.spend.tokens.total() == 0 {
         return None;
     }
@@ -151,7 +151,7 @@ fn needs_user(status: &RunStatus) -> Vec<Item> {
     items
 }
 
-fn landed(state: &State) -> Vec<Item> {
+fn landed(state: &RunState) -> Vec<Item> {
     let mut items = Vec::new();
     for task in state.board.tasks() {
         if let Phase::Landed { commit } = &task.phase {
@@ -161,7 +161,7 @@ fn landed(state: &State) -> Vec<Item> {
     items
 }
 
-fn assumptions(state: &State) -> Vec<Item> {
+fn assumptions(state: &RunState) -> Vec<Item> {
     let mut items = Vec::new();
     for task in state.board.tasks() {
         for assumption in &task.assumptions {
@@ -171,7 +171,7 @@ fn assumptions(state: &State) -> Vec<Item> {
     items
 }
 
-fn unreviewed(state: &State) -> Vec<Item> {
+fn unreviewed(state: &RunState) -> Vec<Item> {
     let mut items = Vec::new();
     for task in state.board.tasks() {
         if let Some(why) = &task.missed_review {
@@ -182,7 +182,7 @@ fn unreviewed(state: &State) -> Vec<Item> {
 }
 
 /// What the user approved, and then the tests that the plan allowed a landed task to edit.
-fn approved(state: &State, history: &History) -> Vec<Item> {
+fn approved(state: &RunState, history: &History) -> Vec<Item> {
     let mut items = Vec::new();
     for (id, setback) in &history.approvals {
         let names = if setback.code.is_refused_edit() { &setback.names } else { &setback.waivers };

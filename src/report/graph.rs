@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use pleach_coordinator::core::{State, Task, TaskState};
+use pleach_coordinator::core::{RunState, Task, TaskState};
 
 use super::drawing::{Area, CHARACTER_WIDTH, Drawing, FULL_WIDTH};
 
@@ -47,7 +47,7 @@ impl Grid {
     }
 }
 
-pub fn task_graph(state: &State) -> Option<Drawing> {
+pub fn task_graph(state: &RunState) -> Option<Drawing> {
     let tasks: Vec<_> = state.board.tasks().take(MAX_TASKS).collect();
     if tasks.is_empty() {
         return None;

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use pleach_coordinator::Result;
-use pleach_coordinator::core::{Event, Report, Setback, State, Step, TaskId, Verdict};
+use pleach_coordinator::core::{Event, Report, RunState, Setback, Step, TaskId, Verdict};
 use pleach_coordinator::journal::Record;
 use pleach_coordinator::text::some_of;
 use pleach_meter::Spend;
@@ -79,7 +79,7 @@ impl History {
         let merge_below = duration.saturating_mul(slots) / MAX_INTERVALS;
         let mut history = History { duration, merge_below, ..History::default() };
 
-        let mut state = State::new(status.state.run.clone(), start);
+        let mut state = RunState::new(status.state.run.clone(), start);
         let since_start = |at: u64| at.saturating_sub(start).min(duration);
         for record in records {
             let Record { at, event, .. } = record?;
@@ -96,7 +96,7 @@ impl History {
         Ok(history)
     }
 
-    fn record_event(&mut self, at: u64, event: &Event, state_before: &State) {
+    fn record_event(&mut self, at: u64, event: &Event, state_before: &RunState) {
         match event {
             Event::PlanningStarted { slot, .. } => {
                 let lane = Lane::Worker(*slot);
@@ -177,7 +177,7 @@ impl History {
         }
     }
 
-    fn sample_curves(&mut self, at: u64, state: &State) {
+    fn sample_curves(&mut self, at: u64, state: &RunState) {
         let period = self.duration / MAX_POINTS + 1;
         add_point(&mut self.spend, period, at, state.spend);
         if let Some(tally) = state.queue.score.as_ref().and_then(|score| score.tally) {

@@ -1,7 +1,7 @@
 //! Lays the report out as one web page, which needs no script and makes no request.
 
 use askama::Template;
-use pleach_coordinator::core::State;
+use pleach_coordinator::core::RunState;
 use pleach_coordinator::{Problem, Result};
 
 use super::content::{Item, ReportContent};
@@ -39,7 +39,7 @@ struct List<'a> {
     left_out: usize,
 }
 
-pub fn render(state: &State, history: &History, content: &ReportContent) -> Result<String> {
+pub fn render(state: &RunState, history: &History, content: &ReportContent) -> Result<String> {
     let mut lists = content.lists().map(|(title, items)| List::new(title, items));
     // "Needs you" is the first list, and it goes above the charts.
     let needs_user = if content.needs_user.is_empty() { None } else { lists.next() };

@@ -2,7 +2,7 @@
 
 use pleach_coordinator::Result;
 use pleach_coordinator::amount::{Count, Dollars};
-use pleach_coordinator::core::{State, TaskState};
+use pleach_coordinator::core::{RunState, TaskState};
 
 use super::outcome::RunOutcome;
 use crate::run_status::RunStatus;
@@ -39,7 +39,7 @@ fn describe_run(status: &RunStatus) -> String {
     format!("{figures}{goal}").trim_end().to_owned()
 }
 
-fn short_spend(state: &State) -> String {
+fn short_spend(state: &RunState) -> String {
     let tokens = state.spend.tokens.total();
     if tokens == 0 {
         return "-".to_owned();
@@ -50,7 +50,7 @@ fn short_spend(state: &State) -> String {
     }
 }
 
-fn goal_or_first_title(state: &State) -> String {
+fn goal_or_first_title(state: &RunState) -> String {
     match &state.run.goal {
         Some(goal) => goal.clone(),
         None => state.board.tasks().next().map(|task| task.spec.title()).unwrap_or_default(),

@@ -1,11 +1,11 @@
 //! Snapshots of every report, for a run that is scripted event by event at fixed times.
 
-use pleach_coordinator::core::{Event, State};
+use pleach_coordinator::core::{Event, RunState};
 use pleach_coordinator::home::Home;
 use pleach_coordinator::journal::Record;
 use pleach_coordinator::{Problem, steer};
 use pleach_git::Repo;
-use pleach_worker::protocol::Entry;
+use pleach_worker::protocol::TranscriptEntry;
 use serde_json::{Value, json};
 
 use super::{Format, History, list_runs, render};
@@ -209,7 +209,7 @@ impl ScriptedRun {
         let files = Home::of(&repo).runs().remove(0);
         let now = START + minutes * MINUTE;
         let Event::RunStarted(run) = self.records().next().unwrap().event else { panic!() };
-        let mut state = State::new(run, START);
+        let mut state = RunState::new(run, START);
         for record in self.records().filter(|record| record.at <= now) {
             state.apply(record.at, &record.event);
         }
@@ -290,7 +290,7 @@ fn transcript() {
         {"id": "2", "name": "edit", "arguments": "{not json"},
     ]);
     let numbers: String = (1..=30).map(|number| format!("{number}\n")).collect();
-    let entries: Vec<Entry> = serde_json::from_value(json!([
+    let entries: Vec<TranscriptEntry> = serde_json::from_value(json!([
         "restart",
         {"system": {"text": "You are an agent."}},
         {"prompt": {"text": "Count.\n\nThen stop."}},

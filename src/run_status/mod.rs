@@ -2,7 +2,7 @@
 
 mod patch;
 
-use pleach_coordinator::core::{Phase, Reason, ReasonCode, State, Task, TaskState};
+use pleach_coordinator::core::{Phase, Reason, ReasonCode, RunState, Task, TaskState};
 use pleach_coordinator::home::{Home, RunFiles};
 use pleach_coordinator::journal::{self, Journal};
 use pleach_coordinator::{Problem, Result};
@@ -16,7 +16,7 @@ pub use patch::no_change_message;
 pub struct RunStatus {
     pub repo: Repo,
     pub files: RunFiles,
-    pub state: State,
+    pub state: RunState,
     pub lead_is_alive: bool,
     pub locks: Vec<Claim>,
     /// Milliseconds since 1970, like the times in the journal.
@@ -67,12 +67,10 @@ impl RunStatus {
     pub fn new(
         repo: Repo,
         files: RunFiles,
-        mut state: State,
+        state: RunState,
         lead_is_alive: bool,
     ) -> Result<RunStatus> {
-        if !lead_is_alive {
-            state.lose_lead();
-        }
+        let state = if lead_is_alive { state } else { state.without_lead() };
         let locks = held_locks(&repo)?;
         Ok(RunStatus { repo, files, state, lead_is_alive, locks, now: journal::now() })
     }

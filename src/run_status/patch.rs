@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use pleach_coordinator::Result;
 use pleach_coordinator::core::{Phase, Task, TaskState};
 use pleach_coordinator::home::Home;
-use pleach_git::{Binaries, Glimpse, Oid};
+use pleach_git::{Binaries, Oid, WorktreePreview};
 
 use super::RunStatus;
 use crate::terminal;
@@ -58,10 +58,10 @@ impl RunStatus {
 
     /// The commit from which a working task's slot started, and the files now in the slot.
     /// A slot on another machine has no snapshot.
-    fn worktree_snapshot(&self, task: &Task, branch: &str) -> Option<(Oid, Glimpse)> {
+    fn worktree_snapshot(&self, task: &Task, branch: &str) -> Option<(Oid, WorktreePreview)> {
         let Phase::Working { slot } = task.phase else { return None };
         match Home::of(&self.repo).worker_slot(slot) {
-            Ok(dir) => pleach_worker::glimpse_slot(&self.repo, &dir, branch),
+            Ok(dir) => pleach_worker::work_in_progress(&self.repo, &dir, branch),
             Err(error) => {
                 tracing::debug!(slot, %error, "could not find a worker's slot");
                 None

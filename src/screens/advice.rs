@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use pleach_coordinator::amount::Count;
-use pleach_coordinator::core::{ReasonCode, State, TaskState};
+use pleach_coordinator::core::{ReasonCode, RunState, TaskState};
 use pleach_text::shell;
 
 use crate::run_status::RunStatus;
@@ -40,7 +40,7 @@ pub(super) fn continue_command(status: &RunStatus, id: &str, code: ReasonCode) -
 
 /// The command line that doubles each cap which stopped one of these workers, if any cap did.
 pub(super) fn raise_caps_command<'a>(
-    state: &State,
+    state: &RunState,
     lead_is_alive: bool,
     stopped: impl IntoIterator<Item = (&'a str, ReasonCode)>,
 ) -> Option<String> {
@@ -75,7 +75,7 @@ pub(super) struct DoubledCap<'a> {
 
 impl<'a> DoubledCap<'a> {
     /// Returns `None` if `code` is not about a cap.
-    pub fn new(state: &'a State, worker: &str, code: ReasonCode) -> Option<DoubledCap<'a>> {
+    pub fn new(state: &'a RunState, worker: &str, code: ReasonCode) -> Option<DoubledCap<'a>> {
         let worker_cap = state.cap_of(worker);
         let run_cap = state.terms.limits.run_cap;
         let double_tokens = |cap: u64| Count(cap.saturating_mul(2)).to_string();

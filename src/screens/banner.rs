@@ -1,6 +1,6 @@
 //! Prints the first lines of a run: what it will do, with which agents, and who pays.
 
-use pleach_coordinator::core::State;
+use pleach_coordinator::core::RunState;
 use pleach_coordinator::settings::{AgentChoice, Crew, RemoteSlots};
 use pleach_coordinator::text::counted;
 use pleach_worker::protocol::Policy;
@@ -8,7 +8,7 @@ use pleach_worker::protocol::Policy;
 use super::format::format_cap;
 use crate::terminal::{self, BOLD, one_line, paint};
 
-pub(super) fn print(state: &State, crew: &Crew, policy: &Policy, notes: &[String]) {
+pub(super) fn print(state: &RunState, crew: &Crew, policy: &Policy, notes: &[String]) {
     print_target_and_commands(state);
     print_agents(crew);
     let is_metered = crew.members().any(|(_, agent)| agent.model.is_some() || agent.has_login());
@@ -33,7 +33,7 @@ fn print_field(label: &str, text: &str) {
     terminal::print_progress(format_args!("{label} {}", one_line(text)));
 }
 
-fn print_target_and_commands(state: &State) {
+fn print_target_and_commands(state: &RunState) {
     let rule = &state.terms.rule;
     let target = format!("{} at {}", state.run.into, state.queue.tip.short());
     if state.run.plan_only {
@@ -78,7 +78,7 @@ fn describe_agent(agent: &AgentChoice) -> String {
     }
 }
 
-fn describe_caps(state: &State) -> String {
+fn describe_caps(state: &RunState) -> String {
     let worker_cap = format_cap(state.terms.limits.worker_cap);
     let run_cap = format_cap(state.terms.limits.run_cap);
     let mut text = format!("{worker_cap} for each worker; {run_cap} for the run");
@@ -88,7 +88,7 @@ fn describe_caps(state: &State) -> String {
     text
 }
 
-fn describe_sandbox(state: &State, policy: &Policy) -> String {
+fn describe_sandbox(state: &RunState, policy: &Policy) -> String {
     let mut text = pleach_worker::sandbox::describe(policy);
     let blocks_network = policy.confinement.is_some() && !policy.network;
     if blocks_network && state.terms.has_soft_cap {

@@ -73,7 +73,7 @@ impl RunFixture {
         };
         let repo = Repo::at(dir.path().to_owned());
         let files = Home::of(&repo).runs().remove(0);
-        let status = RunStatus::new(repo, files, State::new(run, 0), true).expect("the status");
+        let status = RunStatus::new(repo, files, RunState::new(run, 0), true).expect("the status");
         let mut fixture =
             RunFixture { status: RunStatus { now: 0, ..status }, progress: vec![], _dir: dir };
         let limits = Limits {
@@ -106,7 +106,7 @@ impl RunFixture {
 
     pub fn kill_lead(&mut self) {
         self.status.lead_is_alive = false;
-        self.status.state.lose_lead();
+        self.status.state = self.status.state.clone().without_lead();
     }
 
     pub fn land(&mut self, number: usize) {

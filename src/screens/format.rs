@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anstyle::Style;
 use pleach_coordinator::amount::{Count, Dollars, Span};
-use pleach_coordinator::core::{State, Tally, Task, TaskState};
+use pleach_coordinator::core::{RunState, Tally, Task, TaskState};
 use pleach_coordinator::text::some_of;
 use pleach_meter::{Cap, Spend};
 
@@ -102,7 +102,7 @@ pub(super) fn attempts_suffix(task: &Task) -> String {
 }
 
 /// The result of the tests on the target. A green result with no counts is not worth a line.
-pub(super) fn tests_line(state: &State) -> Option<String> {
+pub(super) fn tests_line(state: &RunState) -> Option<String> {
     match state.queue.score.as_ref()?.tally {
         Some(tally) => Some(format!("Tests: {}", format_tally(tally))),
         None if state.queue.is_green() => None,
@@ -111,7 +111,7 @@ pub(super) fn tests_line(state: &State) -> Option<String> {
 }
 
 /// The tests that have proved flaky, if there are any.
-pub(super) fn flaky_line(state: &State) -> Option<String> {
+pub(super) fn flaky_line(state: &RunState) -> Option<String> {
     if state.flakes.is_empty() {
         return None;
     }

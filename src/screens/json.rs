@@ -30,8 +30,8 @@ pub fn event_json(record: &Record) -> Result<String> {
     fields.insert("number".into(), record.number.into());
     fields.insert("time".into(), record.at.into());
     if let Value::Object(event) = serde_json::to_value(&record.event).map_err(Problem::plain)? {
-        // Leave out the flags: only `resume` needs them, and a command or URL may hold a secret.
-        fields.extend(event.into_iter().filter(|(name, _)| name != "flags"));
+        // Leave out the settings: only `resume` needs them, and a command or URL may hold a secret.
+        fields.extend(event.into_iter().filter(|(name, _)| name != "flags" && name != "project"));
     }
     Ok(terminal::escape_json(Value::Object(fields).to_string()))
 }

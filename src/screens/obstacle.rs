@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use pleach_coordinator::Problem;
-use pleach_coordinator::core::{Reason, ReasonCode, State, TaskState};
+use pleach_coordinator::core::{Reason, ReasonCode, RunState, TaskState};
 use pleach_coordinator::home::RunFiles;
 
 use super::advice::{DoubledCap, raise_caps_command};
@@ -14,7 +14,7 @@ use crate::terminal::one_line;
 /// How much of the end of a log is searched for a denial by the sandbox.
 const MAX_LOG_BYTES: u64 = 256 << 10;
 
-pub fn obstacle(state: &State, files: &RunFiles) -> Option<Problem> {
+pub fn obstacle(state: &RunState, files: &RunFiles) -> Option<Problem> {
     let Reason { code, text } = state.obstacle()?;
     let again = if state.has_begun { "then run `pleach resume`" } else { "then run again" };
     let fix = match code {
@@ -43,8 +43,8 @@ pub fn obstacle(state: &State, files: &RunFiles) -> Option<Problem> {
             .into(),
         ReasonCode::Deadline => "`pleach resume` goes on for as long again.".into(),
         ReasonCode::DiskFull => format!(
-            "Free some space (`pleach clean` removes the worktrees), \
-             or lower caps.free_disk, {again}."
+            "Free some space (`pleach clean` removes the worktrees), {again}. \
+             Or lower caps.free_disk, and run `pleach resume --reload-settings`."
         ),
         _ if code.task_state() == TaskState::Capped => {
             format!("Give a higher cap: {}.", how_to_raise_planner_cap(state, *code)?)
@@ -55,7 +55,7 @@ pub fn obstacle(state: &State, files: &RunFiles) -> Option<Problem> {
     Some(Problem::new(text, fix))
 }
 
-fn how_to_raise_planner_cap(state: &State, code: ReasonCode) -> Option<String> {
+fn how_to_raise_planner_cap(state: &RunState, code: ReasonCode) -> Option<String> {
     let planner = state.planner();
     let cap = DoubledCap::new(state, &planner, code)?;
     if let Some(flag) = cap.flag() {
@@ -69,7 +69,7 @@ fn how_to_raise_planner_cap(state: &State, code: ReasonCode) -> Option<String> {
 }
 
 /// The lines that name the log of the target's failed tests, and a sandbox setting that would help.
-fn test_log_lines(state: &State, files: &RunFiles) -> String {
+fn test_log_lines(state: &RunState, files: &RunFiles) -> String {
     let Some(name) = state.queue.tip_failure().and_then(|failure| failure.log.as_ref()) else {
         return String::new();
     };

@@ -2,7 +2,7 @@
 
 use anstyle::Style;
 use pleach_coordinator::core::{
-    Event, LaunchNews, Report, Score, State, Step, Task, TaskId, TaskState, Verdict,
+    Event, LaunchNews, Report, RunState, Score, Step, Task, TaskId, TaskState, Verdict,
 };
 use pleach_coordinator::journal;
 use pleach_coordinator::lead::Observer;
@@ -23,12 +23,12 @@ pub struct Progress {
 }
 
 impl Observer for Progress {
-    fn starting(&mut self, state: &State, crew: &Crew, policy: &Policy, notes: &[String]) {
+    fn starting(&mut self, state: &RunState, crew: &Crew, policy: &Policy, notes: &[String]) {
         self.started_at = journal::now();
         banner::print(state, crew, policy, notes);
     }
 
-    fn event(&mut self, event: &Event, state: &State) {
+    fn event(&mut self, event: &Event, state: &RunState) {
         self.pending.extend(self.lines(event, state));
     }
 
@@ -40,7 +40,7 @@ impl Observer for Progress {
 }
 
 impl Progress {
-    pub(super) fn lines(&self, event: &Event, state: &State) -> Vec<String> {
+    pub(super) fn lines(&self, event: &Event, state: &RunState) -> Vec<String> {
         let mut lines = Vec::new();
         for Message { style, subject, text } in messages(event, state) {
             let time = format!("{:>7}", elapsed(self.started_at, state.last_event_at));
@@ -64,7 +64,7 @@ impl Message {
     }
 }
 
-fn messages(event: &Event, state: &State) -> Vec<Message> {
+fn messages(event: &Event, state: &RunState) -> Vec<Message> {
     let for_each_task = |tasks: &[TaskId], style, text: String| {
         tasks.iter().map(|id| Message::new(style, id, &text)).collect()
     };
@@ -89,7 +89,7 @@ fn messages(event: &Event, state: &State) -> Vec<Message> {
     }
 }
 
-fn planner_message(event: &Event, state: &State) -> Option<Message> {
+fn planner_message(event: &Event, state: &RunState) -> Option<Message> {
     let (style, text) = match event {
         Event::PlanningStarted { round, .. } if *round > 1 => {
             (BUSY, format!("planning round {round}"))
@@ -104,7 +104,7 @@ fn planner_message(event: &Event, state: &State) -> Option<Message> {
     Some(Message::new(style, "planner", text))
 }
 
-fn task_message(event: &Event, state: &State) -> Option<Message> {
+fn task_message(event: &Event, state: &RunState) -> Option<Message> {
     let message = match event {
         Event::Started { task, step: Step::Agent, .. } => {
             Message::new(BUSY, task, state.board.get(task).map(describe_start).unwrap_or_default())
@@ -133,7 +133,7 @@ fn task_message(event: &Event, state: &State) -> Option<Message> {
     Some(message)
 }
 
-fn gate_message(event: &Event, state: &State) -> Option<Message> {
+fn gate_message(event: &Event, state: &RunState) -> Option<Message> {
     let target = &state.run.into;
     let (style, text) = match event {
         Event::TestStarted { batch: None, .. } => (PLAIN, format!("testing {target} itself")),
@@ -151,6 +151,13 @@ fn gate_message(event: &Event, state: &State) -> Option<Message> {
             verdict: Some(Verdict::Fail(failure) | Verdict::CouldNotRun(failure)),
             ..
         } => (WARN, failure.summary.clone()),
+        Event::BaselineLost { commit } => (
+            WARN,
+            format!("the results of {} can't be read, so it is tested again", commit.short()),
+        ),
+        Event::PassExpired { .. } => {
+            (PLAIN, "work that passed before the run was resumed is tested again".into())
+        }
         Event::Flaked { tests } => (WARN, describe_flake(tests)),
         Event::TargetMoved { tip } => {
             (WARN, format!("someone else moved {target} to {}", tip.short()))
@@ -161,7 +168,7 @@ fn gate_message(event: &Event, state: &State) -> Option<Message> {
 }
 
 /// The message for an event about slots, limits, locks, the meter or the run as a whole.
-fn run_message(event: &Event, state: &State) -> Option<Message> {
+fn run_message(event: &Event, state: &RunState) -> Option<Message> {
     let message = match event {
         Event::Launch { slot, news: LaunchNews::Waiting(why) } => Message::new(WARN, slot, why),
         Event::Launch { slot, news: LaunchNews::Ready(sandbox) } => {
@@ -222,7 +229,7 @@ fn describe_flake(tests: &[String]) -> String {
 }
 
 /// Describes the first test run on the target, and what follows from it for landing.
-fn describe_baseline(score: &Score, state: &State) -> String {
+fn describe_baseline(score: &Score, state: &RunState) -> String {
     let target = &state.run.into;
     let counts = match score.tally {
         Some(tally) => format!(" ({})", format_tally(tally)),

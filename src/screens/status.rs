@@ -1,6 +1,6 @@
 //! `pleach status`: shows a run on one screen, however many tasks it has.
 
-use pleach_coordinator::core::{State, Task, TaskState};
+use pleach_coordinator::core::{RunState, Task, TaskState};
 use pleach_coordinator::text::{counted, some_of};
 
 use super::alerts;
@@ -81,7 +81,7 @@ pub fn overview(status: &RunStatus, width: usize, bar_width: usize) -> Vec<Row> 
     rows
 }
 
-fn tests_row(state: &State, width: usize) -> Option<Row> {
+fn tests_row(state: &RunState, width: usize) -> Option<Row> {
     let row = Row::new(PLAIN, truncate(&tests_line(state)?, width));
     match passing_trend(&state.passing) {
         Some(trend) if row.width() + trend.width() <= width => Some(row.followed_by(trend)),
@@ -107,7 +107,7 @@ fn passing_trend(passing: &[usize]) -> Option<Row> {
     )
 }
 
-fn spend_row(state: &State, width: usize, bar_width: usize) -> Row {
+fn spend_row(state: &RunState, width: usize, bar_width: usize) -> Row {
     if state.spend.tokens.total() == 0 {
         // Don't say that nothing was spent: an agent command can spend without the meter.
         return Row::new(PLAIN, truncate("Spent: nothing metered", width));
@@ -177,7 +177,7 @@ fn waiting_parts(status: &RunStatus) -> Vec<String> {
     parts
 }
 
-fn dependencies_have_landed(state: &State, task: &Task) -> bool {
+fn dependencies_have_landed(state: &RunState, task: &Task) -> bool {
     let mut dependencies = task.spec.after.iter().filter_map(|id| state.board.get(id));
     dependencies.all(|dependency| dependency.state() == TaskState::Landed)
 }

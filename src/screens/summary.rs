@@ -1,6 +1,6 @@
 //! The summary that ends `run` and `resume`: the result, what needs the user, and the next step.
 
-use pleach_coordinator::core::{Phase, Reason, ReasonCode, State, Task, TaskState};
+use pleach_coordinator::core::{Phase, Reason, ReasonCode, RunState, Task, TaskState};
 use pleach_coordinator::text::{counted, some_of};
 use pleach_text::shell;
 
@@ -62,7 +62,7 @@ fn totals(status: &RunStatus) -> Vec<String> {
 }
 
 /// The reviews that did not happen, and the assumptions that agents made instead of asking.
-fn remarks(state: &State) -> Vec<String> {
+fn remarks(state: &RunState) -> Vec<String> {
     let mut missed_reviews = Vec::new();
     let mut assumptions = Vec::new();
     for task in state.board.tasks() {
@@ -167,7 +167,7 @@ fn next_command(status: &RunStatus) -> String {
 }
 
 /// The tasks that stopped for a reason of their own, which excludes skipped tasks.
-pub(super) fn stopped_tasks(state: &State) -> impl Iterator<Item = (&Task, &Reason)> {
+pub(super) fn stopped_tasks(state: &RunState) -> impl Iterator<Item = (&Task, &Reason)> {
     state.board.tasks().filter_map(|task| match &task.phase {
         Phase::Stopped(reason) if task.state() != TaskState::Skipped => Some((task, reason)),
         _ => None,

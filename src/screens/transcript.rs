@@ -2,7 +2,7 @@
 
 use anstyle::Style;
 use pleach_coordinator::text::{clip, counted};
-use pleach_worker::protocol::{Entry, ToolCall};
+use pleach_worker::protocol::{ToolCall, TranscriptEntry};
 use serde_json::Value;
 
 use crate::terminal::{BAD, BOLD, BUSY, DIM, PLAIN, one_line, sanitize};
@@ -15,28 +15,28 @@ const MAX_LINE_CHARACTERS: usize = 400;
 const MAIN_ARGUMENTS: [&str; 6] = ["command", "pattern", "path", "file_path", "question", "name"];
 
 /// The sanitized lines of an entry, each with its style. Some entries have no lines.
-pub fn lines(entry: &Entry) -> Vec<(Style, String)> {
+pub fn lines(entry: &TranscriptEntry) -> Vec<(Style, String)> {
     let mut lines = Vec::new();
     let mut add = |style: Style, texts: Vec<String>| {
         lines.extend(texts.into_iter().map(|text| (style, text)));
     };
     match entry {
-        Entry::Restart => add(DIM, vec!["── a new conversation ──".into()]),
-        Entry::System { .. } | Entry::Session(_) => {}
-        Entry::Prompt { text } => {
+        TranscriptEntry::Restart => add(DIM, vec!["── a new conversation ──".into()]),
+        TranscriptEntry::System { .. } | TranscriptEntry::Session(_) => {}
+        TranscriptEntry::Prompt { text } => {
             add(PLAIN, vec![String::new()]);
             add(BOLD, excerpt("> ", text, MAX_PROMPT_LINES));
         }
-        Entry::Reply { text, calls, .. } => {
+        TranscriptEntry::Reply { text, calls, .. } => {
             add(PLAIN, vec![String::new()]);
             add(PLAIN, sanitized_lines(text.trim()));
             add(BUSY, calls.iter().map(describe_call).collect());
         }
-        Entry::ToolResult { text, is_error, .. } => {
+        TranscriptEntry::ToolResult { text, is_error, .. } => {
             let style = if *is_error { BAD } else { DIM };
             add(style, excerpt("  │ ", text, MAX_TOOL_RESULT_LINES));
         }
-        Entry::Output { text } => add(PLAIN, sanitized_lines(text)),
+        TranscriptEntry::Output { text } => add(PLAIN, sanitized_lines(text)),
     }
     lines
 }

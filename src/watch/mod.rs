@@ -170,10 +170,8 @@ fn refresh_status(status: &mut RunStatus, journal: &mut Journal, is_in_lead: boo
     let mut has_new_events = false;
     journal.catch_up(|_, _| has_new_events = true)?;
     if has_new_events || lead_is_alive != status.lead_is_alive {
-        status.state = journal.state().clone();
-        if !lead_is_alive {
-            status.state.lose_lead();
-        }
+        let state = journal.state().clone();
+        status.state = if lead_is_alive { state } else { state.without_lead() };
     }
     status.lead_is_alive = lead_is_alive;
     status.now = journal::now();

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use insta::assert_snapshot;
-use pleach_worker::protocol::Entry;
+use pleach_worker::protocol::TranscriptEntry;
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use ratatui::crossterm::event::{Event, KeyCode};
@@ -34,7 +34,7 @@ fn append_to_transcript(fixture: &RunFixture, text: &str) {
 }
 
 fn output_entry(text: &str) -> String {
-    serde_json::to_string(&Entry::Output { text: text.into() }).expect("an entry") + "\n"
+    serde_json::to_string(&TranscriptEntry::Output { text: text.into() }).expect("an entry") + "\n"
 }
 
 #[test]

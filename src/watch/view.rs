@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 
 use anstyle::Style;
-use pleach_coordinator::core::{Phase, State, Task, TaskId, TaskState};
+use pleach_coordinator::core::{Phase, RunState, Task, TaskId, TaskState};
 use pleach_coordinator::home::Home;
 use pleach_coordinator::{Result, steer};
 use ratatui::crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
@@ -234,7 +234,7 @@ impl View {
     }
 
     /// Shows the result of a command on the selected task.
-    fn show_result(&mut self, status: &RunStatus, result: Result<State>, on_success: &str) {
+    fn show_result(&mut self, status: &RunStatus, result: Result<RunState>, on_success: &str) {
         let id = self.selected.as_deref().unwrap_or_default();
         let next = if status.lead_is_alive { "" } else { " Next: pleach resume" };
         self.notice = match result {

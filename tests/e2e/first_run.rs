@@ -171,8 +171,8 @@ fn input_past_a_limit_is_refused() {
     refused(&["run", "--plan", "big"], "line 3: the prompt of `a` is larger than 1 MiB");
     project.write("big", "\n[[task]]".repeat(100_001));
     refused(&["run", "--plan", "big"], "more than 100000 tasks");
-    project.write("big", "{".repeat((8 << 20) + 1));
-    refused(&["run", "--plan", "big"], "big is larger than 8 MiB");
+    project.write("big", "{".repeat((16 << 20) + 1));
+    refused(&["run", "--plan", "big"], "big is larger than 16 MiB");
     project.pleach(&["status"]).exits(2).says(&["no run"]);
 
     project.write("pleach.toml", format!("# {long}"));

@@ -11,6 +11,7 @@ mod builtin;
 mod caps;
 mod cheats;
 mod clean;
+mod debug_log;
 mod demo;
 mod extensions;
 mod first_run;
@@ -30,6 +31,7 @@ mod repositories;
 mod resume;
 mod roles;
 mod rounds;
+mod rule;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod scheduler;

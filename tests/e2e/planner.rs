@@ -102,3 +102,17 @@ fn the_planner_is_capped_too() {
     project.pleach(&args).exits(3).says(&["--worker-tokens 60k"]);
     assert!(server.usage().total() <= 30_000);
 }
+
+#[test]
+fn the_planners_attempts_are_counted_across_a_restart() {
+    let project = Project::simple();
+    let latch = project.latch("second");
+    let agent =
+        "echo $PLEACH_ATTEMPT >> $OUTSIDE/calls; [ $PLEACH_ATTEMPT != 2 ] || cat $OUTSIDE/second";
+    let run = project.start(&["run", "A goal", "--agent-command", agent]);
+    let _held = latch.reached_once();
+    run.kill();
+
+    project.pleach(&["resume"]).exits(2).says(&["the planner wrote no valid plan"]);
+    assert_eq!(project.lines("calls"), ["1", "2", "2", "3"]);
+}

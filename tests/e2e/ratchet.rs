@@ -144,3 +144,18 @@ fn a_hidden_exit_code_does_not_make_the_target_green() {
     project.run_tasks(&[task("a", "touch ignore")], &["--allow-red"]).exits(0);
     assert_eq!(project.status()["run"]["green"], false);
 }
+
+#[test]
+fn results_of_the_target_that_cannot_be_read_are_made_again_and_never_taken_as_empty() {
+    for damage in ["echo > $file", "echo {} > $file", "rm $file"] {
+        let project = project();
+        project.set_user_settings("[caps]\nattempts = 1");
+        project.run_tasks(&[task("trade", "touch two; rm one")], &["--allow-red"]).exits(1);
+        project.sh(&format!("for file in .git/pleach/runs/1/results/*; do {damage}; done"));
+
+        project.pleach(&["retry", "trade", "--as-is"]).exits(0);
+        project.pleach(&["resume"]).exits(1).says(&["can't be read, so it is tested again"]);
+        assert_eq!(project.states(), ["trade failed gate_failed"]);
+        project.assert_never_red("test -e one || test ! -e tests");
+    }
+}

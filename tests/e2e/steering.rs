@@ -159,3 +159,19 @@ fn notify_is_run_when_a_person_is_needed_and_at_the_end() {
         ],
     );
 }
+
+#[test]
+fn notify_runs_only_once_status_shows_what_it_tells() {
+    let project = Project::simple();
+    let script = format!(
+        "cd $OUTSIDE/project; {} status --json > $OUTSIDE/$PLEACH_EVENT",
+        crate::support::PLEACH
+    );
+    project.set_user_settings(&format!("notify = '{script}'"));
+    project.run_tasks(&[task("a", "echo true > check.sh")], &[]).exits(1);
+
+    let seen =
+        |event| serde_json::from_str::<serde_json::Value>(&project.lines(event).concat()).unwrap();
+    assert_eq!(seen("needs_you")["tasks"][0]["state"], "held");
+    assert_eq!(seen("finished")["run"]["exit_code"], 1);
+}

@@ -28,7 +28,7 @@ pub(crate) async fn run(
     let tree = Dir::open_ambient_dir(runner.tree(), cap_std::ambient_authority())?;
     let mut results = Vec::new();
     for command in &job.commands {
-        link.activity(format!("check: {command}"));
+        link.report_activity(format!("check: {command}"));
         // Only the reports that this command writes count, so older ones are removed or skipped.
         let mut stale = Vec::new();
         for path in find_reports() {

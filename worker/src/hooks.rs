@@ -58,7 +58,7 @@ async fn run_in_order(
     output_or_failure(Hook::CommitMsg, runner.run(write_message, job.time_limit).await)?;
 
     for (hook, program) in &job.hooks {
-        link.activity(format!("hook: {}", hook.name()));
+        link.report_activity(format!("hook: {}", hook.name()));
         let command = hook_command(*hook, program, message_file);
         output_or_failure(*hook, runner.run(command, job.time_limit).await)?;
     }

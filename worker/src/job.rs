@@ -34,7 +34,7 @@ pub(crate) async fn run(
     }
 
     if let Some(command) = &job.setup {
-        link.activity("setting up");
+        link.report_activity("setting up");
         let setup = setup::run_if_needed(slot, &runner, command, &job.commit);
         let Some(outcome) = running.run_and_clean_up(&runner, setup).await else {
             return Ok(Outcome::Cancelled);
@@ -128,7 +128,7 @@ impl RunningJob<'_> {
         work: impl Future<Output = T>,
     ) -> Option<T> {
         let result = self.cancel.run_until_cancelled(work).await;
-        runner.end_all().await;
+        runner.kill_all().await;
         result
     }
 

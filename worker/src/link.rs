@@ -25,7 +25,7 @@ pub struct Link {
 }
 
 /// The meter's answer to a model call. Dropping the body abandons the call.
-pub struct Response {
+pub struct ModelResponse {
     pub status: u16,
     pub headers: Headers,
     pub body: BoxStream<'static, io::Result<Bytes>>,
@@ -49,7 +49,7 @@ impl Link {
     }
 
     /// Tells the lead what the worker is doing now.
-    pub fn activity(&self, text: impl Into<String>) {
+    pub fn report_activity(&self, text: impl Into<String>) {
         self.send(ToLead::Activity(text.into()));
     }
 
@@ -65,7 +65,7 @@ impl Link {
         path: &str,
         headers: Headers,
         body: Bytes,
-    ) -> io::Result<Response> {
+    ) -> io::Result<ModelResponse> {
         let request = |call| ToLead::Request {
             call,
             method: method.to_owned(),
@@ -77,7 +77,7 @@ impl Link {
         else {
             return Err(io::ErrorKind::ConnectionAborted.into());
         };
-        Ok(Response { status, headers, body: call.into_body() })
+        Ok(ModelResponse { status, headers, body: call.into_body() })
     }
 
     /// Adds paths to the task's lock. If any holders come back, nothing was added.

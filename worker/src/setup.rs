@@ -88,7 +88,7 @@ pub(crate) async fn run_if_needed(
         return Ok(SetupOutcome::Ready);
     }
     SetupRecord::remove(dir)?;
-    let finished = runner.run(Command::sh(command).network(), TIME_LIMIT).await;
+    let finished = runner.run(Command::sh(command).with_network(), TIME_LIMIT).await;
     // Undo changes to tracked files, such as a lock file: they are neither work nor under test.
     slot.worktree.restore(commit)?;
     if !finished.exit.is_success() {

@@ -5,7 +5,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use pleach_git::{Glimpse, Ignored, Oid, Repo, ViewSeed, Worktree};
+use pleach_git::{Ignored, Oid, Repo, ViewSeed, Worktree, WorktreePreview};
 use pleach_locks::FileLock;
 
 use crate::protocol::{Job, JobKind, SlotSpec};
@@ -53,7 +53,7 @@ impl Slot {
     pub fn open(spec: SlotSpec, first_commit: &Oid) -> Result<Slot> {
         rescue_slot(&spec.repository, &spec.dir)?;
         let lock = wait_for_lock(&spec.dir)?;
-        let repo = Repo::at(spec.repository.clone()).seen_from(spec.checkout.clone());
+        let repo = Repo::at(spec.repository.clone()).with_checkout(spec.checkout.clone());
         let worktree = open_worktree(&repo, &spec.dir, first_commit)?;
         let view_seed = repo.view_seed()?;
         Ok(Slot { spec, repo, worktree, view_seed, just_saved: Cell::new(None), _lock: lock })
@@ -155,13 +155,19 @@ pub fn rescue_slot(repository: &Path, dir: &Path) -> Result<()> {
 }
 
 /// If an agent is working on `branch` in this slot, its starting commit and its current files.
-pub fn work_in_progress(repo: &Repo, dir: &Path, branch: &str) -> Option<(Oid, Glimpse)> {
+pub fn work_in_progress(repo: &Repo, dir: &Path, branch: &str) -> Option<(Oid, WorktreePreview)> {
     let unsaved = UnsavedWork::read(dir)?;
     if unsaved.branch.as_deref() != Some(branch) {
         return None;
     }
     let left_out = generated_patterns(dir);
-    match Glimpse::of(repo, &worktree_name(dir), &dir.join("tree"), &unsaved.start, &left_out) {
+    match WorktreePreview::of(
+        repo,
+        &worktree_name(dir),
+        &dir.join("tree"),
+        &unsaved.start,
+        &left_out,
+    ) {
         Ok(files) => Some((unsaved.start, files)),
         Err(error) => {
             tracing::debug!(%error, "could not read a slot's work in progress");

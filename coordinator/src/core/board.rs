@@ -8,24 +8,27 @@ use indexmap::IndexMap;
 use pleach_locks::{Claim, PathPattern};
 use serde::{Deserialize, Serialize};
 
-use super::{Phase, Reason, ReasonCode, Report, Step, Task, TaskId, TaskState};
-use crate::plan::TaskSpec;
+use super::{Phase, Reason, ReasonCode, Report, Step, Task, TaskState};
+use crate::plan::{TaskId, TaskSpec};
 
-/// Tasks that were begun come first, then the longest chain, then the plan's order.
+/// The order in which ready tasks start: those already begun, then the longest chain, then the
+/// plan's order. The last part is the task's index.
 type Rank = (Reverse<bool>, Reverse<usize>, usize);
 
+/// Every `usize` that stands for a task is an index into `tasks`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Board {
     tasks: IndexMap<TaskId, Task>,
     /// Waiting tasks whose prerequisites have landed.
     ready: BTreeSet<Rank>,
-    /// Tasks that hold their locks: from their start until they land or stop.
+    /// Tasks that hold their locks, which they do from their start until they land or stop.
     holding: BTreeSet<usize>,
-    /// Tasks with a report that nothing has been decided on yet.
+    /// Tasks with a report that the core has not yet decided on.
     reported: VecDeque<usize>,
+    /// Tasks in [`Phase::Suspected`].
     suspects: BTreeSet<usize>,
-    /// Waiting tasks, each with a prerequisite that will never land.
-    doomed: BTreeSet<(usize, usize)>,
+    /// Waiting tasks that must be skipped, each with a prerequisite that will never land.
+    to_skip: BTreeSet<(usize, usize)>,
     busy_slots: BTreeSet<usize>,
     pub(super) outside_locks: Vec<Claim>,
 }
@@ -35,7 +38,7 @@ impl Board {
         self.tasks.get(id)
     }
 
-    /// In the plan's order.
+    /// All tasks, in the plan's order.
     pub fn tasks(&self) -> impl ExactSizeIterator<Item = &Task> + Clone {
         self.tasks.values()
     }
@@ -44,6 +47,7 @@ impl Board {
         self.tasks.get_index_of(id).is_some_and(|index| self.holding.contains(&index))
     }
 
+    /// The tasks that hold their locks.
     pub fn holding(&self) -> impl Iterator<Item = &Task> {
         self.holding.iter().map(|&index| &self.tasks[index])
     }
@@ -53,19 +57,22 @@ impl Board {
         !self.ready.is_empty()
     }
 
+    /// The locks that people and other programs hold, and that a task waits for.
     pub fn outside_locks(&self) -> &[Claim] {
         &self.outside_locks
     }
 
     /// Why a waiting task has not started.
     pub fn why_waiting(&self, task: &Task) -> Reason {
-        let unlanded =
-            |id: &&TaskId| self.get(id).is_some_and(|task| task.state() != TaskState::Landed);
-        let prerequisites: Vec<_> =
-            task.spec.after.iter().filter(unlanded).map(|id| &**id).collect();
-        if !prerequisites.is_empty() {
-            Reason::new(ReasonCode::WaitsForTask, format!("waits for {}", prerequisites.join(", ")))
-        } else if let Some(holder) = self.lock_in_the_way(task) {
+        let mut unlanded = Vec::new();
+        for id in &task.spec.after {
+            if self.get(id).is_some_and(|other| other.state() != TaskState::Landed) {
+                unlanded.push(&**id);
+            }
+        }
+        if !unlanded.is_empty() {
+            Reason::new(ReasonCode::WaitsForTask, format!("waits for {}", unlanded.join(", ")))
+        } else if let Some(holder) = self.blocker_of(task) {
             Reason::new(ReasonCode::WaitsForLock, format!("waits for paths that {holder} holds"))
         } else {
             Reason::new(ReasonCode::WaitsForSlot, "waits for a worker")
@@ -76,6 +83,7 @@ impl Board {
         self.tasks.get_mut(id)
     }
 
+    /// The waiting tasks whose prerequisites have landed, in the order in which they start.
     pub(super) fn ready(&self) -> impl Iterator<Item = &Task> {
         self.ready.iter().map(|&(_, _, index)| &self.tasks[index])
     }
@@ -84,220 +92,260 @@ impl Board {
         self.suspects.iter().map(|&index| &self.tasks[index])
     }
 
+    /// The oldest report that the core has not yet decided on.
     pub(super) fn first_report(&self) -> Option<(&Task, &Report)> {
         let task = &self.tasks[*self.reported.front()?];
         Some((task, task.report.as_ref()?))
     }
 
     /// A task to skip, and the prerequisite that it is skipped for.
-    pub(super) fn first_doomed(&self) -> Option<(&Task, &Task)> {
-        self.doomed.first().map(|&(task, cause)| (&self.tasks[task], &self.tasks[cause]))
+    pub(super) fn first_to_skip(&self) -> Option<(&Task, &Task)> {
+        let &(task, prerequisite) = self.to_skip.first()?;
+        Some((&self.tasks[task], &self.tasks[prerequisite]))
     }
 
-    /// Who keeps a task from starting.
-    pub(super) fn lock_in_the_way<'a>(&'a self, task: &Task) -> Option<&'a str> {
-        let has_its_locks = self.holds_locks(&task.spec.id);
-        let is_in_the_way = |other: &&Task| match has_its_locks {
-            false => PathPattern::any_overlap(&task.paths, &other.paths),
-            // Mending the same file side by side would only end in the next conflict.
-            true => {
-                other.phase != Phase::Waiting
-                    && task.contested().iter().any(|file| other.contested().contains(file))
+    /// The name of the task, person or program whose lock keeps this task from starting.
+    pub(super) fn blocker_of(&self, task: &Task) -> Option<&str> {
+        if self.holds_locks(&task.spec.id) {
+            return self.resolver_of_same_conflict(task);
+        }
+        if !task.paths.is_empty() {
+            for other in self.holding() {
+                if PathPattern::any_overlap(&task.paths, &other.paths) {
+                    return Some(&other.spec.id);
+                }
             }
-        };
-        let may_clash = !task.paths.is_empty() || !task.contested().is_empty();
-        let holder = may_clash.then(|| self.holding().find(is_in_the_way)).flatten();
-        holder.map(|other| &*other.spec.id).or_else(|| self.outsider_in_the_way(task))
+        }
+        self.outside_blocker_of(task)
     }
 
-    pub(super) fn outsider_in_the_way(&self, task: &Task) -> Option<&str> {
-        let excludes = |claim: &&Claim| {
-            claim.overlaps(&task.paths) || (claim.task && *claim.holder == *task.spec.id)
-        };
-        let claim =
-            self.outside_locks.iter().find(excludes).filter(|_| !self.holds_locks(&task.spec.id));
-        claim.map(|claim| claim.holder.as_str())
+    /// The name of the person or program whose lock keeps this task from starting.
+    pub(super) fn outside_blocker_of(&self, task: &Task) -> Option<&str> {
+        for claim in &self.outside_locks {
+            let is_same_task = claim.task && *claim.holder == *task.spec.id;
+            if (is_same_task || claim.overlaps(&task.paths)) && !self.holds_locks(&task.spec.id) {
+                return Some(&claim.holder);
+            }
+        }
+        None
     }
 
-    /// A free slot among the first `workers`: `preferred` if it is one.
+    /// Two tasks that resolve conflicts in one file side by side would only conflict again.
+    fn resolver_of_same_conflict(&self, task: &Task) -> Option<&str> {
+        let files = task.conflicted_files();
+        if files.is_empty() {
+            return None;
+        }
+        for other in self.holding() {
+            let shares_a_file = files.iter().any(|file| other.conflicted_files().contains(file));
+            if shares_a_file && other.phase != Phase::Waiting {
+                return Some(&other.spec.id);
+            }
+        }
+        None
+    }
+
+    /// A free worker slot: `preferred` if that is free, or else the lowest. Slots count from 1.
     pub(super) fn free_slot(&self, workers: usize, preferred: Option<usize>) -> Option<usize> {
         if self.busy_slots.len() >= workers {
             return None;
         }
-        let preferred =
-            preferred.filter(|slot| *slot <= workers && !self.busy_slots.contains(slot));
-        let first_gap =
-            || (1..).zip(&self.busy_slots).take_while(|(slot, busy)| slot == *busy).count() + 1;
-        Some(preferred.unwrap_or_else(first_gap))
+        if let Some(slot) = preferred
+            && slot <= workers
+            && !self.busy_slots.contains(&slot)
+        {
+            return Some(slot);
+        }
+        let mut lowest = 1;
+        for &busy in &self.busy_slots {
+            if busy != lowest {
+                break;
+            }
+            lowest += 1;
+        }
+        Some(lowest)
     }
 
     pub(super) fn busy_slots(&self) -> usize {
         self.busy_slots.len()
     }
 
-    pub(super) fn set_slot_busy(&mut self, slot: usize, busy: bool) {
-        set(&mut self.busy_slots, slot, busy);
+    pub(super) fn occupy_slot(&mut self, slot: usize) {
+        self.busy_slots.insert(slot);
+    }
+
+    pub(super) fn vacate_slot(&mut self, slot: usize) {
+        self.busy_slots.remove(&slot);
     }
 
     /// Adds a plan's tasks, which are known to have no cycle.
     pub(super) fn add(&mut self, specs: &[Arc<TaskSpec>]) {
-        let first = self.tasks.len();
+        let first_new = self.tasks.len();
         for spec in specs {
             let task = Task { spec: spec.clone(), paths: spec.paths.clone(), ..Task::default() };
             self.tasks.entry(spec.id.clone()).or_insert(task);
         }
-        for index in first..self.tasks.len() {
+        for index in first_new..self.tasks.len() {
             for prerequisite in self.prerequisites(index) {
                 self.tasks[prerequisite].dependents.push(index);
-                let state = self.tasks[prerequisite].state();
-                self.tasks[index].unlanded_prerequisites += usize::from(state != TaskState::Landed);
+                if self.tasks[prerequisite].state() != TaskState::Landed {
+                    self.tasks[index].unlanded_prerequisites += 1;
+                }
             }
-            self.doom_if_hopeless(index);
+            self.skip_if_a_prerequisite_failed(index);
         }
+        // New tasks can lengthen the chains of old ones, so every rank is worked out again.
         self.measure_chains();
         let ready = (0..self.tasks.len()).filter(|&index| self.is_ready(index));
         self.ready = ready.map(|index| self.rank(index)).collect();
     }
 
-    pub(super) fn report(&mut self, id: &str, report: Report) {
-        if let Some((index, _, task)) = self.tasks.get_full_mut(id)
-            && task.report.replace(report).is_none()
-        {
+    /// Keeps a task's report until the core decides on it.
+    pub(super) fn add_report(&mut self, id: &str, report: Report) {
+        let Some((index, _, task)) = self.tasks.get_full_mut(id) else { return };
+        if task.report.is_none() {
             self.reported.push_back(index);
         }
+        task.report = Some(report);
     }
 
     /// The only way in which a task's phase changes, so that the indexes always agree with it.
     pub(super) fn set_phase(&mut self, id: &str, phase: Phase) {
         let Some(index) = self.tasks.get_index_of(id) else { return };
         self.ready.remove(&self.rank(index));
+        self.suspects.remove(&index);
         let task = &mut self.tasks[index];
         if task.report.take().is_some() {
             self.reported.retain(|&reported| reported != index);
         }
-        if let Phase::Working { slot } = std::mem::replace(&mut task.phase, phase.clone()) {
+        if let Phase::Working { slot } = task.phase {
             self.busy_slots.remove(&slot);
         }
-        set(&mut self.suspects, index, matches!(phase, Phase::Suspected { .. }));
+
+        task.phase = phase.clone();
         match phase {
-            Phase::Waiting => set(
-                &mut self.ready,
-                self.tasks[index].rank(index),
-                self.tasks[index].unlanded_prerequisites == 0,
-            ),
+            Phase::Waiting => self.mark_if_ready(index),
             Phase::Working { slot } => {
+                task.last_slot = Some(slot);
                 self.busy_slots.insert(slot);
                 self.holding.insert(index);
-                self.tasks[index].last_slot = Some(slot);
             }
-            Phase::Queued | Phase::Suspected { .. } => _ = self.holding.insert(index),
-            Phase::Landed { .. } | Phase::Stopped(_) => self.let_go(index),
+            Phase::Queued => {
+                self.holding.insert(index);
+            }
+            Phase::Suspected { .. } => {
+                self.holding.insert(index);
+                self.suspects.insert(index);
+            }
+            Phase::Landed { .. } | Phase::Stopped(_) => self.task_ended(index),
         }
     }
 
     /// Lets the tasks that were skipped for this one wait again, now that it has another chance.
-    pub(super) fn unskip_after(&mut self, id: &str) {
-        let mut revived: Vec<_> = self.tasks.get_index_of(id).into_iter().collect();
-        for next in 0.. {
-            let Some(&index) = revived.get(next) else { break };
+    pub(super) fn unskip_dependents(&mut self, id: &str) {
+        let Some(first) = self.tasks.get_index_of(id) else { return };
+        let mut unskipped = vec![first];
+        let mut to_visit = vec![first];
+        while let Some(index) = to_visit.pop() {
             for dependent in self.tasks[index].dependents.clone() {
-                self.doomed.remove(&(dependent, index));
+                self.to_skip.remove(&(dependent, index));
                 if self.tasks[dependent].state() == TaskState::Skipped {
-                    self.set_phase(&self.tasks[dependent].spec.id.clone(), Phase::Waiting);
-                    revived.push(dependent);
+                    let id = self.tasks[dependent].spec.id.clone();
+                    self.set_phase(&id, Phase::Waiting);
+                    unskipped.push(dependent);
+                    to_visit.push(dependent);
                 }
             }
         }
-        revived.into_iter().for_each(|index| self.doom_if_hopeless(index));
+        // Some of them may have a second prerequisite that has also failed.
+        for index in unskipped {
+            self.skip_if_a_prerequisite_failed(index);
+        }
     }
 
-    fn doom_if_hopeless(&mut self, index: usize) {
-        let has_failed = |other: &usize| {
-            matches!(self.tasks[*other].state(), TaskState::Failed | TaskState::Skipped)
-        };
-        let cause = self.prerequisites(index).into_iter().find(has_failed);
-        self.doomed.extend(cause.map(|cause| (index, cause)));
-    }
-
-    /// With their lead, tasks lost their slots and locks. Returns those that were under way.
-    pub(super) fn lose_lead(&mut self) -> Vec<TaskId> {
+    /// Frees the slots and locks of a dead lead. Returns the tasks that were in mid-step.
+    pub(super) fn lead_died(&mut self) -> Vec<TaskId> {
         self.busy_slots.clear();
         self.outside_locks.clear();
-        let mut under_way = Vec::new();
+        let mut in_mid_step = Vec::new();
         for index in std::mem::take(&mut self.holding) {
             let task = &self.tasks[index];
+            // Finished work keeps its locks, which the next lead takes again.
             if task.next == Step::Gate || task.report.is_some() || self.suspects.contains(&index) {
                 self.holding.insert(index);
             }
             if matches!(task.phase, Phase::Working { .. }) && task.report.is_none() {
-                under_way.push(task.spec.id.clone());
+                in_mid_step.push(task.spec.id.clone());
             }
         }
-        under_way
+        in_mid_step
     }
 
-    /// Frees the locks of a task that landed or stopped, and tells the tasks that wait for it.
-    fn let_go(&mut self, index: usize) {
+    /// Frees the locks of a task that landed or stopped, and updates the tasks that wait for it.
+    fn task_ended(&mut self, index: usize) {
         self.holding.remove(&index);
-        while let Some(&entry) = self.doomed.range((index, 0)..(index + 1, 0)).next() {
-            self.doomed.remove(&entry);
+        while let Some(&pair) = self.to_skip.range((index, 0)..(index + 1, 0)).next() {
+            self.to_skip.remove(&pair);
         }
-        let state = self.tasks[index].state();
+        let has_landed = self.tasks[index].state() == TaskState::Landed;
         for dependent in self.tasks[index].dependents.clone() {
-            match state {
-                TaskState::Landed => self.tasks[dependent].unlanded_prerequisites -= 1,
-                TaskState::Failed | TaskState::Skipped
-                    if self.tasks[dependent].phase == Phase::Waiting =>
-                {
-                    self.doomed.insert((dependent, index));
-                }
-                _ => {}
+            if has_landed {
+                self.tasks[dependent].unlanded_prerequisites -= 1;
+            } else if self.will_never_land(index) && self.tasks[dependent].phase == Phase::Waiting {
+                self.to_skip.insert((dependent, index));
             }
-            if self.is_ready(dependent) {
-                self.ready.insert(self.rank(dependent));
+            self.mark_if_ready(dependent);
+        }
+    }
+
+    fn skip_if_a_prerequisite_failed(&mut self, index: usize) {
+        for prerequisite in self.prerequisites(index) {
+            if self.will_never_land(prerequisite) {
+                self.to_skip.insert((index, prerequisite));
+                return;
             }
+        }
+    }
+
+    fn will_never_land(&self, index: usize) -> bool {
+        matches!(self.tasks[index].state(), TaskState::Failed | TaskState::Skipped)
+    }
+
+    fn mark_if_ready(&mut self, index: usize) {
+        if self.is_ready(index) {
+            self.ready.insert(self.rank(index));
         }
     }
 
     fn is_ready(&self, index: usize) -> bool {
-        self.tasks[index].phase == Phase::Waiting && self.tasks[index].unlanded_prerequisites == 0
+        let task = &self.tasks[index];
+        task.phase == Phase::Waiting && task.unlanded_prerequisites == 0
     }
 
     fn rank(&self, index: usize) -> Rank {
-        self.tasks[index].rank(index)
+        let task = &self.tasks[index];
+        (Reverse(task.attempts > 0), Reverse(task.chain_length), index)
     }
 
     fn prerequisites(&self, index: usize) -> BTreeSet<usize> {
         self.tasks[index].spec.after.iter().filter_map(|id| self.tasks.get_index_of(id)).collect()
     }
 
-    /// Works from the tasks that nothing waits for, back to the first.
+    /// Sets every `chain_length`. A task is measured once all of its dependents have been.
     fn measure_chains(&mut self) {
-        let mut unmeasured: Vec<_> = self.tasks().map(|task| task.dependents.len()).collect();
-        let mut next: Vec<_> =
+        let mut unmeasured: Vec<usize> = self.tasks().map(|task| task.dependents.len()).collect();
+        let mut measurable: Vec<usize> =
             (0..unmeasured.len()).filter(|&index| unmeasured[index] == 0).collect();
-        while let Some(index) = next.pop() {
-            let heights =
-                self.tasks[index].dependents.iter().map(|&dependent| self.tasks[dependent].height);
-            self.tasks[index].height = 1 + heights.max().unwrap_or(0);
+        while let Some(index) = measurable.pop() {
+            let dependents = self.tasks[index].dependents.iter();
+            let longest = dependents.map(|&other| self.tasks[other].chain_length).max();
+            self.tasks[index].chain_length = 1 + longest.unwrap_or(0);
             for prerequisite in self.prerequisites(index) {
                 unmeasured[prerequisite] -= 1;
-                next.extend((unmeasured[prerequisite] == 0).then_some(prerequisite));
+                if unmeasured[prerequisite] == 0 {
+                    measurable.push(prerequisite);
+                }
             }
         }
-    }
-}
-
-impl Task {
-    fn rank(&self, index: usize) -> Rank {
-        (Reverse(self.attempts > 0), Reverse(self.height), index)
-    }
-}
-
-fn set<T: Ord>(members: &mut BTreeSet<T>, value: T, is_member: bool) {
-    if is_member {
-        members.insert(value);
-    } else {
-        members.remove(&value);
     }
 }

@@ -1,27 +1,39 @@
-//! The pure core. [`State`] is a fold over [`Event`]s, and [`decide`] names the next one.
+//! The pure core: what has happened in a run, and what follows from it.
 //!
-//! An event is either a fact that an effect reports, or a decision. The lead journals a decision,
-//! folds it, and only then starts its effect. Nothing here touches git, a process or the clock.
+//! [`RunState`] is a fold over [`Event`]s, and [`decide`] names the next one. An event is either a
+//! fact that an effect reports, or a decision. The lead journals a decision, folds it, and only
+//! then starts its effect. Every retry is such a decision, so its count survives a restart.
+//!
+//! Nothing here touches git, a process, a file or the clock.
 
+mod batch;
 mod board;
 mod decide;
 mod event;
 mod fold;
 mod machines;
+mod outcome;
 mod queue;
 mod reason;
 mod rounds;
+mod run;
+mod slot_id;
 mod state;
 mod task;
+mod waiver;
 
-pub use crate::plan::TaskId;
+pub use crate::compat::core::*;
+pub use batch::Batch;
 pub use board::Board;
-pub(crate) use decide::FREE_LOSSES;
 pub use decide::decide;
-pub use event::*;
+pub use event::{Event, LaunchNews};
 pub use machines::Machines;
-pub use queue::{Batch, Queue};
+pub use outcome::{Built, PlannerFailure, Report, Score, Setback, Tally, Verdict, Work};
+pub use queue::Queue;
 pub use reason::{Reason, ReasonCode, TaskState};
 pub use rounds::Rounds;
-pub use state::{Planning, State};
-pub use task::{Phase, Task};
+pub use run::{Run, Terms};
+pub(crate) use slot_id::SlotId;
+pub use state::{Planning, RunState};
+pub use task::{Phase, Step, Task};
+pub(crate) use waiver::Waiver;

@@ -1,39 +1,47 @@
 //! The merge queue: a line of tasks, and a stack of batches that are each built on the one before.
 //!
 //! Only the first batch can land, and only on the tip that it was built on. A red batch is taken
-//! apart, and its tasks go through again in smaller batches until one task is left.
+//! apart, and its tasks go through again in smaller batches until the one at fault is left.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use pleach_git::Oid;
 use serde::{Deserialize, Serialize};
 
-use super::{Built, Score, Setback, TaskId, Verdict};
+use super::batch::BatchStatus;
+use super::{Batch, Built, Score, Setback, Verdict};
+use crate::plan::TaskId;
 
-const LARGEST_BATCH: usize = 16;
+const MAX_BATCH_SIZE: usize = 16;
+
+/// Batches shrink once more than this many of the last 32 tasks were red.
+const REDS_BEFORE_SHRINKING: u32 = 3;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Queue {
+    /// Where the target stands.
     pub tip: Oid,
-    /// How the tip did. `None` until it has met the rule; until then nothing starts from it.
+    /// The tip's results. `None` until it has passed, and no task starts until then.
     pub score: Option<Score>,
-    /// The latest commit of the target that met the rule.
+    /// The latest commit of the target that passed.
     pub last_passed: Option<Oid>,
+    /// The tasks that wait for a batch.
     pub line: VecDeque<TaskId>,
     pub stack: VecDeque<Batch>,
-    /// The slot of every test under way, wanted or not.
-    pub(super) running: BTreeMap<u64, usize>,
-    pub(super) search: Option<Search>,
+    /// Every test that occupies a gate slot, including those that have been cancelled.
+    pub(super) running: BTreeMap<u64, RunningTest>,
+    pub(super) search: Option<CulpritSearch>,
     /// The test of the tip itself that is under way.
     pub(super) tip_test: Option<u64>,
-    /// The tip's latest failure, and how many it has had in a row.
-    pub(super) tip_failure: Option<(Verdict, u32)>,
-    /// The target was seen to pass after every test up to this one had begun.
-    pub(super) tip_passed_at: u64,
-    /// Tests that failed and then passed on the same code, still to be recorded.
-    pub(super) flaked: Option<Vec<String>>,
-    /// The batch that git is building or landing. It does one thing at a time.
-    pub(super) git_has: Option<u64>,
+    /// How often in a row the slot or worker that tested the tip has failed.
+    tip_losses: u32,
+    pub(super) tip_failures: Option<TipFailures>,
+    /// The target has passed since every test up to this number started.
+    pub(super) tip_passed_after_test: u64,
+    /// Tests that failed and then passed on the same code, and are still to be recorded.
+    pub(super) unrecorded_flakes: Option<Vec<String>>,
+    /// The batch that git is building or landing. Git does one thing at a time.
+    pub(super) git_busy_with: Option<u64>,
     pub(super) last_test: u64,
     pub(super) last_batch: u64,
     /// One bit for each of the last 32 tasks that left the queue, set if it was red.
@@ -41,25 +49,28 @@ pub struct Queue {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Batch {
-    pub number: u64,
-    pub parent: Oid,
-    pub tasks: Vec<TaskId>,
-    /// `None` while it is being built.
-    pub commit: Option<Oid>,
-    pub(super) task_commits: Vec<Oid>,
-    deferred: Vec<TaskId>,
-    pub(super) test: Option<u64>,
-    pub(super) verdict: Option<Verdict>,
-    ended_at: u64,
+pub(super) struct RunningTest {
+    pub slot: usize,
+    /// Set once its slot or worker has failed, until the core has decided on that.
+    pub loss: Option<Setback>,
 }
 
-/// The first `tasks` tasks of the queue, on the tip, are known to be red.
+/// The tip's latest failure, and how many it has had in a row.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Search {
-    pub tasks: usize,
+pub(super) struct TipFailures {
+    pub latest: Setback,
+    pub could_not_run: bool,
+    pub count: u32,
+}
+
+/// The search for the task that turns the queue red.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct CulpritSearch {
+    /// This many tasks at the front of the queue are known to be red together.
+    pub suspects: usize,
     /// How often that has been seen.
-    pub reds: u32,
+    pub times_red: u32,
+    /// The test that last showed it.
     pub test: u64,
     pub failure: Setback,
 }
@@ -75,10 +86,11 @@ impl Queue {
             running: BTreeMap::new(),
             search: None,
             tip_test: None,
-            tip_failure: None,
-            tip_passed_at: 0,
-            flaked: None,
-            git_has: None,
+            tip_losses: 0,
+            tip_failures: None,
+            tip_passed_after_test: 0,
+            unrecorded_flakes: None,
+            git_busy_with: None,
             last_test: 0,
             last_batch: 0,
             recent_reds: 0,
@@ -89,201 +101,252 @@ impl Queue {
         self.stack.iter().find(|batch| batch.number == number)
     }
 
-    /// Whether the test command passed on the tip, the last time that it ran there.
+    /// Whether the test command exited 0 on the tip, the last time that it ran there.
     pub fn is_green(&self) -> bool {
-        self.tip_failure.is_none() && self.score.as_ref().is_some_and(|score| score.green)
+        self.tip_failures.is_none() && self.score.as_ref().is_some_and(|score| score.green)
     }
 
     pub fn tip_failure(&self) -> Option<&Setback> {
-        match &self.tip_failure.as_ref()?.0 {
-            Verdict::Fail(failure) | Verdict::CouldNotRun(failure) => Some(failure),
-            Verdict::Pass(_) => None,
-        }
+        self.tip_failures.as_ref().map(|failures| &failures.latest)
     }
 
-    /// The batch that may have reached the target without the journal knowing.
+    /// The batch that git is landing. It may have reached the target without the journal knowing.
     pub fn landing(&self) -> Option<&Batch> {
-        self.stack
-            .front()
-            .filter(|batch| self.git_has == Some(batch.number) && batch.commit.is_some())
+        let first = self.stack.front()?;
+        let is_landing = self.git_busy_with == Some(first.number) && first.commit.is_some();
+        is_landing.then_some(first)
     }
 
-    /// Whether a test's verdict could still matter.
+    /// Whether a running test's verdict could still matter.
     pub(super) fn awaits(&self, test: u64) -> bool {
-        self.tip_test == Some(test) || self.stack.iter().any(|batch| batch.test == Some(test))
+        self.tip_test == Some(test) || self.stack.iter().any(|batch| batch.is_under_test(test))
     }
 
-    /// Large batches pay only while most of them are green.
-    pub(super) fn batch_limit(&self) -> usize {
-        match self.recent_reds.count_ones() {
-            0..=3 => LARGEST_BATCH,
-            reds => (u32::BITS / reds) as usize,
+    /// How often a slot has failed while testing what this test is testing.
+    pub(super) fn losses_of(&self, test: u64) -> u32 {
+        match self.stack.iter().find(|batch| batch.is_under_test(test)) {
+            Some(batch) => batch.losses,
+            None => self.tip_losses,
         }
     }
 
-    pub(super) fn form(&mut self, number: u64, tasks: &[TaskId]) {
+    /// The size limit for a new batch. Large batches save time only while most of them are green.
+    pub(super) fn batch_limit(&self) -> usize {
+        let reds = self.recent_reds.count_ones();
+        if reds <= REDS_BEFORE_SHRINKING { MAX_BATCH_SIZE } else { (u32::BITS / reds) as usize }
+    }
+
+    /// Moves these tasks from the front of the line into a new batch.
+    pub(super) fn batch_formed(&mut self, number: u64, tasks: &[TaskId]) {
         self.line.drain(..tasks.len().min(self.line.len()));
-        let top = self.stack.back().and_then(|batch| batch.commit.clone());
-        self.stack.push_back(Batch {
-            number,
-            parent: top.unwrap_or_else(|| self.tip.clone()),
-            tasks: tasks.to_vec(),
-            commit: None,
-            task_commits: Vec::new(),
-            deferred: Vec::new(),
-            test: None,
-            verdict: None,
-            ended_at: 0,
-        });
-        (self.last_batch, self.git_has) = (number, Some(number));
+        let previous = self.stack.back().and_then(|batch| batch.commit.clone());
+        let parent = previous.unwrap_or_else(|| self.tip.clone());
+        self.stack.push_back(Batch::new(number, parent, tasks.to_vec()));
+        self.last_batch = number;
+        self.git_busy_with = Some(number);
     }
 
     /// Returns whether the batch was still wanted.
-    pub(super) fn built(&mut self, number: u64, built: &Built) -> bool {
-        self.git_has = None;
+    pub(super) fn batch_built(&mut self, number: u64, built: &Built) -> bool {
+        self.git_busy_with = None;
         let Some(mut batch) = self.stack.pop_back_if(|batch| batch.number == number) else {
             return false;
         };
+        // A search is about the tasks in their order, so it ends when one of them drops out.
         if built.tasks.len() != batch.tasks.len() {
             self.search = None;
         }
-        (batch.tasks, batch.task_commits) = built.tasks.iter().cloned().unzip();
-        batch.commit.clone_from(&built.commit);
-        self.stack.extend(batch.commit.is_some().then_some(batch));
+        if built.commit.is_some() {
+            (batch.tasks, batch.task_commits) = built.tasks.iter().cloned().unzip();
+            batch.commit = built.commit.clone();
+            batch.status = BatchStatus::Untested;
+            self.stack.push_back(batch);
+        }
         match self.stack.back_mut() {
             Some(batch) => batch.deferred.extend(built.deferred.iter().cloned()),
-            None => self.put_first(built.deferred.clone()),
+            None => self.put_first_in_line(built.deferred.clone()),
         }
         true
     }
 
     pub(super) fn test_started(&mut self, test: u64, slot: usize, batch: Option<u64>) {
         self.last_test = test;
-        self.running.insert(test, slot);
-        match self.stack.iter_mut().find(|found| Some(found.number) == batch) {
-            Some(batch) => batch.test = Some(test),
+        self.running.insert(test, RunningTest { slot, loss: None });
+        match self.stack.iter_mut().find(|other| Some(other.number) == batch) {
+            Some(batch) => batch.status = BatchStatus::Testing { test },
             None => self.tip_test = Some(test),
+        }
+    }
+
+    pub(super) fn test_lost(&mut self, test: u64, failure: &Setback) {
+        if let Some(running) = self.running.get_mut(&test) {
+            running.loss = Some(failure.clone());
+        }
+        if let Some(batch) = self.stack.iter_mut().find(|batch| batch.is_under_test(test)) {
+            batch.losses += 1;
+        } else if self.tip_test == Some(test) {
+            self.tip_losses += 1;
         }
     }
 
     pub(super) fn test_ended(&mut self, test: u64, verdict: Option<&Verdict>) {
         self.running.remove(&test);
-        if let Some(batch) = self.stack.iter_mut().find(|batch| batch.test == Some(test)) {
-            (batch.verdict, batch.ended_at) = (verdict.cloned(), self.last_test);
-            batch.test = verdict.map(|_| test);
-        } else if self.tip_test.take_if(|tip_test| *tip_test == test).is_some() {
-            match verdict {
-                Some(Verdict::Pass(score)) => self.tip_passed(score.clone(), self.last_test),
-                Some(failure) => {
-                    let earlier = self.tip_failure.as_ref().map_or(0, |(_, count)| *count);
-                    self.tip_failure = Some((failure.clone(), earlier + 1));
+        if let Some(batch) = self.stack.iter_mut().find(|batch| batch.is_under_test(test)) {
+            batch.status = match verdict.cloned() {
+                None => BatchStatus::Untested,
+                Some(Verdict::Pass(score)) => {
+                    BatchStatus::Passed { score, newest_test: self.last_test }
                 }
+                Some(Verdict::Fail(failure) | Verdict::CouldNotRun(failure)) => {
+                    BatchStatus::Failed { test, failure }
+                }
+            };
+        } else if self.tip_test == Some(test) {
+            self.tip_test = None;
+            match verdict.cloned() {
                 None => {}
+                Some(Verdict::Pass(score)) => self.tip_passed(score, self.last_test),
+                Some(Verdict::Fail(failure)) => self.tip_failed(failure, false),
+                Some(Verdict::CouldNotRun(failure)) => self.tip_failed(failure, true),
             }
         }
     }
 
+    /// Returns all batches to the line, and narrows the search to the first batch's tasks.
     pub(super) fn first_batch_failed(&mut self) {
-        let Some(Batch {
-            verdict: Some(Verdict::Fail(failure) | Verdict::CouldNotRun(failure)),
-            tasks,
-            test,
-            ..
-        }) = self.stack.front().cloned()
-        else {
-            return;
+        let Some(first) = self.stack.front() else { return };
+        let BatchStatus::Failed { test, failure } = first.status.clone() else { return };
+        let suspects = first.tasks.len();
+        let times_red = match &self.search {
+            Some(search) if search.suspects == suspects => search.times_red + 1,
+            _ => 1,
         };
-        let earlier = self.search.as_ref().filter(|search| search.tasks == tasks.len());
-        let reds = earlier.map_or(0, |search| search.reds) + 1;
-        self.unstack(0);
-        self.search = Some(Search { tasks: tasks.len(), reds, test: test.unwrap_or(0), failure });
+        self.unstack_from(0);
+        self.search = Some(CulpritSearch { suspects, times_red, test, failure });
     }
 
     /// Takes the first batch off the stack, now that the target stands on it.
     pub(super) fn first_batch_landed(&mut self) -> Option<Batch> {
-        self.git_has = None;
+        self.git_busy_with = None;
         let mut batch = self.stack.pop_front()?;
         self.tip = batch.commit.clone()?;
-        (self.tip_test, self.tip_failure) = (None, None);
-        if let Some(Verdict::Pass(score)) = batch.verdict.take() {
-            self.tip_passed(score, batch.ended_at);
+        self.tip_test = None;
+        self.tip_failures = None;
+        if let BatchStatus::Passed { score, newest_test } = &batch.status {
+            self.tip_passed(score.clone(), *newest_test);
         }
         self.recent_reds = self.recent_reds.unbounded_shl(batch.tasks.len() as u32);
-        if let Some(search) = &mut self.search {
-            search.tasks = search.tasks.saturating_sub(batch.tasks.len());
+
+        let mut suspects_left = 0;
+        if let Some(mut search) = self.search.take() {
+            suspects_left = search.suspects.saturating_sub(batch.tasks.len());
+            if suspects_left == 0 {
+                // Every suspect has now passed, so the failure was a flake.
+                self.unrecorded_flakes = Some(search.failure.names);
+            } else {
+                search.suspects = suspects_left;
+                self.search = Some(search);
+            }
         }
-        if let Some(search) = self.search.take_if(|search| search.tasks == 0) {
-            self.flaked = Some(search.failure.names);
-        }
-        // Behind the tasks under search, whose order is what the red verdict is about.
-        let place = self.search.as_ref().map_or(0, |search| search.tasks.min(self.line.len()));
+        // Deferred tasks go behind the suspects, because the search depends on their order.
+        let place = suspects_left.min(self.line.len());
         for task in batch.deferred.drain(..).rev() {
             self.line.insert(place, task);
         }
         Some(batch)
     }
 
-    /// Takes the one task that the search has come down to out of the line.
-    pub(super) fn take_culprit(&mut self, task: &str) -> Option<Search> {
+    /// Ends the search and takes its last suspect out of the line, if that is this task.
+    pub(super) fn take_culprit(&mut self, task: &str) -> Option<CulpritSearch> {
         self.line.pop_front_if(|first| **first == *task)?;
-        self.recent_reds = self.recent_reds << 1 | 1;
+        self.recent_reds = (self.recent_reds << 1) | 1;
         self.search.take()
     }
 
-    /// Starts again from a tip of which nothing is known.
-    pub(super) fn restart_from(&mut self, tip: Oid) {
-        self.start_over();
-        (self.tip, self.score, self.tip_test, self.tip_failure) = (tip, None, None, None);
-    }
-
-    /// Takes a task out of the queue, unless git is landing it at this moment.
+    /// Takes a task out of the queue. Returns false if git is landing it at this moment.
     pub(super) fn remove(&mut self, task: &TaskId) -> bool {
         if self.landing().is_some_and(|batch| batch.tasks.contains(task)) {
             return false;
         }
-        let first_spoilt = self.stack.iter().position(|batch| batch.tasks.contains(task));
-        self.search.take_if(|_| first_spoilt.is_some() || self.line.contains(task));
-        self.unstack(first_spoilt.unwrap_or(self.stack.len()));
-        self.stack.iter_mut().for_each(|batch| batch.deferred.retain(|other| other != task));
+        if let Some(position) = self.stack.iter().position(|batch| batch.tasks.contains(task)) {
+            self.unstack_from(position);
+            self.search = None;
+        } else if self.line.contains(task) {
+            self.search = None;
+        }
+        for batch in &mut self.stack {
+            batch.deferred.retain(|other| other != task);
+        }
         self.line.retain(|other| other != task);
         true
     }
 
-    /// Git has come back without building or landing its batch.
-    pub(super) fn git_gave_up(&mut self) {
-        self.git_has = None;
-        self.start_over();
+    /// Starts again from a tip that has not been tested.
+    pub(super) fn restart_from(&mut self, tip: Oid) {
+        self.discard_batches();
+        self.tip = tip;
+        self.score = None;
+        self.tip_test = None;
+        self.tip_losses = 0;
+        self.tip_failures = None;
     }
 
-    /// Returns every batch's tasks to the line.
-    fn start_over(&mut self) {
-        self.unstack(0);
+    /// Has the tip tested again if these were its results. Other commits can wait until they land.
+    pub(super) fn baseline_lost(&mut self, commit: &Oid) {
+        if *commit == self.tip && self.landing().is_none() {
+            self.restart_from(commit.clone());
+        }
+    }
+
+    /// Git has returned without building or landing its batch.
+    pub(super) fn git_gave_up(&mut self) {
+        self.git_busy_with = None;
+        self.discard_batches();
+    }
+
+    /// Forgets the tests and git commands of a dead lead. Batches that have a verdict are kept.
+    pub(super) fn lead_died(&mut self) {
+        let judged = self.stack.iter().take_while(|batch| batch.has_verdict()).count();
+        self.unstack_from(judged);
+        self.running.clear();
+        self.git_busy_with = None;
+        self.tip_test = None;
+    }
+
+    fn tip_passed(&mut self, score: Score, newest_test: u64) {
+        if let Some(failures) = self.tip_failures.take()
+            && !failures.could_not_run
+        {
+            self.unrecorded_flakes = Some(failures.latest.names);
+        }
+        self.score = Some(score);
+        self.last_passed = Some(self.tip.clone());
+        self.tip_losses = 0;
+        self.tip_passed_after_test = self.tip_passed_after_test.max(newest_test);
+    }
+
+    fn tip_failed(&mut self, latest: Setback, could_not_run: bool) {
+        let earlier = self.tip_failures.as_ref().map_or(0, |failures| failures.count);
+        self.tip_failures = Some(TipFailures { latest, could_not_run, count: earlier + 1 });
+        self.tip_losses = 0;
+    }
+
+    fn discard_batches(&mut self) {
+        self.unstack_from(0);
         self.search = None;
     }
 
-    /// The tests and git's work died with their lead. Verdicts already given stand.
-    pub(super) fn lose_lead(&mut self) {
-        self.unstack(self.stack.iter().take_while(|batch| batch.verdict.is_some()).count());
-        self.running.clear();
-        (self.git_has, self.tip_test) = (None, None);
-    }
-
-    fn tip_passed(&mut self, score: Score, at: u64) {
-        if let Some((Verdict::Fail(failure), _)) = self.tip_failure.take() {
-            self.flaked = Some(failure.names);
-        }
-        (self.score, self.last_passed) = (Some(score), Some(self.tip.clone()));
-        self.tip_passed_at = self.tip_passed_at.max(at);
-    }
-
-    /// Returns the tasks of all but the first `keep` batches to the line, in their order.
-    fn unstack(&mut self, keep: usize) {
-        for batch in self.stack.split_off(keep).into_iter().rev() {
-            self.put_first([batch.tasks, batch.deferred].concat());
+    /// Returns the tasks of the batch at `position`, and of all later ones, to the line.
+    fn unstack_from(&mut self, position: usize) {
+        for batch in self.stack.split_off(position).into_iter().rev() {
+            self.put_first_in_line(batch.deferred);
+            self.put_first_in_line(batch.tasks);
         }
     }
 
-    fn put_first(&mut self, tasks: Vec<TaskId>) {
-        tasks.into_iter().rev().for_each(|task| self.line.push_front(task));
+    fn put_first_in_line(&mut self, tasks: Vec<TaskId>) {
+        for task in tasks.into_iter().rev() {
+            self.line.push_front(task);
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Why a task or a run stands still.
+//! Why a task or a run has stopped, or is waiting.
 
 use pleach_meter::{Halt, Limit};
 use serde::{Deserialize, Serialize};
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reason {
     pub code: ReasonCode,
-    /// For people.
+    /// The explanation for people.
     pub text: String,
 }
 
@@ -20,11 +20,11 @@ impl Reason {
     }
 }
 
-/// For programs. These names are in `status --json` and in the journal, and never change.
+/// The explanation for programs. These names are in `status --json` and in the journal, and never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ReasonCode {
-    // A task's work was turned down.
+    // A task's work was refused.
     NoChange,
     AgentFailed,
     WorkerLost,
@@ -123,6 +123,7 @@ impl ReasonCode {
         matches!(self, ReasonCode::Question | ReasonCode::CommandApproval)
     }
 
+    /// Whether the task changed something that needs a person's approval.
     pub fn is_refused_edit(self) -> bool {
         matches!(
             self,

@@ -1,68 +1,108 @@
-//! Rounds of planning, and whether they are getting anywhere.
+//! Rounds of planning: the planner's attempts in one, and whether they make progress.
+//!
+//! A round has a *gain* if a failing test gets fixed, or a green suite grows. It has *groundwork*
+//! if a red suite gets a new passing test, or anything lands on a green one.
 
 use serde::{Deserialize, Serialize};
 
-use super::Score;
+use super::decide::FREE_LOSSES;
+use super::{PlannerFailure, Score};
 
-/// Work that may be groundwork or upkeep, but mends no failure, gets this many times the rounds.
-const PATIENCE_WITH_GROUNDWORK: u32 = 3;
+/// Rounds with only groundwork may go on this many times as long as rounds with nothing at all.
+const GROUNDWORK_FACTOR: u32 = 3;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Rounds {
-    /// Of the current or last round, from 1.
+    /// The number of the current or last round, from 1.
     pub number: u32,
-    /// How many tasks the last round gave. `None` if it gave no valid plan.
-    pub(super) planned: Option<usize>,
-    /// Tasks that have landed or stopped since it began.
-    pub(super) ended: usize,
-    /// Rounds begun since a failure was mended, or a green suite grew.
-    without_gain: u32,
-    /// Rounds begun since even groundwork landed: a new passing test, or anything on a green suite.
-    without_groundwork: u32,
+    pub(crate) attempts: PlannerAttempts,
+    /// How many tasks the last round planned. `None` if it gave no valid plan.
+    pub(super) tasks_planned: Option<usize>,
+    /// How many tasks have landed or stopped since that round began.
+    pub(super) tasks_ended: usize,
+    rounds_without_gain: u32,
+    rounds_without_groundwork: u32,
     last_score: Score,
-    most_passed: usize,
+    /// The highest number of passing tests so far.
+    max_passed: usize,
+}
+
+/// The planner's failed attempts in the current round.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct PlannerAttempts {
+    pub failures: u32,
+    /// The last plan that was rejected, which the planner is asked to correct.
+    pub rejection: Option<PlannerFailure>,
+    losses: u32,
+    /// A failure that the core has not yet decided on.
+    pub(super) undecided: Option<PlannerFailure>,
+}
+
+impl PlannerAttempts {
+    pub(super) fn failed(&mut self, failure: &PlannerFailure) {
+        match failure {
+            PlannerFailure::Lost(_) if self.losses < FREE_LOSSES => self.losses += 1,
+            PlannerFailure::Lost(_) => self.failures += 1,
+            PlannerFailure::Rejected { .. } => {
+                self.failures += 1;
+                self.rejection = Some(failure.clone());
+            }
+        }
+        self.undecided = Some(failure.clone());
+    }
 }
 
 impl Rounds {
     pub(super) fn begin(&mut self, number: u32) {
-        // A round that was cut short goes on under its old number, and so under its old cap.
-        let is_new = u32::from(number > self.number);
-        (self.without_gain, self.without_groundwork) =
-            (self.without_gain + is_new, self.without_groundwork + is_new);
-        (self.number, self.planned, self.ended) = (number, None, 0);
-    }
-
-    pub(super) fn scored(&mut self, score: &Score, has_landed: bool) {
-        let (now, before) =
-            (score.tally.unwrap_or_default(), self.last_score.tally.unwrap_or_default());
-        let has_grown = now.passed > self.most_passed;
-        let has_mended = now.failed < before.failed || (score.green && !self.last_score.green);
-        if has_landed && (has_mended || (has_grown && score.green)) {
-            self.forgive();
-        } else if has_landed && (has_grown || score.green) {
-            self.without_groundwork = 0;
+        // A round that was cut short goes on under its old number, cap and count of attempts.
+        if number > self.number {
+            self.rounds_without_gain += 1;
+            self.rounds_without_groundwork += 1;
+            self.attempts = PlannerAttempts::default();
         }
-        (self.last_score, self.most_passed) = (score.clone(), self.most_passed.max(now.passed));
+        self.number = number;
+        self.tasks_planned = None;
+        self.tasks_ended = 0;
     }
 
-    pub(super) fn forgive(&mut self) {
-        (self.without_gain, self.without_groundwork) = (0, 0);
+    /// Credits the round with whatever a landing has improved.
+    pub(super) fn credit_landing(&mut self, score: &Score) {
+        let now = score.tally.unwrap_or_default();
+        let before = self.last_score.tally.unwrap_or_default();
+        let has_grown = now.passed > self.max_passed;
+        let has_fixed = now.failed < before.failed || (score.green && !self.last_score.green);
+        if has_fixed || (has_grown && score.green) {
+            self.reset_stall();
+        } else if has_grown || score.green {
+            self.rounds_without_groundwork = 0;
+        }
     }
 
-    /// How many rounds have gained nothing, if that is as many as are allowed.
+    /// Keeps the target's score, to compare the next landing with.
+    pub(super) fn remember(&mut self, score: &Score) {
+        self.max_passed = self.max_passed.max(score.tally.unwrap_or_default().passed);
+        self.last_score = score.clone();
+    }
+
+    pub(super) fn reset_stall(&mut self) {
+        self.rounds_without_gain = 0;
+        self.rounds_without_groundwork = 0;
+    }
+
+    /// How many rounds have had no gain, if that has reached the limit.
     pub(super) fn stalled_for(&self, limit: u32) -> Option<u32> {
-        let is_stalled = self.without_groundwork >= limit
-            || self.without_gain >= limit.saturating_mul(PATIENCE_WITH_GROUNDWORK);
-        is_stalled.then_some(self.without_gain)
+        let is_stalled = self.rounds_without_groundwork >= limit
+            || self.rounds_without_gain >= limit.saturating_mul(GROUNDWORK_FACTOR);
+        is_stalled.then_some(self.rounds_without_gain)
     }
 
-    /// The planner saw the run as it now stands, and found nothing to do.
+    /// Whether the planner saw the run as it now stands, and found nothing to do.
     pub(super) fn found_nothing(&self) -> bool {
-        self.planned == Some(0) && self.ended == 0
+        self.tasks_planned == Some(0) && self.tasks_ended == 0
     }
 
-    /// Enough has happened to be worth a new plan while workers are still busy.
+    /// Whether half of the last plan has ended, which makes it worth planning ahead.
     pub(super) fn is_half_done(&self) -> bool {
-        self.planned.is_some_and(|planned| planned > 0 && self.ended * 2 >= planned)
+        self.tasks_planned.is_some_and(|planned| planned > 0 && self.tasks_ended * 2 >= planned)
     }
 }

@@ -1,15 +1,17 @@
-//! The state of a run, and what can be asked of it.
+//! The state of a run, and the questions that it answers.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use pleach_meter::{Cap, Limit, Spend, weighted};
 use serde::{Deserialize, Serialize};
 
-use super::{Board, Machines, Queue, Reason, Rounds, Run, TaskId, TaskState, Terms};
+use super::{Board, Machines, Queue, Reason, Rounds, Run, TaskState, Terms};
+use crate::plan::TaskId;
 use crate::settings::crew;
 
+/// All times are in milliseconds since 1970.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct State {
+pub struct RunState {
     pub run: Run,
     pub terms: Terms,
     pub board: Board,
@@ -22,32 +24,35 @@ pub struct State {
     pub machines: Machines,
     /// How often each test has failed and then passed. The empty name stands for the whole suite.
     pub flakes: BTreeMap<String, u32>,
-    /// How often each file has been in conflict.
+    /// How often each file has been in a merge conflict.
     pub conflicts: BTreeMap<String, u32>,
-    /// The newest of what workers have left for all who come after them.
+    /// The newest notes that agents have left for later workers.
     pub notes: Vec<String>,
     /// How many tests passed after each of the latest landings.
     pub passing: Vec<usize>,
     /// Why no model can be called. Finished work still lands.
     pub halted: Option<Reason>,
-    /// Why nothing can go on.
+    /// Why nothing at all can go on.
     pub paused: Option<Reason>,
     /// Until when the provider has asked us to wait, and why.
     pub throttled: Option<(u64, String)>,
-    /// A wait so long that agents are stopped for it, and started again afterwards.
+    /// The end of a wait so long that agents are stopped for it, and started again afterwards.
     pub resting_until: Option<u64>,
     pub interrupted: bool,
     pub exit_code: Option<u8>,
-    /// Whether the run has got past its start: the target met the rule, and there was a plan.
+    /// Whether any task has started.
     pub has_begun: bool,
-    /// Times are in milliseconds since 1970.
     pub started_at: u64,
     pub lead_started_at: u64,
     pub last_event_at: u64,
+    /// The number of the newest model call.
     pub last_call: u64,
+    /// The model calls that are under way: who pays for each, and the most that it can cost.
     pub(super) open_calls: BTreeMap<u64, (TaskId, Spend)>,
-    /// How many tasks have landed, and what they cost.
-    pub(super) landed: (usize, Spend),
+    pub(super) landed_count: usize,
+    /// What the landed tasks cost together.
+    pub(super) landed_spend: Spend,
+    /// The cap on the whole run for which the meter has refused a call.
     pub(super) run_cap_hit: Option<Limit>,
 }
 
@@ -64,12 +69,13 @@ pub struct Worker {
     pub spend: Spend,
     pub activity: String,
     pub active_at: u64,
+    /// The cap for which the meter has refused one of this worker's calls.
     pub(super) cap_hit: Option<Limit>,
 }
 
-impl State {
-    pub fn new(run: Run, at: u64) -> State {
-        State {
+impl RunState {
+    pub fn new(run: Run, at: u64) -> RunState {
+        RunState {
             queue: Queue::new(run.origin.clone()),
             run,
             terms: Terms::default(),
@@ -83,8 +89,6 @@ impl State {
             conflicts: BTreeMap::new(),
             notes: Vec::new(),
             passing: Vec::new(),
-            lead_started_at: at,
-            landed: Default::default(),
             halted: None,
             paused: None,
             throttled: None,
@@ -93,15 +97,19 @@ impl State {
             exit_code: None,
             has_begun: false,
             started_at: at,
+            lead_started_at: at,
             last_event_at: at,
             last_call: 0,
             open_calls: BTreeMap::new(),
+            landed_count: 0,
+            landed_spend: Spend::default(),
             run_cap_hit: None,
         }
     }
 
+    /// The name of the current or last round's planner.
     pub fn planner(&self) -> TaskId {
-        State::planner_of(self.rounds.number)
+        RunState::planner_of(self.rounds.number)
     }
 
     /// The name under which a round of planning is metered and transcribed. No task can have it.
@@ -117,24 +125,21 @@ impl State {
         self.workers.get(worker).map(|worker| worker.spend).unwrap_or_default()
     }
 
-    /// The cap of a task, or of the planner.
+    /// The cap of a task or a planner: its role's own cap, or else the one for all workers.
     pub fn cap_of(&self, worker: &str) -> Cap {
-        let (limits, role) = (
-            &self.terms.limits,
-            self.board.get(worker).map_or(crew::PLANNER, |task| task.spec.role()),
-        );
-        let own = limits.role_caps.get(role).copied().unwrap_or_default();
+        let limits = &self.terms.limits;
+        let role_cap = limits.role_caps.get(self.role_of(worker)).copied().unwrap_or_default();
         Cap {
-            tokens: own.tokens.or(limits.worker_cap.tokens),
-            usd: own.usd.or(limits.worker_cap.usd),
+            tokens: role_cap.tokens.or(limits.worker_cap.tokens),
+            usd: role_cap.usd.or(limits.worker_cap.usd),
         }
     }
 
-    /// The role whose own cap this worker has, in place of the one for all workers.
+    /// The worker's role, if that role has a cap of its own in dollars or in tokens.
     pub fn capping_role(&self, worker: &str, in_dollars: bool) -> Option<&str> {
-        let role = self.board.get(worker).map_or(crew::PLANNER, |task| task.spec.role());
-        let (role, cap) = self.terms.limits.role_caps.get_key_value(role)?;
-        (if in_dollars { cap.usd.is_some() } else { cap.tokens.is_some() }).then_some(role)
+        let (role, cap) = self.terms.limits.role_caps.get_key_value(self.role_of(worker))?;
+        let has_cap = if in_dollars { cap.usd.is_some() } else { cap.tokens.is_some() };
+        has_cap.then_some(role)
     }
 
     pub fn count(&self, state: TaskState) -> usize {
@@ -147,34 +152,46 @@ impl State {
 
     /// What keeps the run as a whole from going on.
     pub fn obstacle(&self) -> Option<&Reason> {
-        let no_plan =
-            if let Planning::Failed(reason) = &self.planning { Some(reason) } else { None };
-        self.paused.as_ref().or(self.halted.as_ref()).or(no_plan.filter(|_| !self.interrupted))
+        if let Some(reason) = self.paused.as_ref().or(self.halted.as_ref()) {
+            return Some(reason);
+        }
+        match &self.planning {
+            Planning::Failed(reason) if !self.interrupted => Some(reason),
+            _ => None,
+        }
     }
 
-    /// Whether what runs in a worker's slot should go on.
+    /// Whether the task or planner that runs in a worker's slot should go on.
     pub fn wants_worker(&self, id: &str) -> bool {
-        let task = self.board.get(id);
-        let needs_model = task.is_none_or(|task| task.next.needs_model());
-        let is_to_stop = task.is_some_and(|task| task.is_to_stop);
-        !self.is_winding_down() && !is_to_stop && (self.can_call_a_model() || !needs_model)
-    }
-
-    /// How much of a cap this spend is, by tokens or by dollars, whichever is more.
-    pub fn share(&self, spend: Spend, cap: Cap) -> f64 {
-        let tokens = weighted(spend.tokens, self.terms.limits.cache_read_weight) as f64;
-        let of_dollars = spend.usd().zip(cap.usd).map_or(0.0, |(usd, cap)| usd / cap);
-        cap.tokens.map_or(0.0, |cap| tokens / cap as f64).max(of_dollars)
-    }
-
-    /// A plan alone needs no test run, unless it is to be made from the failures.
-    pub(super) fn tests_the_target(&self) -> bool {
-        self.terms.rule.test.is_some() && (!self.run.plan_only || self.terms.rule.ratchet)
+        if self.is_winding_down() {
+            return false;
+        }
+        match self.board.get(id) {
+            Some(task) if task.stop_requested => false,
+            Some(task) if !task.next.needs_model() => true,
+            _ => self.can_call_a_model(),
+        }
     }
 
     /// Whether a test in a gate slot should go on.
     pub fn wants_test(&self, test: u64) -> bool {
         !self.is_winding_down() && self.queue.awaits(test)
+    }
+
+    /// What share of a cap this spend is, by tokens or by dollars, whichever is more.
+    pub fn share(&self, spend: Spend, cap: Cap) -> f64 {
+        let tokens = weighted(spend.tokens, self.terms.limits.cache_read_weight);
+        let by_tokens = cap.tokens.map_or(0.0, |cap| tokens as f64 / cap as f64);
+        let by_dollars = match (spend.usd(), cap.usd) {
+            (Some(spent), Some(cap)) => spent / cap,
+            _ => 0.0,
+        };
+        by_tokens.max(by_dollars)
+    }
+
+    /// Whether the run tests the target. `pleach plan` does so only to plan from its failures.
+    pub(super) fn tests_the_target(&self) -> bool {
+        self.terms.rule.test.is_some() && (!self.run.plan_only || self.terms.rule.ratchet)
     }
 
     pub(super) fn can_call_a_model(&self) -> bool {
@@ -183,5 +200,12 @@ impl State {
 
     pub(super) fn is_winding_down(&self) -> bool {
         self.interrupted || self.paused.is_some()
+    }
+
+    fn role_of(&self, worker: &str) -> &str {
+        match self.board.get(worker) {
+            Some(task) => task.spec.role(),
+            None => crew::PLANNER,
+        }
     }
 }

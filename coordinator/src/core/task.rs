@@ -2,14 +2,23 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use pleach_git::Oid;
 use pleach_locks::PathPattern;
 use serde::{Deserialize, Serialize};
 
-use super::{Limits, Reason, ReasonCode, Report, Setback, Step, TaskState, Work};
+use super::{Reason, ReasonCode, Report, Setback, TaskState, Waiver, Work};
 use crate::plan::TaskSpec;
+use crate::settings::Limits;
 
+/// A conversation that has failed this often is more likely to mislead than to help.
+const FAILURES_BEFORE_NEW_CONVERSATION: u32 = 2;
+
+/// The wait after a crash doubles this many times at most, to about a minute.
+const MAX_BACK_OFF_DOUBLINGS: u32 = 6;
+
+/// Where a task is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Phase {
     #[default]
@@ -18,7 +27,7 @@ pub enum Phase {
         slot: usize,
     },
     Queued,
-    /// Its tests failed, and the target is being checked. `red` is the number of the failed test.
+    /// Its tests failed. It is blamed once the target has passed a test numbered `red` or later.
     Suspected {
         red: u64,
     },
@@ -28,7 +37,33 @@ pub enum Phase {
     Stopped(Reason),
 }
 
-/// `status` reads every task from the snapshot, so what is not set is left out of that.
+/// What a task needs next.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    #[default]
+    Agent,
+    /// The worker's own check.
+    Check,
+    Review,
+    Gate,
+}
+
+impl Step {
+    pub(super) fn needs_model(self) -> bool {
+        matches!(self, Step::Agent | Step::Review)
+    }
+}
+
+/// An own check that failed, and is being run again before anyone is blamed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Rerun {
+    /// How many reruns have been started.
+    pub count: u32,
+    pub failure: Setback,
+}
+
+/// Fields at their default are left out of the snapshot, because `status` reads every task from it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Task {
@@ -36,69 +71,84 @@ pub struct Task {
     pub phase: Phase,
     #[serde(skip_serializing_if = "is_default")]
     pub next: Step,
+    /// The paths that it locks: those in the plan, and those that it has claimed since.
+    #[serde(skip_serializing_if = "is_default")]
+    pub paths: Vec<PathPattern>,
+
     /// The number of the current or last attempt.
     #[serde(skip_serializing_if = "is_default")]
     pub attempts: u32,
-    /// Attempts that ended badly.
+    /// How many attempts have failed.
     #[serde(skip_serializing_if = "is_default")]
     pub failures: u32,
-    /// The failures from before a person last asked for another try.
+    /// How many of those came before the user's last `retry`, and so no longer count.
     #[serde(skip_serializing_if = "is_default")]
-    pub(super) forgiven: u32,
+    pub(super) failures_before_retry: u32,
+    /// How often in a row its worker or slot has failed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub losses_in_a_row: u32,
+    /// How often in this attempt a failure was put down to known flaky tests.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) flakes_excused: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) rerun: Option<Box<Rerun>>,
+
+    /// The commit of the target that its branch starts from.
     #[serde(skip_serializing_if = "is_default")]
     pub base: Option<Oid>,
-    /// What passed the own check. The queue lands this commit, wherever the branch has gone since.
+    /// What passed the own check. The queue lands this commit, even if the branch moves later.
     #[serde(skip_serializing_if = "is_default")]
     pub work: Option<Work>,
-    /// The agent's last word.
-    #[serde(skip_serializing_if = "is_default")]
-    pub summary: String,
+    /// Why its work was last refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setback: Option<Setback>,
-    /// What the agent decided by itself, where it would have liked to ask.
+    /// The kinds of setback that it has been sent back for.
     #[serde(skip_serializing_if = "is_default")]
-    pub assumptions: Vec<String>,
+    pub(super) sent_back_for: BTreeSet<ReasonCode>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) waivers: BTreeSet<Waiver>,
+    /// The same waivers as text.
+    #[serde(skip_serializing_if = "is_default")]
+    pub waived: BTreeSet<String>,
     /// Why the reviewer gave no opinion, if it was asked and did not.
     #[serde(skip_serializing_if = "is_default")]
     pub missed_review: Option<String>,
-    /// All that a person has said to it. The agent has been given the first `heard`.
+    /// A person finished the work, so no model reviews it.
     #[serde(skip_serializing_if = "is_default")]
-    pub messages: Vec<String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub heard: usize,
-    /// Edits, commands and vanished tests that are allowed.
-    #[serde(skip_serializing_if = "is_default")]
-    pub waived: BTreeSet<String>,
+    pub(super) skips_review: bool,
+
     /// The agent whose conversation the transcript holds.
     #[serde(skip_serializing_if = "is_default")]
     pub agent: Option<String>,
     /// Whether that conversation has been told of the latest setback.
     #[serde(skip_serializing_if = "is_default")]
     pub briefed: bool,
-    /// Its own paths, and those that it claimed since.
+    /// The agent's last message.
     #[serde(skip_serializing_if = "is_default")]
-    pub paths: Vec<PathPattern>,
-    /// A person has asked for it to stop, and its slot has yet to report.
+    pub summary: String,
+    /// What the agent decided by itself, where it would have liked to ask.
     #[serde(skip_serializing_if = "is_default")]
-    pub(super) is_to_stop: bool,
-    /// The work is a person's own.
+    pub assumptions: Vec<String>,
+    /// Everything that the user has told it.
     #[serde(skip_serializing_if = "is_default")]
-    pub(super) skips_review: bool,
+    pub messages: Vec<String>,
+    /// How many of those messages the agent has been given.
+    #[serde(skip_serializing_if = "is_default")]
+    pub heard: usize,
+
+    /// The user has asked it to stop, and its slot has not yet reported.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) stop_requested: bool,
+    /// A report that the core has not yet decided on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) report: Option<Report>,
-    /// The kinds of setback that it has been sent back for.
-    #[serde(skip_serializing_if = "is_default")]
-    pub(super) warned: BTreeSet<ReasonCode>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub losses_in_a_row: u32,
-    #[serde(skip_serializing_if = "is_default")]
-    pub(super) excuses: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub(super) last_slot: Option<usize>,
-    /// The length of the longest chain of tasks that starts with it.
-    pub(super) height: usize,
+    /// The length of the longest chain of tasks that starts with this one.
+    pub(super) chain_length: usize,
     #[serde(skip_serializing_if = "is_default")]
     pub(super) unlanded_prerequisites: usize,
+    /// The tasks that come after this one, as indexes into the board.
     #[serde(skip_serializing_if = "is_default")]
     pub(super) dependents: Vec<usize>,
 }
@@ -114,21 +164,73 @@ impl Task {
         }
     }
 
-    /// How many more attempts it may fail before it stops.
+    /// How many more attempts it may fail before it stops, counting the current one.
     pub fn attempts_left(&self, limits: &Limits) -> u32 {
-        limits.attempts.saturating_sub(self.failures - self.forgiven)
+        limits.attempts.saturating_sub(self.failures - self.failures_before_retry)
     }
 
-    /// Whether it is held for something that its agent asked or did, and so can be told about.
-    pub(super) fn is_held_for_its_agents_doing(&self) -> bool {
-        matches!(&self.phase, Phase::Stopped(Reason { code, .. }) if code.is_agents_request() || code.is_refused_edit())
+    pub(crate) fn is_on_last_attempt(&self, limits: &Limits) -> bool {
+        self.attempts_left(limits) <= 1
     }
 
-    /// The files of the conflict that it is mending.
-    pub(super) fn contested(&self) -> &[String] {
+    /// How long to wait before its agent starts. The cause of a crash often passes by itself.
+    pub(crate) fn back_off(&self) -> Duration {
+        let mut crashes = self.losses_in_a_row;
+        if self.setback_code() == Some(ReasonCode::AgentFailed) {
+            crashes += self.failures;
+        }
+        Duration::from_secs(2u64.pow(crashes.min(MAX_BACK_OFF_DOUBLINGS)) - 1)
+    }
+
+    /// The latest setback, unless the agent has already been told of it.
+    pub(crate) fn untold_setback(&self) -> Option<&Setback> {
+        if self.briefed { None } else { self.setback.as_ref() }
+    }
+
+    /// Whether the next attempt should start afresh, and not continue the agent's conversation.
+    pub(crate) fn needs_new_conversation(&self) -> bool {
+        let Some(setback) = self.untold_setback() else { return false };
+        if setback.code == ReasonCode::Conflict || setback.code.is_agents_request() {
+            return false;
+        }
+        setback.code == ReasonCode::AgentFailed || self.failures >= FAILURES_BEFORE_NEW_CONVERSATION
+    }
+
+    /// Whether it may lose or fail tests. Such a task gets a batch to itself, since the gate could
+    /// not tell its results from those of the rest of a batch.
+    pub(super) fn must_be_tested_alone(&self) -> bool {
+        self.spec.adds_failing_tests
+            || !self.spec.edits_tests.is_empty()
+            || self.waivers.iter().any(Waiver::excuses_a_result)
+    }
+
+    pub(super) fn has_unheard_messages(&self) -> bool {
+        self.heard < self.messages.len()
+    }
+
+    /// Whether it is held for something that its agent asked or did, and so can put right.
+    pub(super) fn is_held_for_its_agent(&self) -> bool {
+        let Phase::Stopped(reason) = &self.phase else { return false };
+        reason.code.is_agents_request() || reason.code.is_refused_edit()
+    }
+
+    /// The files of the merge conflict that it is resolving.
+    pub(super) fn conflicted_files(&self) -> &[String] {
         match &self.setback {
             Some(setback) if setback.code == ReasonCode::Conflict => &setback.names,
             _ => &[],
+        }
+    }
+
+    pub(super) fn setback_code(&self) -> Option<ReasonCode> {
+        self.setback.as_ref().map(|setback| setback.code)
+    }
+
+    /// Grants the waivers that the latest setback asks for.
+    pub(super) fn waive_setback(&mut self) {
+        if let Some(setback) = &self.setback {
+            self.waivers.extend(setback.needed_waivers());
+            self.waived.extend(setback.waivers.iter().cloned());
         }
     }
 }

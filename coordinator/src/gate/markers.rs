@@ -1,34 +1,64 @@
 //! Tells the markers of a merge conflict from text that only shows or resembles them.
 
-const SHORTEST_MARKER: usize = 7;
-const SHORTEST_OBJECT_ID: usize = 40;
+const MIN_MARKER_LENGTH: usize = 7;
+const MIN_OBJECT_ID_LENGTH: usize = 40;
 
-/// The whole sets of markers outside Markdown's code fences, and all markers of pleach's own merges.
+/// How much of a set of markers has been seen.
+#[derive(Clone, Copy)]
+enum Seen {
+    Nothing,
+    /// `<<<<<<<`
+    Start,
+    /// `<<<<<<<` and `=======`
+    Middle,
+}
+
+/// Counts each marker of pleach's own merges, and each whole set of other markers that is not in a
+/// Markdown code fence.
 pub(super) fn count(path: &str, text: &str) -> usize {
     let is_markdown = [".md", ".markdown", ".mdx"].iter().any(|end| path.ends_with(end));
-    let (mut count, mut is_fenced, mut latest) = (0, false, None);
+    let mut count = 0;
+    let mut is_in_fence = false;
+    let mut seen = Seen::Nothing;
     for line in text.lines() {
-        is_fenced ^=
-            is_markdown && ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence));
-        let Some((sign, label)) = marker(line) else { continue };
-        if label.bytes().take_while(u8::is_ascii_hexdigit).count() >= SHORTEST_OBJECT_ID {
-            count += 1;
-        } else if !is_fenced {
-            count += usize::from((latest, sign) == (Some('='), '>'));
-            latest = match (latest, sign) {
-                (_, '<') | (Some(_), '=') => Some(sign),
-                _ => None,
-            };
+        if is_markdown && is_fence(line) {
+            is_in_fence = !is_in_fence;
         }
+        let Some((sign, label)) = parse_marker(line) else { continue };
+        // pleach's own merges label their markers with a full commit id.
+        if label.bytes().take_while(u8::is_ascii_hexdigit).count() >= MIN_OBJECT_ID_LENGTH {
+            count += 1;
+            continue;
+        }
+        if is_in_fence {
+            continue;
+        }
+        seen = match (seen, sign) {
+            (_, '<') => Seen::Start,
+            (Seen::Start | Seen::Middle, '=') => Seen::Middle,
+            (Seen::Middle, '>') => {
+                count += 1;
+                Seen::Nothing
+            }
+            _ => Seen::Nothing,
+        };
     }
     count
 }
 
-/// The sign that a marker is made of, and its label.
-fn marker(line: &str) -> Option<(char, &str)> {
-    let (run, label) = line.split_once(' ').unwrap_or((line, ""));
-    let sign = run.chars().next().filter(|sign| "<=>".contains(*sign))?;
-    (run.len() >= SHORTEST_MARKER && run.chars().all(|c| c == sign)).then_some((sign, label))
+fn is_fence(line: &str) -> bool {
+    let line = line.trim_start();
+    line.starts_with("```") || line.starts_with("~~~")
+}
+
+/// The character that a marker is made of, and its label.
+fn parse_marker(line: &str) -> Option<(char, &str)> {
+    let (marker, label) = line.split_once(' ').unwrap_or((line, ""));
+    let sign = marker.chars().next()?;
+    let is_marker = matches!(sign, '<' | '=' | '>')
+        && marker.len() >= MIN_MARKER_LENGTH
+        && marker.chars().all(|c| c == sign);
+    is_marker.then_some((sign, label))
 }
 
 #[cfg(test)]

@@ -1,18 +1,92 @@
-//! Verdicts on a task's diff and on the results of its tests. Code decides, never a model.
+//! The gate: may this change land? Code decides, never a model.
+//!
+//! ```text
+//! Candidate -> merge -> inspect -> test -> judge -> Passed -> land
+//! ```
+//!
+//! A worker's own check is an early run of the same `inspect`, `test` and `judge`, on the candidate
+//! alone. The gate knows nothing of agents, and retries nothing: the core decides what comes next.
 
-mod digest;
-mod failure;
-mod guard;
-mod hearing;
+mod baseline;
+mod baseline_store;
+mod candidate;
+mod check;
+mod diff_checks;
+mod diff_facts;
+mod hooks;
+mod inspect;
 mod judge;
+mod land;
+pub(crate) mod logs;
 mod markers;
-mod objections;
+mod merge;
+mod new_project;
+mod own_check;
 mod protection;
+mod red_suite;
 mod results;
-mod suite;
-mod written;
+mod test;
 
-pub(crate) use digest::digest;
-pub(crate) use guard::{inspect, is_new_project};
-pub(crate) use judge::{Case, Contender, Judgement, Place};
-pub(crate) use suite::Suite;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use pleach_git::{Oid, Repo};
+use tokio::sync::Semaphore;
+
+pub(crate) use candidate::Candidate;
+pub(crate) use check::{Check, Purpose};
+pub(crate) use judge::failed_slot;
+pub(crate) use land::{LandingOutcome, recover_landing};
+pub(crate) use merge::{MergeBase, merge};
+pub(crate) use new_project::is_new_project;
+pub(crate) use own_check::{OwnCheck, OwnCheckOutcome};
+pub(crate) use test::TestOutcome;
+
+use self::baseline_store::BaselineStore;
+use self::judge::Passed;
+use crate::home::RunFiles;
+use crate::settings::Settings;
+use crate::slots::Slots;
+
+pub(crate) struct Gate {
+    repo: Arc<Repo>,
+    slots: Arc<Slots>,
+    files: RunFiles,
+    baselines: BaselineStore,
+    /// The batches that have passed under this lead and not yet landed, by their commit.
+    passes: Mutex<HashMap<Oid, Passed>>,
+    /// Each test run holds one permit, which enforces `gate.at_once`.
+    test_permits: Semaphore,
+    /// How long one test command or commit hook may take.
+    time_limit: Duration,
+}
+
+impl Gate {
+    pub fn new(repo: Arc<Repo>, slots: Arc<Slots>, files: RunFiles, settings: &Settings) -> Gate {
+        Gate {
+            repo,
+            slots,
+            baselines: BaselineStore::new(files.results()),
+            files,
+            passes: Mutex::default(),
+            test_permits: Semaphore::new(settings.tests_at_once()),
+            time_limit: settings.test_time(),
+        }
+    }
+
+    /// Takes the proof that this commit passed, which [`Gate::land`] needs.
+    pub fn take_pass(&self, commit: &Oid) -> Option<Passed> {
+        self.passes().remove(commit)
+    }
+
+    /// Forgets the results of all commits but these.
+    pub fn keep_only(&self, commits: &[&Oid]) {
+        self.passes().retain(|commit, _| commits.contains(&commit));
+        self.baselines.keep_only(commits);
+    }
+
+    fn passes(&self) -> MutexGuard<'_, HashMap<Oid, Passed>> {
+        self.passes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

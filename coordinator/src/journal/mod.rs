@@ -1,21 +1,25 @@
 //! A run's journal: its events in SQLite, and a snapshot that saves folding them all.
 
+mod inbox;
 mod snapshot;
 
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
-use crate::core::{Event, Run, State};
+pub(crate) use inbox::{Inbox, Input, LockAction, LockRequest};
+
+use crate::core::{Event, Run, RunState};
 use crate::{Problem, Result};
 
-/// The format of the events. A later release must open every earlier one.
-const VERSION: i64 = 1;
+/// The format of the events. Each format only adds to the one before, so all earlier ones open as they are.
+const VERSION: i64 = 2;
 
-/// Snapshots grow with the tasks, so they are spaced to cost the same for each event.
-const FEWEST_EVENTS_PER_SNAPSHOT: i64 = 500;
+/// A run with many tasks spaces its larger snapshots further apart, to cost the same per event.
+const MIN_EVENTS_PER_SNAPSHOT: i64 = 500;
 
 const RECORDS_PER_PAGE: i64 = 256;
 
@@ -26,9 +30,10 @@ const SCHEMA: &str = "
 pub struct Journal {
     db: Connection,
     path: PathBuf,
-    state: State,
-    /// The last event that `state` holds, and the last that the snapshot does.
+    state: RunState,
+    /// The number of the last event that `state` holds.
     folded: i64,
+    /// The number of the last event that the stored snapshot holds.
     snapshotted: i64,
 }
 
@@ -76,16 +81,16 @@ impl Journal {
         Ok(journal)
     }
 
-    pub fn state(&self) -> &State {
+    pub fn state(&self) -> &RunState {
         &self.state
     }
 
-    pub fn into_state(self) -> State {
+    pub fn into_state(self) -> RunState {
         self.state
     }
 
     /// Folds in what other processes have written since, and shows each event to `seen`.
-    pub fn catch_up(&mut self, mut seen: impl FnMut(&Event, &State)) -> Result<()> {
+    pub fn catch_up(&mut self, mut seen: impl FnMut(&Event, &RunState)) -> Result<()> {
         let mut fold = || {
             let sql = "SELECT number, at, event FROM events WHERE number > ? ORDER BY number";
             let mut statement = self.db.prepare_cached(sql)?;
@@ -106,19 +111,21 @@ impl Journal {
     /// They are read a page at a time, so a slow reader holds neither much memory nor a
     /// transaction that would keep the lead's log from being recycled.
     pub fn records(&self, mut after: i64) -> impl Iterator<Item = Result<Record>> {
-        let mut page = Vec::new().into_iter();
+        let mut page = VecDeque::new();
         std::iter::from_fn(move || {
-            if page.len() == 0 {
+            if page.is_empty() {
                 match self.page(after) {
-                    Ok(records) => page = records.into_iter(),
+                    Ok(records) => page = records,
                     Err(error) => return Some(Err(failed(&self.path)(error))),
                 }
             }
-            page.next().inspect(|record| after = record.number).map(Ok)
+            let record = page.pop_front()?;
+            after = record.number;
+            Some(Ok(record))
         })
     }
 
-    fn page(&self, after: i64) -> rusqlite::Result<Vec<Record>> {
+    fn page(&self, after: i64) -> rusqlite::Result<VecDeque<Record>> {
         let sql = "SELECT number, at, event FROM events WHERE number > ? ORDER BY number LIMIT ?";
         let record = |row: &rusqlite::Row| {
             let at = row.get::<_, i64>(1)? as u64;
@@ -128,9 +135,14 @@ impl Journal {
     }
 
     /// Starts a transaction. No other process can write until [`Journal::commit`].
-    pub(crate) fn begin(&mut self, seen: impl FnMut(&Event, &State)) -> Result<()> {
+    pub(crate) fn begin(&mut self, seen: impl FnMut(&Event, &RunState)) -> Result<()> {
         self.db.execute_batch("BEGIN IMMEDIATE").map_err(failed(&self.path))?;
         self.catch_up(seen)
+    }
+
+    /// Marks an older journal with the current format, before a lead adds events of that format.
+    pub(crate) fn upgrade(&mut self) -> Result<()> {
+        self.db.pragma_update(None, "user_version", VERSION).map_err(failed(&self.path))
     }
 
     /// Appends and folds an event. Nothing may act on it before the commit.
@@ -142,7 +154,7 @@ impl Journal {
     }
 
     pub(crate) fn commit(&mut self) -> Result<()> {
-        let spacing = FEWEST_EVENTS_PER_SNAPSHOT.max(self.state.board.tasks().len() as i64 / 2);
+        let spacing = MIN_EVENTS_PER_SNAPSHOT.max(self.state.board.tasks().len() as i64 / 2);
         if self.folded - self.snapshotted >= spacing {
             snapshot::write(&self.db, self.folded, &self.state).map_err(failed(&self.path))?;
             self.snapshotted = self.folded;
@@ -153,7 +165,13 @@ impl Journal {
 
 /// Fails for a newer release's journal, but not for a damaged one.
 pub(crate) fn refuse_newer(path: &Path) -> Result<()> {
-    connect(path).map_or(Ok(()), |(_, version)| require_known(version, path))
+    match connect(path) {
+        Ok((_, version)) => require_known(version, path),
+        Err(error) => {
+            tracing::debug!(%error, "a journal's format can't be read");
+            Ok(())
+        }
+    }
 }
 
 fn connect(path: &Path) -> rusqlite::Result<(Connection, i64)> {
@@ -161,7 +179,7 @@ fn connect(path: &Path) -> rusqlite::Result<(Connection, i64)> {
     let db = Connection::open_with_flags(path, flags)?;
     db.busy_timeout(Duration::from_secs(30))?;
     let version: i64 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    // Closing would otherwise fold a newer release's log into its file.
+    // A newer release's journal must stay untouched, and closing would merge its log into it.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, version > VERSION)?;
     Ok((db, version))
 }
@@ -175,14 +193,14 @@ fn require_known(version: i64, path: &Path) -> Result<()> {
 }
 
 /// The snapshot if it can be used, else the state after the first event.
-fn starting_point(db: &Connection) -> rusqlite::Result<(i64, State)> {
+fn starting_point(db: &Connection) -> rusqlite::Result<(i64, RunState)> {
     if let Some(snapshot) = snapshot::read(db) {
         return Ok(snapshot);
     }
     db.query_row("SELECT number, at, event FROM events ORDER BY number LIMIT 1", [], |row| {
         match from_json(row, 2)? {
             Event::RunStarted(run) => {
-                Ok((row.get(0)?, State::new(run, row.get::<_, i64>(1)? as u64)))
+                Ok((row.get(0)?, RunState::new(run, row.get::<_, i64>(1)? as u64)))
             }
             _ => Err(rusqlite::Error::QueryReturnedNoRows),
         }
@@ -210,12 +228,12 @@ fn from_json<T: serde::de::DeserializeOwned>(
 
 fn failed(path: &Path) -> impl FnOnce(rusqlite::Error) -> Problem {
     move |error| {
-        let mend = match error.sqlite_error_code() {
+        let fix = match error.sqlite_error_code() {
             Some(rusqlite::ErrorCode::DiskFull) => {
                 "Free some disk space, then run `pleach resume`."
             }
             _ => "Each task's work is safe on its branch: see `git branch --list 'pleach*'`.",
         };
-        Problem::new(format!("the journal {} failed: {error}", path.display()), mend)
+        Problem::new(format!("the journal {} failed: {error}", path.display()), fix)
     }
 }

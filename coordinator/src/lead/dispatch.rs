@@ -4,41 +4,34 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crossbeam::channel::Receiver;
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
 use pleach_locks::RECHECK_INTERVAL;
-use pleach_meter::Fact;
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
-use tokio::task::JoinSet;
 
-use super::alert::Alert;
-use super::attempt::Assignment;
-use super::check::Trial;
-use super::claims::Claims;
-use super::context::{Context, Input};
-use super::landing::Plot;
-use super::planner::Round;
-use super::running::Running;
-use super::{Observer, logs, watch};
-use crate::core::{Event, State, decide};
-use crate::journal::Journal;
-use crate::{Problem, Result};
+use super::context::Context;
+use super::effects::Effects;
+use super::locks::TaskLocks;
+use super::{Observer, watchdog};
+use crate::Result;
+use crate::core::{Event, RunState, decide};
+use crate::journal::{Input, Journal};
 
-/// So that a flood of facts can't put off the commit that meters and workers wait for.
-const MOST_INPUTS_PER_COMMIT: usize = 256;
+/// A transaction takes no more inputs than this, because model calls wait for its commit.
+const MAX_INPUTS_PER_COMMIT: usize = 256;
 
 pub(super) struct Dispatcher<'a> {
     context: Arc<Context>,
     journal: Journal,
-    claims: Claims,
+    locks: TaskLocks,
+    effects: Effects,
     observer: &'a mut dyn Observer,
-    running: Running,
-    /// Held back until the commit.
-    effects: Vec<BoxFuture<'static, Event>>,
-    receipts: Vec<oneshot::Sender<()>>,
-    has_landed: bool,
-    alerts: JoinSet<()>,
+    /// The senders of this transaction's facts who wait for its commit.
+    awaiting_commit: Vec<oneshot::Sender<()>>,
+    /// Whether a task has landed or stopped in this transaction. Its locks are freed after the commit.
+    has_locks_to_free: bool,
+    /// When the clock, the disk and other people's locks are next checked.
+    next_check: Instant,
+    /// How many times the user has pressed Ctrl-C.
     signals: u32,
 }
 
@@ -46,58 +39,58 @@ impl<'a> Dispatcher<'a> {
     pub fn new(
         context: Arc<Context>,
         journal: Journal,
-        claims: Claims,
+        locks: TaskLocks,
         observer: &'a mut dyn Observer,
     ) -> Self {
-        let (running, effects, receipts, has_landed, alerts, signals) = Default::default();
         Dispatcher {
+            effects: Effects::new(context.clone()),
             context,
             journal,
-            claims,
+            locks,
             observer,
-            running,
-            effects,
-            receipts,
-            has_landed,
-            alerts,
-            signals,
+            awaiting_commit: Vec::new(),
+            has_locks_to_free: false,
+            next_check: Instant::now(),
+            signals: 0,
         }
     }
 
-    /// Returns when the run has finished, or at a second signal.
-    pub fn run(mut self, inputs: &Receiver<Input>, runtime: &Runtime) -> Result<State> {
-        self.claims.retake(self.journal.state())?;
-        let (mut first, mut next_look) = (Input::Wake, Instant::now());
-        while self.signals < 2 {
+    /// Returns when the run has finished, or at a second Ctrl-C.
+    pub fn run(mut self, inputs: &Receiver<Input>, runtime: &Runtime) -> Result<RunState> {
+        self.locks.take_for_work_under_way(self.journal.state())?;
+        let mut first_input = Some(Input::Wake);
+        loop {
             self.begin()?;
-            for input in
-                std::iter::once(first).chain(inputs.try_iter()).take(MOST_INPUTS_PER_COMMIT)
-            {
-                self.take_in(input)?;
+            let arrived = first_input.into_iter().chain(inputs.try_iter());
+            for input in arrived.take(MAX_INPUTS_PER_COMMIT) {
+                self.handle(input)?;
             }
-            while let Some(decision) = decide(self.journal.state()) {
-                let event = self.claims.admit(decision, self.journal.state())?;
-                self.record(&event)?;
-            }
+            let has_decided_all = self.record_decisions()?;
             self.journal.commit()?;
-            self.act(runtime);
+            self.act();
+
             if self.journal.state().exit_code.is_some() {
-                runtime.block_on(self.alerts.join_all());
-                break;
+                runtime.block_on(self.effects.finish_notifications());
+                return Ok(self.journal.into_state());
             }
-            let must_look = self.signals > 1 || Instant::now() >= next_look;
-            first = (!must_look)
-                .then(|| inputs.recv_deadline(next_look).ok())
-                .flatten()
-                .unwrap_or_else(|| {
-                    next_look = Instant::now() + RECHECK_INTERVAL;
-                    Input::Wake
-                });
+            if self.signals >= 2 {
+                return Ok(self.journal.into_state());
+            }
+            first_input = if has_decided_all { Some(self.wait_for_input(inputs)) } else { None };
         }
-        Ok(self.journal.into_state())
     }
 
-    /// Opens a transaction, and follows whatever people have written to the journal since the last.
+    fn wait_for_input(&mut self, inputs: &Receiver<Input>) -> Input {
+        if Instant::now() < self.next_check
+            && let Ok(input) = inputs.recv_deadline(self.next_check)
+        {
+            return input;
+        }
+        self.next_check = Instant::now() + RECHECK_INTERVAL;
+        Input::Wake
+    }
+
+    /// Opens a transaction, and follows the events that steering commands have added since the last.
     fn begin(&mut self) -> Result<()> {
         let mut was_steered = false;
         self.journal.begin(|event, state| {
@@ -105,113 +98,81 @@ impl<'a> Dispatcher<'a> {
             self.observer.event(event, state);
         })?;
         if was_steered {
-            let (state, meter) = (self.journal.state(), &self.context.meter);
-            meter.set_run_cap(state.terms.limits.run_cap);
-            self.running.workers().for_each(|id| meter.set_cap(id, state.cap_of(id)));
-            self.claims.release_ended(state);
-            self.claims.retake(state)?;
+            let state = self.journal.state();
+            self.effects.update_caps(state);
+            self.locks.release_ended(state);
+            self.locks.take_for_work_under_way(state)?;
         }
         Ok(())
     }
 
-    fn take_in(&mut self, input: Input) -> Result<()> {
+    fn handle(&mut self, input: Input) -> Result<()> {
         let state = self.journal.state();
         let event = match input {
-            Input::Fact(fact, receipt) => {
-                self.receipts.extend(receipt);
+            Input::Fact(fact) => Some(fact),
+            Input::AwaitedFact(fact, sender) => {
+                self.awaiting_commit.push(sender);
                 Some(fact)
             }
-            Input::Claim(request) => self.claims.answer(request)?,
-            Input::Wake => {
-                self.claims.look_outside(state)?.or_else(|| watch::look(state, &self.context))
-            }
+            Input::Locks(request) => self.locks.answer(request)?,
+            Input::Wake => match self.locks.check_outside_locks(state)? {
+                Some(event) => Some(event),
+                None => watchdog::check(state, &self.context),
+            },
             Input::Signal => {
                 self.signals += 1;
-                (!state.interrupted).then_some(Event::Interrupted)
+                if state.interrupted { None } else { Some(Event::Interrupted) }
             }
             Input::Failed(problem) => return Err(problem),
         };
-        event.map_or(Ok(()), |event| self.record(&event))
+        match event {
+            Some(event) => self.record(&event),
+            None => Ok(()),
+        }
     }
 
-    /// Journals an event, and prepares whatever effect it calls for.
+    /// Records the core's decisions. Returns false if the rest must wait until after the commit.
+    fn record_decisions(&mut self) -> Result<bool> {
+        while let Some(decision) = decide(self.journal.state()) {
+            // A task that starts may need the locks of one that has just ended.
+            if self.has_locks_to_free && self.locks.must_take_locks_for(&decision) {
+                return Ok(false);
+            }
+            let event = self.locks.take_for_decision(decision, self.journal.state())?;
+            self.record(&event)?;
+        }
+        Ok(true)
+    }
+
     fn record(&mut self, event: &Event) -> Result<()> {
         self.journal.record(event)?;
-        let (state, context) = (self.journal.state(), self.context.clone());
+        let state = self.journal.state();
         self.observer.event(event, state);
-        let effect = match event {
-            Event::PlanningStarted { slot, .. } => {
-                let reins = self.running.start_worker(&state.planner(), state);
-                Some(Round::new(state, *slot).run(context, reins).boxed())
-            }
-            Event::Started { task, slot, .. } => {
-                Assignment::new(state, task, *slot).map(|assignment| {
-                    assignment.take_step(context, self.running.start_worker(task, state)).boxed()
-                })
-            }
-            Event::TestStarted { test, slot, batch } => {
-                let cancel = self.running.start_test(*test);
-                Some(Trial::at_gate(state, *batch, *slot).test(*test, context, cancel).boxed())
-            }
-            Event::BatchFormed { batch, .. } => {
-                Plot::new(state, *batch).map(|plot| plot.build(context).boxed())
-            }
-            Event::LandingStarted { batch } => {
-                Plot::new(state, *batch).map(|plot| plot.land(context).boxed())
-            }
-            _ => None,
-        };
-        self.effects.extend(effect);
-        if let Some((script, alert)) = self
-            .context
-            .settings
-            .notify()
-            .and_then(|script| Some((script, Alert::of(event, state)?)))
-        {
-            self.alerts.spawn(alert.send(script.to_owned()));
-        }
-        self.has_landed |= matches!(event, Event::Landed { .. });
-        match event {
-            Event::Reported { task, .. } => self.running.end_worker(task),
-            Event::Planned { .. } | Event::NotPlanned { .. } => {
-                self.running.end_worker(&state.planner())
-            }
-            Event::TestEnded { test, .. } => self.running.end_test(*test),
-            Event::Meter(Fact::Settled { account, spend, .. }) => {
-                self.running.warn_if_near_cap(account, *spend, state)
-            }
-            Event::Landed { .. } | Event::Stopped { .. } | Event::LandingRefused { .. } => {
-                self.claims
-                    .release_ended(state)
-                    .iter()
-                    .for_each(|task| self.context.meter.forget(task));
-            }
-            _ => {}
+        self.effects.prepare(event, state);
+        if matches!(
+            event,
+            Event::Landed { .. } | Event::Stopped { .. } | Event::LandingRefused { .. }
+        ) {
+            self.has_locks_to_free = true;
         }
         Ok(())
     }
 
-    /// Does what has just been committed.
-    fn act(&mut self, runtime: &Runtime) {
-        self.receipts.drain(..).for_each(|receipt| _ = receipt.send(()));
+    /// Does what has just been committed. Nothing outside the lead hears of an event before this.
+    fn act(&mut self) {
+        for sender in self.awaiting_commit.drain(..) {
+            if sender.send(()).is_err() {
+                tracing::debug!("a model call was abandoned while it waited for the journal");
+            }
+        }
         let state = self.journal.state();
-        if std::mem::take(&mut self.has_landed) {
-            self.context.baselines.prune(state);
-            logs::prune(&self.context.files, state);
+        if self.has_locks_to_free {
+            self.has_locks_to_free = false;
+            for task in self.locks.release_ended(state) {
+                self.context.meter.forget(&task);
+            }
         }
         self.observer.committed();
-        self.running.follow(state);
-        for effect in self.effects.drain(..) {
-            let (effect, inbox) = (runtime.spawn(effect), self.context.inbox.clone());
-            runtime.spawn(async move {
-                inbox.send(match effect.await {
-                    Ok(fact) => Input::Fact(fact, None),
-                    Err(panic) => Input::Failed(Problem::new(
-                        panic.to_string(),
-                        "`pleach resume` goes on from here.",
-                    )),
-                });
-            });
-        }
+        self.effects.start(state);
     }
 }

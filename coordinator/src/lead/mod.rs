@@ -3,75 +3,66 @@
 //! One thread owns the journal. It records what effects report, asks the core what follows, commits,
 //! and only then starts the effects of those decisions. Effects run as tokio tasks.
 
-mod alert;
-mod attempt;
-mod baselines;
-mod briefing;
-mod check;
-mod claims;
+mod agent_run;
 mod context;
 mod dispatch;
-mod employ;
-mod freight;
-mod hooks;
-mod landing;
-mod launch;
-mod logs;
-mod message;
-mod mishaps;
+mod effects;
+mod locks;
+mod notify;
 mod planner;
-mod pool;
-mod process;
-mod review;
-mod running;
-mod session;
+mod queue;
 mod start;
-mod watch;
+mod task;
+mod watchdog;
 
 use std::path::PathBuf;
 
 use pleach_worker::protocol::Policy;
 
-use crate::core::{Event, State};
+pub use crate::compat::lead::*;
+pub use start::{Finding, Lead, detected_rule, doctor};
+
+use crate::core::{Event, RunState};
 use crate::plan::Plan;
 use crate::settings::{Crew, Layer, WithoutSandbox};
 
-pub(crate) use pool::Slot;
-pub use start::{Finding, Lead, detected_rule, examine};
-
 /// What the user asked for.
-pub struct Request {
+pub struct RunRequest {
     /// Any folder in the repository.
     pub dir: PathBuf,
     pub flags: Layer,
     /// The target branch, if not the current one.
     pub into: Option<String>,
-    pub order: Order,
-    /// Asks whether a planner's plan may run. It may block.
+    pub order: RunMode,
+    /// Asks whether the planner's plan may run. It may block.
     pub confirm: Option<Confirm>,
-    /// For the demo, which the user's own agents, keys and caps must not reach.
+    /// The demo sets this, so that the user's own agents, keys and caps stay out of it.
     pub ignores_user_file: bool,
     pub without_sandbox: WithoutSandbox,
 }
 
 pub type Confirm = fn(&Plan) -> bool;
 
-pub enum Order {
-    /// With no goal, it is to make the tests pass.
+pub enum RunMode {
+    /// Plan this goal, and run the plan. With no goal, the goal is to make the tests pass.
     Goal(Option<String>),
+    /// Run this plan.
     Plan(Plan),
-    /// Ends with the plan.
+    /// Plan this goal, and stop there.
     PlanOnly(Option<String>),
+    /// Go on with the newest run, under the rule and project settings that it started with.
     Resume,
+    /// Go on with the newest run, under the settings files as they are now.
+    ResumeReloading,
 }
 
 /// Whoever shows the run to the user.
 pub trait Observer {
     /// Called once, before anything is spent.
-    fn starting(&mut self, state: &State, crew: &Crew, policy: &Policy, notes: &[String]);
+    fn starting(&mut self, state: &RunState, crew: &Crew, policy: &Policy, notes: &[String]);
 
     /// Called for each event, with the state that follows it.
-    fn event(&mut self, event: &Event, state: &State);
+    fn event(&mut self, event: &Event, state: &RunState);
 
     /// Called once those events are in the journal, where `status` would see them too.
     fn committed(&mut self);

@@ -27,7 +27,7 @@ const MAX_TASKS: usize = 100_000;
 
 /// The size limit of a plan leaves about 80 bytes for each of [`MAX_TASKS`] tasks. It is no higher
 /// because the TOML parser takes 45 times the size of an ordinary file, and 570 times at worst.
-const MAX_PLAN_BYTES: usize = 8 << 20;
+const MAX_PLAN_BYTES: usize = 16 << 20;
 
 /// The size limit of a goal, and of each prompt.
 const MAX_PROMPT_BYTES: usize = 1 << 20;
@@ -104,19 +104,23 @@ impl TaskSpec {
 impl Plan {
     /// Reads and validates the text of the plan file called `name`.
     pub fn parse(text: &str, name: &str) -> Result<Plan> {
-        Plan::parse_next(text, name, None)
+        Plan::parse_continuation(text, name, None)
     }
 
     /// Reads and validates a plan that may continue a run.
     ///
     /// If `earlier` gives the run's tasks so far, the plan may name them in `after`, and may be empty.
-    pub(crate) fn parse_next(text: &str, name: &str, earlier: Option<&[TaskId]>) -> Result<Plan> {
+    pub(crate) fn parse_continuation(
+        text: &str,
+        name: &str,
+        earlier: Option<&[TaskId]>,
+    ) -> Result<Plan> {
         // Count the tasks' headers first, which is far cheaper than parsing.
         check_task_count(text.matches("\n[[task]]").count(), name)?;
         let plan: Plan<Spanned<TaskSpec>> =
             text::parse_toml_at_most(text, name, MAX_PLAN_BYTES, misplaced_key_hint)?;
 
-        require_short_goal(plan.goal.as_deref(), &format!("the goal in {name}"))?;
+        check_goal_size(plan.goal.as_deref(), &format!("the goal in {name}"))?;
         check_task_count(plan.tasks.len(), name)?;
         if plan.tasks.is_empty() && earlier.is_none() {
             let fix = "Give it [[task]] tables, each with an id and a prompt.";
@@ -147,7 +151,7 @@ fn misplaced_key_hint(key: &str) -> Option<String> {
 }
 
 /// Refuses a goal that exceeds its size limit. The error calls the goal `name`.
-pub(crate) fn require_short_goal(goal: Option<&str>, name: &str) -> Result<()> {
+pub(crate) fn check_goal_size(goal: Option<&str>, name: &str) -> Result<()> {
     if goal.is_some_and(|goal| goal.len() > MAX_PROMPT_BYTES) {
         let cause = format!("{name} is larger than {} MiB", MAX_PROMPT_BYTES >> 20);
         return Err(Problem::new(cause, PROMPT_TOO_LONG_FIX));

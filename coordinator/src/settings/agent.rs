@@ -79,7 +79,7 @@ impl AgentChoice {
     }
 
     /// Whether the agent keeps its conversation between attempts, and so need only be told what is new.
-    pub(crate) fn remembers(&self) -> bool {
+    pub(crate) fn keeps_conversation(&self) -> bool {
         !matches!(self.agent, Agent::Command { .. })
     }
 }

@@ -165,66 +165,69 @@ impl Layer {
         text::parse_toml(&text::read(path)?, &path.display().to_string(), proper_place)
     }
 
-    /// Refuses what only the user may set.
-    pub(super) fn require_harmless(&self, path: &Path, user_file: &Path) -> Result<()> {
-        let (settings, unset) = (self.to_value(), Layer::default().to_value());
-        let find = |key: &str, settings| {
-            key.split('.').fold(settings, |table: &Value, name| &table[name]).clone()
-        };
-        match USER_ONLY.iter().find(|key| find(key, &settings) != find(key, &unset)) {
-            Some(key) => Err(Problem::new(
-                format!("{} sets `{key}`, which a repository is not trusted with", path.display()),
-                format!("If you want it, move it to {}.", user_file.display()),
-            )),
-            None => Ok(()),
+    /// Refuses the keys that only the user may set. `path` is the file that this layer came from.
+    pub(super) fn refuse_user_only_keys(&self, path: &Path, user_file: &Path) -> Result<()> {
+        let settings = self.to_value();
+        let unset = Layer::default().to_value();
+        for key in USER_ONLY {
+            let pointer = format!("/{}", key.replace('.', "/"));
+            if settings.pointer(&pointer) != unset.pointer(&pointer) {
+                return Err(Problem::new(
+                    format!(
+                        "{} sets `{key}`, which a repository is not trusted with",
+                        path.display()
+                    ),
+                    format!("If you want it, move it to {}.", user_file.display()),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Unsets every cap that is looser here than in the user's layer, so that the user's applies.
+    pub(super) fn drop_caps_looser_than(&mut self, users: &Layer) {
+        let ours = &mut self.caps;
+        let theirs = &users.caps;
+        for (name, role) in &mut self.roles {
+            let their_role = users.roles.get(name).cloned().unwrap_or_default();
+            unset_if_above(
+                &mut role.worker_tokens,
+                their_role.worker_tokens.or(theirs.worker_tokens),
+            );
+            unset_if_above(&mut role.worker_usd, their_role.worker_usd.or(theirs.worker_usd));
+        }
+        unset_if_above(&mut ours.worker_tokens, theirs.worker_tokens);
+        unset_if_above(&mut ours.run_tokens, theirs.run_tokens);
+        unset_if_above(&mut ours.worker_usd, theirs.worker_usd);
+        unset_if_above(&mut ours.run_usd, theirs.run_usd);
+        unset_if_above(&mut ours.attempts, theirs.attempts);
+        unset_if_above(&mut ours.attempt_time, theirs.attempt_time);
+        unset_if_above(&mut ours.deadline, theirs.deadline);
+        unset_if_above(&mut ours.rounds_without_gain, theirs.rounds_without_gain);
+        unset_if_below(&mut ours.free_disk, theirs.free_disk);
+        // A lower weight for cache reads would stretch every token cap that the user has set.
+        let has_token_cap = theirs.worker_tokens.is_some() || theirs.run_tokens.is_some();
+        if has_token_cap || theirs.cache_read_weight.is_some() {
+            unset_if_below(&mut ours.cache_read_weight, theirs.cache_read_weight.or(Some(1.0)));
         }
     }
 
-    /// Takes back any cap that this layer has set looser than the user's.
-    pub(super) fn tighten_to(&mut self, users: &Layer) {
-        fn tighten<T: PartialOrd>(ours: &mut Option<T>, theirs: Option<T>) {
-            ours.take_if(|ours| theirs.is_some_and(|theirs| *ours > theirs));
-        }
-        let (ours, user) = (&mut self.caps, &users.caps);
-        for (name, role) in &mut self.roles {
-            let theirs = users.roles.get(name);
-            tighten(
-                &mut role.worker_tokens,
-                theirs.and_then(|role| role.worker_tokens).or(user.worker_tokens),
-            );
-            tighten(
-                &mut role.worker_usd,
-                theirs.and_then(|role| role.worker_usd).or(user.worker_usd),
-            );
-        }
-        tighten(&mut ours.worker_tokens, user.worker_tokens);
-        tighten(&mut ours.run_tokens, user.run_tokens);
-        tighten(&mut ours.worker_usd, user.worker_usd);
-        tighten(&mut ours.run_usd, user.run_usd);
-        tighten(&mut ours.attempts, user.attempts);
-        tighten(&mut ours.attempt_time, user.attempt_time);
-        tighten(&mut ours.deadline, user.deadline);
-        tighten(&mut ours.rounds_without_gain, user.rounds_without_gain);
-        ours.free_disk.take_if(|floor| Some(*floor) < user.free_disk);
-        // A smaller weight would stretch every token cap.
-        if user.cache_read_weight.is_some()
-            || user.worker_tokens.is_some()
-            || user.run_tokens.is_some()
-        {
-            ours.cache_read_weight
-                .take_if(|weight| *weight < user.cache_read_weight.unwrap_or(1.0));
-        }
+    /// Whether both layers set the same values.
+    pub(crate) fn is_same_as(&self, other: &Layer) -> bool {
+        self.to_value() == other.to_value()
     }
 
     /// This layer, with `lower` filling in whatever it does not set.
     pub fn over(&self, lower: &Layer) -> Result<Layer> {
         let mut lower = lower.clone();
-        // Each of these pairs is one choice.
+        // Each of these pairs of keys is one choice, so setting either key overrides both.
         if self.agent.is_some() || self.agent_command.is_some() {
-            (lower.agent, lower.agent_command) = (None, None);
+            lower.agent = None;
+            lower.agent_command = None;
         }
         if self.launcher.is_some() || self.kubernetes.image.is_some() {
-            (lower.launcher, lower.kubernetes.image) = (None, None);
+            lower.launcher = None;
+            lower.kubernetes.image = None;
         }
         let mut settings = self.to_value();
         fill(&mut settings, lower.to_value());
@@ -236,12 +239,25 @@ impl Layer {
     }
 }
 
+fn unset_if_above<T: PartialOrd>(value: &mut Option<T>, limit: Option<T>) {
+    if limit.is_some() && *value > limit {
+        *value = None;
+    }
+}
+
+fn unset_if_below<T: PartialOrd>(value: &mut Option<T>, limit: Option<T>) {
+    if *value < limit {
+        *value = None;
+    }
+}
+
+/// Fills every unset value of `upper` from `lower`, table by table.
 fn fill(upper: &mut Value, lower: Value) {
     match (upper, lower) {
         (Value::Object(upper), Value::Object(lower)) => {
-            lower
-                .into_iter()
-                .for_each(|(key, value)| fill(upper.entry(key).or_insert(Value::Null), value));
+            for (key, value) in lower {
+                fill(upper.entry(key).or_insert(Value::Null), value);
+            }
         }
         (upper @ Value::Null, lower) => *upper = lower,
         _ => {}

@@ -1,6 +1,6 @@
 //! A model of git: commits that know what they hold, and a target that anyone can move.
 
-use pleach_coordinator::core::TaskId;
+use pleach_coordinator::plan::TaskId;
 use pleach_git::Oid;
 
 use super::scenario::Nature;
@@ -10,6 +10,7 @@ pub struct Commit {
     pub parent: Option<Oid>,
     /// The tasks that it adds to its parent.
     pub tasks: Vec<TaskId>,
+    /// A test fails that has always passed.
     pub is_red: bool,
     pub is_by_hand: bool,
     /// The gate has run on this very commit, and it passed.
@@ -17,6 +18,9 @@ pub struct Commit {
     /// How many tasks of each group it holds.
     clashing: [u32; 2],
     conflicting: [u32; 2],
+    /// One bit for each of the tests that fail at the start of a run under the ratchet.
+    fixed: u8,
+    broken: u8,
 }
 
 pub struct History {
@@ -25,22 +29,34 @@ pub struct History {
 }
 
 impl Commit {
-    /// Adds a task's work, unless it conflicts.
+    /// Adds a task's work. Returns false if it conflicts.
     pub fn replay(&mut self, task: &TaskId, nature: Nature, attempt: u32, base: &Commit) -> bool {
         match nature {
-            Nature::Conflicts(group)
-                if self.conflicting[group as usize] != base.conflicting[group as usize] =>
-            {
+            Nature::Conflicts(group) if self.conflicting[group] != base.conflicting[group] => {
                 return false;
             }
-            Nature::Conflicts(group) => self.conflicting[group as usize] += 1,
-            Nature::Clashes(group) => self.clashing[group as usize] += 1,
+            Nature::Conflicts(group) => self.conflicting[group] += 1,
+            Nature::Clashes(group) => {
+                self.clashing[group] += 1;
+                self.is_red |= self.clashing[group] > 1;
+            }
+            Nature::Red => self.is_red = true,
+            Nature::RedOnce => self.is_red |= attempt == 1,
+            Nature::Fixes(test) => self.fixed |= 1 << test,
+            Nature::Breaks(test) => self.broken |= 1 << test,
             _ => {}
         }
-        self.is_red |= nature == Nature::Red || (nature == Nature::RedOnce && attempt == 1);
-        self.is_red |= self.clashing.iter().any(|count| *count > 1);
         self.tasks.push(task.clone());
         true
+    }
+
+    /// One bit for each of the tests that failed at the start, and pass here.
+    pub fn gained_tests(&self) -> u8 {
+        self.fixed & !self.broken
+    }
+
+    pub fn keeps_the_gains_of(&self, parent: &Commit) -> bool {
+        parent.gained_tests() & !self.gained_tests() == 0
     }
 }
 
@@ -49,13 +65,23 @@ impl History {
         History { commits: vec![Commit { is_by_hand: true, ..Commit::default() }], target: oid(0) }
     }
 
-    pub fn get(&mut self, commit: &Oid) -> &mut Commit {
-        &mut self.commits[index(commit)]
+    pub fn get(&self, commit: &Oid) -> &Commit {
+        &self.commits[index(commit)]
     }
 
+    pub fn mark_passed(&mut self, commit: &Oid) {
+        self.commits[index(commit)].has_passed = true;
+    }
+
+    /// A new commit with the same files as its parent.
     pub fn child_of(&self, parent: &Oid) -> Commit {
-        let Commit { is_red, clashing, conflicting, .. } = self.commits[index(parent)];
-        Commit { parent: Some(parent.clone()), is_red, clashing, conflicting, ..Commit::default() }
+        Commit {
+            parent: Some(parent.clone()),
+            tasks: Vec::new(),
+            is_by_hand: false,
+            has_passed: false,
+            ..*self.get(parent)
+        }
     }
 
     pub fn add(&mut self, commit: Commit) -> Oid {
@@ -67,12 +93,10 @@ impl History {
         self.target = self.add(Commit { is_by_hand: true, ..self.child_of(&self.target) });
     }
 
-    /// The first parents of a commit, itself first.
-    pub fn line(&self, from: &Oid) -> impl Iterator<Item = (Oid, &Commit)> {
-        let ids = std::iter::successors(Some(from.clone()), |commit| {
-            self.commits[index(commit)].parent.clone()
-        });
-        ids.map(|commit| (commit.clone(), &self.commits[index(&commit)]))
+    /// The target and its first parents, newest first.
+    pub fn target_commits(&self) -> Vec<Oid> {
+        let parent_of = |commit: &Oid| self.get(commit).parent.clone();
+        std::iter::successors(Some(self.target.clone()), parent_of).collect()
     }
 }
 

@@ -28,25 +28,39 @@ fn the_target_moves_only_to_tested_commits_and_every_good_branch_lands() {
 #[test]
 fn the_promises_hold_with_a_crash_possible_at_every_event() {
     for seed in seeds() {
-        World::new(Scenario { crash_chance: 0.03, stops: 4, ..Scenario::random(seed) })
-            .run()
-            .assert_promises_were_kept();
+        World::new(Scenario::random(seed).with_crashes()).run().assert_promises_were_kept();
+    }
+}
+
+#[test]
+fn under_the_ratchet_a_test_that_has_passed_never_fails_again() {
+    for seed in seeds() {
+        let scenario = Scenario::random(seed).with_ratchet().with_crashes();
+        World::new(scenario).run().assert_promises_were_kept();
+    }
+}
+
+#[test]
+fn nothing_lands_unreviewed_and_a_review_lands_nothing_red() {
+    for seed in seeds() {
+        let scenario = Scenario::random(seed).with_reviewer().with_crashes();
+        World::new(scenario).run().assert_promises_were_kept();
     }
 }
 
 /// The most test runs and rounds that it takes to clear 64 queued branches of which 3 are red.
 fn worst_backlog(gate_slots: usize) -> (usize, u64) {
-    let clear = |seed| {
+    let mut test_runs = 0;
+    let mut rounds = 0;
+    for seed in seeds() {
         let world = World::new(Scenario::backlog(seed, 64, 3, gate_slots)).run();
         world.assert_promises_were_kept();
         assert_eq!(world.state.count(TaskState::Landed), 61);
-        (world.test_runs, world.clock)
-    };
-    let worst = seeds()
-        .map(clear)
-        .fold((0, 0), |worst, (runs, rounds)| (worst.0.max(runs), worst.1.max(rounds)));
-    println!("{gate_slots} slots: at most {} test runs, in at most {} rounds", worst.0, worst.1);
-    worst
+        test_runs = test_runs.max(world.test_runs);
+        rounds = rounds.max(world.clock);
+    }
+    println!("{gate_slots} slots: at most {test_runs} test runs, in at most {rounds} rounds");
+    (test_runs, rounds)
 }
 
 #[test]

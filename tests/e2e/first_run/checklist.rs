@@ -69,7 +69,7 @@ fn encodings_and_line_ends_make_no_difference() {
         |text: String, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
     let saved: [Vec<u8>; 6] = [
         format!("\u{feff}{}", SAMPLE.replace('\n', "\r\n")).into(),
-        format!("\u{feff}\u{feff}{SAMPLE}\u{1a}").into(),
+        format!("\u{feff}\u{feff}{SAMPLE}").into(),
         SAMPLE.replace('\n', "\r").into(),
         SAMPLE.replace('\n', "\r\r\n").into(),
         utf16(format!("\u{feff}{SAMPLE}"), u16::to_be_bytes),

@@ -5,7 +5,7 @@ use std::path::Path;
 use pleach_prompts::agent::{Guide, ToolError};
 
 use super::tools::Files;
-use crate::protocol::Entry;
+use crate::protocol::TranscriptEntry;
 
 const FILE_NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 const MAX_ROOT_GUIDE_BYTES: usize = 32 << 10;
@@ -22,7 +22,12 @@ pub fn at_root(files: &Files) -> Option<String> {
 }
 
 /// The guides in the subfolders above `path` that the model has not seen yet, outermost first.
-pub fn unseen(files: &Files, path: &str, history: &[Entry], max_bytes: usize) -> Vec<String> {
+pub fn unseen(
+    files: &Files,
+    path: &str,
+    history: &[TranscriptEntry],
+    max_bytes: usize,
+) -> Vec<String> {
     let mut rendered = Vec::new();
     for folder in Path::new(path).ancestors().skip(1) {
         // The root's guide is in the system prompt already.
@@ -66,11 +71,11 @@ impl GuideFile {
     }
 
     /// Whether an earlier tool result has this guide's heading.
-    fn is_in(&self, history: &[Entry]) -> bool {
+    fn is_in(&self, history: &[TranscriptEntry]) -> bool {
         let heading = Guide { file: &self.path, text: "", is_nested: true, is_cut: false };
         let heading = heading.to_string();
         history.iter().any(|entry| match entry {
-            Entry::ToolResult { text, .. } => text.contains(&heading),
+            TranscriptEntry::ToolResult { text, .. } => text.contains(&heading),
             _ => false,
         })
     }

@@ -2,12 +2,12 @@
 
 mod builtin;
 mod extensions;
+#[cfg(test)]
+mod fixtures;
 mod guides;
 mod outside;
 mod program;
 mod relay;
-#[cfg(test)]
-mod rig;
 #[cfg(test)]
 mod tests;
 mod tools;
@@ -19,13 +19,13 @@ use pleach_prompts::agent::GiveUpReason;
 
 use crate::link::Link;
 use crate::protocol::{Agent, AgentJob, Ending};
-use crate::runner::{Runner, within};
+use crate::runner::{Runner, timeout_awake};
 
 const MAX_HEADLINE_CHARS: usize = 100;
 
 /// Runs the job's agent until it ends or its time is up. Dropping the future cancels it.
 pub async fn run(job: &AgentJob, runner: &Runner, link: &Link) -> Ending {
-    match within(job.time_limit, run_agent(job, runner, link)).await {
+    match timeout_awake(job.time_limit, run_agent(job, runner, link)).await {
         Some(ending) => ending,
         None => give_up(GiveUpReason::TimeLimit { seconds: job.time_limit.as_secs() }),
     }

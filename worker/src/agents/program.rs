@@ -9,8 +9,8 @@ use tokio::time::MissedTickBehavior;
 use super::headline;
 use super::relay::Relay;
 use crate::link::Link;
-use crate::protocol::{Ending, Entry, Exit, Model};
-use crate::runner::{Capture, Command, Runner};
+use crate::protocol::{Ending, Exit, Model, TranscriptEntry};
+use crate::runner::{Command, OutputCapture, Runner};
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
 /// Output up to this size is recorded while the program runs.
@@ -28,7 +28,7 @@ pub async fn run(
     runner: &Runner,
     link: &Link,
 ) -> Ending {
-    link.record(Entry::Prompt { text: prompt.to_owned() });
+    link.record(TranscriptEntry::Prompt { text: prompt.to_owned() });
     let relay = match model {
         Some(model) => match Relay::start(model, runner, link).await {
             Ok(relay) => Some(relay),
@@ -71,14 +71,14 @@ async fn run_and_record(
         Ok(process) => process,
         Err(error) => return Exit::NotStarted(error.to_string()),
     };
-    recorder.link.activity("running the agent's command");
+    recorder.link.report_activity("running the agent's command");
     let mut flushes = tokio::time::interval(FLUSH_INTERVAL);
     flushes.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
             output = process.read() => match output {
                 Some(bytes) => recorder.push(bytes),
-                None => return process.follow(Duration::MAX, |_| {}).await,
+                None => return process.wait_with_output(Duration::MAX, |_| {}).await,
             },
             _ = flushes.tick(), if recorder.has_new_output => recorder.flush(),
         }
@@ -93,7 +93,7 @@ struct OutputRecorder<'a> {
     /// How much of [`MAX_LIVE_BYTES`] is still unused.
     live_bytes_left: usize,
     /// The output beyond [`MAX_LIVE_BYTES`].
-    overflow: Capture,
+    overflow: OutputCapture,
     /// The end of the output, for the activity line and the summary.
     tail: Vec<u8>,
     has_new_output: bool,
@@ -105,7 +105,7 @@ impl OutputRecorder<'_> {
             link,
             pending: Vec::new(),
             live_bytes_left: MAX_LIVE_BYTES,
-            overflow: Capture::new(MAX_OVERFLOW_BYTES),
+            overflow: OutputCapture::new(MAX_OVERFLOW_BYTES),
             tail: Vec::new(),
             has_new_output: false,
         }
@@ -134,13 +134,13 @@ impl OutputRecorder<'_> {
 
         let tail = from_output(&self.tail);
         if let Some(line) = tail.rsplit(['\n', '\r']).map(headline).find(|line| !line.is_empty()) {
-            self.link.activity(line);
+            self.link.report_activity(line);
         }
     }
 
     fn record(&self, text: String) {
         if !text.is_empty() {
-            self.link.record(Entry::Output { text });
+            self.link.record(TranscriptEntry::Output { text });
         }
     }
 
@@ -154,7 +154,7 @@ impl OutputRecorder<'_> {
 
 impl Drop for OutputRecorder<'_> {
     fn drop(&mut self) {
-        let overflow = std::mem::replace(&mut self.overflow, Capture::new(0));
+        let overflow = std::mem::replace(&mut self.overflow, OutputCapture::new(0));
         self.record(from_output(&self.pending) + &overflow.into_text());
     }
 }

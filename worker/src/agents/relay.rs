@@ -161,7 +161,7 @@ fn headers_for_meter(headers: &HeaderMap) -> Headers {
     forwarded
 }
 
-fn response_for_agent(from_meter: link::Response) -> Response {
+fn response_for_agent(from_meter: link::ModelResponse) -> Response {
     let mut response = Response::new(Body::from_stream(from_meter.body));
     *response.status_mut() =
         StatusCode::from_u16(from_meter.status).unwrap_or(StatusCode::BAD_GATEWAY);

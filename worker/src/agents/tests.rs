@@ -8,10 +8,10 @@ use pleach_prompts::lead::{CapIsNear, Message};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
+use super::fixtures::{FakeLead, TestSlot, model, slot_and_lead, stream};
 use super::relay::Relay;
-use super::rig::{FakeLead, TestSlot, model, rig, stream};
 use super::*;
-use crate::protocol::{Entry, Harness, ToWorker, Wire};
+use crate::protocol::{Harness, ToWorker, TranscriptEntry, Wire};
 
 fn job(agent: Agent) -> AgentJob {
     AgentJob {
@@ -48,7 +48,7 @@ fn call_reply(name: &str, arguments: &str) -> String {
 }
 
 async fn attempt(job: AgentJob, bodies: Vec<String>) -> (Ending, TestSlot, FakeLead) {
-    let (slot, mut lead) = rig(bodies);
+    let (slot, mut lead) = slot_and_lead(bodies);
     (lead.serve(run(&job, &slot.runner, &slot.link)).await, slot, lead)
 }
 
@@ -63,7 +63,7 @@ fn assert_gave_up(ending: &Ending, reason: &str) {
 
 fn results(lead: &FakeLead) -> Vec<&str> {
     let results = lead.transcript.iter().filter_map(|entry| match entry {
-        Entry::ToolResult { text, .. } => Some(text.as_str()),
+        TranscriptEntry::ToolResult { text, .. } => Some(text.as_str()),
         _ => None,
     });
     results.collect()
@@ -75,7 +75,7 @@ const WRITE_B: &str = r#"{"path": "b", "content": "2"}"#;
 #[tokio::test]
 async fn a_second_attempt_extends_the_first_even_if_the_guide_changed() {
     let rewrite = r#"{"path": "AGENTS.md", "content": "Use spaces."}"#;
-    let (slot, mut lead) = rig([call_reply("write", rewrite), text_reply("Done.")]);
+    let (slot, mut lead) = slot_and_lead([call_reply("write", rewrite), text_reply("Done.")]);
     fs::write(slot.path("AGENTS.md"), "Use tabs.").unwrap();
     fs::write(slot.path("CLAUDE.md"), "Not this one.").unwrap();
     assert_eq!(lead.serve(run(&builtin_job(), &slot.runner, &slot.link)).await, finished("Done."));
@@ -182,7 +182,7 @@ async fn a_conversation_keeps_the_tools_that_it_began_with() {
 
 #[tokio::test]
 async fn a_worker_killed_anywhere_in_a_compaction_loses_nothing() {
-    let job = |history: &[Entry], prompt: Option<&str>| AgentJob {
+    let job = |history: &[TranscriptEntry], prompt: Option<&str>| AgentJob {
         harness: Harness { compact_at: Some(1), ..Harness::default() },
         history: history.to_vec(),
         prompt: prompt.map(str::to_owned),
@@ -194,8 +194,16 @@ async fn a_worker_killed_anywhere_in_a_compaction_loses_nothing() {
         text_reply("Done."),
     ];
     let (_, _, first) = attempt(job(&[], Some("Do it.")), bodies).await;
-    let [_, _, _, _, Entry::Restart, Entry::System { .. }, Entry::Prompt { text }, _] =
-        &first.transcript[..]
+    let [
+        _,
+        _,
+        _,
+        _,
+        TranscriptEntry::Restart,
+        TranscriptEntry::System { .. },
+        TranscriptEntry::Prompt { text },
+        _,
+    ] = &first.transcript[..]
     else {
         panic!("{:?}", first.transcript);
     };
@@ -219,18 +227,22 @@ async fn notices_are_delivered_before_a_step_and_before_the_end() {
     for (job, notice, is_delivered) in
         [(builtin_job(), &cap, true), (finishing(), &message, true), (finishing(), &cap, false)]
     {
-        let (slot, mut lead) = rig([text_reply("Done.")]);
+        let (slot, mut lead) = slot_and_lead([text_reply("Done.")]);
         slot.link.deliver(ToWorker::Notice(notice.clone()), Default::default());
         assert_eq!(lead.serve(run(&job, &slot.runner, &slot.link)).await, finished("Done."));
-        assert_eq!(lead.transcript.contains(&Entry::Prompt { text: notice.clone() }), is_delivered);
+        assert_eq!(
+            lead.transcript.contains(&TranscriptEntry::Prompt { text: notice.clone() }),
+            is_delivered
+        );
         assert_eq!(lead.requests.len(), usize::from(is_delivered));
     }
 }
 
 #[test]
 fn the_latest_failure_and_all_of_the_users_messages_are_remembered() {
-    let prompt = |text: &str| Entry::Prompt { text: text.into() };
-    let done = || Entry::Reply { text: "Done.".into(), calls: Vec::new(), raw: Value::Null };
+    let prompt = |text: &str| TranscriptEntry::Prompt { text: text.into() };
+    let done =
+        || TranscriptEntry::Reply { text: "Done.".into(), calls: Vec::new(), raw: Value::Null };
     let [tabs, short] = ["Tabs.", "Be short."].map(|text| Message { text }.to_string());
     let memory = builtin::memory::from_entries(&[
         prompt("Do it."),
@@ -253,7 +265,7 @@ fn program_job(script: &str) -> AgentJob {
 
 fn printed(lead: &FakeLead) -> String {
     let outputs = lead.transcript.iter().filter_map(|entry| match entry {
-        Entry::Output { text } => Some(text.as_str()),
+        TranscriptEntry::Output { text } => Some(text.as_str()),
         _ => None,
     });
     outputs.collect()
@@ -263,7 +275,7 @@ fn printed(lead: &FakeLead) -> String {
 async fn a_programs_exit_decides_its_ending() {
     let (ending, _, lead) = attempt(program_job("cat; echo ' Done.' >&2"), vec![]).await;
     assert_eq!((ending, printed(&lead)), (finished("Do it. Done."), "Do it. Done.\n".into()));
-    assert_eq!(lead.transcript[0], Entry::Prompt { text: "Do it.".into() });
+    assert_eq!(lead.transcript[0], TranscriptEntry::Prompt { text: "Do it.".into() });
 
     assert_gave_up(&attempt(program_job("echo no; exit 3"), vec![]).await.0, "code 3:\nno");
     let (ending, ..) = attempt(program_job("./missing"), vec![]).await;
@@ -286,7 +298,7 @@ fn a_headline_is_one_plain_line() {
 
 #[tokio::test]
 async fn the_relay_forwards_only_with_its_own_key_and_keeps_it() {
-    let (slot, mut lead) = rig(["the answer".into()]);
+    let (slot, mut lead) = slot_and_lead(["the answer".into()]);
     let relay = Relay::start(&model(Wire::Chat), &slot.runner, &slot.link).await.unwrap();
     let [("OPENAI_BASE_URL", url), ("OPENAI_API_KEY", key), ..] = &relay.variables()[..] else {
         panic!("{:?}", relay.variables());

@@ -6,7 +6,7 @@ use std::time::Duration;
 use pleach_git::{Hook, HookProgram, Oid};
 use serde::{Deserialize, Serialize};
 
-use super::{Billing, Kit, Outside, Policy, TranscriptEntry};
+use super::{Billing, Extensions, Outside, Policy, TranscriptEntry};
 
 /// The slot that a worker serves for its whole life.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -125,7 +125,7 @@ pub struct Harness {
     pub holds_for_answers: bool,
     /// The project's set-up command, which the agent may run again.
     pub setup: Option<String>,
-    pub kit: Kit,
+    pub kit: Extensions,
     /// Calls that a rule or hook would ask about, and that a person has allowed.
     pub approved: Vec<String>,
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use pleach_prompts::agent::Note;
 
-pub struct Capture {
+pub struct OutputCapture {
     /// The limit for `head`, and also for `tail`.
     half: usize,
     head: Vec<u8>,
@@ -13,9 +13,9 @@ pub struct Capture {
     omitted: u64,
 }
 
-impl Capture {
-    pub fn new(limit: usize) -> Capture {
-        Capture { half: limit / 2, head: Vec::new(), tail: VecDeque::new(), omitted: 0 }
+impl OutputCapture {
+    pub fn new(limit: usize) -> OutputCapture {
+        OutputCapture { half: limit / 2, head: Vec::new(), tail: VecDeque::new(), omitted: 0 }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -30,7 +30,7 @@ impl Capture {
         self.omitted += (skipped.len() + displaced) as u64;
     }
 
-    pub fn is_cut(&self) -> bool {
+    pub fn is_truncated(&self) -> bool {
         self.omitted > 0
     }
 
@@ -55,7 +55,7 @@ mod tests {
             ("012é567", "012é567"),
         ] {
             for size in 1..=output.len() {
-                let mut capture = Capture::new(8);
+                let mut capture = OutputCapture::new(8);
                 for chunk in output.as_bytes().chunks(size) {
                     capture.push(chunk);
                 }

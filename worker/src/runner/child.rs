@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal};
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 
-use super::{Capture, Launch};
+use super::{Launch, OutputCapture};
 use crate::protocol::Exit;
 use crate::sandbox::Sandbox;
 
@@ -35,7 +35,7 @@ struct ConfinedChild {
     /// The sandbox's helper writes the wait status here, and then closes it.
     status_socket: UnixStream,
     status_bytes: Vec<u8>,
-    output: Capture,
+    output: OutputCapture,
 }
 
 impl Child {
@@ -58,7 +58,7 @@ impl Child {
             needs_network,
             status_socket: UnixStream::from_std(started.status_socket)?,
             status_bytes: Vec::new(),
-            output: Capture::new(MAX_SEARCHED_BYTES),
+            output: OutputCapture::new(MAX_SEARCHED_BYTES),
         };
         Ok(Child { group: started.pid, kind: ChildKind::Confined(confined) })
     }
@@ -92,7 +92,7 @@ impl Child {
     /// After a failure: a line to add to the output, if the sandbox may be the cause.
     pub fn sandbox_hint(&mut self) -> Option<String> {
         let ChildKind::Confined(confined) = &mut self.kind else { return None };
-        let output = std::mem::replace(&mut confined.output, Capture::new(0)).into_text();
+        let output = std::mem::replace(&mut confined.output, OutputCapture::new(0)).into_text();
         let hint = match confined.status() {
             Some(_) => confined.sandbox.explain_failure(&output, confined.needs_network)?,
             None => Lost.to_string(),

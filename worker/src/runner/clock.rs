@@ -6,7 +6,7 @@ use std::time::Duration;
 const TICK: Duration = Duration::from_millis(250);
 
 /// Returns the result of `work`, or drops it and returns `None` when the limit is reached.
-pub async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+pub async fn timeout_awake<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
     tokio::select! {
         biased;
         result = work => Some(result),
@@ -33,7 +33,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_night_of_sleep_does_not_use_up_the_limit() {
-        let mut limited = pin!(within(Duration::from_secs(60), std::future::pending::<()>()));
+        let mut limited =
+            pin!(timeout_awake(Duration::from_secs(60), std::future::pending::<()>()));
         assert_eq!(limited.as_mut().now_or_never(), None);
         tokio::time::advance(Duration::from_secs(8 * 3600)).await;
 

@@ -90,7 +90,7 @@ impl Command {
     }
 
     /// Gives the command the network, as set-up has it.
-    pub fn network(mut self) -> Command {
+    pub fn with_network(mut self) -> Command {
         self.needs_network = true;
         self
     }

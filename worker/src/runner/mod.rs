@@ -20,9 +20,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-pub use capture::Capture;
+pub use capture::OutputCapture;
 use child::Child;
-pub use clock::within;
+pub use clock::timeout_awake;
 pub use command::{Command, Launch};
 pub use environment::{Variables, is_secret};
 use kill::{Cleanup, ProcessSet, Tags};
@@ -109,11 +109,11 @@ impl Runner {
         self.0.temp_dir.with_file_name("home")
     }
 
-    /// Runs a command to its end. Its background processes live until [`Runner::end_all`].
+    /// Runs a command to its end. Its background processes live until [`Runner::kill_all`].
     pub async fn run(&self, command: Command, time_limit: Duration) -> Finished {
-        let mut output = Capture::new(command.output_limit);
+        let mut output = OutputCapture::new(command.output_limit);
         let exit = match self.spawn(command).await {
-            Ok(process) => process.follow(time_limit, |bytes| output.push(bytes)).await,
+            Ok(process) => process.wait_with_output(time_limit, |bytes| output.push(bytes)).await,
             Err(error) => Exit::NotStarted(error.to_string()),
         };
         Finished { exit, output: output.into_text() }
@@ -158,7 +158,7 @@ impl Runner {
     }
 
     /// Ends every process that this slot's commands left running, and returns once they are gone.
-    pub async fn end_all(&self) {
+    pub async fn kill_all(&self) {
         if self.0.commands_started.load(Ordering::Relaxed) > 0 {
             self.0.cleanup.kill_all(self.0.tags.clone()).await;
         }

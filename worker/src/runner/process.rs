@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::child::Child;
 use super::kill::{Cleanup, ProcessSet, Tags};
-use super::within;
+use super::timeout_awake;
 use crate::protocol::Exit;
 
 /// How long output is still read after the exit, if something in the background holds the pipe.
@@ -98,8 +98,12 @@ impl Process {
 
     /// Passes the rest of the output to `on_output`, and returns how the command ended.
     /// At the time limit, the command is ended together with all that it started.
-    pub async fn follow(mut self, time_limit: Duration, mut on_output: impl FnMut(&[u8])) -> Exit {
-        within(time_limit, self.read_to_end(&mut on_output)).await;
+    pub async fn wait_with_output(
+        mut self,
+        time_limit: Duration,
+        mut on_output: impl FnMut(&[u8]),
+    ) -> Exit {
+        timeout_awake(time_limit, self.read_to_end(&mut on_output)).await;
         if let Some(exit) = self.exit().cloned() {
             // The limit may have passed while the last output was being read.
             self.read_to_end(&mut on_output).await;
@@ -112,7 +116,7 @@ impl Process {
         let killed = tokio::select! {
             () = self.read_to_end(&mut on_output) => killing.await,
             killed = &mut killing => {
-                within(DRAIN_TIME, self.read_to_end(&mut on_output)).await;
+                timeout_awake(DRAIN_TIME, self.read_to_end(&mut on_output)).await;
                 killed
             }
         };

@@ -78,9 +78,9 @@ mod ending {
         let earlier =
             runner.run(Command::sh("sleep 120 >&- 2>&- & echo $!"), TIME_LIMIT).await.output;
         let (process, pids) = start_sleepers(&runner, "wait").await;
-        assert_eq!(process.follow(Duration::ZERO, |_| {}).await, Exit::TimedOut);
+        assert_eq!(process.wait_with_output(Duration::ZERO, |_| {}).await, Exit::TimedOut);
         assert_eq!((running(&pids), running(&earlier)), (0, 1));
-        runner.end_all().await;
+        runner.kill_all().await;
     }
 
     #[tokio::test]
@@ -90,22 +90,22 @@ mod ending {
         let mut process = runner.spawn(Command::sh(script)).await.unwrap();
         process.read().await;
         let mut output = Vec::new();
-        process.follow(Duration::ZERO, |bytes| output.extend_from_slice(bytes)).await;
+        process.wait_with_output(Duration::ZERO, |bytes| output.extend_from_slice(bytes)).await;
         assert_eq!(output, b"bye\n");
     }
 
     #[tokio::test]
-    async fn end_all_ends_what_finished_and_dropped_commands_left() {
+    async fn kill_all_ends_what_finished_and_dropped_commands_left() {
         let (_home, runner) = slot();
         runner.run(Command::sh("mkfifo go"), TIME_LIMIT).await;
         let (finished, left) = start_sleepers(&runner, "cat go").await;
         runner.run(Command::sh("echo >go"), TIME_LIMIT).await;
-        assert_eq!(finished.follow(TIME_LIMIT, |_| {}).await, Exit::Code(0));
+        assert_eq!(finished.wait_with_output(TIME_LIMIT, |_| {}).await, Exit::Code(0));
         let (dropped, cancelled) = start_sleepers(&runner, "wait").await;
         assert_eq!((running(&left), running(&cancelled)), (3, 3));
 
         drop(dropped);
-        runner.end_all().await;
+        runner.kill_all().await;
         assert_eq!((running(&left), running(&cancelled)), (0, 0));
     }
 

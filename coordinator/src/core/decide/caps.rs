@@ -1,30 +1,31 @@
-//! What is said of work that a cap has stopped.
+//! The reason that is given for work which a cap has stopped.
 
 use pleach_meter::Limit;
 
 use crate::amount::{Count, Dollars};
-use crate::core::{Reason, State};
+use crate::core::{Reason, RunState};
 
-impl State {
-    /// The cap that the meter has refused this worker for, if any.
+impl RunState {
+    /// The reason to stop this worker, if the meter has refused it for a cap.
     pub(in crate::core) fn cap_reason(&self, worker: &str) -> Option<Reason> {
-        Some(self.describe_cap(self.workers.get(worker)?.cap_hit?, worker))
+        let limit = self.workers.get(worker)?.cap_hit?;
+        Some(self.describe_cap(limit, worker))
     }
 
     pub(super) fn describe_cap(&self, limit: Limit, worker: &str) -> Reason {
-        let limits = &self.terms.limits;
         let (whose, cap, spend) = match limit {
             Limit::WorkerTokens | Limit::WorkerUsd => {
                 ("its", self.cap_of(worker), self.spend_of(worker))
             }
-            Limit::RunTokens | Limit::RunUsd => ("the run's", limits.run_cap, self.spend),
+            Limit::RunTokens | Limit::RunUsd => {
+                ("the run's", self.terms.limits.run_cap, self.spend)
+            }
         };
-        // A soft cap refuses no call. It is found to be spent after one.
-        let is_spent = self.terms.has_soft_cap && self.share(spend, cap) >= 1.0;
-        let cause = if is_spent {
+        // A soft cap refuses no call in advance. It is found to be spent after one.
+        let cause = if self.terms.has_soft_cap && self.share(spend, cap) >= 1.0 {
             "reported usage has reached"
         } else {
-            "the most that the next call could use would pass"
+            "the most that the next call could use would exceed"
         };
         let text = match limit {
             Limit::WorkerTokens | Limit::RunTokens => format!(
@@ -34,7 +35,7 @@ impl State {
                 Count(spend.tokens.cache_read),
             ),
             Limit::WorkerUsd | Limit::RunUsd => format!(
-                "the next call could pass {whose} cap of {} ({} spent)",
+                "the next call could exceed {whose} cap of {} ({} spent)",
                 Dollars(cap.usd.unwrap_or(0.0)),
                 Dollars(spend.usd().unwrap_or(0.0)),
             ),

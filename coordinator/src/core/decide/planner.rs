@@ -1,59 +1,75 @@
-//! When the planner is put to work.
+//! When the planner starts, and when it tries again.
 
-use crate::core::{Event, Planning, Reason, ReasonCode, State};
+use crate::core::{Event, Planning, Reason, ReasonCode, RunState};
 use crate::text::counted;
 
-pub(super) fn plan(state: &State) -> Option<Event> {
-    // The planner is paid only once the target has passed, unless the test command is its to name.
-    if state.queue.score.is_none() && state.tests_the_target() || !state.can_call_a_model() {
-        return None;
+/// After a failed attempt, the planner gets another or its round ends.
+pub(super) fn follow_up(state: &RunState) -> Option<Event> {
+    let attempts = &state.rounds.attempts;
+    let failure = attempts.undecided.as_ref()?;
+    let Planning::UnderWay { slot } = state.planning else { return None };
+    if attempts.failures >= state.terms.limits.attempts {
+        let text = format!("the planner wrote no valid plan: {}", failure.cause());
+        return Some(Event::NotPlanned { reason: Some(Reason::new(ReasonCode::NoPlan, text)) });
     }
-    let round = match state.planning {
-        Planning::Wanted => state.rounds.number.max(1),
-        Planning::Done if state.terms.until_green && !is_complete(state) => {
-            match why_not_again(state) {
-                Some(reason) => {
-                    return is_idle(state).then_some(Event::NotPlanned { reason: Some(reason) });
-                }
-                // Planning ahead keeps slots from draining between rounds.
-                None if is_idle(state)
-                    || (state.rounds.is_half_done() && !state.board.has_ready_tasks()) =>
-                {
-                    state.rounds.number + 1
-                }
-                None => return None,
-            }
-        }
-        _ => return None,
-    };
-    Some(Event::PlanningStarted {
-        slot: state.board.free_slot(state.terms.limits.workers, None)?,
-        round,
-    })
+    if !state.wants_worker(&state.planner()) {
+        return Some(Event::NotPlanned { reason: None });
+    }
+    Some(Event::PlannerRetried { slot })
 }
 
-/// The suite is green, and the planner has nothing left.
-pub(super) fn is_complete(state: &State) -> bool {
+pub(super) fn start_round(state: &RunState) -> Option<Event> {
+    // No money goes on a plan until the target has passed, unless the plan must name the test command.
+    let awaits_first_test = state.tests_the_target() && state.queue.score.is_none();
+    if awaits_first_test || !state.can_call_a_model() {
+        return None;
+    }
+    match state.planning {
+        Planning::Wanted => start(state, state.rounds.number.max(1)),
+        Planning::Done if state.terms.until_green && !is_complete(state) => next_round(state),
+        _ => None,
+    }
+}
+
+/// Whether an `--until-green` run is done: the suite is green, and the planner has nothing left.
+pub(super) fn is_complete(state: &RunState) -> bool {
     state.queue.is_green() && state.rounds.found_nothing() && is_idle(state)
 }
 
-fn is_idle(state: &State) -> bool {
+fn next_round(state: &RunState) -> Option<Event> {
+    if let Some(reason) = reason_to_give_up(state) {
+        // The tasks that are still under way may yet make progress.
+        if !is_idle(state) {
+            return None;
+        }
+        return Some(Event::NotPlanned { reason: Some(reason) });
+    }
+    // Planning ahead keeps workers from standing idle between rounds.
+    let should_plan_ahead = state.rounds.is_half_done() && !state.board.has_ready_tasks();
+    if is_idle(state) || should_plan_ahead { start(state, state.rounds.number + 1) } else { None }
+}
+
+fn start(state: &RunState, round: u32) -> Option<Event> {
+    let slot = state.board.free_slot(state.terms.limits.workers, None)?;
+    Some(Event::PlanningStarted { slot, round })
+}
+
+fn is_idle(state: &RunState) -> bool {
     state.board.holding().next().is_none() && !state.board.has_ready_tasks()
 }
 
-fn why_not_again(state: &State) -> Option<Reason> {
-    let no_progress = |rounds| {
-        let rounds = counted(rounds as usize, "round");
-        let text = match state.queue.is_green() {
-            true => format!(
-                "the tests pass, but the planner has found more to do for {rounds} without adding to them"
-            ),
-            false => format!("{rounds} in a row mended no failing test"),
-        };
-        Reason::new(ReasonCode::NoProgress, text)
+fn reason_to_give_up(state: &RunState) -> Option<Reason> {
+    if let Some(limit) = state.run_cap_hit {
+        return Some(state.describe_cap(limit, &state.planner()));
+    }
+    let stalled = state.rounds.stalled_for(state.terms.limits.rounds_without_gain)?;
+    let rounds = counted(stalled as usize, "round");
+    let text = if state.queue.is_green() {
+        format!(
+            "the tests pass, but the planner has found more to do for {rounds} without adding to them"
+        )
+    } else {
+        format!("{rounds} in a row mended no failing test")
     };
-    let capped = state.run_cap_hit.map(|limit| state.describe_cap(limit, &state.planner()));
-    capped.or_else(|| {
-        state.rounds.stalled_for(state.terms.limits.rounds_without_gain).map(no_progress)
-    })
+    Some(Reason::new(ReasonCode::NoProgress, text))
 }

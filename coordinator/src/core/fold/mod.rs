@@ -1,12 +1,16 @@
-//! The fold: the only way in which a run's state changes.
+//! The fold: the only way in which a run's state changes. Each event goes to one handler.
 
-mod run;
+mod lead;
+mod meter;
+mod planner;
+mod queue;
 mod steering;
 mod task;
 
-use super::{Event, Phase, Report, State};
+use super::{Event, RunState};
 
-impl State {
+impl RunState {
+    /// Applies an event that happened at the time `at`.
     pub fn apply(&mut self, at: u64, event: &Event) {
         self.last_event_at = at;
         match event {
@@ -14,36 +18,30 @@ impl State {
             Event::LeadStarted(terms) => self.lead_started(terms),
             Event::Paused { reason } => self.paused = Some(reason.clone()),
             Event::Interrupted => self.interrupted = true,
-            Event::Finished { exit_code } => {
-                (self.exit_code, self.throttled) = (Some(*exit_code), None)
-            }
-            Event::Rested => (self.resting_until, self.throttled) = (None, None),
+            Event::Finished { exit_code } => self.finished(*exit_code),
             Event::Meter(fact) => self.metered(fact),
-            Event::LocksSeen { outside } => self.board.outside_locks.clone_from(outside),
+            Event::Rested => self.usage_limit_lifted(),
+            Event::LocksSeen { outside } => self.board.outside_locks = outside.clone(),
             Event::Active { worker, activity } => self.set_activity(worker, activity),
-            Event::Launch { slot, news } => self.machines.hear(slot, news, at),
+            Event::Launch { slot, news } => self.machines.update(slot, news, at),
 
             Event::PlanningStarted { slot, round } => self.planning_started(*slot, *round),
+            Event::PlannerFailed { failure } => self.rounds.attempts.failed(failure),
+            Event::PlannerRetried { .. } => self.rounds.attempts.undecided = None,
             Event::Planned { plan } => self.planned(plan),
             Event::NotPlanned { reason } => self.not_planned(reason.as_ref()),
 
             Event::Started { task, slot, step } => self.started(task, *slot, *step),
-            Event::Briefed { task, base, agent } => self.edit(task, |task| {
-                (task.base, task.agent, task.briefed) =
-                    (Some(base.clone()), Some(agent.clone()), true);
-            }),
-            Event::Claimed { task, paths } => self.edit(task, |task| task.paths.clone_from(paths)),
+            Event::Briefed { task, base, agent } => self.briefed(task, base, agent),
+            Event::Claimed { task, paths } => self.edit(task, |task| task.paths = paths.clone()),
             Event::Assumed { task, text } => {
                 self.edit(task, |task| task.assumptions.push(text.clone()))
             }
             Event::Reported { task, report } => self.reported(task, report),
-            Event::Queued { task } => self.go_on(task),
+            Event::Queued { task } => self.await_next_step(task),
             Event::Suspected { task } => self.suspected(task),
             Event::Excused { task } => self.excused(task),
-            Event::SentBack { task, costs_attempt } => {
-                self.turn_down(task, *costs_attempt);
-                self.go_on(task);
-            }
+            Event::SentBack { task, costs_attempt } => self.sent_back(task, *costs_attempt),
             Event::Stopped { task, reason } => self.stopped(task, reason),
 
             Event::Told { task, text } => self.told(task, text),
@@ -55,41 +53,24 @@ impl State {
             Event::Approved { task } => self.approved(task),
             Event::StopAsked { task } => self.stop_asked(task),
             Event::Added { task } => self.board.add(std::slice::from_ref(task)),
-            Event::Set { limits, flags } => self.set(limits, flags),
+            Event::Set { limits, flags } => self.limits_set(limits, flags),
 
-            Event::BatchFormed { batch, tasks } => self.queue.form(*batch, tasks),
-            Event::BatchBuilt { batch, built } => {
-                let is_wanted = self.queue.built(*batch, built);
-                for (task, conflict) in built.conflicts.iter().filter(|_| is_wanted) {
-                    self.reported(task, &Report::Setback(conflict.clone()));
-                }
-            }
+            Event::BatchFormed { batch, tasks } => self.queue.batch_formed(*batch, tasks),
+            Event::BatchBuilt { batch, built } => self.batch_built(*batch, built),
             Event::TestStarted { test, slot, batch } => {
                 self.queue.test_started(*test, *slot, *batch)
             }
-            Event::TestEnded { test, verdict } => {
-                self.queue.test_ended(*test, verdict.as_ref());
-                self.note_score(false);
-            }
+            Event::TestLost { test, failure } => self.queue.test_lost(*test, failure),
+            Event::TestEnded { test, verdict } => self.test_ended(*test, verdict.as_ref()),
+            Event::BaselineLost { commit } => self.queue.baseline_lost(commit),
             Event::BatchFailed { .. } => self.queue.first_batch_failed(),
             Event::Flaked { tests } => self.flaked(tests),
-            Event::LandingStarted { batch } => self.queue.git_has = Some(*batch),
+            Event::LandingStarted { batch } => self.queue.git_busy_with = Some(*batch),
+            Event::PassExpired { .. } => self.queue.git_gave_up(),
             Event::Landed { .. } => self.landed(),
-            Event::LandingRefused { tasks, reason } => {
-                self.queue.git_gave_up();
-                for task in tasks {
-                    self.queue.remove(task);
-                    self.board.set_phase(task, Phase::Stopped(reason.clone()));
-                }
-            }
-            Event::TargetMoved { tip } => {
-                self.queue.git_gave_up();
-                self.queue.restart_from(tip.clone());
-            }
-            Event::QueueFailed { reason } => {
-                self.queue.git_gave_up();
-                self.paused = Some(reason.clone());
-            }
+            Event::LandingRefused { tasks, reason } => self.landing_refused(tasks, reason),
+            Event::TargetMoved { tip } => self.target_moved(tip),
+            Event::QueueFailed { reason } => self.queue_failed(reason),
         }
     }
 }

@@ -1,67 +1,77 @@
-//! What a person's commands do to a run.
+//! What the user's commands do to a run.
 
-use crate::core::{Limits, Phase, Reason, State, Step, TaskId};
-use crate::settings::Layer;
+use crate::core::{Phase, Reason, RunState, Step};
+use crate::plan::TaskId;
+use crate::settings::{Layer, Limits};
 
-impl State {
-    /// A message answers whatever the task is held for, if the agent can do something about that.
+impl RunState {
+    /// A message also restarts a held task, if its agent can do something about the cause.
     pub(super) fn told(&mut self, id: &TaskId, text: &str) {
         let Some(task) = self.board.get_mut(id) else { return };
         task.messages.push(text.to_owned());
-        if task.is_held_for_its_agents_doing() {
-            self.turn_down(id, false);
-            self.go_on(id);
+        if task.is_held_for_its_agent() {
+            self.sent_back(id, false);
         }
     }
 
     pub(super) fn recalled(&mut self, id: &TaskId) {
-        self.edit(id, |task| (task.next, task.setback) = (Step::Agent, None));
-        self.go_on(id);
+        let Some(task) = self.board.get_mut(id) else { return };
+        task.next = Step::Agent;
+        task.setback = None;
+        self.await_next_step(id);
     }
 
+    /// An approved edit is checked again as it stands. An approved tool call goes back to the agent.
     pub(super) fn approved(&mut self, id: &TaskId) {
         let Some(task) = self.board.get_mut(id) else { return };
-        let Some(setback) = &task.setback else { return };
-        task.waived.extend(setback.waivers.iter().cloned());
-        if setback.code.is_refused_edit() {
+        let Some(code) = task.setback_code() else { return };
+        task.waive_setback();
+        if code.is_refused_edit() {
             task.next = Step::Check;
         } else {
-            self.turn_down(id, false);
+            self.return_to_agent(id);
         }
-        self.go_on(id);
+        self.await_next_step(id);
     }
 
     pub(super) fn retried(&mut self, id: &TaskId, as_is: bool) {
         let Some(task) = self.board.get_mut(id) else { return };
-        (task.forgiven, task.losses_in_a_row) = (task.failures, 0);
+        task.failures_before_retry = task.failures;
+        task.losses_in_a_row = 0;
+        task.rerun = None;
         if as_is {
-            (task.next, task.skips_review, task.heard) = (Step::Check, true, task.messages.len());
-        } else if task.is_held_for_its_agents_doing() {
-            self.turn_down(id, false);
+            task.next = Step::Check;
+            task.skips_review = true;
+            task.heard = task.messages.len();
+        } else if task.is_held_for_its_agent() {
+            self.return_to_agent(id);
         } else if task.next != Step::Agent {
-            // Its branch may have been changed while it stood still.
+            // Check its branch again, since someone may have changed it while the task was stopped.
             task.next = Step::Check;
         }
-        self.worker(id).cap_hit = None;
-        self.go_on(id);
-        self.board.unskip_after(id);
+        self.worker_mut(id).cap_hit = None;
+        self.await_next_step(id);
+        self.board.unskip_dependents(id);
     }
 
-    /// A task in a slot stops once its files are saved. Any other stops now.
+    /// A task in a slot stops once its files are saved. Any other stops now, unless it is landing.
     pub(super) fn stop_asked(&mut self, id: &TaskId) {
-        match self.board.get(id).map(|task| &task.phase) {
-            Some(Phase::Working { .. }) => self.edit(id, |task| task.is_to_stop = true),
-            Some(Phase::Waiting | Phase::Queued | Phase::Suspected { .. })
-                if self.queue.remove(id) =>
-            {
-                self.stopped(id, &Reason::stopped_by_user());
+        let Some(task) = self.board.get_mut(id) else { return };
+        match task.phase {
+            Phase::Working { .. } => task.stop_requested = true,
+            Phase::Waiting | Phase::Queued | Phase::Suspected { .. } => {
+                let is_out_of_queue = self.queue.remove(id);
+                if is_out_of_queue {
+                    self.stopped(id, &Reason::stopped_by_user());
+                }
             }
-            _ => {}
+            Phase::Landed { .. } | Phase::Stopped(_) => {}
         }
     }
 
-    pub(super) fn set(&mut self, limits: &Limits, flags: &Layer) {
-        (self.terms.limits, self.terms.flags) = (limits.clone(), flags.clone());
-        self.try_new_limits();
+    pub(super) fn limits_set(&mut self, limits: &Limits, flags: &Layer) {
+        self.terms.limits = limits.clone();
+        self.terms.flags = flags.clone();
+        self.restart_work_stopped_by_limits();
     }
 }

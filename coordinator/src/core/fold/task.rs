@@ -1,33 +1,50 @@
-//! What happens to a task on its way from waiting to landed.
+//! What happens to a task on its way from waiting to the queue.
 
-use crate::core::{Phase, Reason, ReasonCode, Report, State, Step, Task, TaskId, TaskState};
+use pleach_git::Oid;
+
+use crate::core::task::Rerun;
+use crate::core::{Phase, Reason, ReasonCode, Report, RunState, Step, Task, TaskState};
+use crate::plan::TaskId;
 use crate::text::clip;
 
-/// How a line of an agent's last message starts, if every later worker should read it.
-const NOTE_MARK: &str = "NOTE:";
-const MOST_NOTES: usize = 24;
-const MOST_NOTE_CHARACTERS: usize = 240;
+/// A line of an agent's last message that starts with this is passed on to later workers.
+const NOTE_PREFIX: &str = "NOTE:";
+const MAX_NOTES: usize = 24;
+const MAX_NOTE_CHARACTERS: usize = 240;
 
-impl State {
+impl RunState {
     pub(super) fn edit(&mut self, id: &str, edit: impl FnOnce(&mut Task)) {
-        self.board.get_mut(id).map(edit);
+        if let Some(task) = self.board.get_mut(id) {
+            edit(task);
+        }
     }
 
     pub(super) fn started(&mut self, id: &str, slot: usize, step: Step) {
         self.has_begun = true;
+        self.edit(id, count_rerun);
         self.board.set_phase(id, Phase::Working { slot });
-        if let Some(task) = self.board.get_mut(id).filter(|_| step == Step::Agent) {
-            (task.attempts, task.skips_review) = (task.failures + 1, false);
-            task.base.get_or_insert_with(|| self.queue.tip.clone());
+        if step == Step::Agent
+            && let Some(task) = self.board.get_mut(id)
+        {
+            task.attempts = task.failures + 1;
+            task.skips_review = false;
+            if task.base.is_none() {
+                task.base = Some(self.queue.tip.clone());
+            }
         }
-        self.set_activity(
-            id,
-            match step {
-                Step::Agent => "starting",
-                Step::Review => "being reviewed",
-                Step::Check | Step::Gate => "checking",
-            },
-        );
+        let activity = match step {
+            Step::Agent => "starting",
+            Step::Review => "being reviewed",
+            Step::Check | Step::Gate => "checking",
+        };
+        self.set_activity(id, activity);
+    }
+
+    pub(super) fn briefed(&mut self, id: &str, base: &Oid, agent: &str) {
+        let Some(task) = self.board.get_mut(id) else { return };
+        task.base = Some(base.clone());
+        task.agent = Some(agent.to_owned());
+        task.briefed = true;
     }
 
     pub(super) fn reported(&mut self, id: &str, report: &Report) {
@@ -37,79 +54,102 @@ impl State {
         }
         match report {
             Report::Worked { summary } => {
-                (task.summary, task.next) = (summary.clone(), Step::Check);
-                self.take_notes(summary);
+                task.summary = summary.clone();
+                task.next = Step::Check;
+                self.collect_notes(summary);
             }
             Report::Passed { work, flaked } => {
-                (task.work, task.base) = (Some(work.clone()), Some(work.base.clone()));
-                task.next = if self.terms.has_reviewer && !task.skips_review {
-                    Step::Review
-                } else {
-                    Step::Gate
-                };
-                flaked.iter().for_each(|tests| self.flaked(tests));
+                task.work = Some(work.clone());
+                task.base = Some(work.base.clone());
+                task.rerun = None;
+                let needs_review = self.terms.has_reviewer && !task.skips_review;
+                task.next = if needs_review { Step::Review } else { Step::Gate };
+                if let Some(tests) = flaked {
+                    self.flaked(tests);
+                }
             }
             Report::Reviewed { missed } => {
-                (task.next, task.missed_review) = (Step::Gate, missed.clone())
+                task.missed_review = missed.clone();
+                task.next = Step::Gate;
             }
             Report::Setback(setback) => {
                 task.setback = Some(setback.clone());
-                task.contested()
-                    .iter()
-                    .for_each(|file| *self.conflicts.entry(file.clone()).or_default() += 1);
+                for file in task.conflicted_files() {
+                    *self.conflicts.entry(file.clone()).or_default() += 1;
+                }
             }
             Report::CutShort | Report::Lost(_) => {}
         }
-        self.board.report(id, report.clone());
+        self.board.add_report(id, report.clone());
     }
 
     pub(super) fn suspected(&mut self, id: &str) {
-        // An own check has no number, so only a test that starts after it can speak for the target.
-        let mut red = self.queue.last_test + 1;
-        if let Some((search, task)) = self.queue.take_culprit(id).zip(self.board.get_mut(id)) {
-            red = if search.failure.doubts_target { search.test } else { 0 };
-            task.setback = Some(search.failure);
-        }
+        let Some(task) = self.board.get_mut(id) else { return };
+        task.rerun = None;
+        let red = match self.queue.take_culprit(id) {
+            // Its own check failed. That has no number, so only the next test can clear the target.
+            None => self.queue.last_test + 1,
+            Some(search) => {
+                // A failure of the task's `check` says nothing about the target, and needs no wait.
+                let red = if search.failure.doubts_target { search.test } else { 0 };
+                task.setback = Some(search.failure);
+                red
+            }
+        };
         self.board.set_phase(id, Phase::Suspected { red });
     }
 
     pub(super) fn excused(&mut self, id: &TaskId) {
-        let was_called_off = !self.wants_worker(id);
-        self.edit(id, |task| match task.phase {
-            Phase::Suspected { .. } => task.excuses += 1,
-            _ => task.losses_in_a_row += u32::from(!was_called_off),
-        });
-        self.go_on(id);
+        let was_cancelled = !self.wants_worker(id);
+        let Some(task) = self.board.get_mut(id) else { return };
+        if matches!(task.phase, Phase::Suspected { .. }) {
+            task.flakes_excused += 1;
+        } else if !was_cancelled {
+            task.losses_in_a_row += 1;
+        }
+        self.await_next_step(id);
+    }
+
+    pub(super) fn sent_back(&mut self, id: &TaskId, costs_attempt: bool) {
+        if costs_attempt {
+            self.edit(id, |task| task.failures += 1);
+        }
+        self.return_to_agent(id);
+        self.await_next_step(id);
     }
 
     pub(super) fn stopped(&mut self, id: &str, reason: &Reason) {
         if reason.code.task_state() == TaskState::Failed {
-            self.turn_down(id, true);
+            self.edit(id, |task| task.failures += 1);
+            self.return_to_agent(id);
         }
-        self.rounds.ended += 1;
+        self.rounds.tasks_ended += 1;
         self.board.set_phase(id, Phase::Stopped(reason.clone()));
     }
 
-    /// The agent must work again.
-    pub(super) fn turn_down(&mut self, id: &str, costs_attempt: bool) {
+    /// Makes the agent the task's next step. A step that was only lost is repeated instead.
+    pub(super) fn return_to_agent(&mut self, id: &str) {
         let Some(task) = self.board.get_mut(id) else { return };
-        task.failures += u32::from(costs_attempt);
         if matches!(task.report, Some(Report::Lost(_) | Report::CutShort)) {
             return;
         }
-        (task.next, task.briefed, task.excuses) = (Step::Agent, false, 0);
-        if let Some(setback) = &task.setback {
-            task.warned.insert(setback.code);
-            if setback.code == ReasonCode::TestsVanished {
-                task.waived.extend(setback.waivers.iter().cloned());
+        task.next = Step::Agent;
+        task.briefed = false;
+        task.flakes_excused = 0;
+        task.rerun = None;
+        if let Some(code) = task.setback_code() {
+            task.sent_back_for.insert(code);
+            // The agent is asked once about the run's own vanished tests. Then its answer stands.
+            if code == ReasonCode::TestsVanished {
+                task.waive_setback();
             }
         }
     }
 
-    /// Puts a task in line for its next step.
-    pub(super) fn go_on(&mut self, id: &TaskId) {
+    /// Puts a task in line for its next step: for the gate, or for a worker's slot.
+    pub(super) fn await_next_step(&mut self, id: &TaskId) {
         let Some(task) = self.board.get_mut(id) else { return };
-        task.is_to_stop = false;
+        task.stop_requested = false;
         if task.next == Step::Gate {
             self.queue.line.push_back(id.clone());
             self.board.set_phase(id, Phase::Queued);
@@ -118,24 +158,26 @@ impl State {
         }
     }
 
-    pub(super) fn landed(&mut self) {
-        let Some(batch) = self.queue.first_batch_landed() else { return };
-        for (id, commit) in batch.tasks.iter().zip(batch.task_commits) {
-            self.board.set_phase(id, Phase::Landed { commit });
-            self.edit(id, |task| task.setback = None);
-            self.landed = (self.landed.0 + 1, self.landed.1 + self.spend_of(id));
-            self.rounds.ended += 1;
-        }
-        self.note_score(true);
-    }
-
-    fn take_notes(&mut self, summary: &str) {
-        let lines = summary.lines().map(|line| line.trim_start_matches([' ', '-', '*']));
-        for note in lines.filter_map(|line| line.strip_prefix(NOTE_MARK)) {
-            let note = clip(note.trim_start_matches('*').trim(), MOST_NOTE_CHARACTERS);
+    fn collect_notes(&mut self, summary: &str) {
+        for line in summary.lines() {
+            // Agents often write a note as a list item, or in bold.
+            let line = line.trim_start_matches([' ', '-', '*']);
+            let Some(note) = line.strip_prefix(NOTE_PREFIX) else { continue };
+            let note = clip(note.trim_start_matches('*').trim(), MAX_NOTE_CHARACTERS);
             self.notes.retain(|old| *old != note);
             self.notes.push(note);
         }
-        self.notes.drain(..self.notes.len().saturating_sub(MOST_NOTES));
+        let excess = self.notes.len().saturating_sub(MAX_NOTES);
+        self.notes.drain(..excess);
+    }
+}
+
+/// A step that starts straight after a reported setback is a rerun of the own check.
+fn count_rerun(task: &mut Task) {
+    if matches!(task.report, Some(Report::Setback(_)))
+        && let Some(failure) = task.setback.take()
+    {
+        let earlier = task.rerun.as_ref().map_or(0, |rerun| rerun.count);
+        task.rerun = Some(Box::new(Rerun { count: earlier + 1, failure }));
     }
 }

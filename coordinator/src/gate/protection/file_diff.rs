@@ -2,7 +2,7 @@
 
 use pleach_git::{Change, ChangeKind, Repo};
 
-use super::Terms;
+use super::ProtectionRules;
 use super::files::{Language, may_contain_tests};
 use super::outline::{Block, Outline};
 use super::ownership::Ownership;
@@ -41,9 +41,9 @@ pub(super) fn read_all(
     repo: &Repo,
     work: &Work,
     changes: &[Change],
-    terms: &Terms,
+    rules: &ProtectionRules,
 ) -> Result<Vec<FileDiff>> {
-    let mut ownership = Ownership::new(repo, terms.origin, &work.base);
+    let mut ownership = Ownership::new(repo, rules.origin, &work.base);
     let mut diffs = Vec::new();
     for Change { path, kind } in changes {
         if !may_contain_tests(path) {
@@ -55,7 +55,7 @@ pub(super) fn read_all(
             Some(content) => Outline::of(path, content),
             None => Outline::default(),
         };
-        let is_edit_allowed = terms.edits_tests.iter().any(|pattern| pattern.covers(path));
+        let is_edit_allowed = rules.edits_tests.iter().any(|pattern| pattern.covers(path));
         let protected =
             if is_edit_allowed { Vec::new() } else { ownership.user_blocks(path, &before)? };
         diffs.push(FileDiff {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use pleach_prompts::protection::Offence;
 
-use super::Breach;
+use super::Violation;
 use super::appended_lines::only_appends_tests;
 use super::file_diff::FileDiff;
 use super::files::module_name;
@@ -18,8 +18,8 @@ pub(super) struct MatchedBlocks<'a> {
     pub blocks: Vec<&'a Block>,
 }
 
-/// Returns where the protected blocks are now, and a breach for each that is no longer intact.
-pub(super) fn match_blocks(diffs: &[FileDiff]) -> (Vec<MatchedBlocks<'_>>, Vec<Breach>) {
+/// Returns where the protected blocks are now, and a violation for each that is no longer intact.
+pub(super) fn match_blocks(diffs: &[FileDiff]) -> (Vec<MatchedBlocks<'_>>, Vec<Violation>) {
     let mut matcher = Matcher::new(diffs);
     let mut missing = Vec::new();
     for file in 0..diffs.len() {
@@ -32,7 +32,7 @@ pub(super) fn match_blocks(diffs: &[FileDiff]) -> (Vec<MatchedBlocks<'_>>, Vec<B
     for (file, block) in missing {
         let diff = &diffs[file];
         if !matcher.match_in_any_file(file, block) && !is_allowed_change(diff, block, diffs) {
-            matcher.breaches.push(breach_for(diff, block));
+            matcher.violations.push(breach_for(diff, block));
         }
     }
 
@@ -40,7 +40,7 @@ pub(super) fn match_blocks(diffs: &[FileDiff]) -> (Vec<MatchedBlocks<'_>>, Vec<B
     for ((from, to), blocks) in matcher.matched {
         matches.push(MatchedBlocks { from: &diffs[from], to: &diffs[to], blocks });
     }
-    (matches, matcher.breaches)
+    (matches, matcher.violations)
 }
 
 /// A file's position in the list of diffs.
@@ -52,7 +52,7 @@ struct Matcher<'a> {
     unmatched: HashMap<&'a [u8], BTreeMap<FileIndex, VecDeque<usize>>>,
     /// The matched blocks, by the file that they were in and the file that they are in now.
     matched: BTreeMap<(FileIndex, FileIndex), Vec<&'a Block>>,
-    breaches: Vec<Breach>,
+    violations: Vec<Violation>,
 }
 
 impl<'a> Matcher<'a> {
@@ -61,7 +61,7 @@ impl<'a> Matcher<'a> {
             diffs,
             unmatched: HashMap::new(),
             matched: BTreeMap::new(),
-            breaches: Vec::new(),
+            violations: Vec::new(),
         };
         for (file, diff) in diffs.iter().enumerate() {
             for (position, block) in diff.after.blocks.iter().enumerate() {
@@ -86,7 +86,7 @@ impl<'a> Matcher<'a> {
             let order_matters =
                 matches!(block.role, Role::Statement | Role::GlobalEffect | Role::MainCall);
             if order_matters && position < furthest_position {
-                self.breaches.push(breach_for(diff, block));
+                self.violations.push(breach_for(diff, block));
             }
             furthest_position = furthest_position.max(position);
         }
@@ -156,7 +156,7 @@ fn is_allowed_change(diff: &FileDiff, block: &Block, diffs: &[FileDiff]) -> bool
 }
 
 /// Describes what happened to a protected block that is no longer intact.
-fn breach_for(diff: &FileDiff, block: &Block) -> Breach {
+fn breach_for(diff: &FileDiff, block: &Block) -> Violation {
     let is_test = block.role == Role::Test;
     let name = block.name();
     let after = &diff.after.blocks;
@@ -169,5 +169,5 @@ fn breach_for(diff: &FileDiff, block: &Block) -> Breach {
         _ if after.iter().any(|block| block.name() == name) => Offence::Changed { is_test, name },
         _ => Offence::Removed { is_test, name },
     };
-    Breach::of_test(&diff.path, offence)
+    Violation::of_test(&diff.path, offence)
 }

@@ -32,7 +32,7 @@ use pleach_locks::PathPattern;
 use pleach_prompts::protection::{Line, Offence};
 
 pub(crate) use files::is_test_file;
-pub(crate) use protected_files::names_existing_script;
+pub(crate) use protected_files::command_runs_existing_script;
 
 use crate::Result;
 use crate::core::Work;
@@ -43,7 +43,7 @@ use outline::Outline;
 const MAX_PATHS_PER_COMMAND: usize = 200;
 
 /// What is protected from one task.
-pub(crate) struct Terms<'a> {
+pub(crate) struct ProtectionRules<'a> {
     /// The target's commit at the start of the run. The tests in it are the user's.
     pub origin: &'a Oid,
     /// The test command.
@@ -56,37 +56,42 @@ pub(crate) struct Terms<'a> {
 
 /// A change that needs a person's approval.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Breach {
+pub(crate) struct Violation {
     pub path: String,
     /// True for a change to a protected file, and false for a change to the user's tests.
     pub is_protected_file: bool,
     /// A one-line description for models and people, which starts with the path.
-    pub what: String,
+    pub message: String,
 }
 
-impl Breach {
-    fn of_test(path: &str, offence: Offence) -> Breach {
-        let what = Line { path, offence }.to_string().replace(char::is_control, " ");
-        Breach { path: path.to_owned(), is_protected_file: false, what }
+impl Violation {
+    fn of_test(path: &str, offence: Offence) -> Violation {
+        let message = Line { path, offence }.to_string().replace(char::is_control, " ");
+        Violation { path: path.to_owned(), is_protected_file: false, message }
     }
 
-    fn of_protected_file(path: &str, offence: Offence) -> Breach {
-        Breach { is_protected_file: true, ..Breach::of_test(path, offence) }
+    fn of_protected_file(path: &str, offence: Offence) -> Violation {
+        Violation { is_protected_file: true, ..Violation::of_test(path, offence) }
     }
 }
 
 /// The changes in a task's diff that need a person's approval, with protected files first.
-pub(crate) fn breaches(repo: &Repo, work: &Work, terms: &Terms) -> Result<Vec<Breach>> {
+pub(crate) fn find_violations(
+    repo: &Repo,
+    work: &Work,
+    rules: &ProtectionRules,
+) -> Result<Vec<Violation>> {
     let changes = repo.changes(&work.base, &work.commit)?;
-    let mut breaches = protected_files::breaches(repo, work, &changes, terms)?;
-    let protected_paths: HashSet<_> = breaches.iter().map(|breach| breach.path.clone()).collect();
+    let mut violations = protected_files::find_violations(repo, work, &changes, rules)?;
+    let protected_paths: HashSet<_> =
+        violations.iter().map(|violation| violation.path.clone()).collect();
     let mut seen = HashSet::new();
-    for breach in test_breaches(repo, work, &changes, terms)? {
-        if !protected_paths.contains(&breach.path) && seen.insert(breach.clone()) {
-            breaches.push(breach);
+    for violation in test_breaches(repo, work, &changes, rules)? {
+        if !protected_paths.contains(&violation.path) && seen.insert(violation.clone()) {
+            violations.push(violation);
         }
     }
-    Ok(breaches)
+    Ok(violations)
 }
 
 /// The part of a file that is test code: all of a test file, the test modules and test functions of
@@ -105,21 +110,21 @@ fn test_breaches(
     repo: &Repo,
     work: &Work,
     changes: &[Change],
-    terms: &Terms,
-) -> Result<Vec<Breach>> {
-    let diffs = file_diff::read_all(repo, work, changes, terms)?;
-    let (matches, mut breaches) = matching::match_blocks(&diffs);
-    breaches.extend(new_symlinks(repo, work, &matches)?);
+    rules: &ProtectionRules,
+) -> Result<Vec<Violation>> {
+    let diffs = file_diff::read_all(repo, work, changes, rules)?;
+    let (matches, mut violations) = matching::match_blocks(&diffs);
+    violations.extend(new_symlinks(repo, work, &matches)?);
     for matched in &matches {
-        breaches.extend(neighbours::breaches(matched, &matches, &diffs));
+        violations.extend(neighbours::find_violations(matched, &matches, &diffs));
     }
-    breaches.extend(side_effects::breaches(repo, terms.origin, &diffs)?);
-    Ok(breaches)
+    violations.extend(side_effects::find_violations(repo, rules.origin, &diffs)?);
+    Ok(violations)
 }
 
 /// Finds test files that became symbolic links. Git stores a link as the text of its target, so a
 /// link can look like a short file that is unchanged.
-fn new_symlinks(repo: &Repo, work: &Work, matches: &[MatchedBlocks]) -> Result<Vec<Breach>> {
+fn new_symlinks(repo: &Repo, work: &Work, matches: &[MatchedBlocks]) -> Result<Vec<Violation>> {
     let adds_symlink = |paths: &[String]| -> Result<bool> {
         Ok(repo.diff(&work.base, &work.commit, paths)?.contains("\nnew file mode 120000"))
     };
@@ -128,7 +133,7 @@ fn new_symlinks(repo: &Repo, work: &Work, matches: &[MatchedBlocks]) -> Result<V
         .filter(|matched| matched.to.could_be_symlink)
         .map(|matched| matched.to.path.clone())
         .collect();
-    let mut breaches = Vec::new();
+    let mut violations = Vec::new();
     for batch in candidates.chunks(MAX_PATHS_PER_COMMAND) {
         // Links are rare, so ask git about single files only if their batch has one.
         if !adds_symlink(batch)? {
@@ -136,9 +141,9 @@ fn new_symlinks(repo: &Repo, work: &Work, matches: &[MatchedBlocks]) -> Result<V
         }
         for path in batch {
             if adds_symlink(slice::from_ref(path))? {
-                breaches.push(Breach::of_test(path, Offence::Link));
+                violations.push(Violation::of_test(path, Offence::Link));
             }
         }
     }
-    Ok(breaches)
+    Ok(violations)
 }

@@ -5,21 +5,21 @@ use std::collections::HashSet;
 
 use pleach_prompts::protection::Offence;
 
-use super::Breach;
+use super::Violation;
 use super::file_diff::{FileDiff, is_new};
 use super::files::{Language, module_name};
 use super::matching::MatchedBlocks;
 use super::outline::{Block, Import, Outline, Role};
 
 /// Checks the code beside `matched`, in the file where those blocks are after the diff.
-pub(super) fn breaches(
+pub(super) fn find_violations(
     matched: &MatchedBlocks,
     all_matches: &[MatchedBlocks],
     diffs: &[FileDiff],
-) -> Vec<Breach> {
+) -> Vec<Violation> {
     let MatchedBlocks { from, to, blocks } = matched;
     let check = NeighbourCheck { from, to, protected: blocks, all_matches, diffs };
-    check.offences().into_iter().map(|offence| Breach::of_test(&to.path, offence)).collect()
+    check.offences().into_iter().map(|offence| Violation::of_test(&to.path, offence)).collect()
 }
 
 struct NeighbourCheck<'a> {

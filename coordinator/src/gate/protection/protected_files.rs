@@ -9,7 +9,7 @@ use pleach_prompts::protection::Offence;
 use super::command::{self, Reference};
 use super::files::{Language, extension, is_test_file};
 use super::make::Makefile;
-use super::{Breach, Terms, npm};
+use super::{ProtectionRules, Violation, npm};
 use crate::Result;
 use crate::core::Work;
 
@@ -17,7 +17,7 @@ const SETTINGS_FILE: &str = "pleach.toml";
 const SCRIPT_EXTENSIONS: &[&str] = &["sh", "bash", "zsh", "ps1", "bat", "cmd"];
 
 /// Whether the test command names a script that exists in this commit.
-pub(crate) fn names_existing_script(repo: &Repo, commit: &Oid, test: &str) -> bool {
+pub(crate) fn command_runs_existing_script(repo: &Repo, commit: &Oid, test: &str) -> bool {
     for reference in command::references(test) {
         match is_existing_script(repo, commit, &reference) {
             Ok(true) => return true,
@@ -30,28 +30,28 @@ pub(crate) fn names_existing_script(repo: &Repo, commit: &Oid, test: &str) -> bo
     false
 }
 
-/// At most one breach for each changed file.
-pub(super) fn breaches(
+/// At most one violation for each changed file.
+pub(super) fn find_violations(
     repo: &Repo,
     work: &Work,
     changes: &[Change],
-    terms: &Terms,
-) -> Result<Vec<Breach>> {
-    let references = command::references(terms.test);
-    let check = FileCheck { repo, work, terms, references: &references };
-    let mut breaches = Vec::new();
+    rules: &ProtectionRules,
+) -> Result<Vec<Violation>> {
+    let references = command::references(rules.test);
+    let check = FileCheck { repo, work, rules, references: &references };
+    let mut violations = Vec::new();
     for change in changes {
         if let Some(offence) = check.offence(change)? {
-            breaches.push(Breach::of_protected_file(&change.path, offence));
+            violations.push(Violation::of_protected_file(&change.path, offence));
         }
     }
-    Ok(breaches)
+    Ok(violations)
 }
 
 struct FileCheck<'a> {
     repo: &'a Repo,
     work: &'a Work,
-    terms: &'a Terms<'a>,
+    rules: &'a ProtectionRules<'a>,
     /// What the test command runs.
     references: &'a [Reference],
 }
@@ -60,7 +60,7 @@ impl<'a> FileCheck<'a> {
     fn offence(&self, change: &Change) -> Result<Option<Offence<'a>>> {
         // Some file systems ignore case, so `PLEACH.toml` could be read as the settings.
         let is_settings = change.path.eq_ignore_ascii_case(SETTINGS_FILE);
-        if is_settings || self.terms.protect.iter().any(|pattern| pattern.covers(&change.path)) {
+        if is_settings || self.rules.protect.iter().any(|pattern| pattern.covers(&change.path)) {
             return Ok(Some(Offence::Protected));
         }
         for reference in self.references {
@@ -94,7 +94,7 @@ impl<'a> FileCheck<'a> {
         if is_test_file(path) && Language::of(path).is_some() {
             return Ok(None);
         }
-        let is_users_script = is_existing_script(self.repo, self.terms.origin, reference)?;
+        let is_users_script = is_existing_script(self.repo, self.rules.origin, reference)?;
         Ok(is_users_script.then_some(Offence::Script))
     }
 
@@ -106,7 +106,7 @@ impl<'a> FileCheck<'a> {
         let read = |commit| self.read_first(commit, files).map(|text| Makefile::parse(&text));
         let after = read(&self.work.commit)?;
         // A task may take out what the run itself added, as long as the user's rule stays whole.
-        if read(self.terms.origin)?.first_weakened(&after, target).is_none() {
+        if read(self.rules.origin)?.first_weakened(&after, target).is_none() {
             return Ok(None);
         }
         let weakened = read(&self.work.base)?.first_weakened(&after, target);
@@ -119,7 +119,7 @@ impl<'a> FileCheck<'a> {
             manifest.map(|manifest| npm::scripts_run_by(&manifest, name))
         };
         // A script that the run itself wrote is not protected.
-        if read(self.terms.origin)?.is_empty() {
+        if read(self.rules.origin)?.is_empty() {
             return Ok(None);
         }
         let before = read(&self.work.base)?;
@@ -131,7 +131,7 @@ impl<'a> FileCheck<'a> {
 
     /// Checks a new local module at `path`, which `python -m NAME` would prefer to an installed one.
     fn shadowed_python_module(&self, name: &'a str, path: &str) -> Result<Option<Offence<'a>>> {
-        let user_files = self.repo.files(self.terms.origin)?;
+        let user_files = self.repo.files(self.rules.origin)?;
         if user_files.iter().any(|file| is_part_of_module(file, path)) {
             return Ok(None);
         }

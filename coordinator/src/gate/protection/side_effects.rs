@@ -3,7 +3,7 @@
 use pleach_git::{Oid, Repo};
 use pleach_prompts::protection::Offence;
 
-use super::Breach;
+use super::Violation;
 use super::file_diff::{FileDiff, is_new};
 use super::files::{Language, file_name, folder, is_test_file};
 use super::outline::{Block, Outline, Role};
@@ -38,8 +38,12 @@ impl Reach<'_> {
 }
 
 /// Reports such code only if it can reach a file that was there at `origin`, the start of the run.
-pub(super) fn breaches(repo: &Repo, origin: &Oid, diffs: &[FileDiff]) -> Result<Vec<Breach>> {
-    let mut breaches = Vec::new();
+pub(super) fn find_violations(
+    repo: &Repo,
+    origin: &Oid,
+    diffs: &[FileDiff],
+) -> Result<Vec<Violation>> {
+    let mut violations = Vec::new();
     for diff in diffs.iter().filter(|diff| !diff.is_edit_allowed) {
         let (offences, reach) = match diff.language() {
             Some(Language::Rust) => (new_assertion_macros(diff), Reach::AllRustFiles),
@@ -55,10 +59,10 @@ pub(super) fn breaches(repo: &Repo, origin: &Oid, diffs: &[FileDiff]) -> Result<
             continue;
         }
         for offence in offences {
-            breaches.push(Breach::of_test(&diff.path, offence));
+            violations.push(Violation::of_test(&diff.path, offence));
         }
     }
-    Ok(breaches)
+    Ok(violations)
 }
 
 fn new_assertion_macros(diff: &FileDiff) -> Vec<Offence<'_>> {

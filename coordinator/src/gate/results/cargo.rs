@@ -189,7 +189,7 @@ impl<'a> Binary<'a> {
         let named = Results::from_tests(tests, Vec::new());
         Results {
             tally: totals.unwrap_or(named.tally),
-            names_all: !is_quiet,
+            lists_every_test: !is_quiet,
             stopped_early: totals.is_none() || (has_unnamed_tests && !is_quiet),
             ..named
         }

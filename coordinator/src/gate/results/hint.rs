@@ -1,6 +1,6 @@
 //! Advises a user on how to get a result for each test.
 
-use pleach_worker::protocol::Ran;
+use pleach_worker::protocol::CommandResult;
 
 use super::output::is_truncated;
 
@@ -64,7 +64,7 @@ const HINTS: &[Hint] = &[
 ];
 
 /// Says in a short sentence what would give a result for each test.
-pub(crate) fn hint(ran: &Ran) -> &'static str {
+pub(crate) fn hint(ran: &CommandResult) -> &'static str {
     // An output that is already too long can't be helped by making the runner print more.
     if is_truncated(&ran.output) {
         return GENERAL_ADVICE;

@@ -27,7 +27,7 @@ mod tests;
 mod unittest;
 
 use pleach_prompts::plan::TestNeverEnded;
-use pleach_worker::protocol::Ran;
+use pleach_worker::protocol::CommandResult;
 use serde::{Deserialize, Serialize};
 
 use crate::core::Tally;
@@ -64,7 +64,7 @@ pub(crate) struct Results {
     pub load_errors: Vec<Test>,
     pub tally: Tally,
     /// Whether every test that passed or failed is in `tests`. A quiet runner names only failures.
-    pub names_all: bool,
+    pub lists_every_test: bool,
     /// Whether the runner began tests that it never reported or counted in its totals.
     pub stopped_early: bool,
 }
@@ -72,7 +72,7 @@ pub(crate) struct Results {
 /// Reads a command's JUnit reports, or else its output.
 ///
 /// Returns `None` if only the exit code says how the tests went. A run of no tests has an empty tally.
-pub(crate) fn read(ran: &Ran) -> Option<Results> {
+pub(crate) fn read(ran: &CommandResult) -> Option<Results> {
     let from_output = output::read(ran);
     let from_reports = ran.reports.iter().filter_map(|xml| junit::read(xml)).reduce(Results::merge);
     let Some(mut results) = from_reports else { return from_output };
@@ -115,7 +115,7 @@ impl Results {
             failed: count(Outcome::Failed),
             skipped: count(Outcome::Skipped),
         };
-        Results { tests, load_errors, tally, names_all: true, stopped_early: false }
+        Results { tests, load_errors, tally, lists_every_test: true, stopped_early: false }
     }
 
     /// The results of a run of no tests. Unlike the default, merging it changes nothing.
@@ -129,14 +129,15 @@ impl Results {
         self.tally.passed = self.tally.passed.saturating_add(other.tally.passed);
         self.tally.failed = self.tally.failed.saturating_add(other.tally.failed);
         self.tally.skipped = self.tally.skipped.saturating_add(other.tally.skipped);
-        self.names_all &= other.names_all;
+        self.lists_every_test &= other.lists_every_test;
         self.stopped_early |= other.stopped_early;
         self
     }
 
     /// Takes the runner's own totals, and notes whether they count tests that it did not name.
     fn with_totals(self, tally: Tally) -> Results {
-        let names_all = self.tally.passed == tally.passed && self.tally.failed == tally.failed;
-        Results { tally, names_all, ..self }
+        let lists_every_test =
+            self.tally.passed == tally.passed && self.tally.failed == tally.failed;
+        Results { tally, lists_every_test, ..self }
     }
 }

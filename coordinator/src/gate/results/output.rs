@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use pleach_worker::protocol::Ran;
+use pleach_worker::protocol::CommandResult;
 
 use super::{Results, cargo, go, jest, nextest, node, pytest, tap, unittest};
 use crate::core::Tally;
@@ -102,7 +102,7 @@ impl<'a> Iterator for Lines<'a> {
 }
 
 /// Reads and merges all the sections of a command's output.
-pub(super) fn read(ran: &Ran) -> Option<Results> {
+pub(super) fn read(ran: &CommandResult) -> Option<Results> {
     if is_truncated(&ran.output) {
         return None;
     }
@@ -135,7 +135,7 @@ pub(super) fn read(ran: &Ran) -> Option<Results> {
         if results.tally == Tally::default() {
             return None;
         }
-        results.names_all = false;
+        results.lists_every_test = false;
     }
     Some(results)
 }

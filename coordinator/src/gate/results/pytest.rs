@@ -105,7 +105,11 @@ fn read_section(lines: &mut Lines) -> Section {
     if named.tally.passed == 0 || reached_another_runner {
         return Section::Uncounted;
     }
-    Section::Counted(Results { names_all: true, stopped_early: session.was_interrupted, ..named })
+    Section::Counted(Results {
+        lists_every_test: true,
+        stopped_early: session.was_interrupted,
+        ..named
+    })
 }
 
 impl<'a> Session<'a> {
@@ -230,7 +234,7 @@ impl<'a> Session<'a> {
 
     fn results_without_totals(&self) -> Results {
         let is_verbose = self.verbose_results > 0;
-        Results { names_all: is_verbose, stopped_early: true, ..self.named_results(false) }
+        Results { lists_every_test: is_verbose, stopped_early: true, ..self.named_results(false) }
     }
 
     fn results_with_totals(&self, totals: &str) -> Results {
@@ -248,8 +252,8 @@ impl<'a> Session<'a> {
         // The short summary names either all the tests of an outcome or none of them.
         let names_passes = named.tally.passed > 0 || tally.passed == 0;
         let names_failures = named.tally.failed > 0 || tally.failed == 0;
-        let names_all = names_passes && names_failures;
-        Results { tally, names_all, stopped_early: self.was_interrupted, ..named }
+        let lists_every_test = names_passes && names_failures;
+        Results { tally, lists_every_test, stopped_early: self.was_interrupted, ..named }
     }
 }
 

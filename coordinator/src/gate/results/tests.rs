@@ -19,12 +19,17 @@ fn fixture(name: &str) -> String {
     fs::read_to_string(fixtures().join(name)).unwrap()
 }
 
-fn printing(output: &str) -> Ran {
-    Ran { command: "make test".into(), exit: Exit::Code(1), output: output.into(), reports: vec![] }
+fn printing(output: &str) -> CommandResult {
+    CommandResult {
+        command: "make test".into(),
+        exit: Exit::Code(1),
+        output: output.into(),
+        reports: vec![],
+    }
 }
 
-fn writing(report: &str) -> Ran {
-    Ran { reports: vec![report.into()], ..printing("") }
+fn writing(report: &str) -> CommandResult {
+    CommandResult { reports: vec![report.into()], ..printing("") }
 }
 
 fn results(name: &str) -> Results {
@@ -35,7 +40,7 @@ fn results(name: &str) -> Results {
 /// "passed failed skipped", then "quiet" if some tests are unnamed and "stopped" if the run ended early.
 fn totals(results: &Results) -> String {
     let Tally { passed, failed, skipped } = results.tally;
-    let quiet = if results.names_all { "" } else { " quiet" };
+    let quiet = if results.lists_every_test { "" } else { " quiet" };
     let stopped = if results.stopped_early { " stopped" } else { "" };
     format!("{passed} {failed} {skipped}{quiet}{stopped}")
 }
@@ -236,9 +241,10 @@ fn a_report_that_is_not_whole_has_stopped_early() {
     {
         assert!(read(&writing(report)).unwrap().stopped_early, "{report}");
     }
-    let gave_up = Ran { output: fixture("pytest-x.txt"), ..writing(&fixture("pytest.xml")) };
+    let gave_up =
+        CommandResult { output: fixture("pytest-x.txt"), ..writing(&fixture("pytest.xml")) };
     assert_eq!(totals(&read(&gave_up).unwrap()), "4 5 2 stopped");
-    let other_xml = Ran { output: fixture("perl.tap"), ..writing("<coverage/>") };
+    let other_xml = CommandResult { output: fixture("perl.tap"), ..writing("<coverage/>") };
     assert_eq!(read(&other_xml), Some(results("perl.tap")));
 }
 
@@ -270,7 +276,7 @@ fn mangled_output_never_panics_and_reasons_stay_short() {
 
 #[test]
 fn the_hint_fits_the_runner() {
-    let hint_for = |command: &str| hint(&Ran { command: command.into(), ..printing("") });
+    let hint_for = |command: &str| hint(&CommandResult { command: command.into(), ..printing("") });
     assert!(hint_for("python -m pytest").starts_with("add -v to the pytest command"));
     assert!(hint_for("cargo test -q").contains("without -q"));
     assert!(hint_for("./check").contains("gate.results"));

@@ -135,7 +135,7 @@ impl<'a> Suite<'a> {
         let skipped = summary.skipped;
         let unloaded = self.failures.keys().filter(|id| id.is_unloaded_module()).count();
         let passed = summary.tests_run.saturating_sub(failed + skipped + unloaded);
-        Results { tally: Tally { passed, failed, skipped }, names_all: false, ..named }
+        Results { tally: Tally { passed, failed, skipped }, lists_every_test: false, ..named }
     }
 }
 

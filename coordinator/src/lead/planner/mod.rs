@@ -1,182 +1,174 @@
-//! The planner: a worker whose product is a plan, and whose check is that the plan is valid.
+//! The planner: an agent whose output is a plan file, and whose check is that the plan is valid.
 
-mod retrospect;
+mod progress;
 
+use std::fs;
 use std::sync::Arc;
 
 use pleach_git::Oid;
 use pleach_meter::Cap;
-use pleach_prompts::lead::{self as words, Retrospect};
+use pleach_prompts::lead::{self as prompts, Retrospect};
 use pleach_worker::protocol::{Ending, TaskTag};
+use tokio::task::block_in_place;
+use tokio_util::sync::CancellationToken;
 
-use super::context::{Context, Reins, blocking};
-use super::employ::{Engagement, Product};
-use super::pool::Slot;
-use super::{logs, start};
-use crate::core::{Event, FREE_LOSSES, Reason, ReasonCode, State, TaskId, Terms, Work};
-use crate::plan::{FILE_NAME, Plan};
+use super::agent_run::{AgentOutput, AgentRun, JobControl};
+use super::context::Context;
+use super::start::require_program;
+use crate::core::{Event, PlannerFailure, Reason, ReasonCode, RunState, SlotId, Terms, Work};
+use crate::gate::logs;
+use crate::plan::{FILE_NAME, Plan, TaskId, TaskSpec};
 use crate::settings::crew;
 use crate::{Problem, Result, text, transcript};
 
-pub(super) struct Round {
+/// One attempt of the planner, with all that it needs from the state as it was when it was decided.
+pub(super) struct PlannerAttempt {
     id: TaskId,
-    slot: Slot,
+    /// Which attempt of its round this is, from 1.
+    number: u32,
+    slot: SlotId,
     goal: String,
     tip: Oid,
     terms: Terms,
     cap: Cap,
-    /// `None` where the planner has only the goal to go by.
-    retrospect: Option<Retrospect>,
-    /// The ids of the tasks so far.
-    earlier: Vec<TaskId>,
-    is_first: bool,
+    /// What was wrong with the round's last plan.
+    rejection: Option<PlannerFailure>,
+    /// How the run has gone so far. `None` where the planner has only the goal to go by.
+    progress: Option<Retrospect>,
+    earlier_tasks: Vec<TaskId>,
+    /// The run's first plan is saved, and the user is asked about it.
+    is_first_plan: bool,
 }
 
-/// How one go of the planner ended.
-enum Go {
-    /// It finished, and its files are in this commit.
-    Wrote(Oid),
-    GaveUp(String),
-    Lost(String),
-    CutShort,
-}
-
-impl Round {
-    pub fn new(state: &State, slot: usize) -> Round {
-        let (is_first, terms) = (state.rounds.number == 1 && !state.has_begun, &state.terms);
-        let has_history = !is_first
-            || (terms.rule.ratchet && !terms.rule.new_project && state.queue.score.is_some());
-        Round {
-            is_first,
-            retrospect: has_history.then(|| retrospect::of(state)),
-            earlier: state.board.tasks().map(|task| task.spec.id.clone()).collect(),
+impl PlannerAttempt {
+    pub fn new(state: &RunState, slot: SlotId) -> PlannerAttempt {
+        let rule = &state.terms.rule;
+        let is_first_plan = state.rounds.number == 1 && !state.has_begun;
+        let has_test_results = rule.ratchet && !rule.new_project && state.queue.score.is_some();
+        let has_progress = !is_first_plan || has_test_results;
+        PlannerAttempt {
             id: state.planner(),
-            slot: Slot::Worker(slot),
-            goal: state.run.goal.clone().unwrap_or_else(|| words::DefaultGoal.to_string()),
+            number: state.rounds.attempts.failures + 1,
+            slot,
+            goal: state.run.goal.clone().unwrap_or_else(|| prompts::DefaultGoal.to_string()),
             tip: state.queue.tip.clone(),
             terms: state.terms.clone(),
             cap: state.cap_of(&state.planner()),
+            rejection: state.rounds.attempts.rejection.clone(),
+            progress: has_progress.then(|| progress::of(state)),
+            earlier_tasks: state.board.tasks().map(|task| task.spec.id.clone()).collect(),
+            is_first_plan,
         }
     }
 
-    pub async fn run(mut self, context: Arc<Context>, mut reins: Reins) -> Event {
-        if let Some(retrospect) = &mut self.retrospect {
-            retrospect.tests =
-                std::fs::read_to_string(context.files.log(&logs::digest(&self.tip))).ok();
+    /// Makes the attempt, and reports how it ended. The core decides whether there is another.
+    pub async fn run(mut self, context: Arc<Context>, mut control: JobControl) -> Event {
+        if self.is_first_plan && context.files.plan().exists() {
+            return self.offer_saved_plan(&context, &control.cancel).await;
         }
-        let no_plan =
-            |text| Event::NotPlanned { reason: Some(Reason::new(ReasonCode::NoPlan, text)) };
+        if let Some(progress) = &mut self.progress {
+            progress.tests = logs::read(&context.files, &logs::of_red_suite(&self.tip));
+        }
+        let agent_run = self.agent_run(&context);
+        let base = agent_run.start.base.clone();
+        let (commit, ending) = match agent_run.run(&context, &mut control).await {
+            Ok(ended) => ended,
+            Err(problem) => {
+                return Event::PlannerFailed { failure: PlannerFailure::Lost(problem.cause) };
+            }
+        };
+        let plan = match ending {
+            Ending::Finished { .. } => block_in_place(|| self.read_plan(&context, &commit)),
+            Ending::GaveUp { why } | Ending::CouldNotStart { why } => Err(Problem::plain(why)),
+            Ending::NeedsApproval { call } => {
+                Err(Problem::plain(format!("the planner can't wait for approval of `{call}`")))
+            }
+            _ => return Event::NotPlanned { reason: None },
+        };
+        match plan {
+            Ok(plan) if self.is_first_plan => self.offer(plan, &context, &control.cancel).await,
+            Ok(plan) => Event::Planned { plan },
+            Err(problem) => {
+                let cause = text::clip(&problem.cause, 4000);
+                let work = Work { base, commit };
+                let failure = PlannerFailure::Rejected { cause, fix: problem.mend, work };
+                Event::PlannerFailed { failure }
+            }
+        }
+    }
+
+    /// A plan that was paid for but not accepted is offered again, with any edits made to it since.
+    async fn offer_saved_plan(&self, context: &Context, cancel: &CancellationToken) -> Event {
         let path = context.files.plan();
-        let plan = match self.kept_or_new_plan(&context, &mut reins).await {
-            Ok(Some(plan)) => plan,
-            Ok(None) => return Event::NotPlanned { reason: None },
-            Err(problem) => return no_plan(format!("the planner wrote no valid plan: {problem}")),
-        };
-        if !self.is_first {
-            return Event::Planned { plan };
+        match text::read(&path).and_then(|text| self.parse(&text, &path.display().to_string())) {
+            Ok(plan) => self.offer(plan, context, cancel).await,
+            Err(problem) => no_plan(format!("the planner wrote no valid plan: {problem}")),
         }
-        _ = plan.to_toml().map(|text| std::fs::write(&path, text));
-        let Some(confirm) = context.confirm.filter(|_| !plan.tasks.is_empty()) else {
-            return Event::Planned { plan };
+    }
+
+    /// Saves the run's first plan and, if the user is there to answer, asks whether it may run.
+    async fn offer(&self, plan: Plan, context: &Context, cancel: &CancellationToken) -> Event {
+        let path = context.files.plan();
+        let saved =
+            plan.to_toml().and_then(|text| fs::write(&path, text).map_err(Problem::at(&path)));
+        if let Err(problem) = saved {
+            tracing::warn!(%problem, "could not save the plan");
+        }
+        let confirm = match context.confirm {
+            Some(confirm) if !plan.tasks.is_empty() => confirm,
+            _ => return Event::Planned { plan },
         };
-        context
-            .inbox
-            .report(Event::Active { worker: self.id, activity: "waits for your answer".into() });
+        let activity = "waits for your answer".into();
+        context.inbox.report(Event::Active { worker: self.id.clone(), activity });
         let asking = tokio::task::spawn_blocking(move || confirm(&plan).then_some(plan));
-        match reins.cancel.run_until_cancelled(asking).await {
+        match cancel.run_until_cancelled(asking).await {
             Some(Ok(Some(plan))) => Event::Planned { plan },
             _ => no_plan(format!("the plan was not accepted; it is kept in {}", path.display())),
         }
     }
 
-    /// A plan that was paid for but not yet accepted is offered again, with any edits made to it since.
-    async fn kept_or_new_plan(
-        &self,
-        context: &Arc<Context>,
-        reins: &mut Reins,
-    ) -> Result<Option<Plan>> {
-        let path = context.files.plan();
-        if self.is_first && path.exists() {
-            return self.parse(&text::read(&path)?, &path.display().to_string()).map(Some);
-        }
-        self.write_plan(context, reins).await
-    }
-
-    /// `None` if the planner was cut short.
-    async fn write_plan(&self, context: &Arc<Context>, reins: &mut Reins) -> Result<Option<Plan>> {
-        let (mut commit, mut rejection, mut attempt, mut losses) = (self.tip.clone(), None, 1, 0);
-        loop {
-            let problem =
-                match self.go(context, &commit, attempt, rejection.as_ref(), reins).await? {
-                    Go::CutShort => return Ok(None),
-                    Go::Lost(_) if losses < FREE_LOSSES => {
-                        losses += 1;
-                        continue;
-                    }
-                    Go::GaveUp(why) | Go::Lost(why) => Problem::plain(why),
-                    Go::Wrote(written) => {
-                        commit = written;
-                        match blocking(|| self.read_plan(context, &commit)) {
-                            Ok(plan) => return Ok(Some(plan)),
-                            Err(problem) => problem,
-                        }
-                    }
-                };
-            if attempt >= self.terms.limits.attempts {
-                return Err(problem);
-            }
-            (rejection, attempt) = (Some(problem), attempt + 1);
-        }
-    }
-
-    async fn go(
-        &self,
-        context: &Arc<Context>,
-        commit: &Oid,
-        attempt: u32,
-        rejection: Option<&Problem>,
-        reins: &mut Reins,
-    ) -> Result<Go> {
+    fn agent_run<'a>(&self, context: &'a Context) -> AgentRun<'a> {
         let agent = context.crew.planner();
-        let goes_on = rejection.is_some() && agent.remembers();
-        let history = if goes_on {
-            transcript::conversation(&context.files.transcript(&self.id))
-        } else {
-            Vec::new()
+        let rule = &self.terms.rule;
+        let mut start = Work::empty_at(&self.tip);
+        let mut history = Vec::new();
+        let mut parts = Vec::new();
+        if let Some(PlannerFailure::Rejected { cause, fix, work }) = &self.rejection {
+            start = work.clone();
+            if agent.keeps_conversation() {
+                history = transcript::conversation(&context.files.transcript(&self.id));
+            }
+            let rejected = prompts::PlanRejected { file: FILE_NAME, cause, mend: fix.as_deref() };
+            parts.push(rejected.to_string());
+        }
+        if history.is_empty() {
+            parts.insert(0, self.job_prompt(context));
+        }
+        // A gate's log would give the held-out tests away.
+        let failure_log = match rule.held_out {
+            Some(_) => None,
+            None => logs::read(&context.files, &logs::of_gate(&self.tip)),
         };
-        let job = history.is_empty().then(|| self.job(context));
-        let log = std::fs::read_to_string(context.files.log(&logs::of_gate(&self.tip)));
-        let engagement = Engagement {
+        AgentRun {
             agent,
             account: self.id.clone(),
             cap: self.cap,
-            transcript: self.id.to_string(),
-            tag: TaskTag { id: crew::PLANNER.into(), attempt },
+            transcript_name: self.id.to_string(),
+            tag: TaskTag { id: crew::PLANNER.into(), attempt: self.number },
             slot: self.slot,
-            start: Work { base: self.tip.clone(), commit: commit.clone() },
-            prompt: Some(
-                job.into_iter().chain(rejection.map(rejected)).collect::<Vec<_>>().join("\n\n"),
-            ),
+            start,
+            // A planner that has failures to trace must be able to run the tests.
+            setup: if self.progress.is_some() { rule.setup.clone() } else { None },
+            failure_log,
+            prompt: Some(parts.join("\n\n")),
             history,
-            // With failures to trace, it must be able to run the tests.
-            setup: self.terms.rule.setup.clone().filter(|_| self.retrospect.is_some()),
-            failure_log: log.ok().filter(|_| self.terms.rule.held_out.is_none()),
-            product: Product::File(FILE_NAME),
+            output: AgentOutput::File(FILE_NAME),
             on_prompt: Vec::new(),
-        };
-        Ok(match engagement.run(context, reins).await {
-            Ok((commit, Ending::Finished { .. })) => Go::Wrote(commit),
-            Ok((_, Ending::GaveUp { why } | Ending::CouldNotStart { why })) => Go::GaveUp(why),
-            Err(problem) => Go::Lost(problem.cause),
-            Ok((_, Ending::NeedsApproval { call })) => {
-                Go::GaveUp(format!("the planner can't wait for approval of `{call}`"))
-            }
-            Ok(_) => Go::CutShort,
-        })
+        }
     }
 
-    fn job(&self, context: &Context) -> String {
-        let words = words::Planner {
+    fn job_prompt(&self, context: &Context) -> String {
+        let job = prompts::Planner {
             goal: self.goal.trim(),
             file: FILE_NAME,
             workers: self.terms.limits.workers,
@@ -186,57 +178,55 @@ impl Round {
             roles: &context.crew.task_roles(),
             until_green: self.terms.until_green,
         };
-        self.retrospect
-            .iter()
-            .fold(words.to_string(), |job, retrospect| format!("{job}\n\n{retrospect}"))
+        match &self.progress {
+            Some(progress) => format!("{job}\n\n{progress}"),
+            None => job.to_string(),
+        }
     }
 
-    /// Only a planner that has seen how the run stands may find nothing to do.
+    /// Only a planner that has seen the run's progress may refer to earlier tasks, or plan nothing.
     fn parse(&self, text: &str, name: &str) -> Result<Plan> {
-        Plan::parse_next(text, name, self.retrospect.as_ref().map(|_| &self.earlier[..]))
+        let earlier = if self.progress.is_some() { Some(&self.earlier_tasks[..]) } else { None };
+        Plan::parse_continuation(text, name, earlier)
     }
 
     fn read_plan(&self, context: &Context, commit: &Oid) -> Result<Plan> {
-        let bytes = context.repo.read_file(commit, FILE_NAME)?;
-        let bytes = bytes.ok_or_else(|| Problem::plain(format!("{FILE_NAME} does not exist")))?;
+        let Some(bytes) = context.repo.read_file(commit, FILE_NAME)? else {
+            return Err(Problem::plain(prompts::PlanFault::NoFile { file: FILE_NAME }));
+        };
         let mut plan = self.parse(&text::decode(&bytes, FILE_NAME)?, FILE_NAME)?;
         plan.goal = Some(self.goal.clone());
         for task in &plan.tasks {
             context.crew.require_role(task)?;
-            if self.terms.until_green && !task.edits_tests.is_empty() {
-                let cause = format!(
-                    "`{}` has `edits_tests`, but the existing tests are the measure of this run",
-                    task.id
-                );
-                return Err(Problem::new(
-                    cause,
-                    "Remove it, and have the task mend the code instead.",
-                ));
-            }
-            if task.agent.is_some() {
-                return Err(Problem::new(
-                    format!("`{}` names an agent, which is the user's choice", task.id),
-                    "Remove `agent`.",
-                ));
-            }
+            self.refuse_user_only_fields(task)?;
         }
-        match (&self.terms.rule.test, &plan.test) {
-            // The gate's rule is not the planner's to change.
-            (Some(_), _) => (plan.test, plan.setup) = (self.terms.flags.gate.test.clone(), None),
-            (None, Some(test)) if plan.setup.is_none() => start::require_program("test", test)?,
-            (None, Some(_)) => {}
-            (None, None) => {
-                return Err(Problem::new(
-                    "it gives no test command",
-                    "Set `test` above the first [[task]].",
-                ));
-            }
+        if self.terms.rule.test.is_some() {
+            // The planner can't change the rule. The saved plan repeats only the user's own `--test`.
+            plan.test = self.terms.flags.gate.test.clone();
+            plan.setup = None;
+            return Ok(plan);
+        }
+        let Some(test) = &plan.test else {
+            return Err(Problem::plain(prompts::PlanFault::NoTestCommand));
+        };
+        // Set-up may be what installs the test program.
+        if plan.setup.is_none() {
+            require_program("test", test)?;
         }
         Ok(plan)
     }
+
+    fn refuse_user_only_fields(&self, task: &TaskSpec) -> Result<()> {
+        if self.terms.until_green && !task.edits_tests.is_empty() {
+            return Err(Problem::plain(prompts::PlanFault::EditsTests { task: &task.id }));
+        }
+        if task.agent.is_some() {
+            return Err(Problem::plain(prompts::PlanFault::NamesAgent { task: &task.id }));
+        }
+        Ok(())
+    }
 }
 
-fn rejected(problem: &Problem) -> String {
-    words::PlanRejected { file: FILE_NAME, cause: &problem.cause, mend: problem.mend.as_deref() }
-        .to_string()
+fn no_plan(text: String) -> Event {
+    Event::NotPlanned { reason: Some(Reason::new(ReasonCode::NoPlan, text)) }
 }

@@ -1,138 +1,161 @@
-//! Taking on a run, new or old, and seeing it through.
+//! Starting or resuming a run, and running it to its end.
 
-mod choices;
+mod config;
 mod doctor;
 mod preflight;
-mod stage;
+mod rule;
+mod services;
 mod target;
-mod trial_slot;
+mod trial;
 
 use pleach_git::Repo;
 use pleach_locks::FileLock;
 
-use self::choices::Choices;
-use self::stage::Stage;
-use super::claims::Claims;
-use super::context::Input;
-use super::dispatch::Dispatcher;
-use super::{Confirm, Observer, Order, Request, landing};
-use crate::core::{Event, Rule, Run, State};
-use crate::home::{Home, RunFiles};
-use crate::journal::Journal;
-use crate::plan;
-use crate::{Problem, Result};
-
-pub use choices::detected_rule;
-pub use doctor::{Finding, examine};
+pub use doctor::{Finding, doctor};
 pub(super) use preflight::require_program;
+pub use rule::detected_rule;
+
+use self::config::RunConfig;
+use self::services::Services;
+use super::dispatch::Dispatcher;
+use super::locks::TaskLocks;
+use super::queue::BatchJob;
+use super::{Confirm, Observer, RunMode, RunRequest};
+use crate::core::{Event, Run, RunState};
+use crate::home::{Home, RunFiles};
+use crate::journal::{Input, Journal};
+use crate::plan::{self, Plan};
+use crate::{Problem, Result, branches, diagnostics, disk};
 
 /// A process that has become a repository's lead, with a run that is ready to go.
 pub struct Lead {
     repo: Repo,
+    run: OpenRun,
+    confirm: Option<Confirm>,
+    _lead_lock: FileLock,
+}
+
+/// A run whose journal has this lead's start in it.
+struct OpenRun {
     files: RunFiles,
     journal: Journal,
-    choices: Choices,
-    confirm: Option<Confirm>,
-    _lock: FileLock,
+    config: RunConfig,
 }
 
 impl Lead {
-    /// Checks all that can be checked for nothing. After an error, nothing has been started or spent.
-    pub fn take_on(request: Request) -> Result<Lead> {
+    /// Checks all that can be checked for free. After an error, nothing has been started or spent.
+    pub fn prepare(request: RunRequest) -> Result<Lead> {
         let repo = Repo::discover(&request.dir)?;
         repo.require_supported_git()?;
         let home = Home::of(&repo);
         let lock = home.become_lead()?;
-        let (files, journal, choices) = match request.order {
-            Order::Resume => resume(&repo, &home, &request)?,
-            _ => begin(&repo, &home, &request)?,
+        let run = match &request.order {
+            RunMode::Goal(goal) | RunMode::PlanOnly(goal) => {
+                create_run(&repo, &request, goal.clone(), None)?
+            }
+            RunMode::Plan(plan) => create_run(&repo, &request, plan.goal.clone(), Some(plan))?,
+            RunMode::Resume | RunMode::ResumeReloading => resume_run(&repo, &request)?,
         };
-        home.announce(&lock, &files)?;
-        Ok(Lead { repo, files, journal, choices, confirm: request.confirm, _lock: lock })
+        home.announce(&lock, &run.files)?;
+        Ok(Lead { repo, run, confirm: request.confirm, _lead_lock: lock })
     }
 
     pub fn files(&self) -> &RunFiles {
-        &self.files
+        &self.run.files
     }
 
     /// Runs until no task can move without a person.
-    pub fn run(self, observer: &mut dyn Observer) -> Result<State> {
-        let Lead { repo, files, journal, mut choices, confirm, _lock } = self;
-        let home = Home::of(&repo);
-        // A dead lead's workers may still be saving, and tasks must go on from what they save.
-        let slots = std::fs::read_dir(home.slots()?).into_iter().flatten().flatten();
-        for slot in slots.filter(|slot| slot.path().is_dir()) {
-            pleach_worker::rescue_slot(repo.common_dir(), &slot.path())?;
-        }
-        choices.notes.extend(preflight::unseen_files(&repo)?);
-        observer.starting(journal.state(), &choices.crew, &choices.policy, &choices.notes);
+    pub fn run(self, observer: &mut dyn Observer) -> Result<RunState> {
+        let OpenRun { files, journal, mut config } = self.run;
+        let home = Home::of(&self.repo);
+        diagnostics::log_to(files.debug_log(), config.secrets());
+        tracing::info!(
+            version = env!("CARGO_PKG_VERSION"),
+            pid = std::process::id(),
+            "lead started"
+        );
+        rescue_slots(&self.repo)?;
+        config.notes.extend(preflight::uncommitted_files_note(&self.repo)?);
+        observer.starting(journal.state(), &config.crew, &config.policy, &config.notes);
 
-        let Stage { context, inputs, runtime } =
-            Stage::set(repo, files, choices, confirm, journal.state())?;
-        target::make(&context.repo, journal.state())?;
-        let _entered = runtime.enter();
-        let claims = Claims::new(home.locks(), context.inbox.clone());
-        let _bell = context.files.on_ring({
-            let inbox = context.inbox.clone();
-            move || inbox.send(Input::Wake)
-        });
-
-        let ended =
-            Dispatcher::new(context.clone(), journal, claims, observer).run(&inputs, &runtime);
-        // Otherwise the workers save their files by themselves, once this process has gone.
-        if ended.as_ref().is_ok_and(|state| state.exit_code.is_some()) {
-            runtime.block_on(context.pool.shut_down());
+        let Services { context, inputs, runtime } =
+            Services::start(self.repo, files, config, self.confirm, journal.state())?;
+        let _in_runtime = runtime.enter();
+        target::create_if_new(&context.repo, journal.state())?;
+        let inbox = context.inbox.clone();
+        let steering_watcher = context.files.on_wake(move || inbox.send(Input::Wake));
+        if let Err(error) = &steering_watcher {
+            tracing::warn!(%error, "steering commands will be noticed only once a second");
         }
-        // A question to the user may still be waiting for its answer.
+
+        let locks = TaskLocks::new(home.locks(), context.inbox.clone());
+        let result =
+            Dispatcher::new(context.clone(), journal, locks, observer).run(&inputs, &runtime);
+        match &result {
+            Ok(state) if state.exit_code.is_some() => {
+                tracing::info!(exit_code = state.exit_code, "the run has ended");
+                runtime.block_on(context.slots.shut_down());
+                if let Err(problem) = target::delete_if_unused(&context.repo, state) {
+                    tracing::warn!(%problem, "could not delete the unused target branch");
+                }
+            }
+            // In these cases the workers save their files by themselves, once the lead has exited.
+            Ok(_) => tracing::info!("exiting at a second signal"),
+            Err(problem) => tracing::error!(%problem, "the lead has failed"),
+        }
+        // Do not wait for blocking tasks: one may still be asking the user about a plan.
         runtime.shutdown_background();
-        // A branch that stays behind does no harm.
-        _ = ended.as_ref().map(|state| target::take_back(&context.repo, state));
-        ended
+        result
     }
 }
 
-fn begin(repo: &Repo, home: &Home, request: &Request) -> Result<(RunFiles, Journal, Choices)> {
-    let (goal, plan) = match &request.order {
-        Order::Goal(goal) | Order::PlanOnly(goal) => (goal.clone(), None),
-        Order::Plan(plan) => (plan.goal.clone(), Some(plan)),
-        Order::Resume => (None, None),
-    };
-    plan::require_short_goal(goal.as_deref(), "the goal")?;
+/// Saves whatever a dead lead's workers left in their slots, or waits while they save it themselves.
+fn rescue_slots(repo: &Repo) -> Result<()> {
+    for slot in disk::entries(&Home::of(repo).slots()?) {
+        if slot.is_dir() {
+            pleach_worker::rescue_slot(repo.common_dir(), &slot)?;
+        }
+    }
+    Ok(())
+}
+
+fn create_run(
+    repo: &Repo,
+    request: &RunRequest,
+    goal: Option<String>,
+    plan: Option<&Plan>,
+) -> Result<OpenRun> {
+    plan::check_goal_size(goal.as_deref(), "the goal")?;
     let target = target::choose(repo, request.into.as_deref())?;
-    let from_plan = plan.map(|plan| Rule {
-        test: plan.test.clone(),
-        setup: plan.setup.clone(),
-        ..Rule::default()
-    });
-    let choices = Choices::check(
-        repo,
-        request,
-        &request.flags,
-        &target.tip,
-        &from_plan.unwrap_or_default(),
-        plan.iter().flat_map(|plan| &plan.tasks).map(|task| &**task),
-    )?;
-    if plan.is_some() && choices.terms.rule.test.is_none() {
+    let config = RunConfig::for_new_run(repo, request, &target.tip, plan)?;
+    if plan.is_some() && config.terms.rule.test.is_none() {
         return Err(Problem::new(
             preflight::NO_TEST_COMMAND,
             "Give one with --test CMD, as `test` under [gate] in pleach.toml, or as `test` at the top of the plan.",
         ));
     }
-    let plan_only = matches!(request.order, Order::PlanOnly(_));
-    let makes_target = target.is_new && !plan_only;
-    let (folder, highest) = target::branch_folder(repo, &target.name)?;
-    let files = home.new_run(plan_only, highest)?;
-    let (id, branch_prefix) = (files.number.to_string(), format!("{folder}/{}/", files.number));
-    let (into, origin) = (target.name, target.tip);
-    let run = Run { id, goal, into, origin, branch_prefix, plan_only, makes_target };
-    let mut first = vec![Event::LeadStarted(Box::new(choices.terms.clone()))];
-    first.extend(plan.map(|plan| Event::Planned { plan: plan.clone() }));
-    let journal = Journal::create(&files.journal(), run, &first)?;
-    Ok((files, journal, choices))
+    let plan_only = matches!(request.order, RunMode::PlanOnly(_));
+    let (branch_folder, highest_run) = branches::branch_folder(repo, &target.name)?;
+    let files = Home::of(repo).new_run(plan_only, highest_run)?;
+    let run = Run {
+        id: files.number.to_string(),
+        goal,
+        into: target.name,
+        origin: target.tip,
+        branch_prefix: format!("{branch_folder}/{}/", files.number),
+        plan_only,
+        makes_target: target.is_new && !plan_only,
+    };
+    let mut first_events = vec![Event::LeadStarted(Box::new(config.terms.clone()))];
+    if let Some(plan) = plan {
+        first_events.push(Event::Planned { plan: plan.clone() });
+    }
+    let journal = Journal::create(&files.journal(), run, &first_events)?;
+    Ok(OpenRun { files, journal, config })
 }
 
-fn resume(repo: &Repo, home: &Home, request: &Request) -> Result<(RunFiles, Journal, Choices)> {
-    let (files, mut journal) = home.current_run()?;
+fn resume_run(repo: &Repo, request: &RunRequest) -> Result<OpenRun> {
+    let (files, mut journal) = Home::of(repo).current_run()?;
     let state = journal.state();
     if request.into.as_ref().is_some_and(|into| *into != state.run.into) {
         let cause =
@@ -140,29 +163,22 @@ fn resume(repo: &Repo, home: &Home, request: &Request) -> Result<(RunFiles, Jour
         return Err(Problem::new(cause, "Leave out --into, or start a new run."));
     }
     repo.wait_for_landing()?;
-    let tip = match target::is_unused(state) {
-        true => repo.branch_tip(&state.run.into)?.unwrap_or(state.run.origin.clone()),
-        false => landing::target_tip(repo, &state.run.into)?,
-    };
-    let choices = Choices::check(
-        repo,
-        request,
-        &request.flags.over(&state.terms.flags)?,
-        &state.run.origin,
-        &state.terms.rule,
-        state.board.tasks().map(|task| &*task.spec),
-    )?;
+    let tip = target::current_tip(repo, state)?;
+    let config = RunConfig::for_resumed_run(repo, request, state)?;
 
     journal.begin(|_, _| {})?;
+    journal.upgrade()?;
     let state = journal.state();
-    let landing = state.queue.landing().and_then(|batch| landing::Plot::new(state, batch.number));
-    if let Some(landed) = landing.map(|plot| plot.recover(repo)).transpose()?.flatten() {
+    if let Some(batch) = state.queue.landing()
+        && let Some(job) = BatchJob::new(state, batch.number)
+        && let Some(landed) = job.recover_landing(repo)?
+    {
         journal.record(&landed)?;
     }
-    journal.record(&Event::LeadStarted(Box::new(choices.terms.clone())))?;
+    journal.record(&Event::LeadStarted(Box::new(config.terms.clone())))?;
     if tip != journal.state().queue.tip {
         journal.record(&Event::TargetMoved { tip })?;
     }
     journal.commit()?;
-    Ok((files, journal, choices))
+    Ok(OpenRun { files, journal, config })
 }

@@ -2,9 +2,9 @@
 
 use pleach_git::{Oid, Repo};
 
-use crate::settings::Launcher;
+use crate::settings::{self, Launcher};
 use crate::text::{counted, some_of};
-use crate::{Problem, Result, programs};
+use crate::{Problem, Result, plan, programs};
 
 /// Words that start a command without being a program.
 const SHELL_WORDS: [&str; 28] = [
@@ -19,12 +19,15 @@ pub(super) const NO_TEST_COMMAND: &str =
 /// Refuses a command whose first word is a program that is not installed.
 pub(in crate::lead) fn require_program(purpose: &str, command: &str) -> Result<()> {
     let program = command.split_whitespace().next().unwrap_or_default();
-    let is_name =
-        program.chars().all(|c| c.is_alphanumeric() || "-_.+/".contains(c)) && program.len() > 1;
+    // Only a plain name is looked up. Anything else, such as `A=1` or `$CC`, is the shell's to read.
+    let is_plain_name =
+        program.len() > 1 && program.chars().all(|c| c.is_alphanumeric() || "-_.+/".contains(c));
     // A relative path lies in the worktree, where a task may yet create it.
-    let is_found =
-        (program.contains('/') && !program.starts_with('/')) || programs::find(program).is_some();
-    if is_found || !is_name || SHELL_WORDS.contains(&program) {
+    let is_relative_path = program.contains('/') && !program.starts_with('/');
+    if !is_plain_name || is_relative_path || SHELL_WORDS.contains(&program) {
+        return Ok(());
+    }
+    if programs::find(program).is_some() {
         return Ok(());
     }
     Err(Problem::new(
@@ -50,46 +53,51 @@ pub(super) fn require_launchable(repo: &Repo, commit: &Oid, launcher: &Launcher)
         }
         Launcher::Kubernetes(_) => {}
     }
-    repo.unmirrored(commit)?.map_or(Ok(()), |what| {
-        let cause = format!("this repository uses {what}, which a remote slot can't check out");
-        Err(Problem::new(cause, "Run on this machine, with --remote none."))
-    })
+    if let Some(feature) = repo.unsupported_in_mirror(commit)? {
+        let cause = format!("this repository uses {feature}, which a remote slot can't check out");
+        return Err(Problem::new(cause, "Run on this machine, with --remote none."));
+    }
+    Ok(())
 }
 
-/// An agent's script that is not committed is not in any worktree.
+/// Refuses an agent's script such as `./agent.sh` that is not committed, and so is in no worktree.
 pub(super) fn require_committed(repo: &Repo, commit: &Oid, command: &str) -> Result<()> {
     let program = command.split_whitespace().next().unwrap_or_default();
-    let is_plain = |path: &&str| {
-        path.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c)) && !path.contains("..")
-    };
-    match program.strip_prefix("./").filter(is_plain) {
-        Some(path) if repo.read_file(commit, path)?.is_none() => Err(Problem::new(
-            format!(
-                "the agent command needs `{program}`, which is not committed, so no worktree has it"
-            ),
-            "Commit it, or give its absolute path.",
-        )),
-        _ => Ok(()),
+    let Some(path) = program.strip_prefix("./") else { return Ok(()) };
+    let is_plain_path =
+        !path.contains("..") && path.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c));
+    if !is_plain_path || repo.read_file(commit, path)?.is_some() {
+        return Ok(());
     }
+    Err(Problem::new(
+        format!(
+            "the agent command needs `{program}`, which is not committed, so no worktree has it"
+        ),
+        "Commit it, or give its absolute path.",
+    ))
 }
 
-/// Where the user signs, a key that can't be used now would hold up every landing.
+/// Whether the user signs commits. The key is tried now, since a locked one would block every landing.
 pub(super) fn signs_commits(repo: &Repo) -> Result<bool> {
     if !repo.signs_commits()? {
         return Ok(false);
     }
-    repo.try_signing().map(|()| true).map_err(|error| {
-        let mend =
-            "Unlock your signing key in its agent, so that `git commit -S` asks for nothing.";
-        Problem::new(format!("commit.gpgSign is on, but a commit can't be signed: {error}"), mend)
-    })
+    if let Err(error) = repo.try_signing() {
+        return Err(Problem::new(
+            format!("commit.gpgSign is on, but a commit can't be signed: {error}"),
+            "Unlock your signing key in its agent, so that `git commit -S` asks for nothing.",
+        ));
+    }
+    Ok(true)
 }
 
-pub(super) fn unseen_files(repo: &Repo) -> Result<Option<String>> {
+/// A note on the user's uncommitted files, which no worker will see.
+pub(super) fn uncommitted_files_note(repo: &Repo) -> Result<Option<String>> {
     let mut files = repo.uncommitted_files()?;
-    files.retain(|file| {
-        ![crate::settings::FILE_NAME, crate::plan::FILE_NAME].contains(&file.as_str())
-    });
-    let (count, names) = (counted(files.len(), "uncommitted file"), some_of(&files, 3));
-    Ok((!files.is_empty()).then(|| format!("workers won't see {count}: {names}")))
+    files.retain(|file| file != settings::FILE_NAME && file != plan::FILE_NAME);
+    if files.is_empty() {
+        return Ok(None);
+    }
+    let count = counted(files.len(), "uncommitted file");
+    Ok(Some(format!("workers won't see {count}: {}", some_of(&files, 3))))
 }

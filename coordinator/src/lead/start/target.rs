@@ -1,26 +1,26 @@
-//! The branch on which work lands. A run may have to make it, and takes it back if it can't start.
+//! The branch on which work lands. A run may have to create it, and deletes it if it can't start.
 
 use pleach_git::{Oid, Repo};
 
-pub(super) use crate::branches::{branch_folder, starting_commit};
-use crate::core::State;
+use crate::branches::{starting_commit, target_tip};
+use crate::core::RunState;
 use crate::{Problem, Result};
 
-/// The branch on which work will land, and where it stands.
 pub(super) struct Target {
     pub name: String,
     pub tip: Oid,
-    /// It has yet to be created.
+    /// The branch does not exist yet.
     pub is_new: bool,
 }
 
+/// The branch `into`, or else the one that is checked out.
 pub(super) fn choose(repo: &Repo, into: Option<&str>) -> Result<Target> {
-    let name = into.map(str::to_owned).or(repo.current_branch()?).ok_or_else(|| {
-        Problem::new(
+    let Some(name) = into.map(str::to_owned).or(repo.current_branch()?) else {
+        return Err(Problem::new(
             "no branch is checked out",
             "Switch to one, or name the branch to land on with --into BRANCH.",
-        )
-    })?;
+        ));
+    };
     if into.is_some() && !repo.is_valid_branch_name(&name)? {
         return Err(Problem::new(
             format!("`{name}` can't be the name of a branch"),
@@ -37,26 +37,35 @@ pub(super) fn choose(repo: &Repo, into: Option<&str>) -> Result<Target> {
     Ok(Target { name, tip: starting_commit(repo, None)?, is_new: true })
 }
 
-/// Whether the branch is the run's own, with nothing on it yet.
-pub(super) fn is_unused(state: &State) -> bool {
-    state.run.makes_target && state.queue.tip == state.run.origin
+/// Where a run's target stands now, or will once the run has created it.
+pub(super) fn current_tip(repo: &Repo, state: &RunState) -> Result<Oid> {
+    if is_new_and_unused(state) {
+        return Ok(repo.branch_tip(&state.run.into)?.unwrap_or(state.run.origin.clone()));
+    }
+    target_tip(repo, &state.run.into)
 }
 
-pub(super) fn make(repo: &Repo, state: &State) -> Result<()> {
-    if is_unused(state) && repo.branch_tip(&state.run.into)?.is_none() {
+pub(super) fn create_if_new(repo: &Repo, state: &RunState) -> Result<()> {
+    if is_new_and_unused(state) && repo.branch_tip(&state.run.into)?.is_none() {
         repo.set_branch(&state.run.into, &state.run.origin)?;
     }
     Ok(())
 }
 
-pub(super) fn take_back(repo: &Repo, state: &State) -> Result<()> {
-    let (branch, origin) = (&state.run.into, &state.run.origin);
-    if !is_unused(state) || state.exit_code != Some(2) {
+/// Deletes a target that the run created, if the run then could not start.
+pub(super) fn delete_if_unused(repo: &Repo, state: &RunState) -> Result<()> {
+    if !is_new_and_unused(state) || state.exit_code != Some(2) {
         return Ok(());
     }
-    // With no files in its commit, a checkout that stands on the branch loses nothing.
+    let branch = &state.run.into;
+    let origin = &state.run.origin;
+    // In an empty repository the branch is checked out, but has no files that could be lost.
     if repo.tree_of(origin)? == repo.empty_tree()? && repo.is_checked_out(branch)? {
         return Ok(repo.delete_branch_in_use(branch, origin)?);
     }
     Ok(repo.delete_branches(&[(branch.clone(), origin.clone())])?)
+}
+
+fn is_new_and_unused(state: &RunState) -> bool {
+    state.run.makes_target && state.queue.tip == state.run.origin
 }

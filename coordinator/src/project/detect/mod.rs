@@ -61,10 +61,7 @@ impl Project<'_> {
     /// A file's text, which is empty if there is no such file.
     fn read(&self, path: &str) -> String {
         match self.repo.read_file(self.commit, path) {
-            // Detection looks only for ASCII words, so a file in another encoding is still useful.
-            Ok(Some(bytes)) => {
-                pleach_text::from_file(&bytes).unwrap_or_else(|_| pleach_text::from_output(&bytes))
-            }
+            Ok(Some(bytes)) => pleach_text::from_output(&bytes).replace('\u{feff}', ""),
             Ok(None) => String::new(),
             Err(error) => {
                 tracing::warn!(path, %error, "could not read a file to detect the project's commands");

@@ -14,7 +14,7 @@ use crate::{Problem, Result};
 
 impl Kubernetes {
     /// The names of the pods that were started for a repository.
-    pub(crate) fn pods_of(&self, owner: &str) -> Result<Vec<String>> {
+    pub(crate) fn list_pods(&self, owner: &str) -> Result<Vec<String>> {
         let selector = format!("--selector={OWNER_LABEL}={owner}");
         let names = self.run_kubectl(&["get", "pods", "--output=name", &selector], "")?;
         Ok(names.lines().map(|name| name.trim_start_matches("pod/").to_owned()).collect())

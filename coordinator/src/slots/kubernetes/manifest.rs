@@ -1,6 +1,6 @@
 //! Builds the manifest of one slot's pod.
 
-use pleach_worker::KEEPER_SOCKET;
+use pleach_worker::SUPERVISOR_SOCKET_VARIABLE;
 use serde_json::{Value, json};
 
 use super::OWNER_LABEL;
@@ -17,7 +17,7 @@ pub(super) fn build(cluster: &Kubernetes, template: Value, name: &str, owner: &s
     merge(&mut pod, template);
 
     let mut env = pod["spec"]["containers"][0]["env"].as_array().cloned().unwrap_or_default();
-    env.push(json!({"name": KEEPER_SOCKET, "value": "/tmp/pleach-keeper"}));
+    env.push(json!({"name": SUPERVISOR_SOCKET_VARIABLE, "value": "/tmp/pleach-keeper"}));
     merge(&mut pod, required_fields(cluster, name, owner, &env));
 
     // Only memory has a limit: a build may use spare cores, but no memory beyond what it reserved.
@@ -115,7 +115,7 @@ mod tests {
 
         let worker = &spec["containers"][0];
         assert_eq!(worker["env"][0]["name"], "A");
-        assert_eq!(worker["env"][1]["name"], KEEPER_SOCKET);
+        assert_eq!(worker["env"][1]["name"], SUPERVISOR_SOCKET_VARIABLE);
         assert_eq!(
             worker["resources"],
             json!({"requests": {"cpu": 2, "memory": "4Gi"}, "limits": {"memory": "4Gi"}})

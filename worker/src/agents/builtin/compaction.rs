@@ -11,8 +11,8 @@ use super::conversation::Conversation;
 use super::memory;
 use crate::agents::tools::Toolbox;
 use crate::agents::wire::{self, ModelError, ModelRequest, StopReason};
-use crate::protocol::{Entry, Memory};
-use crate::runner::{Capture, Command};
+use crate::protocol::{Memory, TranscriptEntry};
+use crate::runner::{Command, OutputCapture};
 
 /// In a longer conversation, models recall worse and each step costs more, whatever the window.
 const MAX_TOKENS: u64 = 150_000;
@@ -86,7 +86,7 @@ impl<'a> Compactor<'a> {
         Ok(())
     }
 
-    fn is_due(&self, entries: &[Entry]) -> bool {
+    fn is_due(&self, entries: &[TranscriptEntry]) -> bool {
         // Require some growth too, or a conversation that starts above the threshold would be
         // compacted at every step.
         let since_first_reply = entries.iter().skip_while(|entry| !is_reply(entry));
@@ -95,14 +95,17 @@ impl<'a> Compactor<'a> {
     }
 
     /// Gives `None` if the model wrote no usable summary. Only the meter's refusal is an error.
-    async fn ask_for_summary(&self, entries: &[Entry]) -> Result<Option<String>, ModelError> {
+    async fn ask_for_summary(
+        &self,
+        entries: &[TranscriptEntry],
+    ) -> Result<Option<String>, ModelError> {
         let Toolbox { model, link, .. } = self.tools;
         if !entries.iter().any(is_reply) {
             return Ok(None);
         }
-        link.activity("summing up");
+        link.report_activity("summing up");
         let words = self.tools.max_result_bytes() / BYTES_PER_WORD;
-        let question = Entry::Prompt { text: AskForSummary { words }.to_string() };
+        let question = TranscriptEntry::Prompt { text: AskForSummary { words }.to_string() };
         // The request extends the conversation, tools included, so that it is read from the cache.
         let request = ModelRequest::new(model, entries.iter().chain([&question]));
         let reply = match wire::call_model(&request, link).await {
@@ -164,7 +167,7 @@ impl<'a> Compactor<'a> {
         if text.is_empty() {
             return None;
         }
-        let mut capture = Capture::new(self.tools.max_result_bytes());
+        let mut capture = OutputCapture::new(self.tools.max_result_bytes());
         capture.push(text.as_bytes());
         Some(capture.into_text())
     }
@@ -184,16 +187,16 @@ fn restatement(memory: &Memory, summary_is_outdated: bool, diff: Option<&str>) -
     prompt.to_string()
 }
 
-fn prompt_bytes(entries: &[Entry]) -> usize {
+fn prompt_bytes(entries: &[TranscriptEntry]) -> usize {
     let mut bytes = 0;
     for entry in entries {
-        if let Entry::Prompt { text } = entry {
+        if let TranscriptEntry::Prompt { text } = entry {
             bytes += text.len();
         }
     }
     bytes
 }
 
-fn is_reply(entry: &Entry) -> bool {
-    matches!(entry, Entry::Reply { .. })
+fn is_reply(entry: &TranscriptEntry) -> bool {
+    matches!(entry, TranscriptEntry::Reply { .. })
 }

@@ -5,10 +5,10 @@ use pleach_prompts::agent::{System, ToolError};
 use crate::agents::guides;
 use crate::agents::tools::{ToolOutput, Toolbox};
 use crate::link::Link;
-use crate::protocol::{Entry, Memory};
+use crate::protocol::{Memory, TranscriptEntry};
 
 pub struct Conversation<'a> {
-    entries: Vec<Entry>,
+    entries: Vec<TranscriptEntry>,
     /// The link to the lead, which writes each new entry to the transcript. A subagent has none.
     recorder: Option<&'a Link>,
 }
@@ -16,10 +16,10 @@ pub struct Conversation<'a> {
 impl<'a> Conversation<'a> {
     /// Continues `history`, and adds what a provider requires: a system prompt, and a result for
     /// each call that was interrupted.
-    pub fn resume(history: &[Entry], tools: &Toolbox<'a>) -> Conversation<'a> {
+    pub fn resume(history: &[TranscriptEntry], tools: &Toolbox<'a>) -> Conversation<'a> {
         let mut conversation =
             Conversation { entries: history.to_vec(), recorder: Some(tools.link) };
-        if !history.iter().any(|entry| matches!(entry, Entry::System { .. })) {
+        if !history.iter().any(|entry| matches!(entry, TranscriptEntry::System { .. })) {
             conversation.add(system_entry(tools, None));
         }
         for id in calls_without_result(history) {
@@ -29,7 +29,7 @@ impl<'a> Conversation<'a> {
     }
 
     /// Starts a subagent's conversation, which is neither recorded nor resumed.
-    pub fn unrecorded(system: Entry) -> Conversation<'a> {
+    pub fn unrecorded(system: TranscriptEntry) -> Conversation<'a> {
         Conversation { entries: vec![system], recorder: None }
     }
 
@@ -38,38 +38,42 @@ impl<'a> Conversation<'a> {
     /// The prompt is recorded last. If the worker is killed before that, the lead finds no prompt
     /// and starts again from the task.
     pub fn restart(&mut self, tools: &Toolbox, memory: Memory, prompt: &str) {
-        self.add(Entry::Restart);
+        self.add(TranscriptEntry::Restart);
         self.entries.clear();
         self.add(system_entry(tools, Some(memory)));
         self.add_prompt(prompt);
     }
 
-    pub fn entries(&self) -> &[Entry] {
+    pub fn entries(&self) -> &[TranscriptEntry] {
         &self.entries
     }
 
     pub fn has_prompt(&self) -> bool {
-        self.entries.iter().any(|entry| matches!(entry, Entry::Prompt { .. }))
+        self.entries.iter().any(|entry| matches!(entry, TranscriptEntry::Prompt { .. }))
     }
 
     /// The text of the last entry, if that is a reply without tool calls.
     pub fn final_reply(&self) -> Option<&str> {
         match self.entries.last()? {
-            Entry::Reply { text, calls, .. } if calls.is_empty() => Some(text),
+            TranscriptEntry::Reply { text, calls, .. } if calls.is_empty() => Some(text),
             _ => None,
         }
     }
 
     pub fn add_prompt(&mut self, text: &str) {
-        self.add(Entry::Prompt { text: text.to_owned() });
+        self.add(TranscriptEntry::Prompt { text: text.to_owned() });
     }
 
     pub fn add_result(&mut self, call_id: &str, output: ToolOutput) {
         let is_error = output.is_error();
-        self.add(Entry::ToolResult { id: call_id.to_owned(), text: output.text, is_error });
+        self.add(TranscriptEntry::ToolResult {
+            id: call_id.to_owned(),
+            text: output.text,
+            is_error,
+        });
     }
 
-    pub fn add(&mut self, entry: Entry) {
+    pub fn add(&mut self, entry: TranscriptEntry) {
         if let Some(link) = self.recorder {
             link.record(entry.clone());
         }
@@ -79,10 +83,10 @@ impl<'a> Conversation<'a> {
 
 /// The system prompt and the tool list. Providers sign and cache them, so a conversation keeps this
 /// entry even if the guide or the tools change later.
-fn system_entry(tools: &Toolbox, memory: Option<Memory>) -> Entry {
+fn system_entry(tools: &Toolbox, memory: Option<Memory>) -> TranscriptEntry {
     let extensions = tools.extensions.instructions();
     let guide = guides::at_root(tools.files());
-    Entry::System {
+    TranscriptEntry::System {
         text: System { extensions: extensions.trim(), guide: guide.as_deref() }.to_string(),
         tools: tools.specs().to_vec(),
         memory: memory.map(Box::new),
@@ -90,14 +94,14 @@ fn system_entry(tools: &Toolbox, memory: Option<Memory>) -> Entry {
 }
 
 /// The ids of the last reply's calls that have no result.
-fn calls_without_result(entries: &[Entry]) -> Vec<&str> {
+fn calls_without_result(entries: &[TranscriptEntry]) -> Vec<&str> {
     let mut pending = Vec::new();
     for entry in entries {
         match entry {
-            Entry::Reply { calls, .. } => {
+            TranscriptEntry::Reply { calls, .. } => {
                 pending = calls.iter().map(|call| call.id.as_str()).collect();
             }
-            Entry::ToolResult { id, .. } => pending.retain(|pending_id| pending_id != id),
+            TranscriptEntry::ToolResult { id, .. } => pending.retain(|pending_id| pending_id != id),
             _ => {}
         }
     }

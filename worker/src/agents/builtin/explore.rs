@@ -10,7 +10,7 @@ use super::conversation::Conversation;
 use crate::agents::give_up;
 use crate::agents::tools::{Effect, ToolOutput, Toolbox, only_reads_files};
 use crate::agents::wire::{self, ModelRequest};
-use crate::protocol::{Ending, Entry, ToolSpec};
+use crate::protocol::{Ending, ToolSpec, TranscriptEntry};
 
 const MAX_STEPS: u32 = 30;
 
@@ -32,8 +32,11 @@ fn failed(reason: impl ToString) -> ToolOutput {
 async fn ask_subagent(question: &str, tools: &Toolbox<'_>) -> Result<String, Ending> {
     let offered: Vec<ToolSpec> =
         tools.specs().iter().filter(|tool| only_reads_files(&tool.name)).cloned().collect();
-    let system =
-        Entry::System { text: Explore::System.to_string(), tools: offered.clone(), memory: None };
+    let system = TranscriptEntry::System {
+        text: Explore::System.to_string(),
+        tools: offered.clone(),
+        memory: None,
+    };
     let mut call_runner = CallRunner::new(tools, &offered);
     let mut conversation = Conversation::unrecorded(system);
     conversation.add_prompt(question);

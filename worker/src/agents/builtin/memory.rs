@@ -4,32 +4,34 @@ use pleach_prompts::agent::Nudge;
 use pleach_prompts::lead::{CapIsNear, Message};
 
 use crate::agents::tools::todo_items;
-use crate::protocol::{Entry, Memory, ToolCall};
+use crate::protocol::{Memory, ToolCall, TranscriptEntry};
 
-pub fn from_entries(entries: &[Entry]) -> Memory {
+pub fn from_entries(entries: &[TranscriptEntry]) -> Memory {
     let mut memory = Memory::default();
     let mut is_first_prompt = true;
     let mut follows_final_reply = false;
     let mut latest_calls: &[ToolCall] = &[];
     for entry in entries {
         match entry {
-            Entry::System { memory: Some(earlier), .. } => memory = Memory::clone(earlier),
-            Entry::Prompt { text } if is_first_prompt => {
+            TranscriptEntry::System { memory: Some(earlier), .. } => {
+                memory = Memory::clone(earlier)
+            }
+            TranscriptEntry::Prompt { text } if is_first_prompt => {
                 is_first_prompt = false;
                 // After a compaction the task is known, and the first prompt only restates it.
                 if memory.task.is_empty() {
                     memory.task.clone_from(text);
                 }
             }
-            Entry::Prompt { text } => {
+            TranscriptEntry::Prompt { text } => {
                 remember_prompt(&mut memory, text, follows_final_reply);
                 follows_final_reply = false;
             }
-            Entry::Reply { calls, .. } => {
+            TranscriptEntry::Reply { calls, .. } => {
                 latest_calls = calls;
                 follows_final_reply = calls.is_empty();
             }
-            Entry::ToolResult { id, is_error: false, .. } => {
+            TranscriptEntry::ToolResult { id, is_error: false, .. } => {
                 if let Some(call) = latest_calls.iter().find(|call| call.id == *id)
                     && let Some(items) = todo_items(call)
                 {

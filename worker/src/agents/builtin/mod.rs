@@ -16,7 +16,7 @@ use pleach_prompts::lead::CapIsNear;
 use self::calls::CallRunner;
 use self::compaction::Compactor;
 use self::conversation::Conversation;
-use super::extensions::Extensions;
+use super::extensions::ActiveExtensions;
 use super::give_up;
 use super::tools::Toolbox;
 use super::wire::{self, ModelError, ModelRequest, Reply, StopReason};
@@ -28,7 +28,7 @@ const DEFAULT_MAX_STEPS: u32 = 500;
 const MAX_NUDGES_IN_A_ROW: u32 = 3;
 
 pub async fn run(job: &AgentJob, model: &Model, runner: &Runner, link: &Link) -> Ending {
-    let extensions = Extensions::start(&job.harness, runner, link).await;
+    let extensions = ActiveExtensions::start(&job.harness, runner, link).await;
     let tools = match Toolbox::new(model, &job.harness, &extensions, runner, link) {
         Ok(tools) => tools,
         Err(error) => {
@@ -89,7 +89,7 @@ impl BuiltinAgent<'_> {
             return Break(error.into());
         }
 
-        link.activity("thinking");
+        link.report_activity("thinking");
         let request = ModelRequest::new(model, self.conversation.entries());
         match wire::call_model(&request, link).await {
             Ok(reply) => self.handle_reply(reply).await,

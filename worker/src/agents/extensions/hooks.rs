@@ -9,8 +9,8 @@ use super::call::ClaudeCall;
 use super::rules::RuleChecker;
 use super::truncate;
 use crate::link::Link;
-use crate::protocol::{Entry, Exit, Hook, HookEvent};
-use crate::runner::{Capture, Command, Runner};
+use crate::protocol::{Exit, Hook, HookEvent, TranscriptEntry};
+use crate::runner::{Command, OutputCapture, Runner};
 
 /// The exit code with which a hook blocks a call or a stop.
 const BLOCKING_EXIT: Exit = Exit::Code(2);
@@ -175,7 +175,7 @@ impl HookRunner {
         let HookOutput { exit, stderr, .. } = &output;
         if !exit.is_success() && *exit != BLOCKING_EXIT {
             let text = format!("The {:?} hook `{}` {exit}. {stderr}", hook.event, hook.command);
-            self.link.record(Entry::Output { text: format!("{}\n", text.trim_end()) });
+            self.link.record(TranscriptEntry::Output { text: format!("{}\n", text.trim_end()) });
         }
         output
     }
@@ -189,8 +189,8 @@ impl HookRunner {
                 return HookOutput { exit, json: Value::Null, stderr: String::new() };
             }
         };
-        let mut stdout = Capture::new(MAX_STDOUT_BYTES);
-        let mut stderr = Capture::new(MAX_STDERR_BYTES);
+        let mut stdout = OutputCapture::new(MAX_STDOUT_BYTES);
+        let mut stderr = OutputCapture::new(MAX_STDERR_BYTES);
         let mut buffer = vec![0; READ_BUFFER_BYTES];
 
         let write_stdin = async move {
@@ -210,7 +210,7 @@ impl HookRunner {
             std::future::pending().await
         };
         let exit = tokio::select! {
-            exit = process.follow(hook.time_limit, |bytes| stderr.push(bytes)) => exit,
+            exit = process.wait_with_output(hook.time_limit, |bytes| stderr.push(bytes)) => exit,
             never = serve_pipes => never,
         };
         // Read once more, because the last output may have arrived since tokio polled the pipe.

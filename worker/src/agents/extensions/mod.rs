@@ -28,7 +28,7 @@ use crate::runner::Runner;
 const MAX_BLOCKED_STOPS: u32 = 8;
 
 /// The running extensions of one attempt. Dropping this value ends the MCP servers.
-pub struct Extensions {
+pub struct ActiveExtensions {
     skills: Vec<Skill>,
     servers: McpServers,
     tools: Vec<ExtraTool>,
@@ -63,9 +63,9 @@ pub enum Permit {
     },
 }
 
-impl Extensions {
+impl ActiveExtensions {
     /// Starts the MCP servers. A server that fails or hangs is left out, and the transcript says so.
-    pub async fn start(harness: &Harness, runner: &Runner, link: &Link) -> Extensions {
+    pub async fn start(harness: &Harness, runner: &Runner, link: &Link) -> ActiveExtensions {
         let configured = &harness.kit;
         let servers = McpServers::start(&configured.servers, runner, link).await;
         let mut tools = Vec::new();
@@ -73,7 +73,7 @@ impl Extensions {
             tools.push(skill_tool);
         }
         tools.extend(servers.tools());
-        Extensions {
+        ActiveExtensions {
             skills: configured.skills.clone(),
             servers,
             tools,
@@ -101,7 +101,7 @@ impl Extensions {
         &self.tools
     }
 
-    /// Calls one of [`Extensions::tools`]. Returns `None` for any other tool.
+    /// Calls one of [`ActiveExtensions::tools`]. Returns `None` for any other tool.
     pub async fn call(&self, name: &str, arguments: &Value) -> Option<Result<String, String>> {
         if name == skills::TOOL_NAME && !self.skills.is_empty() {
             return Some(skills::load(&self.skills, arguments));

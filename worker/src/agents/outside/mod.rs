@@ -25,7 +25,7 @@ use super::guides;
 use super::relay::Relay;
 use super::tools::Files;
 use crate::link::Link;
-use crate::protocol::{AgentJob, Billing, Ending, Entry, Model, Outside, Session};
+use crate::protocol::{AgentJob, Billing, Ending, Model, Outside, Session, TranscriptEntry};
 use crate::runner::{Command, Runner};
 
 /// Everything that differs from one outside agent to the next.
@@ -107,8 +107,8 @@ pub async fn run(
     link: &Link,
 ) -> Ending {
     let prompt = job.prompt.clone().unwrap_or_else(|| GoOn.to_string());
-    link.record(Entry::Prompt { text: prompt.clone() });
-    link.activity(format!("starting {}", program.name()));
+    link.record(TranscriptEntry::Prompt { text: prompt.clone() });
+    link.report_activity(format!("starting {}", program.name()));
     let attempt = async {
         let driver = Driver::start(program, billing, runner, link).await?;
         driver.run(&job.history, &prompt).await
@@ -145,7 +145,7 @@ impl<'a> Driver<'a> {
     }
 
     /// Resumes the task's conversation if that works, and otherwise starts a new one.
-    async fn run(&self, history: &[Entry], prompt: &str) -> io::Result<Ending> {
+    async fn run(&self, history: &[TranscriptEntry], prompt: &str) -> io::Result<Ending> {
         let last_session = last_session(history);
         // Resume only in the same worktree: the conversation's own may now hold another task's work.
         if let Some(session) = last_session
@@ -198,29 +198,30 @@ impl<'a> Driver<'a> {
     }
 }
 
-fn last_session(history: &[Entry]) -> Option<&Session> {
+fn last_session(history: &[TranscriptEntry]) -> Option<&Session> {
     history.iter().rev().find_map(|entry| match entry {
-        Entry::Session(session) => Some(session),
+        TranscriptEntry::Session(session) => Some(session),
         _ => None,
     })
 }
 
 /// The prompt for a resumed conversation. It repeats every prompt since the last reply, because the
 /// agent may have been ended before it stored them.
-fn resume_prompt(history: &[Entry], new_prompt: &str) -> String {
-    let since_reply = match history.iter().rposition(|entry| matches!(entry, Entry::Reply { .. })) {
-        Some(last_reply) => &history[last_reply + 1..],
-        None => history,
-    };
+fn resume_prompt(history: &[TranscriptEntry], new_prompt: &str) -> String {
+    let since_reply =
+        match history.iter().rposition(|entry| matches!(entry, TranscriptEntry::Reply { .. })) {
+            Some(last_reply) => &history[last_reply + 1..],
+            None => history,
+        };
     let unanswered = task_prompts(since_reply, new_prompt);
     if unanswered.is_empty() { GoOn.to_string() } else { unanswered.join("\n\n") }
 }
 
 /// The prompts in `entries` followed by the new one, without those that only say to continue.
-fn task_prompts<'a>(entries: &'a [Entry], new_prompt: &'a str) -> Vec<&'a str> {
+fn task_prompts<'a>(entries: &'a [TranscriptEntry], new_prompt: &'a str) -> Vec<&'a str> {
     let mut prompts = Vec::new();
     for entry in entries {
-        if let Entry::Prompt { text } = entry {
+        if let TranscriptEntry::Prompt { text } = entry {
             prompts.push(text.as_str());
         }
     }

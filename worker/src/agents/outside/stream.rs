@@ -9,7 +9,7 @@ use tokio::time::MissedTickBehavior;
 use super::turn::Turn;
 use super::usage_log::UsageLog;
 use crate::protocol::Exit;
-use crate::runner::{Capture, Command, Runner, within};
+use crate::runner::{Command, OutputCapture, Runner, timeout_awake};
 
 /// How long a program that has ended its turn may stay silent before it is killed.
 const EXIT_GRACE_PERIOD: Duration = Duration::from_secs(15);
@@ -72,14 +72,14 @@ pub async fn run_program(
     }
 
     // A time limit of zero kills the program if it still runs, and waits until it is gone.
-    let exit = process.follow(Duration::ZERO, |_| {}).await;
+    let exit = process.wait_with_output(Duration::ZERO, |_| {}).await;
     if has_exited {
         let drain_stdout = async {
             while let Ok(count @ 1..) = stdout.read(&mut buffer).await {
                 stdout_lines.push(&buffer[..count], |line| turn.on_stdout_line(line));
             }
         };
-        within(DRAIN_TIME_LIMIT, drain_stdout).await;
+        timeout_awake(DRAIN_TIME_LIMIT, drain_stdout).await;
     }
     stdout_lines.flush(|line| turn.on_stdout_line(line));
     stderr_lines.flush(|line| turn.on_diagnostic(line));
@@ -91,12 +91,12 @@ pub async fn run_program(
 
 /// Splits a stream of bytes into lines, in bounded memory. Blank lines are skipped.
 pub struct LineBuffer {
-    partial_line: Capture,
+    partial_line: OutputCapture,
 }
 
 impl LineBuffer {
     pub fn new() -> LineBuffer {
-        LineBuffer { partial_line: Capture::new(MAX_LINE_BYTES) }
+        LineBuffer { partial_line: OutputCapture::new(MAX_LINE_BYTES) }
     }
 
     /// Adds bytes, and calls `on_line` for each line that they complete.
@@ -111,7 +111,7 @@ impl LineBuffer {
 
     /// Calls `on_line` for the buffered text, even if no newline has ended it.
     fn flush(&mut self, mut on_line: impl FnMut(&str)) {
-        let line = std::mem::replace(&mut self.partial_line, Capture::new(MAX_LINE_BYTES));
+        let line = std::mem::replace(&mut self.partial_line, OutputCapture::new(MAX_LINE_BYTES));
         let line = line.into_text();
         if !line.trim().is_empty() {
             on_line(line.trim_end());

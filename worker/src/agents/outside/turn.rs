@@ -11,8 +11,8 @@ use super::event::AgentEvent;
 use super::stream::ProgramEnd;
 use crate::agents::headline;
 use crate::link::Link;
-use crate::protocol::{Ending, Entry, Exit, Outside, Session, ToLead, ToolCall, Usage};
-use crate::runner::Capture;
+use crate::protocol::{Ending, Exit, Outside, Session, ToLead, ToolCall, TranscriptEntry, Usage};
+use crate::runner::OutputCapture;
 
 const MAX_ENTRY_BYTES: usize = 32 << 10;
 const MAX_DIAGNOSTIC_BYTES: usize = 2 << 10;
@@ -135,7 +135,7 @@ impl<'a> Turn<'a> {
         let line = cut_middle(line, MAX_DIAGNOSTIC_BYTES);
         if self.recorded_diagnostic_bytes + line.len() <= MAX_TOTAL_DIAGNOSTIC_BYTES {
             self.recorded_diagnostic_bytes += line.len();
-            self.link.record(Entry::Output { text: format!("{line}\n") });
+            self.link.record(TranscriptEntry::Output { text: format!("{line}\n") });
         }
         self.last_diagnostics.push(line);
         if self.last_diagnostics.len() > MAX_QUOTED_DIAGNOSTICS {
@@ -201,12 +201,12 @@ impl<'a> Turn<'a> {
         }
         match event {
             AgentEvent::Started { session } => self.on_started(session),
-            AgentEvent::Thinking => self.link.activity("thinking"),
+            AgentEvent::Thinking => self.link.report_activity("thinking"),
             AgentEvent::Text(text) => self.on_text(&text),
             AgentEvent::ToolCall { id, tool, input } => self.on_tool_call(id, tool, &input),
             AgentEvent::ToolResult { id, text, is_error } => {
                 let text = cut_middle(&text, MAX_ENTRY_BYTES);
-                self.link.record(Entry::ToolResult { id, text, is_error });
+                self.link.record(TranscriptEntry::ToolResult { id, text, is_error });
             }
             AgentEvent::Diagnostic(text) => self.on_diagnostic(&text),
             AgentEvent::CallUsage { call, usage } => {
@@ -251,7 +251,7 @@ impl<'a> Turn<'a> {
         let subject = DESCRIBING_ARGUMENTS.iter().find_map(|name| input[name].as_str());
         let tree_prefix = format!("{}/", self.session.tree.display());
         let subject = subject.unwrap_or_default().replace(&tree_prefix, "");
-        self.link.activity(headline(&format!("{tool} {}", subject.trim())));
+        self.link.report_activity(headline(&format!("{tool} {}", subject.trim())));
 
         let arguments = cut_middle(&input.to_string(), MAX_ENTRY_BYTES);
         self.record_reply(String::new(), vec![ToolCall { id, name: tool, arguments }]);
@@ -269,7 +269,7 @@ impl<'a> Turn<'a> {
     fn record_reply(&mut self, text: String, calls: Vec<ToolCall>) {
         self.has_replied = true;
         self.status = ReportedStatus::Working;
-        self.link.record(Entry::Reply { text, calls, raw: Value::Null });
+        self.link.record(TranscriptEntry::Reply { text, calls, raw: Value::Null });
     }
 
     /// Records the session in the transcript if it has changed, so that a later attempt can resume it.
@@ -277,7 +277,7 @@ impl<'a> Turn<'a> {
         let is_worth_resuming = self.has_replied && !self.session.id.is_empty();
         if is_worth_resuming && self.recorded_session.as_ref() != Some(&self.session) {
             self.recorded_session = Some(self.session.clone());
-            self.link.record(Entry::Session(self.session.clone()));
+            self.link.record(TranscriptEntry::Session(self.session.clone()));
         }
     }
 
@@ -292,7 +292,7 @@ impl<'a> Turn<'a> {
 
 /// Keeps the start and the end of a text that is longer than `max_bytes`.
 fn cut_middle(text: &str, max_bytes: usize) -> String {
-    let mut capture = Capture::new(max_bytes);
+    let mut capture = OutputCapture::new(max_bytes);
     capture.push(text.as_bytes());
     capture.into_text()
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::protocol::Exit;
-use crate::runner::{Capture, Process, within};
+use crate::runner::{OutputCapture, Process, timeout_awake};
 
 const MAX_UNREAD_BYTES: usize = 1 << 20;
 
@@ -19,14 +19,14 @@ pub struct BackgroundJob {
 }
 
 struct JobProgress {
-    unread: Capture,
+    unread: OutputCapture,
     /// `None` while the job runs. A job that was stopped has `Exit::TimedOut`.
     exit: Option<Exit>,
 }
 
 impl BackgroundJob {
     pub fn watch(process: Process) -> BackgroundJob {
-        let progress = JobProgress { unread: Capture::new(MAX_UNREAD_BYTES), exit: None };
+        let progress = JobProgress { unread: OutputCapture::new(MAX_UNREAD_BYTES), exit: None };
         let progress = Arc::new(Mutex::new(progress));
         let stop = CancellationToken::new();
         let ended = CancellationToken::new();
@@ -41,13 +41,13 @@ impl BackgroundJob {
     }
 
     pub async fn wait(&self, timeout: Duration) {
-        within(timeout, self.ended.cancelled()).await;
+        timeout_awake(timeout, self.ended.cancelled()).await;
     }
 
     /// What the job has printed since the last call, and its exit if it has ended.
     pub fn take_output_and_exit(&self) -> (String, Option<Exit>) {
         let mut progress = lock(&self.progress);
-        let unread = std::mem::replace(&mut progress.unread, Capture::new(MAX_UNREAD_BYTES));
+        let unread = std::mem::replace(&mut progress.unread, OutputCapture::new(MAX_UNREAD_BYTES));
         (unread.into_text(), progress.exit.clone())
     }
 }
@@ -63,7 +63,8 @@ async fn collect_output(
         lock(&progress).unread.push(bytes);
     }
     // A time limit of zero ends the process at once if it is still running.
-    let exit = process.follow(Duration::ZERO, |bytes| lock(&progress).unread.push(bytes)).await;
+    let exit =
+        process.wait_with_output(Duration::ZERO, |bytes| lock(&progress).unread.push(bytes)).await;
     lock(&progress).exit = Some(exit);
     ended.cancel();
 }

@@ -28,7 +28,7 @@ use files::ResolvedPath;
 pub use output::{Effect, ToolOutput};
 
 use super::builtin::explore;
-use super::extensions::{Extensions, Permit};
+use super::extensions::{ActiveExtensions, Permit};
 use super::headline;
 use crate::link::Link;
 use crate::protocol::{Ending, Harness, Holder, Model, ToLead, ToolCall, ToolSpec};
@@ -67,7 +67,7 @@ pub struct PermittedCall<'c> {
 pub struct Toolbox<'a> {
     pub model: &'a Model,
     pub harness: &'a Harness,
-    pub extensions: &'a Extensions,
+    pub extensions: &'a ActiveExtensions,
     pub runner: &'a Runner,
     pub link: &'a Link,
     /// The built-in tools, followed by those of the extensions.
@@ -81,7 +81,7 @@ impl<'a> Toolbox<'a> {
     pub fn new(
         model: &'a Model,
         harness: &'a Harness,
-        extensions: &'a Extensions,
+        extensions: &'a ActiveExtensions,
         runner: &'a Runner,
         link: &'a Link,
     ) -> io::Result<Toolbox<'a>> {
@@ -156,7 +156,7 @@ impl<'a> Toolbox<'a> {
         let ToolCall { id, name, .. } = permitted.call;
         let arguments = &permitted.arguments;
         let subject = arguments::subject(arguments).trim();
-        self.link.activity(headline(&format!("{name} {subject}")));
+        self.link.report_activity(headline(&format!("{name} {subject}")));
 
         let mut output = match self.extensions.call(name, arguments).await {
             Some(Ok(result)) => self.truncated_output(&result, Effect::MayHaveChanged),

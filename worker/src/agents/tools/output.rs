@@ -6,7 +6,7 @@ use pleach_prompts::agent::{Note, ToolError};
 
 use super::Files;
 use crate::protocol::Ending;
-use crate::runner::Capture;
+use crate::runner::OutputCapture;
 
 #[derive(Debug)]
 pub struct ToolOutput {
@@ -40,9 +40,9 @@ impl ToolOutput {
         max_bytes: usize,
         files: &Files,
     ) -> ToolOutput {
-        let mut capture = Capture::new(max_bytes);
+        let mut capture = OutputCapture::new(max_bytes);
         capture.push(text.as_bytes());
-        let is_cut = capture.is_cut();
+        let is_cut = capture.is_truncated();
         let mut output = ToolOutput::new(capture.into_text(), effect);
         if is_cut {
             let path = format!("$TMPDIR/output-{}.txt", fastrand::u32(..));

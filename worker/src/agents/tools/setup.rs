@@ -20,7 +20,7 @@ const REPLACEMENTS: [(&str, &str); 6] = [
 
 pub async fn run(tools: &Toolbox<'_>) -> ToolOutput {
     let script = allow_lock_file_updates(tools.harness.setup.as_deref().unwrap_or_default());
-    let command = Command::sh(&script).network();
+    let command = Command::sh(&script).with_network();
     let mut output = run_command(command, TIMEOUT_SECONDS, TIMEOUT_SECONDS, tools).await;
     output.add_line(Note::Ran { command: &script });
     output

@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use serde_json::json;
 
 use super::*;
-use crate::agents::rig::{FakeLead, HELD_FILE, TestSlot, model, rig};
+use crate::agents::fixtures::{FakeLead, HELD_FILE, TestSlot, model, slot_and_lead};
 use crate::protocol::Wire;
 
 struct Fixture<'a> {
@@ -19,7 +19,7 @@ impl Fixture<'_> {
         let TestSlot { runner, link, .. } = slot;
         let model = Box::leak(Box::new(Model { context_window: Some(2000), ..model(Wire::Chat) }));
         let harness = Box::leak(Box::default());
-        let extensions = Box::leak(Box::new(Extensions::start(harness, runner, link).await));
+        let extensions = Box::leak(Box::new(ActiveExtensions::start(harness, runner, link).await));
         Fixture { tools: Toolbox::new(model, harness, extensions, runner, link).unwrap(), lead }
     }
 
@@ -79,7 +79,7 @@ fn only_mistakes_with_one_meaning_are_corrected() {
 
 #[tokio::test]
 async fn edit_changes_only_the_matched_bytes() {
-    let (slot, lead) = rig([]);
+    let (slot, lead) = slot_and_lead([]);
     let mut fixture = Fixture::new(&slot, lead).await;
     let cases: [(&[u8], &str, &str, &[u8]); 10] = [
         (b"a\nb", "b", "c\nd", b"a\nc\nd"),
@@ -104,7 +104,7 @@ async fn edit_changes_only_the_matched_bytes() {
 
 #[tokio::test]
 async fn a_refused_edit_says_why_and_changes_nothing() {
-    let (slot, lead) = rig([]);
+    let (slot, lead) = slot_and_lead([]);
     let mut fixture = Fixture::new(&slot, lead).await;
     let content = b"aaa\nif x:\n\treturn 1\n\xe9\nif x:\n";
     fs::write(slot.path("f"), content).unwrap();
@@ -126,7 +126,7 @@ async fn a_refused_edit_says_why_and_changes_nothing() {
 
 #[tokio::test]
 async fn bytes_in_an_unknown_encoding_are_never_guessed_or_lost() {
-    let (slot, lead) = rig([]);
+    let (slot, lead) = slot_and_lead([]);
     let mut fixture = Fixture::new(&slot, lead).await;
     let content = b"caf\xe9 \x81 a";
     fs::write(slot.path("f"), content).unwrap();
@@ -147,7 +147,7 @@ async fn bytes_in_an_unknown_encoding_are_never_guessed_or_lost() {
 
 #[tokio::test]
 async fn read_and_grep_take_any_text_file_and_edit_takes_no_binary_one() {
-    let (slot, lead) = rig([]);
+    let (slot, lead) = slot_and_lead([]);
     let mut fixture = Fixture::new(&slot, lead).await;
     fs::write(slot.path("bom"), b"\xef\xbb\xbfpin").unwrap();
     fs::write(slot.path("latin1"), b"pin\xe9").unwrap();
@@ -167,7 +167,7 @@ async fn read_and_grep_take_any_text_file_and_edit_takes_no_binary_one() {
 
 #[tokio::test]
 async fn read_comes_in_parts_and_takes_only_text_files() {
-    let (slot, lead) = rig([]);
+    let (slot, lead) = slot_and_lead([]);
     let mut fixture = Fixture::new(&slot, lead).await;
     let make = r"seq 1000 >long; printf 'a\0' >binary; mkfifo fifo; : >empty; seq -s é 1000 >wide";
     fixture.bash(make).await.unwrap();
@@ -198,7 +198,7 @@ async fn read_comes_in_parts_and_takes_only_text_files() {
 
 #[tokio::test]
 async fn file_tools_stay_in_the_tree_and_out_of_git() {
-    let (slot, lead) = rig([]);
+    let (slot, lead) = slot_and_lead([]);
     let mut fixture = Fixture::new(&slot, lead).await;
     let outside = slot.home.path().join("outside");
     fs::write(&outside, "kept").unwrap();
@@ -231,7 +231,7 @@ async fn file_tools_stay_in_the_tree_and_out_of_git() {
 
 #[tokio::test]
 async fn the_holder_of_a_path_is_named() {
-    let (slot, lead) = rig([]);
+    let (slot, lead) = slot_and_lead([]);
     let mut fixture = Fixture::new(&slot, lead).await;
     let holder = "lexer (src/lexer.rs)";
     let wrote = fixture.call("write", json!({"path": slot.path(HELD_FILE), "content": "a"})).await;
@@ -249,7 +249,7 @@ async fn the_holder_of_a_path_is_named() {
 
 #[tokio::test]
 async fn the_working_folder_lasts_while_it_is_in_the_tree() {
-    let (slot, lead) = rig([]);
+    let (slot, lead) = slot_and_lead([]);
     let mut fixture = Fixture::new(&slot, lead).await;
     let failed = fixture.bash("mkdir sub; cd sub; exit 3").await.unwrap_err();
     assert!(
@@ -265,7 +265,7 @@ async fn the_working_folder_lasts_while_it_is_in_the_tree() {
 
 #[tokio::test]
 async fn long_output_is_cut_and_can_be_read_and_a_slow_command_is_ended() {
-    let (slot, lead) = rig([]);
+    let (slot, lead) = slot_and_lead([]);
     let mut fixture = Fixture::new(&slot, lead).await;
     let result = fixture.bash("seq 10000").await.unwrap();
     assert!(result.len() < 2200 && result.starts_with("1\n") && result.contains("\n10000\n"));
@@ -279,7 +279,7 @@ async fn long_output_is_cut_and_can_be_read_and_a_slow_command_is_ended() {
 
 #[tokio::test]
 async fn searches_skip_what_git_ignores_and_follow_no_link_out() {
-    let (slot, lead) = rig([]);
+    let (slot, lead) = slot_and_lead([]);
     let mut fixture = Fixture::new(&slot, lead).await;
     let make = r"mkdir -p .git src/deep src/out; echo out/ >.gitignore; printf 'pin\0' >binary
         for f in .git/a .hidden.c src/a.c src/deep/b.h src/out/c.c ../d.c $TMPDIR/log; do echo pin >$f; done
@@ -308,7 +308,7 @@ async fn searches_skip_what_git_ignores_and_follow_no_link_out() {
 
 #[tokio::test]
 async fn a_search_is_bounded() {
-    let (slot, lead) = rig([]);
+    let (slot, lead) = slot_and_lead([]);
     let mut fixture = Fixture::new(&slot, lead).await;
     fixture.bash("seq 100000 >long; seq -s é 1000 >wide").await.unwrap();
     let many = fixture.call("grep", json!({"pattern": "."})).await.unwrap();

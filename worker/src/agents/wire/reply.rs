@@ -4,7 +4,7 @@ use pleach_prompts::agent::{ToolError, UnnamedTool};
 use serde_json::{Map, Value, json};
 
 use super::json::{list, string};
-use crate::protocol::{Entry, Model, ToolCall};
+use crate::protocol::{Model, ToolCall, TranscriptEntry};
 
 #[derive(Debug)]
 pub struct Reply {
@@ -30,7 +30,7 @@ pub enum StopReason {
 }
 
 impl Reply {
-    pub fn to_entry(&self, model: &Model) -> Entry {
+    pub fn to_entry(&self, model: &Model) -> TranscriptEntry {
         // Providers reject an empty reply in a request, so its blocks are not kept.
         let raw = if self.text.trim().is_empty() && self.calls.is_empty() {
             Value::Null
@@ -42,7 +42,7 @@ impl Reply {
                 "blocks": self.blocks,
             })
         };
-        Entry::Reply { text: self.text.clone(), calls: self.calls.clone(), raw }
+        TranscriptEntry::Reply { text: self.text.clone(), calls: self.calls.clone(), raw }
     }
 
     /// Why one of this reply's calls must not run. That its arguments parse proves nothing, because

@@ -4,7 +4,7 @@ use pleach_prompts::agent::Note;
 use serde_json::Value;
 
 use super::reply::replayable_blocks;
-use crate::protocol::{Entry, Model, ToolCall, ToolSpec};
+use crate::protocol::{Model, ToolCall, ToolSpec, TranscriptEntry};
 
 const MAX_OUTPUT_TOKENS: u64 = 32_000;
 
@@ -32,26 +32,31 @@ pub(super) enum RequestTurn<'a> {
 }
 
 impl<'a> ModelRequest<'a> {
-    pub fn new(model: &'a Model, history: impl IntoIterator<Item = &'a Entry>) -> ModelRequest<'a> {
+    pub fn new(
+        model: &'a Model,
+        history: impl IntoIterator<Item = &'a TranscriptEntry>,
+    ) -> ModelRequest<'a> {
         let mut request = ModelRequest { model, system: "", tools: &[], turns: Vec::new() };
         for entry in history {
             match entry {
-                Entry::System { text, tools, .. } => {
+                TranscriptEntry::System { text, tools, .. } => {
                     request.system = text;
                     request.tools = tools;
                 }
-                Entry::Prompt { text } => request.turns.push(RequestTurn::User(text)),
-                Entry::Reply { text, calls, raw } => {
+                TranscriptEntry::Prompt { text } => request.turns.push(RequestTurn::User(text)),
+                TranscriptEntry::Reply { text, calls, raw } => {
                     let turn = match replayable_blocks(raw, model) {
                         Some(blocks) => RequestTurn::RawReply(blocks),
                         None => rebuild_reply(text, calls),
                     };
                     request.turns.push(turn);
                 }
-                Entry::ToolResult { id, text, is_error } => {
+                TranscriptEntry::ToolResult { id, text, is_error } => {
                     request.turns.push(RequestTurn::ToolResult { id, text, is_error: *is_error });
                 }
-                Entry::Restart | Entry::Output { .. } | Entry::Session(_) => {}
+                TranscriptEntry::Restart
+                | TranscriptEntry::Output { .. }
+                | TranscriptEntry::Session(_) => {}
             }
         }
         request

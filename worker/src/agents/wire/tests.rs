@@ -4,21 +4,22 @@ use serde_json::json;
 
 use super::json::list;
 use super::*;
-use crate::agents::rig::{FakeLead, model, rig, stream};
-use crate::protocol::Entry;
+use crate::agents::fixtures::{FakeLead, model, slot_and_lead, stream};
+use crate::protocol::TranscriptEntry;
 
 const WIRES: [Wire; 3] = [Wire::Messages, Wire::Responses, Wire::Chat];
 
-fn opening() -> Vec<Entry> {
-    let system = Entry::System { text: "Be brief.".into(), tools: Vec::new(), memory: None };
-    vec![system, Entry::Prompt { text: "Go.".into() }]
+fn opening() -> Vec<TranscriptEntry> {
+    let system =
+        TranscriptEntry::System { text: "Be brief.".into(), tools: Vec::new(), memory: None };
+    vec![system, TranscriptEntry::Prompt { text: "Go.".into() }]
 }
 
 async fn call_with(
     wire: Wire,
     responses: Vec<(u16, String)>,
 ) -> (Result<Reply, ModelError>, FakeLead) {
-    let (slot, mut lead) = rig([]);
+    let (slot, mut lead) = slot_and_lead([]);
     let model = model(wire);
     let history = opening();
     lead.responses = responses;
@@ -35,9 +36,13 @@ fn next_request(reply: &Reply, from: Wire, to: Wire) -> Value {
     let mut history = opening();
     history.push(serde_json::from_str(&stored).unwrap());
     for call in &reply.calls {
-        history.push(Entry::ToolResult { id: call.id.clone(), text: "ok".into(), is_error: false });
+        history.push(TranscriptEntry::ToolResult {
+            id: call.id.clone(),
+            text: "ok".into(),
+            is_error: false,
+        });
     }
-    history.push(Entry::Prompt { text: "More.".into() });
+    history.push(TranscriptEntry::Prompt { text: "More.".into() });
     let model = model(to);
     let request = ModelRequest::new(&model, &history);
     match to {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use crate::protocol::Entry;
+use crate::protocol::TranscriptEntry;
 
 const BYTES_PER_TOKEN: u64 = 4;
 
@@ -47,10 +47,10 @@ impl TokenCounts {
 }
 
 /// The provider's own count at the last reply that has one, plus an estimate for what follows it.
-pub fn conversation_tokens(entries: &[Entry]) -> u64 {
+pub fn conversation_tokens(entries: &[TranscriptEntry]) -> u64 {
     let mut estimated = 0;
     for entry in entries.iter().rev() {
-        if let Entry::Reply { raw, .. } = entry
+        if let TranscriptEntry::Reply { raw, .. } = entry
             && let Some(reported) = raw["tokens"].as_u64()
         {
             return reported.saturating_add(estimated);
@@ -60,14 +60,16 @@ pub fn conversation_tokens(entries: &[Entry]) -> u64 {
     estimated
 }
 
-pub fn estimated_tokens(entry: &Entry) -> u64 {
+pub fn estimated_tokens(entry: &TranscriptEntry) -> u64 {
     let bytes = match entry {
-        Entry::System { text, tools, .. } => {
+        TranscriptEntry::System { text, tools, .. } => {
             text.len() + serde_json::to_string(tools).map_or(0, |json| json.len())
         }
-        Entry::Prompt { text } | Entry::ToolResult { text, .. } => text.len(),
-        Entry::Reply { raw, .. } => raw["blocks"].to_string().len(),
-        Entry::Restart | Entry::Output { .. } | Entry::Session(_) => 0,
+        TranscriptEntry::Prompt { text } | TranscriptEntry::ToolResult { text, .. } => text.len(),
+        TranscriptEntry::Reply { raw, .. } => raw["blocks"].to_string().len(),
+        TranscriptEntry::Restart | TranscriptEntry::Output { .. } | TranscriptEntry::Session(_) => {
+            0
+        }
     };
     (bytes as u64).div_ceil(BYTES_PER_TOKEN)
 }

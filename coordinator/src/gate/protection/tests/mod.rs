@@ -20,7 +20,7 @@ enum Step<'a> {
 }
 use Step::*;
 
-/// A change, and text that its breaches must contain. An `ALLOWED` change must have no breach.
+/// A change, and text that its violations must contain. An `ALLOWED` change must have no violation.
 type Case<'a> = (&'a [Step<'a>], &'a str);
 const ALLOWED: &str = "";
 
@@ -81,11 +81,12 @@ impl Project {
         self.base = commit(&self.dir, &self.files);
     }
 
-    fn breaches_in(&self, commit: Oid) -> Vec<Breach> {
+    fn breaches_in(&self, commit: Oid) -> Vec<Violation> {
         let Project { origin, test, protect, edits_tests, .. } = self;
         let work = Work { base: self.base.clone(), commit };
         let repo = Repo::at(self.dir.path().join(".git"));
-        breaches(&repo, &work, &Terms { origin, test, protect, edits_tests }).expect("a verdict")
+        find_violations(&repo, &work, &ProtectionRules { origin, test, protect, edits_tests })
+            .expect("a verdict")
     }
 
     #[track_caller]
@@ -93,7 +94,8 @@ impl Project {
         let mut wrong = String::new();
         for (number, (steps, expected)) in cases.iter().enumerate() {
             let found = self.breaches_in(commit(&self.dir, &self.after(steps)));
-            let messages: Vec<_> = found.iter().map(|breach| breach.what.as_str()).collect();
+            let messages: Vec<_> =
+                found.iter().map(|violation| violation.message.as_str()).collect();
             let is_as_expected = match *expected {
                 ALLOWED => messages.is_empty(),
                 text => messages.concat().contains(text),
@@ -208,7 +210,7 @@ fn a_link_does_not_pass_for_the_file_that_it_replaces() {
     fs::remove_file(&path).expect("the file is removed");
     std::os::unix::fs::symlink("42", &path).expect("a link");
     let found = project.breaches_in(commit_folder(&project.dir));
-    assert_eq!(found, [Breach::of_test("tests/expected.txt", Offence::Link)]);
+    assert_eq!(found, [Violation::of_test("tests/expected.txt", Offence::Link)]);
 }
 
 #[test]

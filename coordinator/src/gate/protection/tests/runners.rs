@@ -9,7 +9,7 @@ fn the_settings_and_the_listed_files_are_protected() {
     let files = project.after(&[Append("pleach.toml", ""), Delete("ci/run.yml"), Delete(A)]);
     let found = project.breaches_in(commit(&project.dir, &files));
     let found: Vec<_> =
-        found.iter().map(|breach| (&*breach.path, breach.is_protected_file)).collect();
+        found.iter().map(|violation| (&*violation.path, violation.is_protected_file)).collect();
     assert_eq!(found, [("ci/run.yml", true), ("pleach.toml", true), (A, false)]);
 }
 
@@ -46,9 +46,13 @@ fn scripts_are_protected_and_what_is_only_mentioned_is_not() {
         project.test = test;
         let expected = if is_protected { "this script is protected" } else { ALLOWED };
         project.check(&[(&[Append(path, "def test_two():\n    pass\n")], expected)]);
-        assert!(names_existing_script(&repo, &project.origin, test), "{test}");
+        assert!(command_runs_existing_script(&repo, &project.origin, test), "{test}");
     }
-    assert!(!names_existing_script(&repo, &project.origin, "sh new.sh ../run /run data.txt"));
+    assert!(!command_runs_existing_script(
+        &repo,
+        &project.origin,
+        "sh new.sh ../run /run data.txt"
+    ));
 }
 
 #[test]

@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 
 use crate::agents::extensions::truncate;
 use crate::protocol::{Exit, Transport};
-use crate::runner::{Capture, Command, Process, Runner, within};
+use crate::runner::{Command, OutputCapture, Process, Runner, timeout_awake};
 
 const MAX_ERROR_CHARS: usize = 2_000;
 const MAX_STDERR_BYTES: usize = 2_000;
@@ -46,7 +46,7 @@ impl Connection {
                     .env("CLAUDE_PROJECT_DIR", runner.tree())
                     .envs(env);
                 if *has_network {
-                    command = command.network();
+                    command = command.with_network();
                 }
                 Connection::spawn(command, runner, time_limit).await
             }
@@ -74,7 +74,7 @@ impl Connection {
             .spawn_piped(command)
             .await
             .map_err(|error| format!("it {}", Exit::NotStarted(error.to_string())))?;
-        let mut stderr = Capture::new(MAX_STDERR_BYTES);
+        let mut stderr = OutputCapture::new(MAX_STDERR_BYTES);
         let opened = tokio::select! {
             opened = Connection::handshake((stdout, stdin), time_limit) => opened,
             () = read_stderr(&mut process, |bytes| stderr.push(bytes)) => Err("it ended".to_owned()),
@@ -87,7 +87,8 @@ impl Connection {
             }
             Err(handshake_error) => {
                 // A failing exit explains more than the handshake's error does.
-                let exit = process.follow(EXIT_GRACE_PERIOD, |bytes| stderr.push(bytes)).await;
+                let exit =
+                    process.wait_with_output(EXIT_GRACE_PERIOD, |bytes| stderr.push(bytes)).await;
                 let why = match exit {
                     Exit::TimedOut | Exit::Code(0) => handshake_error,
                     exit => format!("it {exit}"),
@@ -115,7 +116,7 @@ impl Connection {
             let tools = client.list_all_tools().await.map_err(|error| redacted(&error))?;
             Ok(Connection { client, tools, process_task: JoinSet::new() })
         };
-        match within(time_limit, Box::pin(connect)).await {
+        match timeout_awake(time_limit, Box::pin(connect)).await {
             Some(result) => result,
             None => Err(format!("it gave no answer within {} s", time_limit.as_secs())),
         }
@@ -173,11 +174,11 @@ fn redacted(error: &dyn Error) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::agents::rig::rig;
+    use crate::agents::fixtures::slot_and_lead;
 
     #[tokio::test]
     async fn a_server_that_hangs_is_given_up() {
-        let (slot, _lead) = rig([]);
+        let (slot, _lead) = slot_and_lead([]);
         let opened =
             Connection::spawn(Command::sh("sleep 600"), &slot.runner, Duration::ZERO).await;
         assert_eq!(opened.err().unwrap().trim(), "it gave no answer within 0 s");

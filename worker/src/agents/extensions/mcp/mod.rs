@@ -16,8 +16,8 @@ use connection::Connection;
 
 use super::{ExtraTool, truncate};
 use crate::link::Link;
-use crate::protocol::{Entry, McpServer};
-use crate::runner::{Runner, within};
+use crate::protocol::{McpServer, TranscriptEntry};
+use crate::runner::{Runner, timeout_awake};
 
 /// This limit leaves time for `npx` to download a server first.
 const START_TIME_LIMIT: Duration = Duration::from_secs(60);
@@ -52,7 +52,7 @@ impl McpServers {
     pub async fn start(configured: &[McpServer], runner: &Runner, link: &Link) -> McpServers {
         let mut opening = Vec::new();
         for server in configured {
-            link.activity(format!("starting the MCP server {}", server.name));
+            link.report_activity(format!("starting the MCP server {}", server.name));
             opening.push(Connection::open(&server.transport, runner, START_TIME_LIMIT));
         }
         let connections = join_all(opening).await;
@@ -62,7 +62,7 @@ impl McpServers {
             let added = connection.and_then(|connection| servers.add(name, connection));
             if let Err(why) = added {
                 let text = format!("The MCP server `{name}` was left out: {}\n", why.trim_end());
-                link.record(Entry::Output { text });
+                link.record(TranscriptEntry::Output { text });
             }
         }
         servers
@@ -124,7 +124,7 @@ impl McpTool {
     async fn call(&self, arguments: &Value) -> Result<String, String> {
         let request = CallToolRequestParams::new(self.definition.name.clone())
             .with_arguments(arguments.as_object().cloned().unwrap_or_default());
-        match within(CALL_TIME_LIMIT, Box::pin(self.connection.call(request))).await {
+        match timeout_awake(CALL_TIME_LIMIT, Box::pin(self.connection.call(request))).await {
             Some(Ok(result)) if result.is_error == Some(true) => Err(result_text(&result)),
             Some(Ok(result)) => Ok(result_text(&result)),
             Some(Err(why)) => Err(ExtensionMessage::ServerFailed { why: &why }.to_string()),

@@ -1,0 +1,153 @@
+//! What the merge queue does next.
+
+use super::FREE_LOSSES;
+use crate::core::batch::BatchStatus;
+use crate::core::{Event, Reason, ReasonCode, RunState, Task, Verdict};
+use crate::plan::TaskId;
+
+/// Ends a test whose slot has failed. With no verdict it will start again, a few times at most.
+pub(super) fn follow_up(state: &RunState) -> Option<Event> {
+    for (&test, running) in &state.queue.running {
+        let Some(failure) = &running.loss else { continue };
+        let mut verdict = None;
+        if state.wants_test(test) && state.queue.losses_of(test) > FREE_LOSSES {
+            verdict = Some(Verdict::CouldNotRun(failure.clone()));
+        }
+        return Some(Event::TestEnded { test, verdict });
+    }
+    None
+}
+
+/// The queue's next step. The earlier a step stands here, the higher its priority.
+pub(super) fn advance(state: &RunState) -> Option<Event> {
+    let queue = &state.queue;
+    if !state.tests_the_target() {
+        return None;
+    }
+    if let Some(tests) = &queue.unrecorded_flakes {
+        return Some(Event::Flaked { tests: tests.clone() });
+    }
+    if queue.score.is_none() || queue.tip_failures.is_some() {
+        return pause_for_red_target(state).or_else(|| test_target(state));
+    }
+    conclude_first_batch(state)
+        .or_else(|| name_culprit(state))
+        .or_else(|| test_target_for_suspects(state))
+        .or_else(|| test_batch(state))
+        .or_else(|| form_batch(state))
+}
+
+/// A target that fails its reruns too is no task's fault.
+fn pause_for_red_target(state: &RunState) -> Option<Event> {
+    let failures = state.queue.tip_failures.as_ref()?;
+    let mut reruns = state.terms.limits.reruns;
+    if state.has_begun {
+        // With work under way, a single flake on the target must not pause the run.
+        reruns = reruns.max(1);
+    }
+    if failures.count <= reruns {
+        return None;
+    }
+    let code = if failures.could_not_run { ReasonCode::CouldNotRun } else { ReasonCode::TargetRed };
+    let text = format!("on {} itself, {}", state.run.into, failures.latest.summary);
+    Some(Event::Paused { reason: Reason::new(code, text) })
+}
+
+fn conclude_first_batch(state: &RunState) -> Option<Event> {
+    if state.queue.git_busy_with.is_some() {
+        return None;
+    }
+    let first = state.queue.stack.front()?;
+    match first.status {
+        BatchStatus::Passed { .. } => Some(Event::LandingStarted { batch: first.number }),
+        BatchStatus::Failed { .. } => Some(Event::BatchFailed { batch: first.number }),
+        BatchStatus::Building | BatchStatus::Untested | BatchStatus::Testing { .. } => None,
+    }
+}
+
+/// Names the task that the search has come down to, once it has failed its reruns too.
+fn name_culprit(state: &RunState) -> Option<Event> {
+    let queue = &state.queue;
+    let search = queue.search.as_ref()?;
+    let has_reruns_left = search.times_red <= state.terms.limits.reruns;
+    if search.suspects != 1 || !queue.stack.is_empty() || has_reruns_left {
+        return None;
+    }
+    Some(Event::Suspected { task: queue.line.front()?.clone() })
+}
+
+/// Suspects wait for the target to pass. Any green batch shows that, so one suspect gets a test of
+/// its own only when there is nothing else to test. Two suggest that the machine is at fault.
+fn test_target_for_suspects(state: &RunState) -> Option<Event> {
+    let suspects = state.board.suspects().take(2).count();
+    let is_idle = state.queue.stack.is_empty() && state.queue.line.is_empty();
+    if suspects > 1 || (suspects == 1 && is_idle) { test_target(state) } else { None }
+}
+
+fn test_target(state: &RunState) -> Option<Event> {
+    if state.queue.tip_test.is_some() {
+        return None;
+    }
+    start_test(state, None)
+}
+
+fn test_batch(state: &RunState) -> Option<Event> {
+    let mut batches = state.queue.stack.iter();
+    let batch = batches.find(|batch| matches!(batch.status, BatchStatus::Untested))?;
+    start_test(state, Some(batch.number))
+}
+
+fn start_test(state: &RunState, batch: Option<u64>) -> Option<Event> {
+    let is_free = |slot: &usize| state.queue.running.values().all(|test| test.slot != *slot);
+    let slot = (1..=state.terms.limits.gate_slots).find(is_free)?;
+    Some(Event::TestStarted { test: state.queue.last_test + 1, slot, batch })
+}
+
+/// A batch is formed only when a slot is free to test it, so that it is as large as it can be.
+fn form_batch(state: &RunState) -> Option<Event> {
+    let queue = &state.queue;
+    let free_slots = state.terms.limits.gate_slots.saturating_sub(queue.running.len());
+    let would_build_on_red =
+        queue.stack.iter().any(|batch| matches!(batch.status, BatchStatus::Failed { .. }));
+    if free_slots == 0 || queue.git_busy_with.is_some() || would_build_on_red {
+        return None;
+    }
+    let tasks = take_from_line(state, batch_size(state, free_slots));
+    if tasks.is_empty() {
+        return None;
+    }
+    Some(Event::BatchFormed { batch: queue.last_batch + 1, tasks })
+}
+
+fn batch_size(state: &RunState, free_slots: usize) -> usize {
+    let queue = &state.queue;
+    let Some(search) = &queue.search else { return queue.batch_limit() };
+    let in_batches: usize = queue.stack.iter().map(|batch| batch.tasks.len()).sum();
+    let suspects_in_line = search.suspects.saturating_sub(in_batches);
+    if suspects_in_line <= 1 {
+        // If all the others pass, the last suspect is known to be red. It is tested only as a rerun.
+        return if queue.stack.is_empty() { 1 } else { 0 };
+    }
+    if suspects_in_line <= state.terms.limits.gate_slots + 1 {
+        return 1;
+    }
+    // Each slot tests one prefix, so n slots split the suspects n + 1 ways. Slots whose tests have
+    // been cancelled count too, since they will be free in a moment.
+    let cancelled = queue.running.keys().filter(|test| !queue.awaits(**test)).count();
+    suspects_in_line.div_ceil(free_slots + cancelled + 1)
+}
+
+/// Up to `size` tasks from the front of the line, or just one that must be tested alone.
+fn take_from_line(state: &RunState, size: usize) -> Vec<TaskId> {
+    let mut tasks = Vec::new();
+    for id in state.queue.line.iter().take(size) {
+        if state.board.get(id).is_some_and(Task::must_be_tested_alone) {
+            if tasks.is_empty() {
+                tasks.push(id.clone());
+            }
+            break;
+        }
+        tasks.push(id.clone());
+    }
+    tasks
+}

@@ -1,0 +1,122 @@
+//! What becomes of a task whose step has ended: its next step, a retry, or a stop.
+
+use super::FREE_LOSSES;
+use crate::core::{Event, Phase, Reason, ReasonCode, Report, RunState, Setback, Step, Task};
+
+/// How often in one attempt a failure may be put down to known flaky tests.
+const MAX_FLAKES_EXCUSED: u32 = 2;
+
+pub(super) fn follow_up(state: &RunState) -> Option<Event> {
+    if let Some((task, report)) = state.board.first_report() {
+        return Some(after_report(state, task, report));
+    }
+    if let Some((task, prerequisite)) = state.board.first_to_skip() {
+        let text = format!("it comes after {}, which did not land", prerequisite.spec.id);
+        return Some(stop(task, Reason::new(ReasonCode::DependencyFailed, text)));
+    }
+    state.board.suspects().find_map(|task| judge_suspect(state, task))
+}
+
+fn after_report(state: &RunState, task: &Task, report: &Report) -> Event {
+    if task.stop_requested {
+        return stop(task, Reason::stopped_by_user());
+    }
+    match report {
+        Report::Worked { .. } | Report::Passed { .. } | Report::Reviewed { .. } => {
+            after_success(state, task)
+        }
+        Report::Setback(setback) if setback.doubts_target => after_failed_tests(state, task),
+        Report::Setback(setback) => blame(state, task, setback),
+        Report::CutShort => after_loss(state, task, "its agent was cut short"),
+        Report::Lost(why) => after_loss(state, task, why),
+    }
+}
+
+fn after_success(state: &RunState, task: &Task) -> Event {
+    let id = task.spec.id.clone();
+    if task.has_unheard_messages() {
+        Event::Recalled { task: id }
+    } else if task.next == Step::Gate {
+        Event::Queued { task: id }
+    } else {
+        continue_in_slot(state, task)
+    }
+}
+
+/// The own check is run again first, which costs less than a model's search for a bug that is not there.
+fn after_failed_tests(state: &RunState, task: &Task) -> Event {
+    let reruns = task.rerun.as_ref().map_or(0, |rerun| rerun.count);
+    if task.next == Step::Check && reruns < state.terms.limits.reruns {
+        continue_in_slot(state, task)
+    } else {
+        Event::Suspected { task: task.spec.id.clone() }
+    }
+}
+
+/// Starts the task's next step in the slot that it has. If that can't run now, the task waits.
+fn continue_in_slot(state: &RunState, task: &Task) -> Event {
+    let id = task.spec.id.clone();
+    match task.phase {
+        Phase::Working { slot } if state.wants_worker(&id) => {
+            Event::Started { task: id, slot, step: task.next }
+        }
+        _ => Event::Excused { task: id },
+    }
+}
+
+/// A step that was cancelled or lost costs no attempt, until that has happened too often in a row.
+fn after_loss(state: &RunState, task: &Task, why: &str) -> Event {
+    let id = task.spec.id.clone();
+    if let Some(reason) = state.cap_reason(&id) {
+        stop(task, reason)
+    } else if !state.wants_worker(&id) || task.losses_in_a_row < FREE_LOSSES {
+        Event::Excused { task: id }
+    } else if task.is_on_last_attempt(&state.terms.limits) {
+        stop(task, Reason::new(ReasonCode::WorkerLost, why))
+    } else {
+        Event::SentBack { task: id, costs_attempt: true }
+    }
+}
+
+/// A suspect is blamed only once the target has been seen to pass since the suspect failed.
+fn judge_suspect(state: &RunState, task: &Task) -> Option<Event> {
+    let Phase::Suspected { red } = task.phase else { return None };
+    let setback = task.setback.as_ref()?;
+    if state.queue.tip_passed_after_test < red || state.queue.unrecorded_flakes.is_some() {
+        return None;
+    }
+    let only_flakes_failed = setback.doubts_target
+        && !setback.names.is_empty()
+        && setback.names.iter().all(|test| state.flakes.contains_key(test));
+    if only_flakes_failed && task.flakes_excused < MAX_FLAKES_EXCUSED {
+        return Some(Event::Excused { task: task.spec.id.clone() });
+    }
+    Some(blame(state, task, setback))
+}
+
+/// Sends a task back to its agent for a setback of its own making, or stops it.
+fn blame(state: &RunState, task: &Task, setback: &Setback) -> Event {
+    let send_back = |costs_attempt| Event::SentBack { task: task.spec.id.clone(), costs_attempt };
+    let code = setback.code;
+    let is_repeat = task.sent_back_for.contains(&code);
+
+    if code.is_agents_request() {
+        // A message that came in the meantime may well be the answer.
+        if task.has_unheard_messages() {
+            return send_back(false);
+        }
+        return stop(task, setback.reason());
+    }
+    if matches!(code, ReasonCode::Conflict | ReasonCode::TestsVanished) && !is_repeat {
+        return send_back(false);
+    }
+    let insists_on_edit = code.is_refused_edit() && is_repeat;
+    if insists_on_edit || task.is_on_last_attempt(&state.terms.limits) {
+        return stop(task, setback.reason());
+    }
+    send_back(true)
+}
+
+fn stop(task: &Task, reason: Reason) -> Event {
+    Event::Stopped { task: task.spec.id.clone(), reason }
+}

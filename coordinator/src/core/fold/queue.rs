@@ -1,0 +1,84 @@
+//! What the merge queue's events do to tasks and to the run.
+
+use pleach_git::Oid;
+
+use crate::core::{Built, Phase, Reason, Report, RunState, Verdict};
+use crate::plan::TaskId;
+
+/// Enough counts of passing tests to draw their trend.
+const MAX_PASS_COUNTS_KEPT: usize = 32;
+
+impl RunState {
+    pub(super) fn batch_built(&mut self, batch: u64, built: &Built) {
+        let was_wanted = self.queue.batch_built(batch, built);
+        if was_wanted {
+            for (task, setback) in built.conflicts.iter().chain(&built.refused) {
+                self.reported(task, &Report::Setback(setback.clone()));
+            }
+        }
+    }
+
+    pub(super) fn test_ended(&mut self, test: u64, verdict: Option<&Verdict>) {
+        self.queue.test_ended(test, verdict);
+        if let Some(score) = &self.queue.score {
+            self.rounds.remember(score);
+        }
+        if self.passing.is_empty() {
+            self.record_pass_count();
+        }
+    }
+
+    pub(super) fn flaked(&mut self, tests: &[String]) {
+        if self.queue.unrecorded_flakes.as_deref() == Some(tests) {
+            self.queue.unrecorded_flakes = None;
+        }
+        if tests.is_empty() {
+            *self.flakes.entry(String::new()).or_default() += 1;
+        }
+        for test in tests {
+            *self.flakes.entry(test.clone()).or_default() += 1;
+        }
+    }
+
+    pub(super) fn landed(&mut self) {
+        let Some(batch) = self.queue.first_batch_landed() else { return };
+        for (id, commit) in batch.tasks.iter().zip(batch.task_commits) {
+            self.board.set_phase(id, Phase::Landed { commit });
+            self.edit(id, |task| task.setback = None);
+            self.landed_count += 1;
+            self.landed_spend += self.spend_of(id);
+            self.rounds.tasks_ended += 1;
+        }
+        if let Some(score) = &self.queue.score {
+            self.rounds.credit_landing(score);
+            self.rounds.remember(score);
+        }
+        self.record_pass_count();
+    }
+
+    pub(super) fn landing_refused(&mut self, tasks: &[TaskId], reason: &Reason) {
+        self.queue.git_gave_up();
+        for task in tasks {
+            self.queue.remove(task);
+            self.board.set_phase(task, Phase::Stopped(reason.clone()));
+        }
+    }
+
+    pub(super) fn target_moved(&mut self, tip: &Oid) {
+        self.queue.git_gave_up();
+        self.queue.restart_from(tip.clone());
+    }
+
+    pub(super) fn queue_failed(&mut self, reason: &Reason) {
+        self.queue.git_gave_up();
+        self.paused = Some(reason.clone());
+    }
+
+    fn record_pass_count(&mut self) {
+        let Some(tally) = self.queue.score.as_ref().and_then(|score| score.tally) else { return };
+        self.passing.push(tally.passed);
+        if self.passing.len() > MAX_PASS_COUNTS_KEPT {
+            self.passing.remove(0);
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! What a run was started with. These types are stored in the journal.
+
+use pleach_git::Oid;
+use serde::{Deserialize, Serialize};
+
+use crate::settings::{Layer, Limits, Remote, Rule};
+
+/// What never changes in a run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub id: String,
+    pub goal: Option<String>,
+    /// The target branch.
+    pub into: String,
+    /// Where the target stood at the start.
+    pub origin: Oid,
+    /// A task's branch is named by this prefix and the task's id.
+    pub branch_prefix: String,
+    /// The run ends with the plan, and starts no task.
+    #[serde(default)]
+    pub plan_only: bool,
+    /// The target did not exist before the run.
+    #[serde(default)]
+    pub makes_target: bool,
+}
+
+/// The rule and limits that a run works under. Each lead takes them over from the one before.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Terms {
+    pub rule: Rule,
+    pub limits: Limits,
+    /// Some agent uses its own login, so the caps go by the usage that it reports.
+    pub has_soft_cap: bool,
+    pub has_reviewer: bool,
+    /// The planner goes on until the suite passes and it has nothing left to plan.
+    pub until_green: bool,
+    pub remote: Option<Remote>,
+    /// The flags given so far, which a later `resume` need not repeat.
+    pub flags: Layer,
+    /// The project's `pleach.toml` as it was at the start. Journal format 1 did not store it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<Layer>,
+}

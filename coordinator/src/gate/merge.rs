@@ -1,0 +1,95 @@
+//! Merging a batch's candidates into the one commit that is tested and landed.
+
+use pleach_git::{Oid, Repo};
+use pleach_prompts::lead::Setback as SetbackText;
+
+use super::Candidate;
+use super::inspect::inspect;
+use crate::Result;
+use crate::core::{Built, ReasonCode, Setback, Work};
+use crate::settings::Rule;
+use crate::text::some_of;
+
+/// Where a batch is built, and under which rule.
+pub(crate) struct MergeBase<'a> {
+    /// The target branch's name.
+    pub target: &'a str,
+    /// Where the target stood when the run began.
+    pub origin: &'a Oid,
+    /// Where the target stands now.
+    pub tip: &'a Oid,
+    /// The commit to build on: the tip, or an earlier batch that has not landed yet.
+    pub parent: &'a Oid,
+    pub rule: &'a Rule,
+    pub signs_commits: bool,
+}
+
+/// What became of one candidate.
+enum Merged {
+    Commit(Oid),
+    Conflict(Setback),
+    Refused(Setback),
+}
+
+/// Replays each candidate's diff as one commit on top of the one before, and inspects that commit.
+pub(crate) fn merge(repo: &Repo, base: &MergeBase, candidates: &[Candidate]) -> Result<Built> {
+    let mut built = Built::default();
+    let mut head = base.parent.clone();
+    let mut titles = String::new();
+    for candidate in candidates {
+        let id = candidate.id.clone();
+        match merge_one(repo, base, candidate, &head)? {
+            Merged::Commit(commit) => {
+                titles += &format!("\n- {id}: {}", candidate.title);
+                built.tasks.push((id, commit.clone()));
+                head = commit;
+            }
+            // The cause may be work that will itself fail, so blame waits until that has landed.
+            _ if head != *base.tip => built.deferred.push(id),
+            Merged::Conflict(setback) => built.conflicts.push((id, setback)),
+            Merged::Refused(setback) => built.refused.push((id, setback)),
+        }
+    }
+    built.commit = match built.tasks.len() {
+        0 => None,
+        1 => Some(head),
+        count => {
+            // A merge commit keeps the untested commits in between off the target's first parents.
+            let message = format!("Merge {count} tasks\n{titles}");
+            Some(commit(repo, base, &repo.tree_of(&head)?, &[base.parent, &head], &message)?)
+        }
+    };
+    Ok(built)
+}
+
+fn merge_one(repo: &Repo, base: &MergeBase, candidate: &Candidate, head: &Oid) -> Result<Merged> {
+    let merge = repo.replay(&candidate.work.base, &candidate.work.commit, head)?;
+    if !merge.is_clean {
+        let files = some_of(&merge.conflicts, 5);
+        let summary = format!("it conflicts with {} in {files}", base.target);
+        let text = SetbackText::Conflict { files: &files };
+        let setback = Setback::new(ReasonCode::Conflict, summary, text);
+        return Ok(Merged::Conflict(Setback { names: merge.conflicts, ..setback }));
+    }
+    let commit = commit(repo, base, &merge.tree, &[head], &candidate.final_message(repo)?)?;
+    // The merged diff can differ from the candidate's own, as when git follows a renamed file.
+    let merged = candidate.with_work(Work { base: head.clone(), commit: commit.clone() });
+    match inspect(repo, &merged, base.origin, base.rule)? {
+        Some(setback) => Ok(Merged::Refused(setback)),
+        None => Ok(Merged::Commit(commit)),
+    }
+}
+
+fn commit(
+    repo: &Repo,
+    base: &MergeBase,
+    tree: &Oid,
+    parents: &[&Oid],
+    message: &str,
+) -> Result<Oid> {
+    if base.signs_commits {
+        Ok(repo.signed_commit(tree, parents, message)?)
+    } else {
+        Ok(repo.commit(tree, parents, message)?)
+    }
+}

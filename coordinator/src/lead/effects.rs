@@ -1,0 +1,227 @@
+//! The effect that each event calls for, and the control of those that are running.
+//!
+//! An effect is prepared when its event is recorded, from the state at that moment. It starts only
+//! once the event has been committed.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use pleach_meter::{Fact, Spend};
+use pleach_prompts::lead as prompts;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::agent_run::JobControl;
+use super::context::Context;
+use super::notify::Notification;
+use super::planner::PlannerAttempt;
+use super::queue::{self, BatchJob};
+use super::task::TaskStep;
+use crate::Problem;
+use crate::core::{Event, RunState, SlotId};
+use crate::journal::Input;
+use crate::plan::TaskId;
+use crate::slots::Notice;
+
+/// An agent is told to wrap up when it has spent this share of a cap.
+const NEAR_CAP_SHARE: f64 = 0.85;
+/// It is told sooner if only this many calls like its last would fit.
+const CALLS_TO_WRAP_UP: f64 = 4.0;
+
+pub(super) struct Effects {
+    context: Arc<Context>,
+    /// The effects that wait for the commit. Each ends with the fact to record.
+    prepared: Vec<BoxFuture<'static, Event>>,
+    prepared_notifications: Vec<Notification>,
+    /// Whether anything has landed in this transaction.
+    has_landed: bool,
+    /// The tasks and the planner that have a worker's slot.
+    workers: HashMap<TaskId, RunningWorker>,
+    /// The tests that have a gate slot, by their number.
+    tests: HashMap<u64, CancellationToken>,
+    notifications: JoinSet<()>,
+}
+
+/// The lead's end of a [`JobControl`].
+struct RunningWorker {
+    cancel: CancellationToken,
+    notices: mpsc::UnboundedSender<Notice>,
+    /// How many of the user's messages the job has been given.
+    messages_sent: usize,
+    cap_warning: CapWarning,
+}
+
+#[derive(PartialEq)]
+enum CapWarning {
+    NotNeeded,
+    Due,
+    Sent,
+}
+
+impl Effects {
+    pub fn new(context: Arc<Context>) -> Effects {
+        Effects {
+            context,
+            prepared: Vec::new(),
+            prepared_notifications: Vec::new(),
+            has_landed: false,
+            workers: HashMap::new(),
+            tests: HashMap::new(),
+            notifications: JoinSet::new(),
+        }
+    }
+
+    /// Prepares whatever an event calls for. `state` is the one that follows it.
+    pub fn prepare(&mut self, event: &Event, state: &RunState) {
+        let context = self.context.clone();
+        match event {
+            Event::PlanningStarted { slot, .. } | Event::PlannerRetried { slot } => {
+                let control = self.add_worker(&state.planner(), state);
+                let attempt = PlannerAttempt::new(state, SlotId::Worker(*slot));
+                self.prepared.push(attempt.run(context, control).boxed());
+            }
+            Event::Planned { .. } | Event::NotPlanned { .. } | Event::PlannerFailed { .. } => {
+                self.workers.remove(&state.planner());
+            }
+            Event::Started { task, slot, .. } => {
+                if let Some(step) = TaskStep::new(state, task, SlotId::Worker(*slot)) {
+                    let control = self.add_worker(task, state);
+                    self.prepared.push(step.run(context, control).boxed());
+                }
+            }
+            Event::Reported { task, .. } => {
+                self.workers.remove(task);
+            }
+            Event::BatchFormed { batch, .. } => {
+                if let Some(job) = BatchJob::new(state, *batch) {
+                    self.prepared.push(job.build(context).boxed());
+                }
+            }
+            Event::TestStarted { test, slot, batch } => {
+                let cancel = self.tests.entry(*test).or_default().clone();
+                let check = queue::check_for(state, *batch);
+                let slot = SlotId::Gate(*slot);
+                self.prepared.push(queue::test(context, *test, check, slot, cancel).boxed());
+            }
+            Event::TestEnded { test, .. } => {
+                self.tests.remove(test);
+            }
+            Event::LandingStarted { batch } => {
+                if let Some(job) = BatchJob::new(state, *batch) {
+                    self.prepared.push(job.land(context).boxed());
+                }
+            }
+            Event::Landed { .. } => self.has_landed = true,
+            Event::Meter(Fact::Settled { account, spend, .. }) => {
+                self.check_if_near_cap(account, *spend, state);
+            }
+            _ => {}
+        }
+        self.prepared_notifications.extend(Notification::for_event(event, state));
+    }
+
+    /// Starts all that was prepared, and brings running effects into line with the committed state.
+    pub fn start(&mut self, state: &RunState) {
+        if self.has_landed {
+            self.has_landed = false;
+            queue::remove_old_results(&self.context, state);
+        }
+        for (test, cancel) in &self.tests {
+            if !state.wants_test(*test) {
+                cancel.cancel();
+            }
+        }
+        for (id, worker) in &mut self.workers {
+            worker.update(id, state);
+        }
+        for notification in self.prepared_notifications.drain(..) {
+            if let Some(script) = self.context.settings.notify() {
+                self.notifications.spawn(notification.send(script.to_owned()));
+            }
+        }
+        for effect in self.prepared.drain(..) {
+            let inbox = self.context.inbox.clone();
+            let running = tokio::spawn(effect);
+            tokio::spawn(async move {
+                match running.await {
+                    Ok(fact) => inbox.report(fact),
+                    Err(panic) => {
+                        let fix = "`pleach resume` goes on from here.";
+                        inbox.send(Input::Failed(Problem::new(panic.to_string(), fix)));
+                    }
+                }
+            });
+        }
+    }
+
+    /// Gives the meter the caps as they are after a `pleach set`.
+    pub fn update_caps(&self, state: &RunState) {
+        self.context.meter.set_run_cap(state.terms.limits.run_cap);
+        for id in self.workers.keys() {
+            self.context.meter.set_cap(id, state.cap_of(id));
+        }
+    }
+
+    pub async fn finish_notifications(self) {
+        self.notifications.join_all().await;
+    }
+
+    fn add_worker(&mut self, id: &TaskId, state: &RunState) -> JobControl {
+        let cancel = CancellationToken::new();
+        let (sender, notices) = mpsc::unbounded_channel();
+        let worker = RunningWorker {
+            cancel: cancel.clone(),
+            notices: sender,
+            // The job's prompt has all the messages so far.
+            messages_sent: state.board.get(id).map_or(0, |task| task.messages.len()),
+            cap_warning: CapWarning::NotNeeded,
+        };
+        self.workers.insert(id.clone(), worker);
+        JobControl { cancel, notices }
+    }
+
+    fn check_if_near_cap(&mut self, id: &str, last_call: Spend, state: &RunState) {
+        let Some(worker) = self.workers.get_mut(id) else { return };
+        let is_near = |spend, cap| {
+            let room_to_wrap_up = CALLS_TO_WRAP_UP * state.share(last_call, cap);
+            state.share(spend, cap) >= NEAR_CAP_SHARE.min(1.0 - room_to_wrap_up)
+        };
+        let is_near_own_cap = is_near(state.spend_of(id), state.cap_of(id));
+        let is_near_run_cap = is_near(state.spend, state.terms.limits.run_cap);
+        if worker.cap_warning == CapWarning::NotNeeded && (is_near_own_cap || is_near_run_cap) {
+            worker.cap_warning = CapWarning::Due;
+        }
+    }
+}
+
+impl RunningWorker {
+    /// Cancels the job if it is no longer wanted, and passes on any new messages.
+    fn update(&mut self, id: &TaskId, state: &RunState) {
+        if !state.wants_worker(id) {
+            self.cancel.cancel();
+        }
+        if self.cap_warning == CapWarning::Due {
+            self.cap_warning = CapWarning::Sent;
+            self.send(Notice { text: prompts::CapIsNear.to_string(), on_heard: None });
+        }
+        let Some(task) = state.board.get(id) else { return };
+        while let Some(text) = task.messages.get(self.messages_sent) {
+            self.messages_sent += 1;
+            let heard = Event::Heard { task: id.clone(), messages: self.messages_sent };
+            self.send(Notice {
+                text: prompts::Message { text }.to_string(),
+                on_heard: Some(heard),
+            });
+        }
+    }
+
+    fn send(&self, notice: Notice) {
+        if self.notices.send(notice).is_err() {
+            // The core recalls a task that has not heard all of the user's messages.
+            tracing::debug!("a job ended before it could be given a notice");
+        }
+    }
+}

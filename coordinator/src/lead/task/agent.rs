@@ -1,0 +1,93 @@
+//! A task's agent step: one attempt at the work.
+
+use pleach_prompts::lead::Setback as SetbackText;
+use pleach_worker::protocol::Ending;
+use tokio::task::block_in_place;
+
+use super::TaskStep;
+use super::briefing::Briefing;
+use crate::Result;
+use crate::core::{Event, ReasonCode, Report, Setback, Waiver};
+use crate::gate::logs;
+use crate::lead::agent_run::{AgentOutput, AgentRun, JobControl};
+use crate::lead::context::Context;
+use crate::text::{clip, one_line};
+
+pub(super) async fn run(
+    step: &TaskStep,
+    context: &Context,
+    control: &mut JobControl,
+) -> Result<Report> {
+    let task = &step.task;
+    let id = &task.spec.id;
+    control.cancel.run_until_cancelled(tokio::time::sleep(task.back_off())).await;
+
+    let is_last_retry = task.failures > 0 && task.is_on_last_attempt(&step.limits);
+    let agent = context.crew.for_task(&task.spec, is_last_retry);
+    let briefing = block_in_place(|| Briefing::prepare(step, agent, context))?;
+    let base = briefing.start.base.clone();
+    let mut on_prompt = vec![Event::Briefed { task: id.clone(), base, agent: agent.identity() }];
+    if task.heard < task.messages.len() {
+        on_prompt.push(Event::Heard { task: id.clone(), messages: task.messages.len() });
+    }
+    let mut approved_calls = Vec::new();
+    for waiver in &task.waivers {
+        if let Waiver::ToolCall(call) = waiver {
+            approved_calls.push(call.clone());
+        }
+    }
+
+    let run = AgentRun {
+        agent,
+        account: id.clone(),
+        cap: step.cap,
+        transcript_name: id.to_string(),
+        tag: step.tag(),
+        slot: step.slot,
+        start: briefing.start,
+        setup: step.rule.setup.clone(),
+        failure_log: failure_log(step, context),
+        prompt: briefing.prompt,
+        history: briefing.history,
+        output: AgentOutput::Branch { name: step.branch.clone(), approved_calls },
+        on_prompt,
+    };
+    let (_, ending) = run.run(context, control).await?;
+    Ok(report_of(ending))
+}
+
+fn failure_log(step: &TaskStep, context: &Context) -> Option<String> {
+    let name = step.task.setback.as_ref()?.log.as_ref()?;
+    // A gate's log would give the held-out tests away.
+    if step.rule.held_out.is_some() && logs::is_of_gate(name) {
+        return None;
+    }
+    logs::read(&context.files, name)
+}
+
+fn report_of(ending: Ending) -> Report {
+    match ending {
+        Ending::Finished { summary } => Report::Worked { summary: clip(&summary, 2000) },
+        Ending::Refused | Ending::UsageLimit { .. } | Ending::Cancelled => Report::CutShort,
+        Ending::GaveUp { why } | Ending::CouldNotStart { why } => {
+            let text = SetbackText::GaveUp { why: &clip(&why, 4000) };
+            Report::Setback(Setback::new(ReasonCode::AgentFailed, one_line(&why, 300), text))
+        }
+        Ending::Asked { question } => {
+            let question = clip(&question, 2000);
+            let text = SetbackText::Asked { question: &question };
+            Report::Setback(Setback::new(
+                ReasonCode::Question,
+                format!("it asks: {question}"),
+                text,
+            ))
+        }
+        Ending::NeedsApproval { call } => {
+            let shown = clip(&call, 500);
+            let summary = format!("it wants to run: {shown}");
+            let text = SetbackText::CallRefused { call: &shown };
+            let setback = Setback::new(ReasonCode::CommandApproval, summary, text);
+            Report::Setback(setback.waivable_by([Waiver::ToolCall(call)]))
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! What an agent is given for its next attempt: which files, which conversation and which prompt.
+
+use pleach_git::Repo;
+use pleach_prompts::lead as prompts;
+use pleach_worker::protocol::TranscriptEntry;
+
+use super::TaskStep;
+use crate::core::{RunState, Setback, Task, Waiver, Work};
+use crate::lead::context::Context;
+use crate::settings::AgentChoice;
+use crate::text::clip;
+use crate::{Result, transcript};
+
+const MAX_DIFF_CHARACTERS: usize = 16_000;
+const MAX_GOAL_CHARACTERS: usize = 8_000;
+const MAX_NEIGHBOURS: usize = 16;
+const MAX_PATHS_PER_NEIGHBOUR: usize = 8;
+const MAX_HAND_OFFS: usize = 8;
+const MAX_HAND_OFF_CHARACTERS: usize = 1000;
+const MAX_CONFLICTS: usize = 30;
+const MAX_CONFLICTING_COMMITS: usize = 4;
+const MAX_COMMIT_MESSAGE_CHARACTERS: usize = 1500;
+
+pub(super) struct Briefing {
+    pub start: Work,
+    /// `None` continues the conversation where it was cut off.
+    pub prompt: Option<String>,
+    /// Empty for a new conversation.
+    pub history: Vec<TranscriptEntry>,
+}
+
+/// What an agent is told about the rest of the run.
+pub(super) struct Background {
+    goal: Option<String>,
+    is_target_green: bool,
+    /// The other tasks that hold paths, each with a list of them.
+    neighbours: Vec<(String, String)>,
+    /// The tasks that this one comes after, each with its agent's last message.
+    hand_offs: Vec<(String, String)>,
+    notes: Vec<String>,
+}
+
+/// What came of merging the target into a task's branch.
+#[derive(Default)]
+struct TargetMerge {
+    /// Git's description of each conflict.
+    conflicts: Vec<String>,
+    /// The messages of the landed commits that changed the conflicting files.
+    commit_messages: Vec<String>,
+}
+
+impl Background {
+    pub fn of(task: &Task, state: &RunState) -> Background {
+        let mut neighbours = Vec::new();
+        let is_neighbour = |other: &&Task| other.spec.id != task.spec.id && !other.paths.is_empty();
+        for other in state.board.holding().filter(is_neighbour).take(MAX_NEIGHBOURS) {
+            let paths = other.paths.iter().take(MAX_PATHS_PER_NEIGHBOUR);
+            let paths: Vec<&str> = paths.map(|path| path.as_str()).collect();
+            neighbours.push((other.spec.id.to_string(), paths.join(", ")));
+        }
+        let mut hand_offs = Vec::new();
+        for id in &task.spec.after {
+            let summary = state.board.get(id).map_or("", |before| before.summary.trim());
+            if !summary.is_empty() && hand_offs.len() < MAX_HAND_OFFS {
+                hand_offs.push((id.to_string(), clip(summary, MAX_HAND_OFF_CHARACTERS)));
+            }
+        }
+        Background {
+            goal: state.run.goal.as_ref().map(|goal| clip(goal.trim(), MAX_GOAL_CHARACTERS)),
+            is_target_green: state.queue.is_green(),
+            neighbours,
+            hand_offs,
+            notes: state.notes.clone(),
+        }
+    }
+}
+
+impl Briefing {
+    pub fn prepare(step: &TaskStep, agent: &AgentChoice, context: &Context) -> Result<Briefing> {
+        let task = &step.task;
+        let mut start = step.saved_work(&context.repo)?;
+        // A task that is sent back must see what it clashed with, so the target is merged in first.
+        let mut merge = None;
+        if task.untold_setback().is_some() && start.base != step.tip {
+            merge = Some(merge_target(&context.repo, step, &mut start)?);
+        }
+
+        // A conversation that goes on is told only what is new. A new one is told everything.
+        let history = conversation_to_continue(task, agent, context);
+        let mut parts = Vec::new();
+        let (setback, messages) = if history.is_empty() {
+            parts.push(task_prompt(step, agent, &context.repo, &start)?);
+            (task.setback.as_ref(), &task.messages[..])
+        } else {
+            (task.untold_setback(), &task.messages[task.heard.min(task.messages.len())..])
+        };
+        if let Some(setback) = setback {
+            parts.push(setback_prompt(step, setback, merge));
+        }
+        for text in messages {
+            parts.push(prompts::Message { text }.to_string());
+        }
+        let prompt = if parts.is_empty() { None } else { Some(parts.join("\n\n")) };
+        Ok(Briefing { start, prompt, history })
+    }
+}
+
+/// Empty if the agent must start a new conversation.
+fn conversation_to_continue(
+    task: &Task,
+    agent: &AgentChoice,
+    context: &Context,
+) -> Vec<TranscriptEntry> {
+    let is_same_agent = task.agent == Some(agent.identity());
+    if !agent.keeps_conversation() || !is_same_agent || task.needs_new_conversation() {
+        return Vec::new();
+    }
+    let history = transcript::conversation(&context.files.transcript(&task.spec.id));
+    let has_prompt = history.iter().any(|entry| matches!(entry, TranscriptEntry::Prompt { .. }));
+    if has_prompt { history } else { Vec::new() }
+}
+
+/// Merges the target into the task's branch and `work`. Conflicts are committed with their markers.
+fn merge_target(repo: &Repo, step: &TaskStep, work: &mut Work) -> Result<TargetMerge> {
+    let tip = &step.tip;
+    let merge = repo.replay(&work.base, &work.commit, tip)?;
+    let mut commit_messages = Vec::new();
+    if !merge.is_clean {
+        for message in repo.messages(&work.base, tip, &merge.conflicts, MAX_CONFLICTING_COMMITS)? {
+            commit_messages.push(clip(&message, MAX_COMMIT_MESSAGE_CHARACTERS));
+        }
+    }
+    let commit = repo.commit(&merge.tree, &[&work.commit, tip], "Merge what has landed")?;
+    repo.set_branch(&step.branch, &commit)?;
+    *work = Work { base: tip.clone(), commit };
+    let conflicts = merge.notes.into_iter().take(MAX_CONFLICTS).collect();
+    Ok(TargetMerge { conflicts, commit_messages })
+}
+
+fn task_prompt(step: &TaskStep, agent: &AgentChoice, repo: &Repo, start: &Work) -> Result<String> {
+    let TaskStep { task, rule, background, .. } = step;
+    let spec = &task.spec;
+    let mut diff = String::new();
+    if start.commit != start.base {
+        diff = clip(&repo.diff(&start.base, &start.commit, &[])?, MAX_DIFF_CHARACTERS);
+    }
+    let mut commands: Vec<String> =
+        rule.own_check_command().into_iter().chain(&spec.check).cloned().collect();
+    commands.dedup();
+    let prompt = prompts::Task {
+        id: &spec.id,
+        title: &spec.title(),
+        prompt: spec.prompt.trim(),
+        instructions: agent.instructions.as_deref(),
+        goal: background.goal.as_deref(),
+        commands: &commands,
+        paths: &spec.paths.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        edits_tests: &spec.edits_tests.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        starts_red: rule.ratchet && !background.is_target_green,
+        adds_failing_tests: rule.ratchet && spec.adds_failing_tests,
+        neighbours: &background.neighbours,
+        hand_offs: &background.hand_offs,
+        notes: &background.notes,
+        earlier_work: if diff.is_empty() { None } else { Some(&diff) },
+    };
+    Ok(prompt.to_string())
+}
+
+fn setback_prompt(step: &TaskStep, setback: &Setback, merge: Option<TargetMerge>) -> String {
+    let mut text = setback.detail.clone();
+    if let [waiver @ Waiver::ToolCall(call)] = setback.needed_waivers().as_slice()
+        && step.task.waivers.contains(waiver)
+    {
+        text = prompts::Setback::CallAllowed { call }.to_string();
+    }
+    let was_merged = merge.is_some();
+    let merge = merge.unwrap_or_default();
+    let prompt = prompts::Comeback {
+        setback: &text,
+        updated: was_merged,
+        conflicts: &merge.conflicts,
+        their_intent: &merge.commit_messages,
+        is_last_attempt: step.task.is_on_last_attempt(&step.limits),
+    };
+    prompt.to_string()
+}

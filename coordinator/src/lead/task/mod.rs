@@ -1,0 +1,127 @@
+//! A task's steps in a worker's slot: its agent, its own check, and perhaps a review.
+
+mod agent;
+mod briefing;
+mod candidate;
+mod review;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use pleach_git::{Oid, Repo};
+use pleach_meter::Cap;
+use pleach_worker::protocol::TaskTag;
+use tokio::task::block_in_place;
+use tokio_util::sync::CancellationToken;
+
+pub(super) use candidate::candidate_of;
+
+use self::briefing::Background;
+use super::agent_run::JobControl;
+use super::context::Context;
+use crate::Result;
+use crate::core::{Event, Report, RunState, SlotId, Step, Task, Work};
+use crate::gate::{OwnCheck, OwnCheckOutcome};
+use crate::settings::{Limits, Rule};
+
+/// One step of a task, with all that it needs from the state as it was when the step was decided.
+pub(super) struct TaskStep {
+    task: Task,
+    slot: SlotId,
+    branch: String,
+    /// Where the target stands.
+    tip: Oid,
+    /// Where the target stood when the run began.
+    origin: Oid,
+    rule: Rule,
+    limits: Limits,
+    cap: Cap,
+    flakes: BTreeSet<String>,
+    background: Background,
+}
+
+impl TaskStep {
+    pub fn new(state: &RunState, id: &str, slot: SlotId) -> Option<TaskStep> {
+        let task = state.board.get(id)?;
+        Some(TaskStep {
+            task: task.clone(),
+            slot,
+            branch: state.branch(id),
+            tip: state.queue.tip.clone(),
+            origin: state.run.origin.clone(),
+            rule: state.terms.rule.clone(),
+            limits: state.terms.limits.clone(),
+            cap: state.cap_of(id),
+            flakes: state.known_flakes(),
+            background: Background::of(task, state),
+        })
+    }
+
+    /// Takes the step, and reports how it ended. The core decides what follows.
+    pub async fn run(self, context: Arc<Context>, mut control: JobControl) -> Event {
+        let result = match self.task.next {
+            Step::Agent => agent::run(&self, &context, &mut control).await,
+            Step::Check | Step::Gate => self.own_check(&context, &control.cancel).await,
+            Step::Review => review::run(&self, &context, &mut control).await,
+        };
+        let report = result.unwrap_or_else(|problem| Report::Lost(problem.cause));
+        Event::Reported { task: self.task.spec.id.clone(), report }
+    }
+
+    async fn own_check(&self, context: &Context, cancel: &CancellationToken) -> Result<Report> {
+        let check_of = |work| OwnCheck {
+            candidate: candidate_of(&self.task, self.branch.clone(), work),
+            rule: &self.rule,
+            origin: &self.origin,
+            flakes: &self.flakes,
+            slot: self.slot,
+            tag: self.tag(),
+            cancel,
+        };
+        let mut flaked = None;
+        let outcome = if let Some(rerun) = &self.task.rerun
+            && let Some(work) = rerun.failure.work.clone()
+        {
+            flaked = Some(rerun.failure.names.clone());
+            context.gate.test_own_work(check_of(work)).await?
+        } else {
+            let work = block_in_place(|| self.saved_work(&context.repo))?;
+            context.gate.own_check(check_of(work)).await?
+        };
+        Ok(match outcome {
+            OwnCheckOutcome::Passed(work) => Report::Passed { work, flaked },
+            OwnCheckOutcome::Refused(setback) => Report::Setback(setback),
+            OwnCheckOutcome::Cancelled => Report::CutShort,
+        })
+    }
+
+    /// The work on the task's branch. It is empty if there is no branch yet.
+    fn saved_work(&self, repo: &Repo) -> Result<Work> {
+        match repo.branch_tip(&self.branch)? {
+            Some(commit) => Ok(Work { base: self.base_of(repo, &commit)?, commit }),
+            None => Ok(Work::empty_at(&self.tip)),
+        }
+    }
+
+    /// The commit of the target from which the branch's diff is taken.
+    fn base_of(&self, repo: &Repo, branch_tip: &Oid) -> Result<Oid> {
+        let recorded = self.task.base.as_ref();
+        let Some(merge_base) = repo.merge_base(branch_tip, &self.tip)? else {
+            return Ok(recorded.unwrap_or(&self.tip).clone());
+        };
+        // If the user has rewritten the target, the merge base would count their old commits as
+        // the task's work. The recorded base does not.
+        if let Some(recorded) = recorded
+            && !repo.contains(&merge_base, recorded)?
+            && repo.contains(branch_tip, recorded)?
+        {
+            return Ok(recorded.clone());
+        }
+        // Otherwise the merge base is right, even if the target was merged into the branch meanwhile.
+        Ok(merge_base)
+    }
+
+    fn tag(&self) -> TaskTag {
+        TaskTag { id: self.task.spec.id.to_string(), attempt: self.task.attempts }
+    }
+}

@@ -1,0 +1,65 @@
+//! The limits of a run: how many workers and attempts it has, and what it may spend.
+
+use std::collections::BTreeMap;
+
+use pleach_meter::Cap;
+use serde::{Deserialize, Serialize};
+
+use super::Settings;
+use super::layer::AtUsageLimit;
+use crate::amount::Span;
+
+const DEFAULT_WORKERS: usize = 4;
+const DEFAULT_WORKER_TOKENS: u64 = 25_000_000;
+const DEFAULT_ATTEMPTS: u32 = 3;
+const DEFAULT_ROUNDS_WITHOUT_GAIN: u32 = 3;
+
+/// These are stored in the journal.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Limits {
+    pub workers: usize,
+    pub gate_slots: usize,
+    /// Attempts for each task, and for the planner in each round.
+    pub attempts: u32,
+    /// How often failed tests are run again before a task is blamed.
+    pub reruns: u32,
+    pub rounds_without_gain: u32,
+    /// Counted from the start of the current lead.
+    pub deadline: Option<Span>,
+    pub worker_cap: Cap,
+    /// The caps that roles have in place of `worker_cap`.
+    pub role_caps: BTreeMap<String, Cap>,
+    pub run_cap: Cap,
+    pub cache_read_weight: f64,
+    /// A provider's usage limit ends the run. Otherwise the run waits for the limit to reset.
+    pub stops_at_usage_limit: bool,
+}
+
+impl Settings {
+    pub fn limits(&self) -> Limits {
+        let caps = &self.all.caps;
+        let gate = &self.all.gate;
+        Limits {
+            workers: self.all.workers.map_or(DEFAULT_WORKERS, |workers| workers.get().into()),
+            gate_slots: gate.slots.map_or(1, |slots| slots.get().into()),
+            attempts: caps.attempts.map_or(DEFAULT_ATTEMPTS, u32::from),
+            reruns: gate.reruns.map_or(1, u32::from),
+            rounds_without_gain: caps
+                .rounds_without_gain
+                .map_or(DEFAULT_ROUNDS_WITHOUT_GAIN, u32::from),
+            deadline: caps.deadline,
+            worker_cap: Cap {
+                tokens: Some(caps.worker_tokens.map_or(DEFAULT_WORKER_TOKENS, |cap| cap.0)),
+                usd: caps.worker_usd.map(|cap| cap.0),
+            },
+            role_caps: self.role_caps(),
+            run_cap: Cap {
+                tokens: caps.run_tokens.map(|cap| cap.0),
+                usd: caps.run_usd.map(|cap| cap.0),
+            },
+            cache_read_weight: caps.cache_read_weight.unwrap_or(1.0),
+            stops_at_usage_limit: caps.at_usage_limit == Some(AtUsageLimit::Stop),
+        }
+    }
+}

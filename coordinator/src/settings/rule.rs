@@ -1,0 +1,82 @@
+//! The gate's rule: what a commit must do in order to land.
+
+use std::path::{Path, PathBuf};
+
+use pleach_git::Repo;
+use pleach_locks::PathPattern;
+use serde::{Deserialize, Serialize};
+
+use super::Layer;
+use crate::{Problem, Result};
+
+/// It is journalled when a run starts, and never read from a worker's files.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rule {
+    /// The test command. `None` until the plan of a new project supplies it.
+    pub test: Option<String>,
+    /// The command for a worker's own check, in place of `test`.
+    pub quick: Option<String>,
+    /// The command that makes a worktree ready to build.
+    pub setup: Option<String>,
+    /// A glob for the JUnit files that the test command writes.
+    pub results: Option<String>,
+    /// Files that no task may change without approval.
+    pub protect: Vec<PathPattern>,
+    /// A folder of tests that only gate slots are shown.
+    pub held_out: Option<PathBuf>,
+    /// The target may be red, as long as no passing test is lost.
+    pub ratchet: bool,
+    /// The project has no tests yet, so the test command need not work before the first landing.
+    pub new_project: bool,
+}
+
+impl Rule {
+    pub(crate) fn own_check_command(&self) -> Option<&String> {
+        self.quick.as_ref().or(self.test.as_ref())
+    }
+
+    /// This rule, changed wherever `settings` sets something.
+    pub(crate) fn overridden_by(&self, settings: &Layer, repo: &Repo) -> Result<Rule> {
+        let gate = settings.gate.clone();
+        let own = self.clone();
+        let setup = settings.worktree.setup.clone().or(own.setup);
+        let held_out = match gate.held_out.or(own.held_out) {
+            Some(folder) => Some(held_out_folder(repo, &folder)?),
+            None => None,
+        };
+        Ok(Rule {
+            test: gate.test.or(own.test),
+            quick: gate.quick.or(own.quick),
+            // An empty command turns set-up off.
+            setup: setup.filter(|setup| !setup.trim().is_empty()),
+            results: gate.results.or(own.results),
+            protect: gate.protect.unwrap_or(own.protect),
+            held_out,
+            ratchet: settings.allow_red.unwrap_or(own.ratchet)
+                || settings.until_green == Some(true),
+            new_project: own.new_project,
+        })
+    }
+}
+
+/// The folder's absolute path. It must lie outside the checkout, where no worker can see it.
+fn held_out_folder(repo: &Repo, folder: &Path) -> Result<PathBuf> {
+    if let Ok(absolute) = folder.canonicalize()
+        && absolute.is_dir()
+    {
+        let overlaps_checkout = repo.checkout().is_some_and(|checkout| {
+            absolute.starts_with(checkout) || checkout.starts_with(&absolute)
+        });
+        if !overlaps_checkout {
+            return Ok(absolute);
+        }
+    }
+    Err(Problem::new(
+        format!(
+            "the held-out tests at {} are not a folder outside the repository",
+            folder.display()
+        ),
+        "Put them in one, laid out as they would be in the repository.",
+    ))
+}
