@@ -247,9 +247,12 @@ impl Git {
     }
 }
 
-/// Logs a failed command. Its arguments and stderr are left out, since they can hold private text.
+/// Logs a failed command, with its last error line. Its arguments can hold private text.
 pub(crate) fn log_failure(verb: &str, output: &Output) {
-    tracing::debug!(verb, status = %output.status, "git failed");
+    let stderr = pleach_text::from_output(&output.stderr);
+    let error =
+        stderr.lines().rfind(|line| line.starts_with("fatal:") || line.starts_with("error:"));
+    tracing::debug!(verb, status = %output.status, error, "git failed");
 }
 
 fn write_input(mut stdin: ChildStdin, input: &[u8]) {

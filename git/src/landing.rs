@@ -13,7 +13,7 @@ use crate::{Change, ChangeKind, Error, Oid, Repo, Result};
 
 /// This file is locked during a fast-forward, and its modification time says when the last one began.
 const LANDING_LOCK: &str = "pleach/landing.lock";
-/// An index lock that was written later than this after a fast-forward began is not taken for its own.
+/// An `index.lock` written more than this long after a fast-forward began is another git command's.
 const MAX_FAST_FORWARD_TIME: Duration = Duration::from_secs(20);
 /// File systems round modification times, so a later file can seem this much older.
 const FILE_TIME_TOLERANCE: Duration = Duration::from_secs(1);
@@ -65,12 +65,12 @@ impl Repo {
         if let Some(outcome) = self.outcome_if_moved(branch, from, to)? {
             return Ok(outcome);
         }
-        match (checkout, attempt) {
-            (None, Err(error)) => Err(error),
-            (checkout, attempt) => {
-                self.find_obstacle(checkout.unwrap_or_default(), from, to, attempt)
-            }
-        }
+        let Some(checkout) = checkout else {
+            attempt?;
+            let stderr = format!("the branch {branch} did not move");
+            return Err(Error::Failed { command: "update-ref".into(), stderr });
+        };
+        self.find_obstacle(checkout, from, to, attempt)
     }
 
     /// Waits until no fast-forward is running. One can outlive a lead that was killed.

@@ -68,7 +68,7 @@ pub struct PlanRejected<'a> {
     pub mend: Option<&'a str>,
 }
 
-/// What a planner's file may not do, though a person's may.
+/// The faults of a planner's attempt that a person's plan could not have.
 #[derive(Template)]
 #[template(path = "lead/plan_faults.md", escape = "none")]
 pub enum PlanFault<'a> {
@@ -80,6 +80,8 @@ pub enum PlanFault<'a> {
     EditsTests { task: &'a str },
     #[template(block = "names_agent")]
     NamesAgent { task: &'a str },
+    #[template(block = "needs_approval")]
+    NeedsApproval { call: &'a str },
 }
 
 /// The whole prompt of a task, which starts a conversation.
@@ -191,7 +193,7 @@ pub enum Setback<'a> {
     #[template(block = "runs_tests_lost")]
     RunsTestsLost { tests: &'a str },
     #[template(block = "fewer_runs_tests")]
-    FewerRunsTests { lost: usize, before: usize },
+    FewerAgentTests { lost: usize, before: usize },
 }
 
 /// The prompt of a task that was split from one big failure.

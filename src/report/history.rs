@@ -5,8 +5,9 @@
 use std::collections::BTreeMap;
 
 use pleach_coordinator::Result;
-use pleach_coordinator::core::{Event, Report, RunState, Setback, Step, TaskId, Verdict};
+use pleach_coordinator::core::{Event, Report, RunState, Setback, Step, Verdict};
 use pleach_coordinator::journal::Record;
+use pleach_coordinator::plan::TaskId;
 use pleach_coordinator::text::some_of;
 use pleach_meter::Spend;
 

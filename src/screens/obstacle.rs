@@ -29,7 +29,8 @@ pub fn obstacle(state: &RunState, files: &RunFiles) -> Option<Problem> {
             test_log_lines(state, files)
         ),
         ReasonCode::CouldNotRun => format!(
-            "{}Install what is missing, or give another command with --test, {again}.",
+            "{}Install what is missing, or give another command with --test, {again}. \
+             If you edit pleach.toml instead, run `pleach resume --reload-settings`.",
             test_log_lines(state, files)
         ),
         ReasonCode::NoPlan if files.plan().exists() => {

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anstyle::Style;
 use pleach_coordinator::amount::{Count, Dollars, Span};
-use pleach_coordinator::core::{Phase, Planning, Task, TaskId, TaskState};
+use pleach_coordinator::core::{Phase, Planning, Task, TaskState};
+use pleach_coordinator::plan::TaskId;
 
 use super::format::{elapsed, id_column_width, spend_bar, state_style};
 use crate::run_status::RunStatus;

@@ -1,7 +1,8 @@
 //! `pleach why`: explains the state of one task.
 
 use pleach_coordinator::Result;
-use pleach_coordinator::core::{Phase, ReasonCode, Setback, Task, TaskId, TaskState};
+use pleach_coordinator::core::{Phase, ReasonCode, Setback, Task, TaskState};
+use pleach_coordinator::plan::TaskId;
 use pleach_coordinator::text::{counted, some_of};
 
 use super::advice::continue_command;

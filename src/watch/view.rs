@@ -3,8 +3,9 @@
 use std::io::ErrorKind;
 
 use anstyle::Style;
-use pleach_coordinator::core::{Phase, RunState, Task, TaskId, TaskState};
+use pleach_coordinator::core::{Phase, RunState, Task, TaskState};
 use pleach_coordinator::home::Home;
+use pleach_coordinator::plan::TaskId;
 use pleach_coordinator::{Result, steer};
 use ratatui::crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 

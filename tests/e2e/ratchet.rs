@@ -159,3 +159,21 @@ fn results_of_the_target_that_cannot_be_read_are_made_again_and_never_taken_as_e
         project.assert_never_red("test -e one || test ! -e tests");
     }
 }
+
+#[test]
+fn a_failure_before_a_restart_does_not_make_a_test_flaky() {
+    let project = project();
+    // The test `service` fails while the service is down. Its second failure waits at a latch.
+    let service =
+        "[ -e $OUTSIDE/down ] || exit 0; mkdir $OUTSIDE/once || cat $OUTSIDE/rerun; exit 1";
+    project.commit(&[("tests/service.sh", service)]);
+    let rerun = project.latch("rerun");
+    let run = project.start_tasks(&[task("a", "touch a $OUTSIDE/down")], &["--allow-red"]);
+    let _held = rerun.reached_once();
+    run.kill();
+
+    project.sh("rm $OUTSIDE/down");
+    let resumed = project.pleach(&["resume"]).exits(0);
+    assert!(!resumed.stderr.contains("flaky"), "{resumed}");
+    assert_eq!(project.task("a")["attempts"], 1);
+}

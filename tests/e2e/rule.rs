@@ -30,7 +30,7 @@ fn steering_from_another_worktree_changes_neither_the_rule_nor_the_caps() {
     from_other("set workers 2");
     assert_eq!(last_limits(&project)["run_cap"]["tokens"], 1_000_000);
     from_other("retry a --as-is");
-    assert_has(&from_other("resume"), &["is not the one that this run started with"]);
+    assert_has(&from_other("resume"), &["differs from the one that this run keeps"]);
 
     assert_eq!(project.states(), ["a held protected_file"]);
     assert_eq!(project.git("show main:golden/x"), "1");

@@ -12,7 +12,7 @@ use crate::link::Link;
 use crate::protocol::{CheckJob, CommandResult};
 use crate::runner::{Command, Runner};
 
-/// The limit for all of one command's results files together.
+/// The limit for all of one command's JUnit reports together.
 const MAX_REPORT_BYTES: u64 = 64 << 20;
 
 pub(crate) async fn run(
@@ -26,7 +26,7 @@ pub(crate) async fn run(
     };
     // A background process could swap a file for a link, and a `Dir` follows no link out of the tree.
     let tree = Dir::open_ambient_dir(runner.tree(), cap_std::ambient_authority())?;
-    let mut results = Vec::new();
+    let mut command_results = Vec::new();
     for command in &job.commands {
         link.report_activity(format!("check: {command}"));
         // Only the reports that this command writes count, so older ones are removed or skipped.
@@ -43,9 +43,9 @@ pub(crate) async fn run(
 
         let mut reports = find_reports();
         reports.retain(|path| !stale.contains(path));
-        results.push(finished.into_result(command, read_reports(&tree, &reports)));
+        command_results.push(finished.into_result(command, read_reports(&tree, &reports)));
     }
-    Ok(results)
+    Ok(command_results)
 }
 
 /// The user's own pytest options, plus those that make even a quiet run name each of its tests.
@@ -115,7 +115,7 @@ fn matching_files(tree: &Path, glob: &str) -> Vec<PathBuf> {
     let matcher = match GlobBuilder::new(glob).literal_separator(true).build() {
         Ok(glob) => glob.compile_matcher(),
         Err(error) => {
-            tracing::warn!(%error, "the glob for results files is invalid");
+            tracing::warn!(%error, "the glob for JUnit reports is invalid");
             return Vec::new();
         }
     };

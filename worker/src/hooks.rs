@@ -31,7 +31,7 @@ pub(crate) async fn run(
     runner: &Runner,
     link: &Link,
 ) -> Result<String, CommandResult> {
-    let message_file = slot.private_git_dir().join("COMMIT_EDITMSG");
+    let message_file = slot.view_dir().join("COMMIT_EDITMSG");
     let message = run_in_order(job, &message_file, runner, link).await;
 
     // Remove the files that hooks made and did not stage, which git would not commit either.

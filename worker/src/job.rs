@@ -70,7 +70,8 @@ impl RunningJob<'_> {
     async fn run_agent(&self, agent: &AgentJob) -> Result<Outcome, SlotError> {
         // The agent has its own runner, so that set-up never sees what only it may, such as its login.
         let runner = self.new_runner(agents::policy(&agent.agent, &self.slot.spec.policy))?;
-        // A file of that name in the base commit must not be taken for the agent's product.
+        // `product` is the one file that a planner or reviewer writes. Delete any copy from the base
+        // commit, so that it is not mistaken for new output.
         if let Some(product) = &agent.product
             && self.job.commit == agent.base
             && let Err(error) = ignore_missing(fs::remove_file(runner.tree().join(product)))

@@ -195,18 +195,19 @@ async fn read_from_lead(
 ) -> io::Result<()> {
     // Only a remote worker can lose its lead without seeing stdin close.
     let max_silence = if remote.is_some() { MAX_SILENCE } else { Duration::MAX };
-    let mut running = CancellationToken::new().drop_guard();
+    // Replacing or dropping this guard cancels the previous job.
+    let mut cancel_on_drop = CancellationToken::new().drop_guard();
     while let Some((message, payload)) = timeout(max_silence, reader.receive()).await?? {
         match (message, &remote) {
             (ToWorker::Job(job), _) => {
                 // Discard unread notices: they were meant for an agent that has ended.
                 link.take_notices();
-                running = CancellationToken::new().drop_guard();
-                if jobs.send(QueuedJob { job, cancel: running.token().clone() }).is_err() {
+                cancel_on_drop = CancellationToken::new().drop_guard();
+                if jobs.send(QueuedJob { job, cancel: cancel_on_drop.token().clone() }).is_err() {
                     break;
                 }
             }
-            (ToWorker::Cancel, _) => running.token().cancel(),
+            (ToWorker::Cancel, _) => cancel_on_drop.token().cancel(),
             (ToWorker::Pulse, _) => link.send(ToLead::Pulse),
             (ToWorker::Pack, Some(remote)) => remote.append_to_pack(&payload)?,
             (ToWorker::NewFiles, Some(remote)) => remote.clear_files()?,

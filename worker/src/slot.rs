@@ -68,7 +68,7 @@ impl Slot {
             None => (Ignored::Keep, generated_patterns(&spec.dir)),
         };
 
-        // Without this record, the files that a failed checkout leaves are not taken for work.
+        // Remove the record first, so that files left by a failed checkout are not taken for work.
         KnownContents::remove(&spec.dir)?;
         // An agent's check comes right after its save, so the files are already in place.
         let has_files = self.just_saved.take() == Some(repo.tree_of(&job.commit)?);
@@ -80,8 +80,8 @@ impl Slot {
         if view_seed.has_filters() {
             worktree.try_clean_filter()?;
         }
-        worktree.enter_view(repo, &self.private_git_dir(), job.base(), view_seed)?;
-        let borrowed = worktree.fill_submodules(repo, &self.private_git_dir(), ignored, &kept)?;
+        worktree.enter_view(repo, &self.view_dir(), job.base(), view_seed)?;
+        let borrowed = worktree.fill_submodules(repo, &self.view_dir(), ignored, &kept)?;
         self.copy_included_files()?;
         KnownContents { head: job.commit.clone(), files: job.commit.clone() }.write(&spec.dir)?;
 
@@ -90,7 +90,7 @@ impl Slot {
     }
 
     /// The git directory that commands see in place of the repository's own.
-    pub fn private_git_dir(&self) -> PathBuf {
+    pub fn view_dir(&self) -> PathBuf {
         self.spec.dir.join("git")
     }
 

@@ -92,7 +92,8 @@ pub enum Event {
     Suspected {
         task: TaskId,
     },
-    /// The task will take its last step again, through no fault of its own.
+    /// The task waits to take its pending step, at no cost in attempts. The step was lost,
+    /// cancelled or flaky, or can't start now.
     Excused {
         task: TaskId,
     },

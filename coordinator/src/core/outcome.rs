@@ -64,9 +64,12 @@ pub struct Setback {
     /// The diff that was refused, unless the tests of a whole batch refused it.
     #[serde(default)]
     pub work: Option<Work>,
-    /// The test command itself failed, so the target might fail too.
+    /// The target might fail in the same way, so it must pass again before the task is blamed.
     #[serde(default)]
     pub doubts_target: bool,
+    /// An own check failed because of the machine or the set-up, so no test of it was flaky.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub could_not_run: bool,
 }
 
 impl Setback {
@@ -80,6 +83,7 @@ impl Setback {
             waivers: Vec::new(),
             work: None,
             doubts_target: false,
+            could_not_run: false,
         }
     }
 

@@ -27,12 +27,13 @@ pub struct Queue {
     pub last_passed: Option<Oid>,
     /// The tasks that wait for a batch.
     pub line: VecDeque<TaskId>,
+    /// The batches under way, oldest first. Each is built on the one before.
     pub stack: VecDeque<Batch>,
     /// Every test that occupies a gate slot, including those that have been cancelled.
     pub(super) running: BTreeMap<u64, RunningTest>,
     pub(super) search: Option<CulpritSearch>,
     /// The test of the tip itself that is under way.
-    pub(super) tip_test: Option<u64>,
+    pub(super) running_tip_test: Option<u64>,
     /// How often in a row the slot or worker that tested the tip has failed.
     tip_losses: u32,
     pub(super) tip_failures: Option<TipFailures>,
@@ -42,7 +43,7 @@ pub struct Queue {
     pub(super) unrecorded_flakes: Option<Vec<String>>,
     /// The batch that git is building or landing. Git does one thing at a time.
     pub(super) git_busy_with: Option<u64>,
-    pub(super) last_test: u64,
+    pub(super) last_test_number: u64,
     pub(super) last_batch: u64,
     /// One bit for each of the last 32 tasks that left the queue, set if it was red.
     recent_reds: u32,
@@ -67,7 +68,7 @@ pub(super) struct TipFailures {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct CulpritSearch {
     /// This many tasks at the front of the queue are known to be red together.
-    pub suspects: usize,
+    pub red_prefix: usize,
     /// How often that has been seen.
     pub times_red: u32,
     /// The test that last showed it.
@@ -85,13 +86,13 @@ impl Queue {
             stack: VecDeque::new(),
             running: BTreeMap::new(),
             search: None,
-            tip_test: None,
+            running_tip_test: None,
             tip_losses: 0,
             tip_failures: None,
             tip_passed_after_test: 0,
             unrecorded_flakes: None,
             git_busy_with: None,
-            last_test: 0,
+            last_test_number: 0,
             last_batch: 0,
             recent_reds: 0,
         }
@@ -119,7 +120,8 @@ impl Queue {
 
     /// Whether a running test's verdict could still matter.
     pub(super) fn awaits(&self, test: u64) -> bool {
-        self.tip_test == Some(test) || self.stack.iter().any(|batch| batch.is_under_test(test))
+        self.running_tip_test == Some(test)
+            || self.stack.iter().any(|batch| batch.is_under_test(test))
     }
 
     /// How often a slot has failed while testing what this test is testing.
@@ -170,11 +172,11 @@ impl Queue {
     }
 
     pub(super) fn test_started(&mut self, test: u64, slot: usize, batch: Option<u64>) {
-        self.last_test = test;
+        self.last_test_number = test;
         self.running.insert(test, RunningTest { slot, loss: None });
         match self.stack.iter_mut().find(|other| Some(other.number) == batch) {
             Some(batch) => batch.status = BatchStatus::Testing { test },
-            None => self.tip_test = Some(test),
+            None => self.running_tip_test = Some(test),
         }
     }
 
@@ -184,7 +186,7 @@ impl Queue {
         }
         if let Some(batch) = self.stack.iter_mut().find(|batch| batch.is_under_test(test)) {
             batch.losses += 1;
-        } else if self.tip_test == Some(test) {
+        } else if self.running_tip_test == Some(test) {
             self.tip_losses += 1;
         }
     }
@@ -195,17 +197,17 @@ impl Queue {
             batch.status = match verdict.cloned() {
                 None => BatchStatus::Untested,
                 Some(Verdict::Pass(score)) => {
-                    BatchStatus::Passed { score, newest_test: self.last_test }
+                    BatchStatus::Passed { score, newest_test: self.last_test_number }
                 }
                 Some(Verdict::Fail(failure) | Verdict::CouldNotRun(failure)) => {
                     BatchStatus::Failed { test, failure }
                 }
             };
-        } else if self.tip_test == Some(test) {
-            self.tip_test = None;
+        } else if self.running_tip_test == Some(test) {
+            self.running_tip_test = None;
             match verdict.cloned() {
                 None => {}
-                Some(Verdict::Pass(score)) => self.tip_passed(score, self.last_test),
+                Some(Verdict::Pass(score)) => self.tip_passed(score, self.last_test_number),
                 Some(Verdict::Fail(failure)) => self.tip_failed(failure, false),
                 Some(Verdict::CouldNotRun(failure)) => self.tip_failed(failure, true),
             }
@@ -216,13 +218,13 @@ impl Queue {
     pub(super) fn first_batch_failed(&mut self) {
         let Some(first) = self.stack.front() else { return };
         let BatchStatus::Failed { test, failure } = first.status.clone() else { return };
-        let suspects = first.tasks.len();
+        let red_prefix = first.tasks.len();
         let times_red = match &self.search {
-            Some(search) if search.suspects == suspects => search.times_red + 1,
+            Some(search) if search.red_prefix == red_prefix => search.times_red + 1,
             _ => 1,
         };
-        self.unstack_from(0);
-        self.search = Some(CulpritSearch { suspects, times_red, test, failure });
+        self.return_batches_to_line(0);
+        self.search = Some(CulpritSearch { red_prefix, times_red, test, failure });
     }
 
     /// Takes the first batch off the stack, now that the target stands on it.
@@ -230,33 +232,33 @@ impl Queue {
         self.git_busy_with = None;
         let mut batch = self.stack.pop_front()?;
         self.tip = batch.commit.clone()?;
-        self.tip_test = None;
+        self.running_tip_test = None;
         self.tip_failures = None;
         if let BatchStatus::Passed { score, newest_test } = &batch.status {
             self.tip_passed(score.clone(), *newest_test);
         }
         self.recent_reds = self.recent_reds.unbounded_shl(batch.tasks.len() as u32);
 
-        let mut suspects_left = 0;
+        let mut red_prefix_left = 0;
         if let Some(mut search) = self.search.take() {
-            suspects_left = search.suspects.saturating_sub(batch.tasks.len());
-            if suspects_left == 0 {
-                // Every suspect has now passed, so the failure was a flake.
+            red_prefix_left = search.red_prefix.saturating_sub(batch.tasks.len());
+            if red_prefix_left == 0 {
+                // Every task of the red prefix has now passed, so the failure was a flake.
                 self.unrecorded_flakes = Some(search.failure.names);
             } else {
-                search.suspects = suspects_left;
+                search.red_prefix = red_prefix_left;
                 self.search = Some(search);
             }
         }
-        // Deferred tasks go behind the suspects, because the search depends on their order.
-        let place = suspects_left.min(self.line.len());
+        // Deferred tasks go behind the red prefix, because the search depends on its order.
+        let place = red_prefix_left.min(self.line.len());
         for task in batch.deferred.drain(..).rev() {
             self.line.insert(place, task);
         }
         Some(batch)
     }
 
-    /// Ends the search and takes its last suspect out of the line, if that is this task.
+    /// Ends the search and takes its one remaining task out of the line, if that is this task.
     pub(super) fn take_culprit(&mut self, task: &str) -> Option<CulpritSearch> {
         self.line.pop_front_if(|first| **first == *task)?;
         self.recent_reds = (self.recent_reds << 1) | 1;
@@ -269,7 +271,7 @@ impl Queue {
             return false;
         }
         if let Some(position) = self.stack.iter().position(|batch| batch.tasks.contains(task)) {
-            self.unstack_from(position);
+            self.return_batches_to_line(position);
             self.search = None;
         } else if self.line.contains(task) {
             self.search = None;
@@ -286,7 +288,7 @@ impl Queue {
         self.discard_batches();
         self.tip = tip;
         self.score = None;
-        self.tip_test = None;
+        self.running_tip_test = None;
         self.tip_losses = 0;
         self.tip_failures = None;
     }
@@ -298,8 +300,8 @@ impl Queue {
         }
     }
 
-    /// Git has returned without building or landing its batch.
-    pub(super) fn git_gave_up(&mut self) {
+    /// Returns all batches to the line, when git's build or landing has ended with no result.
+    pub(super) fn abandon_batches(&mut self) {
         self.git_busy_with = None;
         self.discard_batches();
     }
@@ -307,10 +309,10 @@ impl Queue {
     /// Forgets the tests and git commands of a dead lead. Batches that have a verdict are kept.
     pub(super) fn lead_died(&mut self) {
         let judged = self.stack.iter().take_while(|batch| batch.has_verdict()).count();
-        self.unstack_from(judged);
+        self.return_batches_to_line(judged);
         self.running.clear();
         self.git_busy_with = None;
-        self.tip_test = None;
+        self.running_tip_test = None;
     }
 
     fn tip_passed(&mut self, score: Score, newest_test: u64) {
@@ -332,12 +334,12 @@ impl Queue {
     }
 
     fn discard_batches(&mut self) {
-        self.unstack_from(0);
+        self.return_batches_to_line(0);
         self.search = None;
     }
 
     /// Returns the tasks of the batch at `position`, and of all later ones, to the line.
-    fn unstack_from(&mut self, position: usize) {
+    fn return_batches_to_line(&mut self, position: usize) {
         for batch in self.stack.split_off(position).into_iter().rev() {
             self.put_first_in_line(batch.deferred);
             self.put_first_in_line(batch.tasks);

@@ -30,7 +30,7 @@ pub struct RunState {
     pub notes: Vec<String>,
     /// How many tests passed after each of the latest landings.
     pub passing: Vec<usize>,
-    /// Why no model can be called. Finished work still lands.
+    /// Why no model can be called. This is weaker than `paused`: finished work still lands.
     pub halted: Option<Reason>,
     /// Why nothing at all can go on.
     pub paused: Option<Reason>,

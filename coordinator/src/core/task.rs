@@ -27,8 +27,9 @@ pub enum Phase {
         slot: usize,
     },
     Queued,
-    /// Its tests failed. It is blamed once the target has passed a test numbered `red` or later.
+    /// Its tests failed. It is blamed once the target has passed again.
     Suspected {
+        /// The target must pass after the test with this number has started. 0 means no wait.
         red: u64,
     },
     Landed {
@@ -46,6 +47,7 @@ pub enum Step {
     /// The worker's own check.
     Check,
     Review,
+    /// Wait in the merge queue.
     Gate,
 }
 
@@ -53,14 +55,6 @@ impl Step {
     pub(super) fn needs_model(self) -> bool {
         matches!(self, Step::Agent | Step::Review)
     }
-}
-
-/// An own check that failed, and is being run again before anyone is blamed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Rerun {
-    /// How many reruns have been started.
-    pub count: u32,
-    pub failure: Setback,
 }
 
 /// Fields at their default are left out of the snapshot, because `status` reads every task from it.
@@ -90,8 +84,12 @@ pub struct Task {
     /// How often in this attempt a failure was put down to known flaky tests.
     #[serde(skip_serializing_if = "is_default")]
     pub(super) flakes_excused: u32,
+    /// How often its own check has been run again since it first failed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) reruns: u32,
+    /// The failure that the current step is a rerun of, if it follows straight on from that.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) rerun: Option<Box<Rerun>>,
+    pub(crate) rerun_of: Option<Box<Setback>>,
 
     /// The commit of the target that its branch starts from.
     #[serde(skip_serializing_if = "is_default")]

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{ReasonCode, Setback};
 
 const FEWER_USER_TESTS: &str = "fewer tests";
-const FEWER_RUN_TESTS: &str = "fewer of the tests that the run wrote";
+const FEWER_AGENT_TESTS: &str = "fewer of the tests that the run wrote";
 
 /// One exception to the rule. It belongs to one task, and never covers another's change.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub(crate) enum Waiver {
     /// Fewer of the user's tests may pass. It is for runners that name no tests.
     FewerUserTests,
     /// Fewer of the tests that the run wrote may pass. It is for runners that name no tests.
-    FewerRunTests,
+    FewerAgentTests,
     /// The agent may make this tool call.
     ToolCall(String),
 }
@@ -30,7 +30,7 @@ pub(crate) enum Waiver {
 impl Waiver {
     /// Whether it excuses a test result. A result can't be traced to one task of a batch.
     pub fn excuses_a_result(&self) -> bool {
-        matches!(self, Waiver::LostTest(_) | Waiver::FewerUserTests | Waiver::FewerRunTests)
+        matches!(self, Waiver::LostTest(_) | Waiver::FewerUserTests | Waiver::FewerAgentTests)
     }
 
     /// Reads the stored text of one of a setback's waivers. The setback tells which kind it is.
@@ -45,8 +45,8 @@ impl Waiver {
         if setback.names.is_empty() && text == FEWER_USER_TESTS {
             return Some(Waiver::FewerUserTests);
         }
-        if setback.names.is_empty() && text == FEWER_RUN_TESTS {
-            return Some(Waiver::FewerRunTests);
+        if setback.names.is_empty() && text == FEWER_AGENT_TESTS {
+            return Some(Waiver::FewerAgentTests);
         }
         if let Some((path, change)) = text.rsplit_once(' ')
             && let Ok(change) = Oid::try_from(change.to_owned())
@@ -66,7 +66,7 @@ impl fmt::Display for Waiver {
             Waiver::MassDeletion { files } => write!(f, "delete {files} files"),
             Waiver::LostTest(text) | Waiver::ToolCall(text) => f.write_str(text),
             Waiver::FewerUserTests => f.write_str(FEWER_USER_TESTS),
-            Waiver::FewerRunTests => f.write_str(FEWER_RUN_TESTS),
+            Waiver::FewerAgentTests => f.write_str(FEWER_AGENT_TESTS),
         }
     }
 }
@@ -102,7 +102,7 @@ mod tests {
             (TestsEdited, &["a::b"], lost("a::b"), "a::b"),
             (TestsEdited, &["fewer tests"], lost("fewer tests"), "fewer tests"),
             (TestsEdited, &[], Waiver::FewerUserTests, "fewer tests"),
-            (TestsVanished, &[], Waiver::FewerRunTests, "fewer of the tests that the run wrote"),
+            (TestsVanished, &[], Waiver::FewerAgentTests, "fewer of the tests that the run wrote"),
             (CommandApproval, &[], Waiver::ToolCall("fewer tests".into()), "fewer tests"),
         ];
         for (code, names, waiver, stored) in cases {

@@ -26,8 +26,9 @@ impl BaselineStore {
         match self.read_file(commit) {
             Ok(baseline) if baseline.command == test => Some(baseline),
             Ok(_) => None,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             Err(error) => {
-                tracing::debug!(commit = commit.short(), %error, "no baseline can be read");
+                tracing::warn!(commit = commit.short(), %error, "a baseline is damaged");
                 None
             }
         }

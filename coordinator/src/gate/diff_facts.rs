@@ -10,7 +10,7 @@ use pleach_git::{ChangeKind, Oid, Repo};
 
 use super::baseline::Baseline;
 use super::protection::{command_runs_existing_script, is_test_file, test_code};
-use super::{Candidate, Check};
+use super::{Candidate, TestRequest};
 use crate::Result;
 
 #[derive(Default)]
@@ -38,10 +38,14 @@ pub(super) struct FileChange<'a> {
 }
 
 impl DiffFacts {
-    /// Reads the facts of each of the check's candidates, in their order.
-    pub fn of_all(repo: &Repo, check: &Check, baseline: &Baseline) -> Result<Vec<DiffFacts>> {
+    /// Reads the facts of each of the request's candidates, in their order.
+    pub fn of_all(
+        repo: &Repo,
+        request: &TestRequest,
+        baseline: &Baseline,
+    ) -> Result<Vec<DiffFacts>> {
         let mut all = Vec::new();
-        for candidate in &check.candidates {
+        for candidate in &request.candidates {
             let work = &candidate.work;
             let mut facts = DiffFacts::default();
             for change in repo.changes(&work.base, &work.commit)? {
@@ -52,7 +56,7 @@ impl DiffFacts {
             }
             if baseline.awaits_tests {
                 facts.has_test_script =
-                    command_runs_existing_script(repo, &work.commit, check.test_command());
+                    command_runs_existing_script(repo, &work.commit, request.test_command());
             }
             all.push(facts);
         }

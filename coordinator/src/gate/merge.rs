@@ -11,7 +11,7 @@ use crate::settings::Rule;
 use crate::text::some_of;
 
 /// Where a batch is built, and under which rule.
-pub(crate) struct MergeBase<'a> {
+pub(crate) struct MergeContext<'a> {
     /// The target branch's name.
     pub target: &'a str,
     /// Where the target stood when the run began.
@@ -32,20 +32,27 @@ enum Merged {
 }
 
 /// Replays each candidate's diff as one commit on top of the one before, and inspects that commit.
-pub(crate) fn merge(repo: &Repo, base: &MergeBase, candidates: &[Candidate]) -> Result<Built> {
+pub(crate) fn merge(
+    repo: &Repo,
+    context: &MergeContext,
+    candidates: &[Candidate],
+) -> Result<Built> {
     let mut built = Built::default();
-    let mut head = base.parent.clone();
+    let mut head = context.parent.clone();
     let mut titles = String::new();
     for candidate in candidates {
         let id = candidate.id.clone();
-        match merge_one(repo, base, candidate, &head)? {
+        let is_on_unlanded_work = head != *context.tip;
+        match merge_one(repo, context, candidate, &head)? {
             Merged::Commit(commit) => {
                 titles += &format!("\n- {id}: {}", candidate.title);
                 built.tasks.push((id, commit.clone()));
                 head = commit;
             }
             // The cause may be work that will itself fail, so blame waits until that has landed.
-            _ if head != *base.tip => built.deferred.push(id),
+            Merged::Conflict(_) | Merged::Refused(_) if is_on_unlanded_work => {
+                built.deferred.push(id)
+            }
             Merged::Conflict(setback) => built.conflicts.push((id, setback)),
             Merged::Refused(setback) => built.refused.push((id, setback)),
         }
@@ -56,25 +63,30 @@ pub(crate) fn merge(repo: &Repo, base: &MergeBase, candidates: &[Candidate]) -> 
         count => {
             // A merge commit keeps the untested commits in between off the target's first parents.
             let message = format!("Merge {count} tasks\n{titles}");
-            Some(commit(repo, base, &repo.tree_of(&head)?, &[base.parent, &head], &message)?)
+            Some(commit(repo, context, &repo.tree_of(&head)?, &[context.parent, &head], &message)?)
         }
     };
     Ok(built)
 }
 
-fn merge_one(repo: &Repo, base: &MergeBase, candidate: &Candidate, head: &Oid) -> Result<Merged> {
+fn merge_one(
+    repo: &Repo,
+    context: &MergeContext,
+    candidate: &Candidate,
+    head: &Oid,
+) -> Result<Merged> {
     let merge = repo.replay(&candidate.work.base, &candidate.work.commit, head)?;
     if !merge.is_clean {
         let files = some_of(&merge.conflicts, 5);
-        let summary = format!("it conflicts with {} in {files}", base.target);
+        let summary = format!("it conflicts with {} in {files}", context.target);
         let text = SetbackText::Conflict { files: &files };
         let setback = Setback::new(ReasonCode::Conflict, summary, text);
         return Ok(Merged::Conflict(Setback { names: merge.conflicts, ..setback }));
     }
-    let commit = commit(repo, base, &merge.tree, &[head], &candidate.final_message(repo)?)?;
+    let commit = commit(repo, context, &merge.tree, &[head], &candidate.final_message(repo)?)?;
     // The merged diff can differ from the candidate's own, as when git follows a renamed file.
     let merged = candidate.with_work(Work { base: head.clone(), commit: commit.clone() });
-    match inspect(repo, &merged, base.origin, base.rule)? {
+    match inspect(repo, &merged, context.origin, context.rule)? {
         Some(setback) => Ok(Merged::Refused(setback)),
         None => Ok(Merged::Commit(commit)),
     }
@@ -82,12 +94,12 @@ fn merge_one(repo: &Repo, base: &MergeBase, candidate: &Candidate, head: &Oid) -
 
 fn commit(
     repo: &Repo,
-    base: &MergeBase,
+    context: &MergeContext,
     tree: &Oid,
     parents: &[&Oid],
     message: &str,
 ) -> Result<Oid> {
-    if base.signs_commits {
+    if context.signs_commits {
         Ok(repo.signed_commit(tree, parents, message)?)
     } else {
         Ok(repo.commit(tree, parents, message)?)

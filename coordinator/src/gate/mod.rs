@@ -10,7 +10,6 @@
 mod baseline;
 mod baseline_store;
 mod candidate;
-mod check;
 mod diff_checks;
 mod diff_facts;
 mod hooks;
@@ -26,6 +25,7 @@ mod protection;
 mod red_suite;
 mod results;
 mod test;
+mod test_request;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -35,13 +35,13 @@ use pleach_git::{Oid, Repo};
 use tokio::sync::Semaphore;
 
 pub(crate) use candidate::Candidate;
-pub(crate) use check::{Check, Purpose};
 pub(crate) use judge::failed_slot;
 pub(crate) use land::{LandingOutcome, recover_landing};
-pub(crate) use merge::{MergeBase, merge};
+pub(crate) use merge::{MergeContext, merge};
 pub(crate) use new_project::is_new_project;
 pub(crate) use own_check::{OwnCheck, OwnCheckOutcome};
 pub(crate) use test::TestOutcome;
+pub(crate) use test_request::{Purpose, TestRequest};
 
 use self::baseline_store::BaselineStore;
 use self::judge::Passed;

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::hooks::HooksOutcome;
 use super::inspect::inspect;
-use super::{Candidate, Check, Gate, Purpose, TestOutcome};
+use super::{Candidate, Gate, Purpose, TestOutcome, TestRequest};
 use crate::Result;
 use crate::core::{ReasonCode, Setback, SlotId, Verdict, Work};
 use crate::settings::Rule;
@@ -60,7 +60,7 @@ impl Gate {
     /// The last step of the own check by itself, which is all that a rerun repeats.
     pub async fn test_own_work(&self, own: OwnCheck<'_>) -> Result<OwnCheckOutcome> {
         let work = own.candidate.work.clone();
-        let check = Check {
+        let request = TestRequest {
             purpose: Purpose::OwnCheck,
             commit: work.commit.clone(),
             parent: work.base.clone(),
@@ -70,10 +70,17 @@ impl Gate {
             is_blank_project: false,
             flakes: own.flakes.clone(),
         };
-        Ok(match self.test(check, own.slot, Some(own.tag), own.cancel).await? {
+        Ok(match self.test(request, own.slot, Some(own.tag), own.cancel).await? {
             TestOutcome::Judged(Verdict::Pass(_)) => OwnCheckOutcome::Passed(work),
-            TestOutcome::Judged(Verdict::Fail(setback) | Verdict::CouldNotRun(setback)) => {
+            TestOutcome::Judged(Verdict::Fail(setback)) => {
                 OwnCheckOutcome::Refused(Setback { work: Some(work), ..setback })
+            }
+            TestOutcome::Judged(Verdict::CouldNotRun(setback)) => {
+                OwnCheckOutcome::Refused(Setback {
+                    work: Some(work),
+                    could_not_run: true,
+                    ..setback
+                })
             }
             TestOutcome::Cancelled | TestOutcome::BaselineLost => OwnCheckOutcome::Cancelled,
         })

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::baseline::Baseline;
 use super::diff_facts::DiffFacts;
 use super::judge::{self, Judgement};
-use super::{Check, Gate, Purpose, logs, red_suite};
+use super::{Gate, Purpose, TestRequest, logs, red_suite};
 use crate::core::{SlotId, Verdict};
 use crate::slots::Client;
 use crate::{Problem, Result};
@@ -23,47 +23,57 @@ impl Gate {
     /// Tests and judges a commit. An error means that the slot or git failed.
     pub async fn test(
         &self,
-        mut check: Check,
+        mut request: TestRequest,
         slot: SlotId,
         tag: Option<TaskTag>,
         cancel: &CancellationToken,
     ) -> Result<TestOutcome> {
-        let runs = match self.run_commands(&check, slot, tag, cancel).await? {
+        let runs = match self.run_commands(&request, slot, tag, cancel).await? {
             Outcome::Checked(runs) => runs,
             Outcome::SetupFailed(setup) => {
-                let judgement = judge::failed_setup(&check, &setup);
-                let verdict = block_in_place(|| self.keep(&check, judgement, &[setup]))?;
+                let judgement = judge::failed_setup(&request, &setup);
+                let verdict =
+                    block_in_place(|| self.store_judgement(&request, judgement, &[setup]))?;
                 return Ok(TestOutcome::Judged(verdict));
             }
             Outcome::Cancelled => return Ok(TestOutcome::Cancelled),
-            _ => return Err(not_results()),
+            _ => return Err(unexpected_outcome()),
         };
-        let ran_every_command = runs.iter().map(|ran| &ran.command).eq(&check.commands());
-        let Some(suite_run) = runs.first() else { return Err(not_results()) };
+        let ran_every_command = runs.iter().map(|ran| &ran.command).eq(&request.commands());
+        let Some(suite_run) = runs.first() else { return Err(unexpected_outcome()) };
         if !ran_every_command {
-            return Err(not_results());
+            return Err(unexpected_outcome());
         }
 
         // A batch that is built on another is judged only once that one has passed.
-        if check.parent_is_batch {
-            let parent_passed = self.baselines.wait_for(&check.parent);
+        if request.parent_is_batch {
+            let parent_passed = self.baselines.wait_for(&request.parent);
             if cancel.run_until_cancelled(parent_passed).await.is_none() {
                 return Ok(TestOutcome::Cancelled);
             }
         }
         block_in_place(|| {
-            let Some(baseline) = self.baseline_for(&mut check) else {
-                return Ok(TestOutcome::BaselineLost);
+            let stored = self.baselines.read(&request.parent, request.test_command());
+            let baseline = match (stored, request.purpose) {
+                (Some(baseline), _) => baseline,
+                (None, Purpose::Batch) => return Ok(TestOutcome::BaselineLost),
+                // An own check lands nothing. What it can't compare, the batch's test will.
+                (None, Purpose::OwnCheck) => Baseline::default(),
+                // The target is judged as if it were new, which gives a new baseline.
+                (None, Purpose::NewTarget | Purpose::TargetAgain) => {
+                    request.purpose = Purpose::NewTarget;
+                    Baseline::default()
+                }
             };
-            let diffs = DiffFacts::of_all(&self.repo, &check, &baseline)?;
-            let judgement = judge::judge(&check, &baseline, suite_run, &runs, &diffs);
-            Ok(TestOutcome::Judged(self.keep(&check, judgement, &runs)?))
+            let diffs = DiffFacts::of_all(&self.repo, &request, &baseline)?;
+            let judgement = judge::judge(&request, &baseline, suite_run, &runs, &diffs);
+            Ok(TestOutcome::Judged(self.store_judgement(&request, judgement, &runs)?))
         })
     }
 
     async fn run_commands(
         &self,
-        check: &Check,
+        request: &TestRequest,
         slot: SlotId,
         tag: Option<TaskTag>,
         cancel: &CancellationToken,
@@ -75,18 +85,18 @@ impl Gate {
             Some(tag) => Client::Check(tag.id.as_str().into()),
             None => Client::Queue,
         };
-        let held_out = match check.purpose {
+        let held_out = match request.purpose {
             Purpose::OwnCheck => None,
-            _ => check.rule.held_out.clone(),
+            _ => request.rule.held_out.clone(),
         };
         let job = Job {
-            commit: check.commit.clone(),
-            setup: check.rule.setup.clone(),
+            commit: request.commit.clone(),
+            setup: request.rule.setup.clone(),
             task: tag,
             failure_log: None,
             kind: JobKind::Check(CheckJob {
-                commands: check.commands(),
-                results: check.rule.results.clone(),
+                commands: request.commands(),
+                results: request.rule.results.clone(),
                 held_out,
                 time_limit: self.time_limit,
             }),
@@ -94,62 +104,50 @@ impl Gate {
         self.slots.run(slot, job, client, cancel).await
     }
 
-    /// The results to compare with. A batch is never judged without them, and so gets `None`.
-    fn baseline_for(&self, check: &mut Check) -> Option<Baseline> {
-        if let Some(baseline) = self.baselines.read(&check.parent, check.test_command()) {
-            return Some(baseline);
-        }
-        match check.purpose {
-            Purpose::Batch => None,
-            // An own check lands nothing. What it can't compare, the batch's test will.
-            Purpose::OwnCheck => Some(Baseline::default()),
-            // This test of the target gives the new baseline.
-            Purpose::NewTarget | Purpose::TargetAgain => {
-                check.purpose = Purpose::NewTarget;
-                Some(Baseline::default())
-            }
-        }
-    }
-
     /// Keeps the log of a failure, or what a pass has proved, and returns the verdict.
-    fn keep(&self, check: &Check, judgement: Judgement, runs: &[CommandResult]) -> Result<Verdict> {
+    fn store_judgement(
+        &self,
+        request: &TestRequest,
+        judgement: Judgement,
+        runs: &[CommandResult],
+    ) -> Result<Verdict> {
         match judgement {
             Judgement::Pass { score, baseline, proof } => {
-                if check.purpose == Purpose::OwnCheck {
+                if request.purpose == Purpose::OwnCheck {
                     return Ok(Verdict::Pass(score));
                 }
-                self.baselines.store(&check.commit, &baseline)?;
+                self.baselines.store(&request.commit, &baseline)?;
                 if let Some(proof) = proof {
-                    self.passes().insert(check.commit.clone(), proof);
+                    self.passes().insert(request.commit.clone(), proof);
                 }
                 // Under the ratchet, the planner will want to know what is still red.
                 if !score.green
                     && let Some(suite_run) = runs.first()
                 {
-                    let summary = red_suite::summarise(suite_run, check.rule.held_out.is_some());
-                    logs::write(&self.files, logs::of_red_suite(&check.commit), &summary);
-                    self.write_log(check, runs);
+                    let summary = red_suite::summarise(suite_run, request.rule.held_out.is_some());
+                    logs::write(&self.files, logs::of_red_suite(&request.commit), &summary);
+                    self.write_log(request, runs);
                 }
                 Ok(Verdict::Pass(score))
             }
             Judgement::Fail(mut setback) => {
-                setback.log = self.write_log(check, runs);
+                setback.log = self.write_log(request, runs);
                 Ok(Verdict::Fail(setback))
             }
             Judgement::CouldNotRun(mut setback) => {
-                setback.log = self.write_log(check, runs);
+                setback.log = self.write_log(request, runs);
                 Ok(Verdict::CouldNotRun(setback))
             }
         }
     }
 
     /// Returns the log's name, if it could be written.
-    fn write_log(&self, check: &Check, runs: &[CommandResult]) -> Option<String> {
-        let name = match (check.purpose, check.sole_candidate()) {
+    fn write_log(&self, request: &TestRequest, runs: &[CommandResult]) -> Option<String> {
+        let name = match (request.purpose, request.sole_candidate()) {
             (Purpose::OwnCheck, Some(candidate)) => {
-                logs::of_own_check(&candidate.id, &check.commit)
+                logs::of_own_check(&candidate.id, &request.commit)
             }
-            _ => logs::of_gate(&check.commit),
+            _ => logs::of_gate(&request.commit),
         };
         let mut text = String::new();
         for ran in runs {
@@ -159,6 +157,6 @@ impl Gate {
     }
 }
 
-fn not_results() -> Problem {
+fn unexpected_outcome() -> Problem {
     Problem::plain("its worker answered with something other than results")
 }

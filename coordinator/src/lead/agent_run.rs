@@ -56,8 +56,8 @@ pub(super) enum AgentOutput {
 }
 
 impl AgentRun<'_> {
-    /// Returns the commit that holds the agent's files, and why it stopped. An error means that its
-    /// worker was lost.
+    /// Returns the commit that holds the agent's files, and why it stopped. An error means that the
+    /// worker, the slot or the set-up failed.
     pub async fn run(self, context: &Context, control: &mut JobControl) -> Result<(Oid, Ending)> {
         let start = self.start.commit.clone();
         let transcript = self.open_transcript(context)?;
@@ -88,7 +88,8 @@ impl AgentRun<'_> {
                 let output = tail(&ran.output, 200);
                 Err(Problem::plain(format!("set-up `{}` {}: {output}", ran.command, ran.exit)))
             }
-            _ => Ok((start, Ending::Cancelled)),
+            Outcome::Cancelled => Ok((start, Ending::Cancelled)),
+            _ => Err(Problem::plain("its worker did not run the agent")),
         }
     }
 

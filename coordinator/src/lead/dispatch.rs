@@ -30,7 +30,7 @@ pub(super) struct Dispatcher<'a> {
     /// Whether a task has landed or stopped in this transaction. Its locks are freed after the commit.
     has_locks_to_free: bool,
     /// When the clock, the disk and other people's locks are next checked.
-    next_check: Instant,
+    next_poll: Instant,
     /// How many times the user has pressed Ctrl-C.
     signals: u32,
 }
@@ -50,7 +50,7 @@ impl<'a> Dispatcher<'a> {
             observer,
             awaiting_commit: Vec::new(),
             has_locks_to_free: false,
-            next_check: Instant::now(),
+            next_poll: Instant::now(),
             signals: 0,
         }
     }
@@ -58,10 +58,10 @@ impl<'a> Dispatcher<'a> {
     /// Returns when the run has finished, or at a second Ctrl-C.
     pub fn run(mut self, inputs: &Receiver<Input>, runtime: &Runtime) -> Result<RunState> {
         self.locks.take_for_work_under_way(self.journal.state())?;
-        let mut first_input = Some(Input::Wake);
+        let mut waking_input = Some(Input::Wake);
         loop {
             self.begin()?;
-            let arrived = first_input.into_iter().chain(inputs.try_iter());
+            let arrived = waking_input.into_iter().chain(inputs.try_iter());
             for input in arrived.take(MAX_INPUTS_PER_COMMIT) {
                 self.handle(input)?;
             }
@@ -76,17 +76,18 @@ impl<'a> Dispatcher<'a> {
             if self.signals >= 2 {
                 return Ok(self.journal.into_state());
             }
-            first_input = if has_decided_all { Some(self.wait_for_input(inputs)) } else { None };
+            // If decisions are still pending, go round again without waiting.
+            waking_input = if has_decided_all { Some(self.wait_for_input(inputs)) } else { None };
         }
     }
 
     fn wait_for_input(&mut self, inputs: &Receiver<Input>) -> Input {
-        if Instant::now() < self.next_check
-            && let Ok(input) = inputs.recv_deadline(self.next_check)
+        if Instant::now() < self.next_poll
+            && let Ok(input) = inputs.recv_deadline(self.next_poll)
         {
             return input;
         }
-        self.next_check = Instant::now() + RECHECK_INTERVAL;
+        self.next_poll = Instant::now() + RECHECK_INTERVAL;
         Input::Wake
     }
 
@@ -138,6 +139,7 @@ impl<'a> Dispatcher<'a> {
             if self.has_locks_to_free && self.locks.must_take_locks_for(&decision) {
                 return Ok(false);
             }
+            // If someone else holds the task's locks, this gives `LocksSeen` in place of `Started`.
             let event = self.locks.take_for_decision(decision, self.journal.state())?;
             self.record(&event)?;
         }

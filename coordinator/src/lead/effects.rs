@@ -38,15 +38,15 @@ pub(super) struct Effects {
     prepared_notifications: Vec<Notification>,
     /// Whether anything has landed in this transaction.
     has_landed: bool,
-    /// The tasks and the planner that have a worker's slot.
-    workers: HashMap<TaskId, RunningWorker>,
+    /// The job of each task or planner that has a worker's slot.
+    jobs: HashMap<TaskId, RunningJob>,
     /// The tests that have a gate slot, by their number.
     tests: HashMap<u64, CancellationToken>,
     notifications: JoinSet<()>,
 }
 
 /// The lead's end of a [`JobControl`].
-struct RunningWorker {
+struct RunningJob {
     cancel: CancellationToken,
     notices: mpsc::UnboundedSender<Notice>,
     /// How many of the user's messages the job has been given.
@@ -68,7 +68,7 @@ impl Effects {
             prepared: Vec::new(),
             prepared_notifications: Vec::new(),
             has_landed: false,
-            workers: HashMap::new(),
+            jobs: HashMap::new(),
             tests: HashMap::new(),
             notifications: JoinSet::new(),
         }
@@ -79,21 +79,21 @@ impl Effects {
         let context = self.context.clone();
         match event {
             Event::PlanningStarted { slot, .. } | Event::PlannerRetried { slot } => {
-                let control = self.add_worker(&state.planner(), state);
+                let control = self.add_job(&state.planner(), state);
                 let attempt = PlannerAttempt::new(state, SlotId::Worker(*slot));
                 self.prepared.push(attempt.run(context, control).boxed());
             }
             Event::Planned { .. } | Event::NotPlanned { .. } | Event::PlannerFailed { .. } => {
-                self.workers.remove(&state.planner());
+                self.jobs.remove(&state.planner());
             }
             Event::Started { task, slot, .. } => {
                 if let Some(step) = TaskStep::new(state, task, SlotId::Worker(*slot)) {
-                    let control = self.add_worker(task, state);
+                    let control = self.add_job(task, state);
                     self.prepared.push(step.run(context, control).boxed());
                 }
             }
             Event::Reported { task, .. } => {
-                self.workers.remove(task);
+                self.jobs.remove(task);
             }
             Event::BatchFormed { batch, .. } => {
                 if let Some(job) = BatchJob::new(state, *batch) {
@@ -102,9 +102,9 @@ impl Effects {
             }
             Event::TestStarted { test, slot, batch } => {
                 let cancel = self.tests.entry(*test).or_default().clone();
-                let check = queue::check_for(state, *batch);
+                let request = queue::test_request_for(state, *batch);
                 let slot = SlotId::Gate(*slot);
-                self.prepared.push(queue::test(context, *test, check, slot, cancel).boxed());
+                self.prepared.push(queue::test(context, *test, request, slot, cancel).boxed());
             }
             Event::TestEnded { test, .. } => {
                 self.tests.remove(test);
@@ -134,8 +134,8 @@ impl Effects {
                 cancel.cancel();
             }
         }
-        for (id, worker) in &mut self.workers {
-            worker.update(id, state);
+        for (id, job) in &mut self.jobs {
+            job.update(id, state);
         }
         for notification in self.prepared_notifications.drain(..) {
             if let Some(script) = self.context.settings.notify() {
@@ -160,7 +160,7 @@ impl Effects {
     /// Gives the meter the caps as they are after a `pleach set`.
     pub fn update_caps(&self, state: &RunState) {
         self.context.meter.set_run_cap(state.terms.limits.run_cap);
-        for id in self.workers.keys() {
+        for id in self.jobs.keys() {
             self.context.meter.set_cap(id, state.cap_of(id));
         }
     }
@@ -169,35 +169,35 @@ impl Effects {
         self.notifications.join_all().await;
     }
 
-    fn add_worker(&mut self, id: &TaskId, state: &RunState) -> JobControl {
+    fn add_job(&mut self, id: &TaskId, state: &RunState) -> JobControl {
         let cancel = CancellationToken::new();
         let (sender, notices) = mpsc::unbounded_channel();
-        let worker = RunningWorker {
+        let job = RunningJob {
             cancel: cancel.clone(),
             notices: sender,
             // The job's prompt has all the messages so far.
             messages_sent: state.board.get(id).map_or(0, |task| task.messages.len()),
             cap_warning: CapWarning::NotNeeded,
         };
-        self.workers.insert(id.clone(), worker);
+        self.jobs.insert(id.clone(), job);
         JobControl { cancel, notices }
     }
 
     fn check_if_near_cap(&mut self, id: &str, last_call: Spend, state: &RunState) {
-        let Some(worker) = self.workers.get_mut(id) else { return };
+        let Some(job) = self.jobs.get_mut(id) else { return };
         let is_near = |spend, cap| {
             let room_to_wrap_up = CALLS_TO_WRAP_UP * state.share(last_call, cap);
             state.share(spend, cap) >= NEAR_CAP_SHARE.min(1.0 - room_to_wrap_up)
         };
         let is_near_own_cap = is_near(state.spend_of(id), state.cap_of(id));
         let is_near_run_cap = is_near(state.spend, state.terms.limits.run_cap);
-        if worker.cap_warning == CapWarning::NotNeeded && (is_near_own_cap || is_near_run_cap) {
-            worker.cap_warning = CapWarning::Due;
+        if job.cap_warning == CapWarning::NotNeeded && (is_near_own_cap || is_near_run_cap) {
+            job.cap_warning = CapWarning::Due;
         }
     }
 }
 
-impl RunningWorker {
+impl RunningJob {
     /// Cancels the job if it is no longer wanted, and passes on any new messages.
     fn update(&mut self, id: &TaskId, state: &RunState) {
         if !state.wants_worker(id) {

@@ -33,6 +33,7 @@ pub struct RunRequest {
     pub flags: Layer,
     /// The target branch, if not the current one.
     pub into: Option<String>,
+    /// What to do: plan a goal, run a plan, or resume.
     pub order: RunMode,
     /// Asks whether the planner's plan may run. It may block.
     pub confirm: Option<Confirm>,

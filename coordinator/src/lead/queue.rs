@@ -10,7 +10,9 @@ use super::context::Context;
 use super::task::candidate_of;
 use crate::branches::target_tip;
 use crate::core::{Event, Reason, ReasonCode, RunState, SlotId};
-use crate::gate::{self, Candidate, Check, LandingOutcome, MergeBase, Purpose, TestOutcome, logs};
+use crate::gate::{
+    self, Candidate, LandingOutcome, MergeContext, Purpose, TestOutcome, TestRequest, logs,
+};
 use crate::settings::Rule;
 use crate::{Problem, Result};
 
@@ -75,7 +77,7 @@ impl BatchJob {
         if tip != self.tip {
             return Ok(Event::TargetMoved { tip });
         }
-        let base = MergeBase {
+        let merge_context = MergeContext {
             target: &self.target,
             origin: &self.origin,
             tip: &self.tip,
@@ -83,7 +85,7 @@ impl BatchJob {
             rule: &self.rule,
             signs_commits: context.signs_commits,
         };
-        let built = gate::merge(&context.repo, &base, &self.candidates)?;
+        let built = gate::merge(&context.repo, &merge_context, &self.candidates)?;
         Ok(Event::BatchBuilt { batch: self.number, built })
     }
 
@@ -107,8 +109,8 @@ impl BatchJob {
     }
 }
 
-/// The check of a batch, or of the target itself if `batch` is `None`.
-pub(super) fn check_for(state: &RunState, batch: Option<u64>) -> Check {
+/// The request to test a batch, or the target itself if `batch` is `None`.
+pub(super) fn test_request_for(state: &RunState, batch: Option<u64>) -> TestRequest {
     let queue = &state.queue;
     if let Some(batch) = batch.and_then(|number| queue.batch(number))
         && let Some(commit) = &batch.commit
@@ -119,7 +121,7 @@ pub(super) fn check_for(state: &RunState, batch: Option<u64>) -> Check {
                 candidates.push(candidate_of(task, state.branch(id), merged));
             }
         }
-        return Check {
+        return TestRequest {
             purpose: Purpose::Batch,
             commit: commit.clone(),
             parent: batch.parent.clone(),
@@ -131,7 +133,7 @@ pub(super) fn check_for(state: &RunState, batch: Option<u64>) -> Check {
         };
     }
     let has_passed_before = queue.last_passed.as_ref() == Some(&queue.tip);
-    Check {
+    TestRequest {
         purpose: if has_passed_before { Purpose::TargetAgain } else { Purpose::NewTarget },
         commit: queue.tip.clone(),
         parent: queue.last_passed.clone().unwrap_or_else(|| queue.tip.clone()),
@@ -147,18 +149,20 @@ pub(super) fn check_for(state: &RunState, batch: Option<u64>) -> Check {
 pub(super) async fn test(
     context: Arc<Context>,
     test: u64,
-    check: Check,
+    request: TestRequest,
     slot: SlotId,
     cancel: CancellationToken,
 ) -> Event {
-    match context.gate.test(check.clone(), slot, None, &cancel).await {
+    match context.gate.test(request.clone(), slot, None, &cancel).await {
         Ok(TestOutcome::Judged(verdict)) => Event::TestEnded { test, verdict: Some(verdict) },
         Ok(TestOutcome::Cancelled) => Event::TestEnded { test, verdict: None },
         Ok(TestOutcome::BaselineLost) => {
-            context.inbox.report(Event::BaselineLost { commit: check.parent });
+            context.inbox.report(Event::BaselineLost { commit: request.parent });
             Event::TestEnded { test, verdict: None }
         }
-        Err(problem) => Event::TestLost { test, failure: gate::failed_slot(&check, problem.cause) },
+        Err(problem) => {
+            Event::TestLost { test, failure: gate::failed_slot(&request, problem.cause) }
+        }
     }
 }
 

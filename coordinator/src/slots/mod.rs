@@ -92,7 +92,8 @@ impl Slots {
         &self.dir
     }
 
-    /// Runs a job to its end. An error means that the worker was lost; its files are saved even then.
+    /// Runs a job to its end. An error means that the worker or its slot failed. The files are
+    /// saved even then.
     pub async fn run(
         &self,
         slot: SlotId,

@@ -27,7 +27,9 @@ pub(super) fn advance(state: &RunState) -> Option<Event> {
     if let Some(tests) = &queue.unrecorded_flakes {
         return Some(Event::Flaked { tests: tests.clone() });
     }
-    if queue.score.is_none() || queue.tip_failures.is_some() {
+    // Nothing is merged until the target itself has passed.
+    let target_needs_test = queue.score.is_none() || queue.tip_failures.is_some();
+    if target_needs_test {
         return pause_for_red_target(state).or_else(|| test_target(state));
     }
     conclude_first_batch(state)
@@ -70,14 +72,15 @@ fn name_culprit(state: &RunState) -> Option<Event> {
     let queue = &state.queue;
     let search = queue.search.as_ref()?;
     let has_reruns_left = search.times_red <= state.terms.limits.reruns;
-    if search.suspects != 1 || !queue.stack.is_empty() || has_reruns_left {
+    if search.red_prefix != 1 || !queue.stack.is_empty() || has_reruns_left {
         return None;
     }
     Some(Event::Suspected { task: queue.line.front()?.clone() })
 }
 
-/// Suspects wait for the target to pass. Any green batch shows that, so one suspect gets a test of
-/// its own only when there is nothing else to test. Two suggest that the machine is at fault.
+/// A suspect is blamed only once the target has passed again. Any landing shows that, so for one
+/// suspect the target is retested only when the queue is empty. For two it is retested at once,
+/// since the machine may be at fault.
 fn test_target_for_suspects(state: &RunState) -> Option<Event> {
     let suspects = state.board.suspects().take(2).count();
     let is_idle = state.queue.stack.is_empty() && state.queue.line.is_empty();
@@ -85,7 +88,7 @@ fn test_target_for_suspects(state: &RunState) -> Option<Event> {
 }
 
 fn test_target(state: &RunState) -> Option<Event> {
-    if state.queue.tip_test.is_some() {
+    if state.queue.running_tip_test.is_some() {
         return None;
     }
     start_test(state, None)
@@ -100,7 +103,7 @@ fn test_batch(state: &RunState) -> Option<Event> {
 fn start_test(state: &RunState, batch: Option<u64>) -> Option<Event> {
     let is_free = |slot: &usize| state.queue.running.values().all(|test| test.slot != *slot);
     let slot = (1..=state.terms.limits.gate_slots).find(is_free)?;
-    Some(Event::TestStarted { test: state.queue.last_test + 1, slot, batch })
+    Some(Event::TestStarted { test: state.queue.last_test_number + 1, slot, batch })
 }
 
 /// A batch is formed only when a slot is free to test it, so that it is as large as it can be.
@@ -119,22 +122,25 @@ fn form_batch(state: &RunState) -> Option<Event> {
     Some(Event::BatchFormed { batch: queue.last_batch + 1, tasks })
 }
 
+/// Normally the batch limit. During a search, the size that splits the red prefix evenly among the
+/// gate slots.
 fn batch_size(state: &RunState, free_slots: usize) -> usize {
     let queue = &state.queue;
     let Some(search) = &queue.search else { return queue.batch_limit() };
     let in_batches: usize = queue.stack.iter().map(|batch| batch.tasks.len()).sum();
-    let suspects_in_line = search.suspects.saturating_sub(in_batches);
-    if suspects_in_line <= 1 {
-        // If all the others pass, the last suspect is known to be red. It is tested only as a rerun.
+    let unbatched = search.red_prefix.saturating_sub(in_batches);
+    if unbatched <= 1 {
+        // The last task of the prefix is at fault if those before it pass. Wait for them (0), then
+        // test it alone (1) to rule out a flake.
         return if queue.stack.is_empty() { 1 } else { 0 };
     }
-    if suspects_in_line <= state.terms.limits.gate_slots + 1 {
+    if unbatched <= state.terms.limits.gate_slots + 1 {
         return 1;
     }
-    // Each slot tests one prefix, so n slots split the suspects n + 1 ways. Slots whose tests have
+    // Each slot tests one prefix, so n slots split the tasks n + 1 ways. Slots whose tests have
     // been cancelled count too, since they will be free in a moment.
     let cancelled = queue.running.keys().filter(|test| !queue.awaits(**test)).count();
-    suspects_in_line.div_ceil(free_slots + cancelled + 1)
+    unbatched.div_ceil(free_slots + cancelled + 1)
 }
 
 /// Up to `size` tasks from the front of the line, or just one that must be tested alone.

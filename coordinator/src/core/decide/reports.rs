@@ -25,7 +25,9 @@ fn after_report(state: &RunState, task: &Task, report: &Report) -> Event {
         Report::Worked { .. } | Report::Passed { .. } | Report::Reviewed { .. } => {
             after_success(state, task)
         }
-        Report::Setback(setback) if setback.doubts_target => after_failed_tests(state, task),
+        Report::Setback(setback) if setback.doubts_target => {
+            after_failed_tests(state, task, setback)
+        }
         Report::Setback(setback) => blame(state, task, setback),
         Report::CutShort => after_loss(state, task, "its agent was cut short"),
         Report::Lost(why) => after_loss(state, task, why),
@@ -44,9 +46,9 @@ fn after_success(state: &RunState, task: &Task) -> Event {
 }
 
 /// The own check is run again first, which costs less than a model's search for a bug that is not there.
-fn after_failed_tests(state: &RunState, task: &Task) -> Event {
-    let reruns = task.rerun.as_ref().map_or(0, |rerun| rerun.count);
-    if task.next == Step::Check && reruns < state.terms.limits.reruns {
+fn after_failed_tests(state: &RunState, task: &Task, setback: &Setback) -> Event {
+    let may_be_flaky = task.next == Step::Check && !setback.could_not_run;
+    if may_be_flaky && task.reruns < state.terms.limits.reruns {
         continue_in_slot(state, task)
     } else {
         Event::Suspected { task: task.spec.id.clone() }
@@ -107,11 +109,12 @@ fn blame(state: &RunState, task: &Task, setback: &Setback) -> Event {
         }
         return stop(task, setback.reason());
     }
+    // The first conflict, or the first vanished tests, cost no attempt.
     if matches!(code, ReasonCode::Conflict | ReasonCode::TestsVanished) && !is_repeat {
         return send_back(false);
     }
-    let insists_on_edit = code.is_refused_edit() && is_repeat;
-    if insists_on_edit || task.is_on_last_attempt(&state.terms.limits) {
+    let repeats_refused_edit = code.is_refused_edit() && is_repeat;
+    if repeats_refused_edit || task.is_on_last_attempt(&state.terms.limits) {
         return stop(task, setback.reason());
     }
     send_back(true)

@@ -44,8 +44,7 @@ pub(super) fn start_task(state: &RunState) -> Option<Event> {
 /// The ready tasks that only a slot or a lock could keep from starting.
 pub(super) fn startable(state: &RunState) -> impl Iterator<Item = &Task> {
     let tasks_may_start = state.queue.score.is_some() && !state.run.plan_only;
-    let limit = if tasks_may_start { usize::MAX } else { 0 };
-    let ready = state.board.ready().take(limit);
+    let ready = state.board.ready().take_while(move |_| tasks_may_start);
     ready.filter(|task| state.can_call_a_model() || !task.next.needs_model())
 }
 

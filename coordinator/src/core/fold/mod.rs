@@ -66,7 +66,7 @@ impl RunState {
             Event::BatchFailed { .. } => self.queue.first_batch_failed(),
             Event::Flaked { tests } => self.flaked(tests),
             Event::LandingStarted { batch } => self.queue.git_busy_with = Some(*batch),
-            Event::PassExpired { .. } => self.queue.git_gave_up(),
+            Event::PassExpired { .. } => self.queue.abandon_batches(),
             Event::Landed { .. } => self.landed(),
             Event::LandingRefused { tasks, reason } => self.landing_refused(tasks, reason),
             Event::TargetMoved { tip } => self.target_moved(tip),

@@ -57,7 +57,7 @@ impl RunState {
     }
 
     pub(super) fn landing_refused(&mut self, tasks: &[TaskId], reason: &Reason) {
-        self.queue.git_gave_up();
+        self.queue.abandon_batches();
         for task in tasks {
             self.queue.remove(task);
             self.board.set_phase(task, Phase::Stopped(reason.clone()));
@@ -65,12 +65,12 @@ impl RunState {
     }
 
     pub(super) fn target_moved(&mut self, tip: &Oid) {
-        self.queue.git_gave_up();
+        self.queue.abandon_batches();
         self.queue.restart_from(tip.clone());
     }
 
     pub(super) fn queue_failed(&mut self, reason: &Reason) {
-        self.queue.git_gave_up();
+        self.queue.abandon_batches();
         self.paused = Some(reason.clone());
     }
 

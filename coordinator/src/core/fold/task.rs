@@ -2,7 +2,6 @@
 
 use pleach_git::Oid;
 
-use crate::core::task::Rerun;
 use crate::core::{Phase, Reason, ReasonCode, Report, RunState, Step, Task, TaskState};
 use crate::plan::TaskId;
 use crate::text::clip;
@@ -61,7 +60,8 @@ impl RunState {
             Report::Passed { work, flaked } => {
                 task.work = Some(work.clone());
                 task.base = Some(work.base.clone());
-                task.rerun = None;
+                task.reruns = 0;
+                task.rerun_of = None;
                 let needs_review = self.terms.has_reviewer && !task.skips_review;
                 task.next = if needs_review { Step::Review } else { Step::Gate };
                 if let Some(tests) = flaked {
@@ -85,18 +85,18 @@ impl RunState {
 
     pub(super) fn suspected(&mut self, id: &str) {
         let Some(task) = self.board.get_mut(id) else { return };
-        task.rerun = None;
-        let red = match self.queue.take_culprit(id) {
-            // Its own check failed. That has no number, so only the next test can clear the target.
-            None => self.queue.last_test + 1,
+        task.reruns = 0;
+        let test_number = match self.queue.take_culprit(id) {
+            // An own check has no test number, so the target must pass after the next test starts.
+            None => self.queue.last_test_number + 1,
             Some(search) => {
-                // A failure of the task's `check` says nothing about the target, and needs no wait.
-                let red = if search.failure.doubts_target { search.test } else { 0 };
+                let needs_target_test = search.failure.doubts_target;
                 task.setback = Some(search.failure);
-                red
+                // A failure of the task's `check` says nothing about the target, and needs no wait.
+                if needs_target_test { search.test } else { 0 }
             }
         };
-        self.board.set_phase(id, Phase::Suspected { red });
+        self.board.set_phase(id, Phase::Suspected { red: test_number });
     }
 
     pub(super) fn excused(&mut self, id: &TaskId) {
@@ -136,10 +136,11 @@ impl RunState {
         task.next = Step::Agent;
         task.briefed = false;
         task.flakes_excused = 0;
-        task.rerun = None;
+        task.reruns = 0;
         if let Some(code) = task.setback_code() {
             task.sent_back_for.insert(code);
-            // The agent is asked once about the run's own vanished tests. Then its answer stands.
+            // If tests that agents wrote have vanished, the task is sent back once. If they are
+            // still gone after that, this waiver allows it.
             if code == ReasonCode::TestsVanished {
                 task.waive_setback();
             }
@@ -172,12 +173,12 @@ impl RunState {
     }
 }
 
-/// A step that starts straight after a reported setback is a rerun of the own check.
+/// A step that starts straight after a reported setback is a rerun of the own check. Any later
+/// check starts afresh, since the branch, the rule or the machine may have changed by then.
 fn count_rerun(task: &mut Task) {
-    if matches!(task.report, Some(Report::Setback(_)))
-        && let Some(failure) = task.setback.take()
-    {
-        let earlier = task.rerun.as_ref().map_or(0, |rerun| rerun.count);
-        task.rerun = Some(Box::new(Rerun { count: earlier + 1, failure }));
+    task.rerun_of = None;
+    if matches!(task.report, Some(Report::Setback(_))) {
+        task.rerun_of = task.setback.take().map(Box::new);
+        task.reruns += 1;
     }
 }

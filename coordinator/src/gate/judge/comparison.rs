@@ -8,7 +8,7 @@ use crate::core::{Score, Tally};
 use crate::gate::baseline::{Baseline, BaselineTest};
 use crate::gate::diff_facts::DiffFacts;
 use crate::gate::results::{self, Outcome, Results, Test};
-use crate::gate::{Check, Purpose};
+use crate::gate::{Purpose, TestRequest};
 
 /// Output that puts the fault with the machine.
 const MACHINE_FAULTS: [&str; 4] = [
@@ -19,7 +19,7 @@ const MACHINE_FAULTS: [&str; 4] = [
 ];
 
 pub(super) struct Comparison<'a> {
-    pub check: &'a Check,
+    pub request: &'a TestRequest,
     pub baseline: &'a Baseline,
     pub ran: &'a CommandResult,
     /// `None` if the runner gives only an exit code.
@@ -32,7 +32,7 @@ pub(super) struct Comparison<'a> {
 
 impl<'a> Comparison<'a> {
     pub fn new(
-        check: &'a Check,
+        request: &'a TestRequest,
         baseline: &'a Baseline,
         ran: &'a CommandResult,
         results: Option<&'a Results>,
@@ -44,16 +44,16 @@ impl<'a> Comparison<'a> {
             None => &[],
         };
         // A candidate could hide a user's test behind a namesake, so such a move needs evidence.
-        let guards_user_tests = check.runs_whole_suite() && !check.candidates.is_empty();
+        let guards_user_tests = request.runs_whole_suite() && !request.candidates.is_empty();
         let pairing = Pairing::new(&baseline.tests, tests, |old, test| {
             let needs_evidence = guards_user_tests && old.is_users;
             !needs_evidence || diffs_show_a_move(diffs, old, test)
         });
-        Comparison { check, baseline, ran, results, named_results, diffs, pairing }
+        Comparison { request, baseline, ran, results, named_results, diffs, pairing }
     }
 
     pub fn wording(&self) -> Wording<'a> {
-        Wording::new(self.check, self.ran, self.results)
+        Wording::new(self.request, self.ran, self.results)
     }
 
     pub fn exited_0(&self) -> bool {
@@ -100,14 +100,14 @@ impl<'a> Comparison<'a> {
 
     /// Whether the ratchet applies: it is on, and the command ran and exited by itself.
     pub fn may_be_red(&self) -> bool {
-        self.check.rule.ratchet && matches!(self.ran.exit, Exit::Code(_)) && !self.could_not_run()
+        self.request.rule.ratchet && matches!(self.ran.exit, Exit::Code(_)) && !self.could_not_run()
     }
 
     pub fn score(&self) -> Score {
         let green = self.is_green();
-        let has_tests = green || (self.check.rule.ratchet && !self.check.is_blank_project);
+        let has_tests = green || (self.request.rule.ratchet && !self.request.is_blank_project);
         let needs_hint =
-            self.check.purpose == Purpose::NewTarget && has_tests && self.named_results.is_none();
+            self.request.purpose == Purpose::NewTarget && has_tests && self.named_results.is_none();
         Score {
             green,
             tally: self.results.map(|results| results.tally),
@@ -127,7 +127,7 @@ impl<'a> Comparison<'a> {
         let passed = self.tally().passed;
         let failing = tests.iter().filter(|test| test.outcome == Outcome::Failed).count();
         let mut user_test_count = passed + failing;
-        if self.check.purpose != Purpose::NewTarget {
+        if self.request.purpose != Purpose::NewTarget {
             user_test_count = user_test_count.min(self.baseline.user_test_count);
         }
         let green = self.is_green();
@@ -135,7 +135,7 @@ impl<'a> Comparison<'a> {
             command: self.ran.command.clone(),
             green,
             stopped_early: self.stopped_early(),
-            awaits_tests: self.check.is_blank_project && !green,
+            awaits_tests: self.request.is_blank_project && !green,
             tests,
             load_errors: self.load_errors().iter().map(Test::id).collect(),
             passed,
@@ -149,11 +149,11 @@ impl<'a> Comparison<'a> {
             return false;
         }
         // A candidate can't make a red suite green by hiding its exit code.
-        self.failures() == 0 || self.baseline.green || self.check.purpose == Purpose::NewTarget
+        self.failures() == 0 || self.baseline.green || self.request.purpose == Purpose::NewTarget
     }
 
     fn is_new_test_the_users(&self, test: &Test) -> bool {
-        if self.check.candidates.is_empty() {
+        if self.request.candidates.is_empty() {
             return true;
         }
         // A red suite can hide tests behind an error. One that no candidate added was there before.

@@ -14,7 +14,7 @@ use self::comparison::Comparison;
 use self::wording::Wording;
 use super::baseline::Baseline;
 use super::diff_facts::DiffFacts;
-use super::{Check, Purpose, results};
+use super::{Purpose, TestRequest, results};
 use crate::core::{Score, Setback};
 
 pub(super) enum Judgement {
@@ -53,23 +53,23 @@ impl Passed {
 /// `suite_run` is the run of the test command. `all_runs` also has those of the candidates' checks.
 /// `diffs` has one entry for each candidate.
 pub(super) fn judge(
-    check: &Check,
+    request: &TestRequest,
     baseline: &Baseline,
     suite_run: &CommandResult,
     all_runs: &[CommandResult],
     diffs: &[DiffFacts],
 ) -> Judgement {
     let results = results::read(suite_run);
-    let comparison = Comparison::new(check, baseline, suite_run, results.as_ref(), diffs);
+    let comparison = Comparison::new(request, baseline, suite_run, results.as_ref(), diffs);
     if let Some(setback) = rules::first_broken(&comparison, all_runs) {
         if comparison.could_not_run() {
             return Judgement::CouldNotRun(setback);
         }
         return Judgement::Fail(setback);
     }
-    let proof = match check.purpose {
+    let proof = match request.purpose {
         Purpose::Batch => {
-            Some(Passed { parent: check.parent.clone(), commit: check.commit.clone() })
+            Some(Passed { parent: request.parent.clone(), commit: request.commit.clone() })
         }
         Purpose::OwnCheck | Purpose::NewTarget | Purpose::TargetAgain => None,
     };
@@ -77,26 +77,26 @@ pub(super) fn judge(
 }
 
 /// The verdict when set-up failed. That is fine only on a new project's first commit.
-pub(super) fn failed_setup(check: &Check, setup: &CommandResult) -> Judgement {
-    if check.is_blank_project {
-        let command = check.test_command().to_owned();
+pub(super) fn failed_setup(request: &TestRequest, setup: &CommandResult) -> Judgement {
+    if request.is_blank_project {
+        let command = request.test_command().to_owned();
         let baseline = Baseline { command, awaits_tests: true, ..Baseline::default() };
         return Judgement::Pass { score: Score::default(), baseline, proof: None };
     }
-    Judgement::CouldNotRun(did_not_run(check, setup))
+    Judgement::CouldNotRun(did_not_run(request, setup))
 }
 
-/// The setback for a check whose slot or worker failed.
-pub(crate) fn failed_slot(check: &Check, why: String) -> Setback {
+/// The setback for a test whose slot or worker failed.
+pub(crate) fn failed_slot(request: &TestRequest, why: String) -> Setback {
     let ran = CommandResult {
-        command: check.test_command().to_owned(),
+        command: request.test_command().to_owned(),
         exit: Exit::NotStarted(why),
         output: String::new(),
         reports: Vec::new(),
     };
-    did_not_run(check, &ran)
+    did_not_run(request, &ran)
 }
 
-fn did_not_run(check: &Check, ran: &CommandResult) -> Setback {
-    Setback { doubts_target: true, ..Wording::new(check, ran, None).command_failed() }
+fn did_not_run(request: &TestRequest, ran: &CommandResult) -> Setback {
+    Setback { doubts_target: true, ..Wording::new(request, ran, None).command_failed() }
 }

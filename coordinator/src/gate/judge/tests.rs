@@ -12,7 +12,7 @@ use super::{Judgement, failed_setup, judge};
 use crate::core::{Setback, Waiver, Work};
 use crate::gate::baseline::Baseline;
 use crate::gate::diff_facts::{DiffFacts, FileChange};
-use crate::gate::{Candidate, Check, Purpose};
+use crate::gate::{Candidate, Purpose, TestRequest};
 use crate::settings::Rule;
 
 const TEST: &str = "run-tests";
@@ -23,7 +23,7 @@ const ONE_AND_TWO: &str = "def test_one(): pass\ndef test_two(): pass\n";
 
 /// A commit to judge, and its baseline.
 struct Case {
-    check: Check,
+    request: TestRequest,
     baseline: Baseline,
     diffs: Vec<DiffFacts>,
     check_run: Option<CommandResult>,
@@ -86,7 +86,7 @@ fn cut_off(code: i32) -> CommandResult {
 
 /// The first test of a target.
 fn target() -> Case {
-    let check = Check {
+    let request = TestRequest {
         purpose: Purpose::NewTarget,
         commit: oid("1"),
         parent: oid("1"),
@@ -96,7 +96,7 @@ fn target() -> Case {
         is_blank_project: false,
         flakes: BTreeSet::new(),
     };
-    Case { check, baseline: Baseline::default(), diffs: Vec::new(), check_run: None }
+    Case { request, baseline: Baseline::default(), diffs: Vec::new(), check_run: None }
 }
 
 /// A batch of one candidate, on a target that gave these results.
@@ -105,34 +105,34 @@ fn after(results: CommandResult) -> Case {
 }
 
 fn ratchet_after(results: CommandResult) -> Case {
-    target().with(|check| check.rule.ratchet = true).landed(results)
+    target().with(|request| request.rule.ratchet = true).landed(results)
 }
 
 fn blank_project() -> Case {
-    target().with(|check| check.is_blank_project = true)
+    target().with(|request| request.is_blank_project = true)
 }
 
 impl Case {
-    fn with(mut self, change: impl FnOnce(&mut Check)) -> Case {
-        change(&mut self.check);
+    fn with(mut self, change: impl FnOnce(&mut TestRequest)) -> Case {
+        change(&mut self.request);
         self
     }
 
     /// The next batch, once this commit has passed with these results.
     fn landed(self, results: CommandResult) -> Case {
         let Judgement::Pass { baseline, .. } = self.judge(results) else { panic!("it must pass") };
-        let check = Check {
+        let request = TestRequest {
             purpose: Purpose::Batch,
             commit: oid("2"),
             candidates: Vec::new(),
             is_blank_project: false,
-            ..self.check
+            ..self.request
         };
-        Case { check, baseline, diffs: Vec::new(), check_run: None }.and_another_candidate()
+        Case { request, baseline, diffs: Vec::new(), check_run: None }.and_another_candidate()
     }
 
     fn and_another_candidate(mut self) -> Case {
-        self.check.candidates.push(Candidate {
+        self.request.candidates.push(Candidate {
             id: "task".into(),
             title: String::new(),
             message: String::new(),
@@ -154,7 +154,7 @@ impl Case {
             (_, "") => ChangeKind::Deleted,
             _ => ChangeKind::Modified,
         };
-        self.diffs[0].add(&self.check.candidates[0], &FileChange { path, kind, old, new });
+        self.diffs[0].add(&self.request.candidates[0], &FileChange { path, kind, old, new });
         self
     }
 
@@ -167,45 +167,46 @@ impl Case {
     }
 
     fn waiving(self, waiver: Waiver) -> Case {
-        self.with(|check| check.candidates[0].waivers = [waiver].into())
+        self.with(|request| request.candidates[0].waivers = [waiver].into())
     }
 
     fn may_edit(self, pattern: &str) -> Case {
-        self.with(|check| check.candidates[0].edits_tests.push(pattern.parse().unwrap()))
+        self.with(|request| request.candidates[0].edits_tests.push(pattern.parse().unwrap()))
     }
 
     fn may_add_failing_tests(self) -> Case {
-        self.with(|check| check.candidates[0].adds_failing_tests = true)
+        self.with(|request| request.candidates[0].adds_failing_tests = true)
     }
 
     fn flaky(self, test: &str) -> Case {
-        self.with(|check| check.flakes = [test.to_owned()].into())
+        self.with(|request| request.flakes = [test.to_owned()].into())
     }
 
     fn whose_check(mut self, gives: CommandResult) -> Case {
         self.check_run = Some(CommandResult { command: CHECK.into(), ..gives });
-        self.with(|check| check.candidates[0].check = Some(CHECK.into()))
+        self.with(|request| request.candidates[0].check = Some(CHECK.into()))
     }
 
     fn own_check(self) -> Case {
-        self.with(|check| check.purpose = Purpose::OwnCheck)
+        self.with(|request| request.purpose = Purpose::OwnCheck)
     }
 
     fn quick(self) -> Case {
-        self.own_check().with(|check| check.rule.quick = Some("quick".into()))
+        self.own_check().with(|request| request.rule.quick = Some("quick".into()))
     }
 
     fn target_again(mut self) -> Case {
-        self.check.purpose = Purpose::TargetAgain;
-        self.check.candidates.clear();
+        self.request.purpose = Purpose::TargetAgain;
+        self.request.candidates.clear();
         self.diffs.clear();
         self
     }
 
     fn judge(&self, results: CommandResult) -> Judgement {
-        let mut runs = vec![CommandResult { command: self.check.commands().remove(0), ..results }];
+        let mut runs =
+            vec![CommandResult { command: self.request.commands().remove(0), ..results }];
         runs.extend(self.check_run.clone());
-        judge(&self.check, &self.baseline, &runs[0], &runs, &self.diffs)
+        judge(&self.request, &self.baseline, &runs[0], &runs, &self.diffs)
     }
 
     fn setback(&self, results: CommandResult) -> Setback {
@@ -308,7 +309,7 @@ fn a_new_projects_first_landing_must_bring_a_test() {
 
 #[test]
 fn a_target_may_start_red_only_under_the_ratchet() {
-    let allow_red = || target().with(|check| check.rule.ratchet = true);
+    let allow_red = || target().with(|request| request.rule.ratchet = true);
     assert_verdicts([
         (target(), named("one"), "green"),
         (target(), named("one !two"), "GateFailed: a test fails: test_two"),
@@ -389,7 +390,7 @@ fn a_missing_program_a_full_disk_or_a_failed_setup_is_never_a_pass() {
         (ratchet_after(exits(1)).target_again(), exits(127), "could not run"),
         (after(named("one")), quotes_it, "GateFailed: a test fails"),
     ]);
-    let after_failed_setup = |case: Case| describe(&failed_setup(&case.check, &exits(1)));
+    let after_failed_setup = |case: Case| describe(&failed_setup(&case.request, &exits(1)));
     assert_eq!(after_failed_setup(target()), "could not run");
     assert_eq!(after_failed_setup(ratchet_after(exits(1))), "could not run");
     assert_eq!(after_failed_setup(blank_project().landed(exits(127))), "could not run");
@@ -469,8 +470,8 @@ fn with_totals_alone_the_count_stands_in_for_names() {
         (after(totals(3, 0)).may_edit("tests/**").removes_two(), totals(2, 0), "green"),
         (after(totals(3, 0)).may_edit("tests/**"), totals(2, 0), "TestsEdited"),
         (run_wrote_two(), totals(4, 0), "TestsVanished: 1 test that this run wrote"),
-        (run_wrote_two().waiving(Waiver::FewerRunTests), totals(4, 0), "green"),
-        (run_wrote_two().waiving(Waiver::FewerRunTests), totals(2, 0), "TestsEdited"),
+        (run_wrote_two().waiving(Waiver::FewerAgentTests), totals(4, 0), "green"),
+        (run_wrote_two().waiving(Waiver::FewerAgentTests), totals(2, 0), "TestsEdited"),
     ]);
 }
 
@@ -487,7 +488,7 @@ fn one_candidates_waiver_never_covers_a_batch() {
             totals(1, 0),
             "TestsEdited",
         ),
-        (in_batch(run_wrote_two.waiving(Waiver::FewerRunTests)), totals(3, 0), "TestsVanished"),
+        (in_batch(run_wrote_two.waiving(Waiver::FewerAgentTests)), totals(3, 0), "TestsVanished"),
         (in_batch(editing(named("one two"))), named("one"), "TestsEdited"),
         (in_batch(editing(totals(3, 0))), totals(1, 0), "TestsEdited"),
         (
@@ -503,7 +504,8 @@ fn a_worker_learns_the_names_of_held_out_failures_and_none_of_their_output() {
     let open = after(named("one")).setback(named("!one"));
     assert!(open.detail.contains("secret"), "{}", open.detail);
 
-    let held_out = || after(named("one")).with(|check| check.rule.held_out = Some("/held".into()));
+    let held_out =
+        || after(named("one")).with(|request| request.rule.held_out = Some("/held".into()));
     let named_failure = held_out().setback(named("!one"));
     assert!(named_failure.detail.contains("test_one"), "{}", named_failure.detail);
     for setback in [named_failure, held_out().setback(ran(1, "error: the secret reason\n"))] {

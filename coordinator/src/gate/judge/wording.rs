@@ -6,7 +6,7 @@ use pleach_worker::protocol::CommandResult;
 
 use crate::core::{ReasonCode, Setback, Waiver};
 use crate::gate::results::{self, Outcome, Results, Test};
-use crate::gate::{Check, Purpose};
+use crate::gate::{Purpose, TestRequest};
 use crate::text::{clip, counted, some_of, tail};
 
 const MAX_TESTS_LISTED: usize = 15;
@@ -18,18 +18,18 @@ const MAX_NAMES_KEPT: usize = 200;
 
 /// Describes the failures of one command.
 pub(super) struct Wording<'a> {
-    check: &'a Check,
+    request: &'a TestRequest,
     ran: &'a CommandResult,
     results: Option<&'a Results>,
 }
 
 impl<'a> Wording<'a> {
     pub fn new(
-        check: &'a Check,
+        request: &'a TestRequest,
         ran: &'a CommandResult,
         results: Option<&'a Results>,
     ) -> Wording<'a> {
-        Wording { check, ran, results }
+        Wording { request, ran, results }
     }
 
     /// The command failed, and every failed test counts.
@@ -50,7 +50,7 @@ impl<'a> Wording<'a> {
         let lines: Vec<String> = listed.map(|test| self.describe(test)).collect();
         let summary = match lines.as_slice() {
             [] => match results::first_error(&self.ran.output) {
-                Some(error) if !self.check.hides_output() => {
+                Some(error) if !self.request.hides_output() => {
                     format!("`{command}` {exit}: {}", shorten(error.trim()))
                 }
                 _ => format!("`{command}` {exit}"),
@@ -60,7 +60,7 @@ impl<'a> Wording<'a> {
         };
         let tally = self.results.map(|results| results.tally);
         let text = SetbackText::CommandFailed {
-            at_gate: self.check.purpose != Purpose::OwnCheck,
+            at_gate: self.request.purpose != Purpose::OwnCheck,
             command: &command,
             exit: &exit,
             totals: tally.map(|tally| (tally.passed, tally.failed, tally.skipped)),
@@ -90,7 +90,7 @@ impl<'a> Wording<'a> {
             .waivable_by(lost.into_iter().map(Waiver::LostTest))
     }
 
-    pub fn run_tests_lost(&self, lost: Vec<String>) -> Setback {
+    pub fn agent_tests_lost(&self, lost: Vec<String>) -> Setback {
         let count = counted(lost.len(), "test");
         let summary =
             format!("{count} that this run wrote would no longer run: {}", some_of(&lost, 3));
@@ -105,15 +105,15 @@ impl<'a> Wording<'a> {
             .waivable_by([Waiver::FewerUserTests])
     }
 
-    pub fn fewer_run_tests(&self, passed: usize, before: usize) -> Setback {
+    pub fn fewer_agent_tests(&self, passed: usize, before: usize) -> Setback {
         let lost = before.saturating_sub(passed);
         let summary = format!("{} that this run wrote would no longer run", counted(lost, "test"));
         Setback::new(
             ReasonCode::TestsVanished,
             summary,
-            SetbackText::FewerRunsTests { lost, before },
+            SetbackText::FewerAgentTests { lost, before },
         )
-        .waivable_by([Waiver::FewerRunTests])
+        .waivable_by([Waiver::FewerAgentTests])
     }
 
     pub fn no_test_code(&self) -> Setback {
@@ -129,7 +129,7 @@ impl<'a> Wording<'a> {
     }
 
     fn failure_code(&self) -> ReasonCode {
-        match self.check.purpose {
+        match self.request.purpose {
             Purpose::OwnCheck => ReasonCode::CheckFailed,
             _ => ReasonCode::GateFailed,
         }
@@ -140,7 +140,7 @@ impl<'a> Wording<'a> {
     }
 
     fn describe(&self, test: &Test) -> String {
-        if test.reason.is_empty() || self.check.hides_output() {
+        if test.reason.is_empty() || self.request.hides_output() {
             shorten(&test.id())
         } else {
             shorten(&format!("{}: {}", test.id(), test.reason))
@@ -150,7 +150,7 @@ impl<'a> Wording<'a> {
     /// The end of the output. With `with_first_error` it also has the first error, which a compiler
     /// buries under all the rest.
     fn output(&self, with_first_error: bool, bytes_used: usize) -> Option<String> {
-        if self.check.hides_output() {
+        if self.request.hides_output() {
             return None;
         }
         let output = pleach_text::strip_ansi(&self.ran.output);

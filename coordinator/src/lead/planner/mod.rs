@@ -81,7 +81,7 @@ impl PlannerAttempt {
             Ending::Finished { .. } => block_in_place(|| self.read_plan(&context, &commit)),
             Ending::GaveUp { why } | Ending::CouldNotStart { why } => Err(Problem::plain(why)),
             Ending::NeedsApproval { call } => {
-                Err(Problem::plain(format!("the planner can't wait for approval of `{call}`")))
+                Err(Problem::plain(prompts::PlanFault::NeedsApproval { call: &call }))
             }
             _ => return Event::NotPlanned { reason: None },
         };

@@ -12,8 +12,11 @@ use crate::plan::{Plan, TaskSpec};
 use crate::settings::{self, Crew, Layer, Rule, Settings, crew};
 use crate::{Problem, Result};
 
-const SETTINGS_DIFFER: &str = "pleach.toml here is not the one that this run started with, and is not used; \
+const SETTINGS_DIFFER: &str = "pleach.toml here differs from the one that this run keeps, and is not used; \
      to use it, run `pleach resume --reload-settings`";
+
+const SETTINGS_ADOPTED: &str = "the release that began this run stored only its rule, so all other settings are this checkout's; \
+     to take the rule from here too, run `pleach resume --reload-settings`";
 
 pub(super) struct RunConfig {
     pub settings: Settings,
@@ -73,6 +76,9 @@ impl RunConfig {
         let tasks: Vec<&TaskSpec> = state.board.tasks().map(|task| &*task.spec).collect();
         let mut config = RunConfig::check(repo, request, origin, settings, terms, &tasks)?;
 
+        if earlier.project.is_none() && !reloads {
+            config.notes.push(SETTINGS_ADOPTED.to_owned());
+        }
         let file_here = settings::read_project_file(repo);
         if !file_here.is_ok_and(|file| file.is_same_as(&config.settings.project)) {
             config.notes.push(SETTINGS_DIFFER.to_owned());

@@ -41,8 +41,8 @@ pub(super) fn test_target(
         Services::start(repo, files.clone(), config, None, &state)?;
 
     let cancel = CancellationToken::new();
-    let check = queue::check_for(&state, None);
-    let test = queue::test(Arc::clone(&context), 1, check, SLOT, cancel.clone());
+    let request = queue::test_request_for(&state, None);
+    let test = queue::test(Arc::clone(&context), 1, request, SLOT, cancel.clone());
     let inbox = context.inbox.clone();
     runtime.spawn(async move { inbox.report(test.await) });
     let verdict = wait_for_verdict(&inputs, &cancel);

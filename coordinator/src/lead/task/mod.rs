@@ -61,6 +61,7 @@ impl TaskStep {
     pub async fn run(self, context: Arc<Context>, mut control: JobControl) -> Event {
         let result = match self.task.next {
             Step::Agent => agent::run(&self, &context, &mut control).await,
+            // `Gate` never starts in a slot, since such a task is queued.
             Step::Check | Step::Gate => self.own_check(&context, &control.cancel).await,
             Step::Review => review::run(&self, &context, &mut control).await,
         };
@@ -69,7 +70,7 @@ impl TaskStep {
     }
 
     async fn own_check(&self, context: &Context, cancel: &CancellationToken) -> Result<Report> {
-        let check_of = |work| OwnCheck {
+        let own_check_for = |work| OwnCheck {
             candidate: candidate_of(&self.task, self.branch.clone(), work),
             rule: &self.rule,
             origin: &self.origin,
@@ -78,18 +79,19 @@ impl TaskStep {
             tag: self.tag(),
             cancel,
         };
-        let mut flaked = None;
-        let outcome = if let Some(rerun) = &self.task.rerun
-            && let Some(work) = rerun.failure.work.clone()
+        // A rerun tests the same commit again. If that passes, the tests that failed before are flaky.
+        let mut failed_before = None;
+        let outcome = if let Some(failure) = &self.task.rerun_of
+            && let Some(work) = failure.work.clone()
         {
-            flaked = Some(rerun.failure.names.clone());
-            context.gate.test_own_work(check_of(work)).await?
+            failed_before = Some(failure.names.clone());
+            context.gate.test_own_work(own_check_for(work)).await?
         } else {
             let work = block_in_place(|| self.saved_work(&context.repo))?;
-            context.gate.own_check(check_of(work)).await?
+            context.gate.own_check(own_check_for(work)).await?
         };
         Ok(match outcome {
-            OwnCheckOutcome::Passed(work) => Report::Passed { work, flaked },
+            OwnCheckOutcome::Passed(work) => Report::Passed { work, flaked: failed_before },
             OwnCheckOutcome::Refused(setback) => Report::Setback(setback),
             OwnCheckOutcome::Cancelled => Report::CutShort,
         })

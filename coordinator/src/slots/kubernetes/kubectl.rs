@@ -1,9 +1,10 @@
 //! Runs `kubectl` against the cluster that the settings name.
 
-use std::io::{self, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 
 use pleach_text::from_output;
+use pleach_worker::protocol::LOG_PREFIX;
 use serde_json::Value;
 
 use super::OWNER_LABEL;
@@ -41,16 +42,30 @@ impl Kubernetes {
         Ok(PodStatus::from_json(&json))
     }
 
-    /// Runs a worker in a pod, on this process's stdin and stdout, and returns its stderr.
-    pub(super) fn exec_worker(&self, pod: &str) -> Result<String> {
-        let output = self
+    /// Runs a worker in a pod, on this process's stdin and stdout. Its log lines go to `pass_on` as
+    /// they come, and the rest of its stderr is returned.
+    pub(super) fn exec_worker(&self, pod: &str, pass_on: impl Fn(&str)) -> Result<String> {
+        let mut kubectl = self
             .kubectl_command()
             .args(["exec", "--stdin", pod, "--container", CONTAINER, "--", "pleach", "worker"])
             .stdin(Stdio::inherit())
             .stdout(Stdio::inherit())
-            .output()
+            .stderr(Stdio::piped())
+            .spawn()
             .map_err(could_not_run)?;
-        Ok(from_output(&output.stderr).trim().to_owned())
+        let mut errors = Vec::new();
+        if let Some(stderr) = kubectl.stderr.take() {
+            for line in BufReader::new(stderr).split(b'\n') {
+                let line = from_output(&line.map_err(could_not_run)?);
+                if line.starts_with(LOG_PREFIX) {
+                    pass_on(&line);
+                } else {
+                    errors.push(line);
+                }
+            }
+        }
+        kubectl.wait().map_err(could_not_run)?;
+        Ok(errors.join("\n").trim().to_owned())
     }
 
     /// The user's pod template as JSON, or null if there is none.

@@ -38,7 +38,7 @@ enum PodStart {
 /// The hidden `pleach pod` command: connects stdin and stdout to a worker in a new pod.
 ///
 /// `cluster` is the Kubernetes settings as JSON. `report_progress` is given the cluster's messages
-/// while the pod is not yet running.
+/// while the pod is not yet running, and then the worker's log lines.
 pub fn launch(
     cluster: &str,
     owner: &str,
@@ -57,11 +57,11 @@ pub fn launch(
 }
 
 fn run_worker(cluster: &Kubernetes, pod: &str, report_progress: impl Fn(&str)) -> Result<()> {
-    match wait_until_running(cluster, pod, report_progress)? {
+    match wait_until_running(cluster, pod, &report_progress)? {
         PodStart::Running => {}
         PodStart::LeadDisconnected => return Ok(()),
     }
-    let stderr = cluster.exec_worker(pod)?;
+    let stderr = cluster.exec_worker(pod, report_progress)?;
 
     // An evicted worker exits normally too, so only the pod's status shows an eviction.
     let mut errors = Vec::new();

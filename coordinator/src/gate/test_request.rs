@@ -1,4 +1,4 @@
-//! A check: one commit to test, and all that its verdict depends on except the results.
+//! A request to the gate: one commit to test, and all that its verdict depends on except the results.
 
 use std::collections::BTreeSet;
 
@@ -21,7 +21,7 @@ pub(crate) enum Purpose {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Check {
+pub(crate) struct TestRequest {
     pub purpose: Purpose,
     pub commit: Oid,
     /// The commit whose results are the baseline for this one's.
@@ -37,7 +37,7 @@ pub(crate) struct Check {
     pub flakes: BTreeSet<String>,
 }
 
-impl Check {
+impl TestRequest {
     /// The commands to run: first the test command, then the candidates' checks.
     pub(super) fn commands(&self) -> Vec<String> {
         let test = match self.purpose {
