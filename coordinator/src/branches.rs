@@ -41,3 +41,9 @@ pub(crate) fn branch_folder(repo: &Repo, target: &str) -> Result<(String, u64)> 
         folder += "-runs";
     }
 }
+
+/// The start of the name of a branch for work that belongs to no known task.
+pub(crate) fn rescue_prefix(repo: &Repo) -> Result<String> {
+    let (folder, _) = branch_folder(repo, "")?;
+    Ok(format!("{folder}/rescued/"))
+}

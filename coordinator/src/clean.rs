@@ -24,14 +24,40 @@ pub struct Options {
 
 #[derive(Debug)]
 pub enum Step {
-    RemovedSlot { dir: PathBuf, size: Size },
-    SlotInUse { dir: PathBuf },
-    Rescued { dir: PathBuf, branch: String },
-    DeletedBranch { branch: String, at: Oid },
-    KeptBranch { branch: String },
-    RemovedRun { number: u64 },
-    DeletedPod { name: String },
+    RemovedSlot {
+        dir: PathBuf,
+        size: Size,
+    },
+    SlotInUse {
+        dir: PathBuf,
+    },
+    Rescued {
+        dir: PathBuf,
+        branch: String,
+    },
+    DeletedBranch {
+        branch: String,
+        at: Oid,
+    },
+    KeptBranch {
+        branch: String,
+    },
+    RemovedRun {
+        number: u64,
+    },
+    DeletedPod {
+        name: String,
+    },
     Failed(Problem),
+    /// The slot is gone, but its worktree had to be set aside.
+    SetAside {
+        dir: PathBuf,
+        cause: String,
+    },
+    /// A worktree that was set aside.
+    KeptFolder {
+        dir: PathBuf,
+    },
 }
 
 /// Tells `report` of each step as it is taken. One that fails does not stop the others.
@@ -41,6 +67,9 @@ pub fn clean(repo: &Repo, options: Options, mut report: impl FnMut(Step)) -> Res
     // A newer release's slots may hold work in a form that this one would not see.
     for run in home.runs() {
         journal::refuse_newer(&run.journal())?;
+    }
+    if !options.dry_run {
+        repo.wait_for_landing()?;
     }
     clean_slots(repo, options, &mut report)?;
     if let Err(problem) = clean_pods(repo, options, &mut report) {
@@ -55,15 +84,13 @@ pub fn clean(repo: &Repo, options: Options, mut report: impl FnMut(Step)) -> Res
 }
 
 fn clean_slots(repo: &Repo, options: Options, report: &mut impl FnMut(Step)) -> Result<()> {
-    let slots = Home::of(repo).slots()?;
-    let (folder, _) = branches::branch_folder(repo, "")?;
-    let mut dirs = disk::entries(&slots);
-    dirs.retain(|dir| dir.join("lock").is_file());
-    dirs.sort();
-    for dir in dirs {
+    let home = Home::of(repo);
+    let slots = home.slots()?;
+    let rescue_prefix = branches::rescue_prefix(repo)?;
+    for dir in [pleach_worker::former_slots(repo, &slots), home.slot_dirs()?].concat() {
         let size = disk::size_of(&dir);
         let retired = if !options.dry_run {
-            pleach_worker::retire_slot(repo, &dir, &format!("{folder}/rescued/"))
+            pleach_worker::retire_slot(repo, &dir, &rescue_prefix)
         } else if pleach_worker::slot_is_in_use(&dir) {
             Ok(Retired::InUse)
         } else {
@@ -77,7 +104,16 @@ fn clean_slots(repo: &Repo, options: Options, report: &mut impl FnMut(Step)) -> 
                 }
                 report(Step::RemovedSlot { dir, size });
             }
+            Ok(Retired::SetAside { cause, .. }) => report(Step::SetAside { dir, cause }),
             Err(error) => report(Step::Failed(error.into())),
+        }
+    }
+    for dir in home.set_aside_dirs()? {
+        let size = disk::size_of(&dir);
+        if options.unlanded && (options.dry_run || pleach_git::remove_path(&dir).is_ok()) {
+            report(Step::RemovedSlot { dir, size });
+        } else {
+            report(Step::KeptFolder { dir });
         }
     }
     if !options.dry_run {

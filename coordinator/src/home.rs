@@ -8,6 +8,7 @@
 //!     plans/N/                the same, for `pleach plan`
 //! <state folder>/pleach/<repository>-<hash>/
 //!     worker-N/, gate-N/      the slots
+//!     set-aside-*/            worktrees that could not be saved or removed
 //! ```
 
 use std::fs;
@@ -17,6 +18,7 @@ use std::path::{Path, PathBuf};
 use notify::Watcher;
 use pleach_git::Repo;
 use pleach_locks::{FileLock, Locks};
+use pleach_worker::SET_ASIDE_PREFIX;
 
 use crate::core::SlotId;
 use crate::journal::Journal;
@@ -138,6 +140,19 @@ impl Home {
             .join(format!("{name}-{:012x}", hash >> 16)))
     }
 
+    /// The slots that exist on this machine.
+    pub(crate) fn slot_dirs(&self) -> Result<Vec<PathBuf>> {
+        let mut dirs = disk::entries(&self.slots()?);
+        dirs.retain(|dir| dir.join("lock").is_file() && !is_set_aside(dir));
+        dirs.sort();
+        Ok(dirs)
+    }
+
+    /// The worktrees that were moved out of their slots, since they could not be saved or removed.
+    pub(crate) fn set_aside_dirs(&self) -> Result<Vec<PathBuf>> {
+        Ok(disk::entries(&self.slots()?).into_iter().filter(|dir| is_set_aside(dir)).collect())
+    }
+
     /// Where a worker's slot is, if it is on this machine.
     pub fn worker_slot(&self, number: usize) -> Result<PathBuf> {
         Ok(self.slots()?.join(SlotId::Worker(number).name()))
@@ -193,6 +208,11 @@ impl RunFiles {
         &self.dir
     }
 
+    /// The repository that holds this run, in `pleach/runs/N`.
+    pub(crate) fn repository(&self) -> Repo {
+        Repo::at(self.dir.ancestors().nth(3).unwrap_or(&self.dir).to_owned())
+    }
+
     pub fn journal(&self) -> PathBuf {
         self.dir.join("journal.db")
     }
@@ -239,6 +259,10 @@ impl RunFiles {
     fn wake_file(&self) -> PathBuf {
         self.dir.join("bell")
     }
+}
+
+fn is_set_aside(dir: &Path) -> bool {
+    dir.file_name().unwrap_or_default().as_bytes().starts_with(SET_ASIDE_PREFIX.as_bytes())
 }
 
 fn no_run() -> Problem {

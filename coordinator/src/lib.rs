@@ -15,6 +15,9 @@ pub mod steer;
 // May this change land?
 mod gate;
 
+// Is it still on the target?
+pub mod on_target;
+
 // Where does a job run?
 pub mod slots;
 

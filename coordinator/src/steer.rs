@@ -11,7 +11,7 @@ use crate::journal::Journal;
 use crate::plan::{self, TaskSpec};
 use crate::settings::{self, Layer, Settings};
 use crate::text::suggest;
-use crate::{Problem, Result};
+use crate::{Problem, Result, on_target};
 
 const SETTABLE: [&str; 7] =
     ["workers", "worker_tokens", "run_tokens", "worker_usd", "run_usd", "attempts", "deadline"];
@@ -175,6 +175,13 @@ pub fn find<'a>(state: &'a RunState, id: &str) -> Result<&'a Task> {
 fn record(files: &RunFiles, command: impl FnOnce(&RunState) -> Result<Event>) -> Result<RunState> {
     let mut journal = Journal::open(&files.journal())?;
     journal.begin(|_, _| {})?;
+    let repo = files.repository();
+    if let Some(tip) = repo.branch_tip(&journal.state().run.into)? {
+        for event in on_target::catch_up(&repo, journal.state(), &tip)? {
+            journal.upgrade()?;
+            journal.record(&event)?;
+        }
+    }
     journal.record(&command(journal.state())?)?;
     journal.commit()?;
     files.wake_lead();

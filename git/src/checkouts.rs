@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use crate::command::nul_separated;
 use crate::files::read_if_present;
 use crate::repo::branch_ref;
-use crate::{Repo, Result};
+use crate::{Oid, Repo, Result};
 
 /// The main worktree or a linked one.
 pub(crate) struct Checkout {
     pub dir: PathBuf,
+    pub head: Option<Oid>,
     /// The full name of the branch that is checked out, unless HEAD is detached.
     branch_ref: Option<String>,
 }
@@ -21,10 +22,23 @@ impl Checkout {
         self.branch_ref.as_deref() == Some(branch_ref)
     }
 
+    /// Whether the branch is checked out here, in a folder that still exists.
+    pub fn has_files_of(&self, branch_ref: &str) -> bool {
+        self.is_on(branch_ref) && self.dir.join(".git").exists()
+    }
+
+    pub fn uses(&self, branch_ref: &str) -> bool {
+        self.is_on(branch_ref) || self.is_rebasing(branch_ref)
+    }
+
+    pub fn git_dir(&self) -> PathBuf {
+        git_dir_of(&self.dir)
+    }
+
     /// Whether the branch is being rebased here. `is_on` does not show that, because a rebase
     /// detaches HEAD.
     pub fn is_rebasing(&self, branch_ref: &str) -> bool {
-        let git_dir = git_dir_of(&self.dir);
+        let git_dir = self.git_dir();
         ["rebase-merge/head-name", "rebase-apply/head-name"].iter().any(|file| {
             read_if_present(&git_dir.join(file))
                 .is_some_and(|name| name.trim_ascii_end() == branch_ref.as_bytes())
@@ -35,14 +49,8 @@ impl Checkout {
 impl Repo {
     /// Whether any worktree has the branch checked out.
     pub fn is_checked_out(&self, branch: &str) -> Result<bool> {
-        Ok(self.checkout_of(branch)?.is_some())
-    }
-
-    /// The folder of the first worktree that has the branch checked out.
-    pub(crate) fn checkout_of(&self, branch: &str) -> Result<Option<PathBuf>> {
         let name = branch_ref(branch);
-        let checkout = self.checkouts()?.into_iter().find(|checkout| checkout.is_on(&name));
-        Ok(checkout.map(|checkout| checkout.dir))
+        Ok(self.checkouts()?.iter().any(|checkout| checkout.uses(&name)))
     }
 
     pub(crate) fn checkouts(&self) -> Result<Vec<Checkout>> {
@@ -51,7 +59,11 @@ impl Repo {
         for field in nul_separated(&list) {
             if let Some(dir) = field.strip_prefix(b"worktree ") {
                 let dir = self.real_checkout_dir(Path::new(OsStr::from_bytes(dir)));
-                checkouts.push(Checkout { dir, branch_ref: None });
+                checkouts.push(Checkout { dir, head: None, branch_ref: None });
+            } else if let Some(id) = field.strip_prefix(b"HEAD ")
+                && let Some(checkout) = checkouts.last_mut()
+            {
+                checkout.head = Some(pleach_text::from_output(id).try_into()?);
             } else if let Some(name) = field.strip_prefix(b"branch ")
                 && let Some(checkout) = checkouts.last_mut()
             {
@@ -61,13 +73,14 @@ impl Repo {
         Ok(checkouts)
     }
 
-    /// Corrects a folder from `git worktree list`. If the git directory lies apart from the main
-    /// worktree (`--separate-git-dir`), git lists that directory in place of the worktree.
+    /// Corrects git's record of where the checkout that pleach runs in is. Git lists the old place
+    /// of a worktree that was moved, and with `--separate-git-dir` it lists the git directory.
     fn real_checkout_dir(&self, listed: &Path) -> PathBuf {
-        if listed == self.common_dir()
-            && let Some(checkout) = self.checkout()
-            && git_dir_of(checkout) == listed
-        {
+        let Some(checkout) = self.checkout() else { return listed.to_owned() };
+        let git_dir = git_dir_of(checkout);
+        let recorded = read_if_present(&git_dir.join("gitdir"))
+            .map(|path| git_dir.join(OsStr::from_bytes(path.trim_ascii_end())));
+        if listed == git_dir || recorded == Some(listed.join(".git")) {
             return checkout.to_owned();
         }
         listed.to_owned()

@@ -17,8 +17,9 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use crate::{Error, Oid, Result};
 
 /// The settings of every call. Hooks and fsmonitor are off because a worker can write such programs,
-/// and these calls run outside its sandbox.
-const SETTINGS: [&str; 6] = [
+/// and these calls run outside its sandbox. Git streams a big file, and does not diff or load it.
+const SETTINGS: [&str; 7] = [
+    "core.bigFileThreshold=16m",
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
     "core.quotePath=false",
@@ -56,7 +57,23 @@ pub(crate) struct Git {
 
 impl Git {
     pub fn in_dir(dir: &Path) -> Git {
-        let mut command = Command::new("git");
+        let mut git = Git::with_program("git", dir);
+        git.command.args(global_options());
+        git
+    }
+
+    /// A shell script that stops at its first failure, and in which `git` has the usual settings.
+    pub fn script(dir: &Path, script: &str) -> Git {
+        let options = global_options().join(" ");
+        let script = format!("git() {{ command git {options} \"$@\"; }}\n{script}");
+        let mut git = Git::with_program("sh", dir);
+        git.command.args(["-ec", &script, "sh"]);
+        git.subcommand = Some("script".into());
+        git
+    }
+
+    fn with_program(program: &str, dir: &Path) -> Git {
+        let mut command = Command::new(program);
         command.current_dir(dir);
         // Git gets its own process group, so that a Ctrl-C can't stop it halfway through a checkout.
         command.process_group(0);
@@ -70,26 +87,13 @@ impl Git {
             command.env_remove(name);
         }
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-
-        let mut git = Git { command, subcommand: None, input: None, time_limit: None };
-        for setting in SETTINGS {
-            git = git.setting(setting);
-        }
-        for event in TRIGGERED_HOOK_EVENTS {
-            git = git.setting(&format!("hook.{event}.enabled=false"));
-        }
-        git
-    }
-
-    /// Adds an option of git itself. It must come before the subcommand.
-    pub fn global_option(mut self, option: &str) -> Git {
-        self.command.arg(option);
-        self
+        Git { command, subcommand: None, input: None, time_limit: None }
     }
 
     /// Overrides a setting, given as `key=value`. It must come before the subcommand.
-    pub fn setting(self, setting: &str) -> Git {
-        self.global_option("-c").global_option(setting)
+    pub fn setting(mut self, setting: &str) -> Git {
+        self.command.args(["-c", setting]);
+        self
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Git {
@@ -239,12 +243,27 @@ impl Git {
     fn failure(&self, output: &Output) -> Error {
         let verb = self.verb();
         log_failure(&verb, output);
-        Error::Failed { command: verb, stderr: output_text(&output.stderr) }
+        let mut stderr = output_text(&output.stderr);
+        if stderr.is_empty() {
+            stderr = format!("git ended with {}", output.status);
+        }
+        Error::Failed { command: verb, stderr }
     }
 
     fn verb(&self) -> String {
         self.subcommand.as_deref().unwrap_or_default().display().to_string()
     }
+}
+
+fn global_options() -> Vec<String> {
+    let mut options = Vec::new();
+    for setting in SETTINGS {
+        options.extend(["-c".to_owned(), setting.to_owned()]);
+    }
+    for event in TRIGGERED_HOOK_EVENTS {
+        options.extend(["-c".to_owned(), format!("hook.{event}.enabled=false")]);
+    }
+    options
 }
 
 /// Logs a failed command, with its last error line. Its arguments can hold private text.
@@ -288,6 +307,15 @@ pub(crate) fn output_text(bytes: &[u8]) -> String {
 /// Splits the output of a command with `-z` into its fields, and skips empty ones.
 pub(crate) fn nul_separated(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.split(|&byte| byte == 0).filter(|field| !field.is_empty())
+}
+
+/// The input of a command with `-z`.
+pub(crate) fn nul_terminated(fields: &[Vec<u8>]) -> Vec<u8> {
+    let mut input = Vec::new();
+    for field in fields {
+        push_nul_terminated(&mut input, field);
+    }
+    input
 }
 
 /// Appends a field to the input of a command with `-z`.

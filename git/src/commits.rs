@@ -66,7 +66,7 @@ impl Repo {
         git.arg("-S").time_limit(TRIAL_TIME_LIMIT).run()
     }
 
-    fn commit_tree_command(&self, tree: &Oid, parents: &[&Oid], message: &str) -> Git {
+    pub(crate) fn commit_tree_command(&self, tree: &Oid, parents: &[&Oid], message: &str) -> Git {
         let mut git = self.git_in_checkout();
         if self.identity().is_none() {
             git = git

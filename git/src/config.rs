@@ -6,6 +6,12 @@ use crate::{Oid, Repo, Result};
 /// The scope that `git config --show-scope` gives to pleach's own `-c` flags.
 pub(crate) const COMMAND_LINE_SCOPE: &str = "command";
 
+/// The sections of git's config that hooks don't get. They hold credentials and addresses, or change
+/// how git itself works in ways that don't fit a slot.
+const SECTIONS_HIDDEN_FROM_HOOKS: &str = "alias branch commit core credential extensions feature \
+    filter fsmonitor gc gpg hook http https imap include includeif index lfs maintenance protocol \
+    remote safe sendemail submodule svn-remote tag url worktree";
+
 pub(crate) struct Setting {
     pub key: String,
     pub value: String,
@@ -29,6 +35,21 @@ pub(crate) fn user_settings(git: Git, key_pattern: &str) -> Result<Vec<Setting>>
 }
 
 impl Repo {
+    /// The settings in which hooks may keep their rules, in the syntax of a config file.
+    /// `is_secret` is asked about the last part of each key.
+    pub fn hook_settings(&self, is_secret: impl Fn(&str) -> bool) -> Result<String> {
+        let mut config = String::new();
+        for setting in user_settings(self.git_in_checkout(), ".")? {
+            let section = setting.key.split('.').next().unwrap_or_default();
+            let name = setting.key.rsplit('.').next().unwrap_or_default();
+            let is_hidden = SECTIONS_HIDDEN_FROM_HOOKS.split(' ').any(|hidden| hidden == section);
+            if !is_hidden && !is_secret(name) {
+                config.extend(setting.to_config_syntax());
+            }
+        }
+        Ok(config)
+    }
+
     /// The user's settings whose keys match a regular expression, in the syntax of a config file.
     pub(crate) fn user_config(&self, key_pattern: &str) -> Result<String> {
         let settings = user_settings(self.git(), key_pattern)?;

@@ -3,6 +3,7 @@
 use std::fs::{self, DirEntry};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::{Error, Result};
@@ -80,9 +81,15 @@ pub(crate) fn has_content(path: &Path, content: &[u8]) -> bool {
 }
 
 /// Removes whatever is at `path`, if anything, without following a link.
-pub(crate) fn remove(path: &Path) -> Result<()> {
+pub fn remove(path: &Path) -> Result<()> {
     match path.symlink_metadata() {
-        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path).map_err(io_error(path)),
+        Ok(metadata) if metadata.is_dir() => {
+            if fs::remove_dir_all(path).is_ok() {
+                return Ok(());
+            }
+            make_accessible(path);
+            fs::remove_dir_all(path).map_err(io_error(path))
+        }
         Ok(_) => fs::remove_file(path).map_err(io_error(path)),
         Err(error) => {
             log_unless_absent(path, &error);
@@ -91,10 +98,45 @@ pub(crate) fn remove(path: &Path) -> Result<()> {
     }
 }
 
-/// Copies an index file with its modification time. Git compares that time with the files' own to
+/// Lets the owner list and change every folder under `dir`. Go's module cache, for one, is read-only.
+pub fn make_accessible(dir: &Path) {
+    let mut folders = vec![dir.to_owned()];
+    while let Some(folder) = folders.pop() {
+        if make_folder_accessible(&folder) {
+            for entry in list_if_present(&folder) {
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    folders.push(entry.path());
+                }
+            }
+        }
+    }
+}
+
+/// Lets the owner list and change one folder. Returns false if `path` is a link, or no folder.
+pub(crate) fn make_folder_accessible(path: &Path) -> bool {
+    const OWNER_BITS: u32 = 0o700;
+    let Some(metadata) = path.symlink_metadata().ok().filter(fs::Metadata::is_dir) else {
+        return false;
+    };
+    let mode = metadata.permissions().mode();
+    if mode & OWNER_BITS != OWNER_BITS
+        && let Err(error) = fs::set_permissions(path, fs::Permissions::from_mode(mode | OWNER_BITS))
+    {
+        tracing::debug!(path = %path.display(), %error, "could not make a folder accessible");
+    }
+    true
+}
+
+/// Whether a copy that [`copy_with_time`] made still has the size and time of its original.
+pub(crate) fn is_copy_of(copy: &Path, original: &Path) -> bool {
+    let (Ok(copy), Ok(original)) = (copy.metadata(), original.metadata()) else { return false };
+    copy.len() == original.len() && copy.modified().ok() == original.modified().ok()
+}
+
+/// Copies a file with its modification time. Git compares an index's time with the files' own, to
 /// notice edits that were made in the instant when the index was written.
-pub(crate) fn copy_index(from: &Path, to: &Path) -> io::Result<()> {
+pub(crate) fn copy_with_time(from: &Path, to: &Path) -> io::Result<()> {
     fs::copy(from, to)?;
     let modified = from.metadata()?.modified()?;
-    fs::File::options().write(true).open(to)?.set_modified(modified)
+    fs::File::open(to)?.set_modified(modified)
 }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use crate::command::{Git, nul_separated, push_nul_terminated};
 use crate::files::{self, io_error};
+use crate::worktree::COPIED_RECORD;
 use crate::{Repo, Result, Worktree};
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
@@ -54,7 +55,8 @@ impl Worktree {
             untracked.remove(path);
         }
         // Record the paths before copying, so that no snapshot can ever store one.
-        self.record_copied_paths(&untracked)?;
+        // None is ever removed: a copy is still a secret after the user has taken it off the list.
+        self.write_record(COPIED_RECORD, &(&self.read_record(COPIED_RECORD)? | &untracked))?;
 
         for path in &untracked {
             let path = Path::new(OsStr::from_bytes(path));
@@ -62,23 +64,10 @@ impl Worktree {
             if source.is_file() && self.create_folders_above(path) {
                 let destination = self.dir.join(path);
                 files::remove(&destination)?;
-                fs::copy(&source, &destination).map_err(io_error(source))?;
+                files::copy_with_time(&source, &destination).map_err(io_error(source))?;
             }
         }
         Ok(())
-    }
-
-    /// Every path to which a file was ever copied.
-    pub(crate) fn copied_paths(&self) -> BTreeSet<Vec<u8>> {
-        let record = files::read_if_present(&self.copied_paths_file).unwrap_or_default();
-        nul_separated(&record).map(Vec::from).collect()
-    }
-
-    /// Adds to the record of copied paths. None is ever removed, because a copy is still a secret
-    /// after the user has taken it off the list.
-    fn record_copied_paths(&self, new_paths: &BTreeSet<Vec<u8>>) -> Result<()> {
-        let all_paths: Vec<_> = self.copied_paths().union(new_paths).cloned().collect();
-        files::write(&self.copied_paths_file, &all_paths.join(&b'\0'))
     }
 
     /// Creates the folders that lead to `path`. Returns false if a task has put a link or a file in

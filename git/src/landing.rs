@@ -1,22 +1,60 @@
-//! Moves the target branch, and updates the user's checkout if it is on that branch.
+//! Moves the target branch and every checkout of it, as one transaction.
+//!
+//! 1. Lock the index of each checkout, which keeps the user's git from committing or switching there.
+//! 2. Update the files, through a copy of the index.
+//! 3. Move the branch by compare-and-swap. This is the moment at which the landing has happened.
+//! 4. Put the new index in place, and unlock it.
+//!
+//! A failure before the branch moves is rolled back. After a power cut, the next lead does that.
 
-use std::fs::{self, File};
-use std::io;
+use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
-use crate::checkouts::git_dir_of;
+use crate::checkouts::Checkout;
 use crate::command::Git;
-use crate::files::{io_error, read_if_present};
+use crate::files::io_error;
+use crate::index_lock::{DRAFT_INDEX, IndexLock, Move};
+use crate::operations::find_operation;
 use crate::repo::{branch_ref, uncommitted_files};
-use crate::{Change, ChangeKind, Error, Oid, Repo, Result};
+use crate::{Error, Oid, Operation, Repo, Result};
 
-/// This file is locked during a fast-forward, and its modification time says when the last one began.
-const LANDING_LOCK: &str = "pleach/landing.lock";
-/// An `index.lock` written more than this long after a fast-forward began is another git command's.
-const MAX_FAST_FORWARD_TIME: Duration = Duration::from_secs(20);
-/// File systems round modification times, so a later file can seem this much older.
-const FILE_TIME_TOLERANCE: Duration = Duration::from_secs(1);
+/// This file is locked for as long as any process of a landing is running.
+pub(crate) const LANDING_LOCK: &str = "pleach/landing.lock";
+
+/// Steps 2 to 4. They are a script of their own, so that they finish even if the lead is killed.
+/// The arguments are the folder and the git directory of each checkout.
+const SCRIPT: &str = r#"
+in_each_checkout() {
+    step=$1
+    shift
+    while [ $# -gt 0 ]; do
+        cd "$1" || return
+        export GIT_DIR="$2" GIT_WORK_TREE="$1" GIT_INDEX_FILE="$2/$DRAFT"
+        $step || return
+        shift 2
+    done
+}
+check() {
+    if [ "$(git symbolic-ref -q HEAD)" != "$REF" ]; then
+        echo "it changed branch during the landing" >&2
+        return 1
+    fi
+    git update-index -q --refresh && git read-tree --dry-run -m -u "$FROM" "$TO"
+}
+update_files() { git read-tree -m -u "$FROM" "$TO"; }
+install_index() { mv -f "$GIT_INDEX_FILE" "$GIT_DIR/index"; }
+unlock() { rm -f "$GIT_INDEX_FILE" "$GIT_DIR/index.lock"; }
+
+if ! in_each_checkout check "$@"; then
+    in_each_checkout unlock "$@"
+    exit 1
+fi
+in_each_checkout update_files "$@"
+git -c core.filesRefLockTimeout=4000 -c reftable.lockTimeout=4000 \
+    update-ref -m "pleach: land" "$REF" "$TO" "$FROM"
+in_each_checkout install_index "$@"
+in_each_checkout unlock "$@"
+"#;
 
 /// The outcome of trying to move the target branch.
 #[derive(Debug, PartialEq, Eq)]
@@ -29,83 +67,129 @@ pub enum Landing {
         checkout: PathBuf,
         files: Vec<String>,
     },
-    /// The checkout is in the middle of something else, such as a rebase.
+    /// A lock stayed taken, or git failed. All is as it was, and another try may succeed.
     Busy {
         checkout: PathBuf,
         why: String,
     },
+    /// The user is in the middle of an operation on the branch.
+    Postponed(Operation),
 }
 
 impl Repo {
     /// Moves `branch` from `from` to its descendant `to`, or changes nothing.
     pub fn land(&self, branch: &str, from: &Oid, to: &Oid) -> Result<Landing> {
-        if let Some(outcome) = self.outcome_if_moved(branch, from, to)? {
+        let landing_lock = self.take_landing_lock()?;
+        let step = Move { branch: branch.to_owned(), from: from.clone(), to: to.clone() };
+        if let Some(outcome) = self.outcome_if_moved(&step)? {
             return Ok(outcome);
         }
-        let name = branch_ref(branch);
-        let checkouts = self.checkouts()?;
-        // A rebase ends by overwriting its branch, so whatever landed meanwhile would be lost.
-        if let Some(checkout) = checkouts.iter().find(|checkout| checkout.is_rebasing(&name)) {
-            let why = "it is being rebased".into();
-            return Ok(Landing::Busy { checkout: checkout.dir.clone(), why });
+        let mut locks = Vec::new();
+        let refusal = self.lock_checkouts(&step, &mut locks);
+        if !matches!(refusal, Ok(None)) {
+            for lock in &locks {
+                lock.release()?;
+            }
         }
-        let checkout = checkouts
-            .into_iter()
-            .find(|checkout| checkout.is_on(&name) && checkout.dir.is_dir())
-            .map(|checkout| checkout.dir);
+        if let Some(refusal) = refusal? {
+            return Ok(refusal);
+        }
 
-        let attempt = match &checkout {
-            Some(dir) => fast_forward(dir, branch, to, self.take_landing_lock()?),
-            None => self
-                .git()
-                .args(["update-ref", "-m", "pleach: land", &name, to.as_str(), from.as_str()])
-                .run(),
-        };
-        // The branch's position decides the outcome, whatever git's exit status was.
-        if let Some(outcome) = self.outcome_if_moved(branch, from, to)? {
+        let attempt = self.run_script(&step, &locks, &landing_lock);
+        // The branch's position decides the outcome, whatever the script's exit status was.
+        let outcome = self.outcome_if_moved(&step);
+        let has_landed = matches!(outcome, Ok(Some(Landing::Landed)));
+        for lock in &locks {
+            lock.conclude(self, has_landed)?;
+        }
+        if has_landed {
+            self.follow_switches(&step, &locks);
+        }
+        if let Some(outcome) = outcome? {
             return Ok(outcome);
         }
-        let Some(checkout) = checkout else {
-            attempt?;
-            let stderr = format!("the branch {branch} did not move");
-            return Err(Error::Failed { command: "update-ref".into(), stderr });
-        };
-        self.find_obstacle(checkout, from, to, attempt)
+        let checkout = locks.first().map_or(self.common_dir(), |lock| &lock.dir).to_owned();
+        let why = attempt.err().map_or_else(|| "the branch did not move".to_owned(), cause_of);
+        Ok(Landing::Busy { checkout, why })
     }
 
-    /// Waits until no fast-forward is running. One can outlive a lead that was killed.
+    /// Waits until no landing is running, and completes or rolls back one that was cut off.
     pub fn wait_for_landing(&self) -> Result<()> {
-        self.take_landing_lock()?;
-        Ok(())
-    }
-
-    /// Restores the checkout after a fast-forward that a power cut stopped halfway.
-    ///
-    /// A file is touched only if it is missing, is empty, or holds exactly what the landing writes.
-    pub fn undo_half_landing(&self, branch: &str, from: &Oid, to: &Oid) -> Result<()> {
-        let Some(checkout) = self.checkout_of(branch)? else { return Ok(()) };
-        let index_lock = git_dir_of(&checkout).join("index.lock");
-        if !self.was_left_by_fast_forward(&index_lock) {
-            return Ok(());
-        }
-        fs::remove_file(&index_lock).map_err(io_error(&index_lock))?;
-        for change in self.changes(from, to)? {
-            let landed_content = self.read_file(to, &change.path)?;
-            let content = read_if_present(&checkout.join(&change.path)).unwrap_or_default();
-            let is_users_content = !content.is_empty() && Some(content) != landed_content;
-            if !is_users_content {
-                undo_change(&checkout, &change)?;
+        let _landing_lock = self.take_landing_lock()?;
+        for checkout in self.checkouts()? {
+            if let Some(lock) = IndexLock::left_in(&checkout) {
+                let tip = self.branch_tip(&lock.step.branch)?;
+                lock.conclude(self, tip.as_ref() == Some(&lock.step.to))?;
             }
         }
         Ok(())
     }
 
-    /// Whether an index lock exists, and dates from the last fast-forward. With no lock, git never
-    /// began to change files. A lock from any other time belongs to someone else.
-    fn was_left_by_fast_forward(&self, index_lock: &Path) -> bool {
-        let Ok(began) = modified_at(&self.common_dir().join(LANDING_LOCK)) else { return false };
-        let Ok(locked) = modified_at(index_lock) else { return false };
-        locked + FILE_TIME_TOLERANCE >= began && locked <= began + MAX_FAST_FORWARD_TIME
+    /// Locks each checkout of the branch. Returns the outcome if the landing can't go ahead.
+    fn lock_checkouts(&self, step: &Move, locks: &mut Vec<IndexLock>) -> Result<Option<Landing>> {
+        let name = branch_ref(&step.branch);
+        let checkouts = self.checkouts()?;
+        let operation = || find_operation(&checkouts, &name).map(Landing::Postponed);
+        if let Some(postponed) = operation() {
+            return Ok(Some(postponed));
+        }
+        let on_branch = checkouts.iter().filter(|checkout| checkout.has_files_of(&name));
+        for checkout in on_branch.clone() {
+            let files = self.files_in_the_way(&checkout.dir, step)?;
+            if !files.is_empty() {
+                return Ok(Some(Landing::InTheWay { checkout: checkout.dir.clone(), files }));
+            }
+        }
+        for checkout in on_branch {
+            match IndexLock::take(checkout, step) {
+                Ok(lock) => locks.push(lock),
+                Err(error) => {
+                    let busy =
+                        Landing::Busy { checkout: checkout.dir.clone(), why: cause_of(error) };
+                    return Ok(Some(operation().unwrap_or(busy)));
+                }
+            }
+        }
+        // The user may have committed while this waited for a lock.
+        self.outcome_if_moved(step)
+    }
+
+    fn run_script(&self, step: &Move, locks: &[IndexLock], landing_lock: &File) -> Result<()> {
+        // The script inherits the lock, so it stays held even if this process is killed.
+        let landing_lock = landing_lock.try_clone().map_err(io_error(LANDING_LOCK))?;
+        let mut script = Git::script(self.common_dir(), SCRIPT)
+            .stdin_from(landing_lock)
+            .env("GIT_DIR", self.common_dir())
+            .env("DRAFT", DRAFT_INDEX)
+            .env("REF", branch_ref(&step.branch))
+            .env("FROM", step.from.as_str())
+            .env("TO", step.to.as_str());
+        for lock in locks {
+            script = script.arg(&lock.dir).arg(&lock.git_dir);
+        }
+        script.run()
+    }
+
+    /// Puts right a checkout that joined or left the branch while it moved. No lock prevents that:
+    /// the first was not locked, and `git switch -c` needs no lock on the index.
+    fn follow_switches(&self, step: &Move, locks: &[IndexLock]) {
+        let follow = |checkout: &Checkout| -> Result<()> {
+            let was_updated = locks.iter().any(|lock| lock.dir == checkout.dir);
+            let (old, new) = match (was_updated, checkout.has_files_of(&branch_ref(&step.branch))) {
+                (false, true) => (&step.from, &step.to),
+                (true, false) if checkout.head.as_ref() == Some(&step.from) => {
+                    (&step.to, &step.from)
+                }
+                _ => return Ok(()),
+            };
+            Git::in_dir(&checkout.dir).args(["update-index", "-q", "--refresh"]).run()?;
+            Git::in_dir(&checkout.dir)
+                .args(["read-tree", "-m", "-u", old.as_str(), new.as_str()])
+                .run()
+        };
+        if let Err(error) = self.checkouts().and_then(|all| all.iter().try_for_each(follow)) {
+            tracing::warn!(%error, "could not update a checkout that changed branch during a landing");
+        }
     }
 
     /// Waits for the landing lock, which is held until every handle to the file is closed.
@@ -123,46 +207,38 @@ impl Repo {
     }
 
     /// The outcome of the landing, if the branch no longer points at `from`.
-    fn outcome_if_moved(&self, branch: &str, from: &Oid, to: &Oid) -> Result<Option<Landing>> {
-        let Some(tip) = self.branch_tip(branch)? else {
-            let stderr = format!("the branch {branch} is gone");
+    fn outcome_if_moved(&self, step: &Move) -> Result<Option<Landing>> {
+        let Some(tip) = self.branch_tip(&step.branch)? else {
+            let stderr = format!("the branch {} is gone", step.branch);
             return Err(Error::Failed { command: "rev-parse".into(), stderr });
         };
-        if tip == *from {
+        if tip == step.from {
             Ok(None)
-        } else if self.contains(&tip, to)? {
+        } else if self.contains(&tip, &step.to)? {
             Ok(Some(Landing::Landed))
         } else {
             Ok(Some(Landing::Moved(tip)))
         }
     }
 
-    /// Works out why `attempt` left the branch where it was.
-    fn find_obstacle(
-        &self,
-        checkout: PathBuf,
-        from: &Oid,
-        to: &Oid,
-        attempt: Result<()>,
-    ) -> Result<Landing> {
-        let uncommitted = uncommitted_files(&checkout, &["--ignored=matching"])?;
+    /// The landing's files that would overwrite something uncommitted, ignored or not.
+    fn files_in_the_way(&self, checkout: &Path, step: &Move) -> Result<Vec<String>> {
+        let uncommitted = uncommitted_files(checkout, &["--ignored=matching"])?;
         let mut files = Vec::new();
-        for change in self.changes(from, to)? {
-            if uncommitted.iter().any(|path| would_overwrite(&checkout, &change.path, path)) {
+        for change in self.changes(&step.from, &step.to)? {
+            if uncommitted.iter().any(|path| would_overwrite(checkout, &change.path, path)) {
                 files.push(change.path);
             }
         }
-        if !files.is_empty() {
-            return Ok(Landing::InTheWay { checkout, files });
-        }
-        let why = match attempt {
-            Ok(()) => "it changed branch during the landing".to_owned(),
-            Err(Error::Failed { stderr, .. }) => {
-                stderr.lines().next().unwrap_or_default().to_owned()
-            }
-            Err(error) => return Err(error),
-        };
-        Ok(Landing::Busy { checkout, why })
+        Ok(files)
+    }
+}
+
+/// The line in which git names the cause. Those after it give advice, or repeat it for other files.
+fn cause_of(error: Error) -> String {
+    match error {
+        Error::Failed { stderr, .. } => stderr.lines().next().unwrap_or_default().to_owned(),
+        other => other.to_string(),
     }
 }
 
@@ -180,40 +256,4 @@ fn would_overwrite(checkout: &Path, landing: &str, uncommitted: &str) -> bool {
     // The landing file lies below the user's path. That is harmless if the path is a folder which
     // has no such file yet.
     !checkout.join(uncommitted).is_dir() || checkout.join(landing).symlink_metadata().is_ok()
-}
-
-/// Puts one file back as it was before a landing, which is how the index still has it.
-fn undo_change(checkout: &Path, change: &Change) -> Result<()> {
-    if change.kind != ChangeKind::Added {
-        return Git::in_dir(checkout)
-            .args(["checkout-index", "--force", "--index", "--", &change.path])
-            .run();
-    }
-    let path = checkout.join(&change.path);
-    if let Err(error) = fs::remove_file(&path)
-        && error.kind() != io::ErrorKind::NotFound
-    {
-        tracing::warn!(path = %path.display(), %error, "could not remove a half-landed file");
-    }
-    Ok(())
-}
-
-fn modified_at(path: &Path) -> io::Result<SystemTime> {
-    path.metadata()?.modified()
-}
-
-fn fast_forward(checkout: &Path, branch: &str, to: &Oid, landing_lock: File) -> Result<()> {
-    if let Err(error) = landing_lock.set_modified(SystemTime::now()) {
-        tracing::warn!(%error, "could not record when a landing began");
-    }
-    Git::in_dir(checkout)
-        // Git inherits the lock, so it stays held while git runs even if this process is killed.
-        .stdin_from(landing_lock)
-        .env("GIT_REFLOG_ACTION", "pleach")
-        // Clear the branch's merge options: a `--squash` or `--no-ff` would land an untested commit.
-        .env("PLEACH_NO_OPTIONS", "")
-        .global_option(&format!("--config-env=branch.{branch}.mergeOptions=PLEACH_NO_OPTIONS"))
-        .args(["merge", "--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore"])
-        .args(["--no-verify-signatures", to.as_str()])
-        .run()
 }

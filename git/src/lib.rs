@@ -10,17 +10,24 @@ mod commits;
 mod compat;
 mod config;
 mod files;
+mod history;
 mod hooks;
 mod included;
+mod index_lock;
 mod landing;
+mod left_out;
 mod merge;
 mod mirror;
 mod objects;
+mod operations;
 mod patch;
 mod repo;
 mod saving;
+mod side_work;
 mod snapshot;
+mod staging;
 mod submodules;
+mod trees;
 mod view;
 mod worktree;
 
@@ -30,14 +37,21 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use compat::*;
+pub use files::{make_accessible, remove as remove_path};
+pub use history::Commit;
 pub use hooks::{Hook, HookProgram};
 pub use landing::Landing;
+pub use left_out::{LeftOut, WhyLeftOut};
 pub use merge::Merge;
 pub use mirror::MirrorSeed;
 pub use objects::{Change, ChangeKind};
+pub use operations::Operation;
 pub use patch::{Binaries, WorktreePreview};
 pub use repo::{MINIMUM_VERSION, Repo};
+pub use snapshot::Snapshot;
+pub use staging::is_generated_folder;
 pub use submodules::SUBMODULE_EDITS;
+pub use trees::Blob;
 pub use view::ViewSeed;
 pub use worktree::{Ignored, Worktree};
 
@@ -110,6 +124,8 @@ pub enum Error {
     Failed { command: String, stderr: String },
     #[error("`git {0}` did not answer in time")]
     TimedOut(String),
+    #[error("{} exists; if no git is running there, delete it", .0.display())]
+    Locked(PathBuf),
     #[error("`{0}` is not an object id")]
     NotAnId(String),
     #[error(

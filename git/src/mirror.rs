@@ -80,7 +80,7 @@ impl Repo {
                 return Ok(Some("submodules".into()));
             }
             if Path::new(&file).ends_with(".gitattributes")
-                && let Some(attributes) = self.read_file(commit, &file)?
+                && let Some(attributes) = self.load_file(commit, &file)?
                 && let Some(filter) = first_filter(&pleach_text::from_output(&attributes))
             {
                 return Ok(Some(format!("the filter `{filter}`")));

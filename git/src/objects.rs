@@ -1,10 +1,10 @@
 //! Reads commits, trees and files, and the differences between them.
 
-use crate::command::{log_failure, nul_separated, output_text};
-use crate::{Git2Result, Oid, Repo, Result};
+use crate::command::{nul_separated, output_text};
+use crate::{Blob, Oid, Repo, Result};
 
-/// The exit code of git's fatal errors, among which is a path that does not exist.
-const FATAL_EXIT_CODE: i32 = 128;
+/// A larger file is never held in memory.
+const MAX_LOADED_BYTES: u64 = 16 << 20;
 
 /// One file that differs between two commits. A rename is a deletion and an addition.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,43 +45,28 @@ impl Repo {
     }
 
     /// A file's content in a commit or tree, if there is a file at that path.
-    pub fn read_file(&self, commit: &Oid, path: &str) -> Result<Option<Vec<u8>>> {
-        if let Some(content) = self.try_git2(|repo| read_file_with_git2(repo, commit, path)) {
-            return Ok(content);
+    ///
+    /// A file of over 16 MiB is given as a NUL and its id, so that it reads as a binary file that
+    /// differs from any other.
+    pub fn load_file(&self, commit: &Oid, path: &str) -> Result<Option<Vec<u8>>> {
+        match self.find_file(commit, path)? {
+            Some(blob) if blob.is_too_large() => Ok(Some(format!("\0{}", blob.id).into_bytes())),
+            Some(blob) => Ok(Some(self.read_blob(&blob.id)?)),
+            None => Ok(None),
         }
-        let git = self.git().args(["cat-file", "blob", &format!("{commit}:{path}")]);
-        let output = git.output_allowing(FATAL_EXIT_CODE)?;
-        if !output.status.success() {
-            log_failure("cat-file", &output);
-            return Ok(None);
+    }
+
+    pub(crate) fn read_blob(&self, id: &Oid) -> Result<Vec<u8>> {
+        match self.try_git2(|repo| Ok(repo.find_blob(id.to_git2()?)?.content().to_vec())) {
+            Some(content) => Ok(content),
+            None => self.git().args(["cat-file", "blob", id.as_str()]).bytes(),
         }
-        Ok(Some(output.stdout))
     }
 
     /// The path of every file in a commit.
     pub fn files(&self, commit: &Oid) -> Result<Vec<String>> {
         let list = ["ls-tree", "-r", "-z", "--name-only", "--full-tree", commit.as_str()];
         Ok(nul_separated(&self.git().args(list).bytes()?).map(output_text).collect())
-    }
-
-    /// The files that differ between two commits or trees.
-    pub fn changes(&self, from: &Oid, to: &Oid) -> Result<Vec<Change>> {
-        if let Some(changes) = self.try_git2(|repo| changes_with_git2(repo, from, to)) {
-            return Ok(changes);
-        }
-        let list = ["diff-tree", "-r", "-z", "--no-renames", "--name-status"];
-        let output = self.git().args(list).args([from.as_str(), to.as_str()]).bytes()?;
-        let mut fields = nul_separated(&output);
-        let mut changes = Vec::new();
-        while let (Some(status), Some(path)) = (fields.next(), fields.next()) {
-            let kind = match status {
-                b"A" => ChangeKind::Added,
-                b"D" => ChangeKind::Deleted,
-                _ => ChangeKind::Modified,
-            };
-            changes.push(Change { kind, path: output_text(path) });
-        }
-        Ok(changes)
     }
 
     /// The patch between two commits, for `paths` or, if there are none, for all files.
@@ -93,6 +78,12 @@ impl Repo {
     /// A hash of the lines that were added to and removed from one file. It stays the same when
     /// other changes move those lines within the file.
     pub fn change_id(&self, from: &Oid, to: &Oid, path: &str) -> Result<Oid> {
+        let versions = [self.find_file(from, path)?, self.find_file(to, path)?];
+        let blobs: Vec<&Blob> = versions.iter().flatten().collect();
+        if blobs.iter().any(|blob| blob.is_too_large()) {
+            let ids: String = blobs.iter().map(|blob| blob.id.as_str()).collect();
+            return self.git().args(["hash-object", "--stdin"]).input(ids).oid();
+        }
         let diff =
             ["diff-tree", "-r", "--unified=0", "--text", from.as_str(), to.as_str(), "--", path];
         let patch = self.git().args(diff).bytes()?;
@@ -133,43 +124,8 @@ impl Repo {
     }
 }
 
-/// Finds the tree that a commit's id or a tree's id stands for.
-fn find_tree<'r>(repo: &'r git2::Repository, id: &Oid) -> Git2Result<git2::Tree<'r>> {
-    repo.find_object(id.to_git2()?, None)?.peel_to_tree()
-}
-
-fn read_file_with_git2(
-    repo: &git2::Repository,
-    commit: &Oid,
-    path: &str,
-) -> Git2Result<Option<Vec<u8>>> {
-    let entry = match find_tree(repo, commit)?.get_path(path.as_ref()) {
-        Ok(entry) => entry,
-        Err(error) if error.code() == git2::ErrorCode::NotFound => return Ok(None),
-        Err(error) => return Err(error),
-    };
-    if entry.kind() != Some(git2::ObjectType::Blob) {
-        return Ok(None);
+impl Blob {
+    fn is_too_large(&self) -> bool {
+        self.size > MAX_LOADED_BYTES
     }
-    Ok(Some(repo.find_blob(entry.id())?.content().to_vec()))
-}
-
-fn changes_with_git2(repo: &git2::Repository, from: &Oid, to: &Oid) -> Git2Result<Vec<Change>> {
-    let old_tree = find_tree(repo, from)?;
-    let new_tree = find_tree(repo, to)?;
-    let mut options = git2::DiffOptions::new();
-    options.include_typechange(true).ignore_case(false);
-    let diff = repo.diff_tree_to_tree(Some(&old_tree), Some(&new_tree), Some(&mut options))?;
-
-    let mut changes = Vec::new();
-    for delta in diff.deltas() {
-        let kind = match delta.status() {
-            git2::Delta::Added => ChangeKind::Added,
-            git2::Delta::Deleted => ChangeKind::Deleted,
-            _ => ChangeKind::Modified,
-        };
-        let path = output_text(delta.new_file().path_bytes().unwrap_or_default());
-        changes.push(Change { path, kind });
-    }
-    Ok(changes)
 }

@@ -8,6 +8,7 @@ use std::sync::{Mutex, OnceLock};
 use crate::command::{Git, nul_separated, output_text};
 use crate::commits::Identity;
 use crate::hooks::HookSources;
+use crate::trees::TreeCache;
 use crate::{Error, Git2Result, Oid, Result};
 
 /// The oldest supported git, which is the first that has `merge-tree --write-tree`.
@@ -21,6 +22,7 @@ pub struct Repo {
     version: OnceLock<(u32, u32)>,
     pub(crate) identity: OnceLock<Option<Identity>>,
     pub(crate) hook_sources: OnceLock<HookSources>,
+    pub(crate) tree_cache: TreeCache,
 }
 
 /// libgit2 caches every object and pack that it reads, so the repository is reopened after this
@@ -77,6 +79,7 @@ impl Repo {
             version: OnceLock::new(),
             identity: OnceLock::new(),
             hook_sources: OnceLock::new(),
+            tree_cache: TreeCache::default(),
         }
     }
 
@@ -169,7 +172,7 @@ impl Repo {
         for (branch, expected) in branches {
             let name = branch_ref(branch);
             let is_unmoved = self.branch_tip(branch)?.as_ref() == Some(expected);
-            let is_checked_out = checkouts.iter().any(|checkout| checkout.is_on(&name));
+            let is_checked_out = checkouts.iter().any(|checkout| checkout.uses(&name));
             if is_unmoved && !is_checked_out {
                 commands += &format!("delete {name} {expected}\n");
             }

@@ -37,8 +37,16 @@ impl Repo {
                 return Ok(commit);
             }
         }
-        self.set_branch(branch, &commit)?;
+        self.move_task_branch(branch, &commit)?;
         Ok(commit)
+    }
+
+    /// Moves a task's branch. If the user has it checked out, the commit gets a branch beside it.
+    pub fn move_task_branch(&self, branch: &str, commit: &Oid) -> Result<()> {
+        if self.branch_tip(branch)?.is_some() && self.is_checked_out(branch)? {
+            return self.set_branch(&rescue_branch(branch, commit), commit);
+        }
+        self.set_branch(branch, commit)
     }
 
     /// Gives `commit` a branch beside the task's, and deletes that of the earlier save.

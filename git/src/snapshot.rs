@@ -1,35 +1,82 @@
-//! Stores a worktree's files as a git tree.
+//! Stores a worktree's files as a git tree. A file that can't be stored never fails the rest.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::command::{nul_separated, push_nul_terminated};
+use crate::command::{nul_separated, nul_terminated};
 use crate::files::{self, io_error, path_line};
-use crate::{Git2Result, Oid, Repo, Result, Worktree};
+use crate::worktree::SETUP_RECORD;
+use crate::{Error, Git2Result, LeftOut, Oid, Repo, Result, WhyLeftOut, Worktree};
+
+/// Git's words for a failure that is the machine's, and would not be helped by leaving a file out.
+const MACHINE_FAILURES: [&str; 6] = [
+    "No space left",
+    "quota exceeded",
+    "Read-only file system",
+    "insufficient permission",
+    "index.lock",
+    "index file",
+];
+
+pub struct Snapshot {
+    pub tree: Oid,
+    /// The changed and new files that are not in the tree, except those that are ignored.
+    pub left_out: Vec<LeftOut>,
+}
 
 impl Worktree {
     /// Stores the files as they are now, and returns their tree.
-    ///
-    /// New files that match the gitignore patterns `left_out` are not stored, and `forced` is
-    /// stored even if it is ignored.
     pub fn snapshot(&self, left_out: &[String], forced: Option<&str>) -> Result<Oid> {
+        Ok(self.take_snapshot(left_out, forced)?.tree)
+    }
+
+    /// Stores the files as they are now.
+    ///
+    /// New files that match the gitignore patterns `left_out` count as ignored. Ignored files are
+    /// stored only if a command has added them by force, or `forced` names them.
+    pub fn take_snapshot(&self, left_out: &[String], forced: Option<&str>) -> Result<Snapshot> {
         self.remove_stale_index_lock()?;
-        let mut paths = self.paths_to_stage(left_out)?;
+        let mut staging = self.plan_staging(left_out)?;
         if let Some(path) = forced
             && self.dir.join(path).is_file()
         {
-            push_nul_terminated(&mut paths, path.as_bytes());
+            staging.new.push(path.into());
         }
-        if !paths.is_empty() {
-            self.git()
-                .args(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"])
-                .input(paths)
-                .run()?;
+        if !staging.behind_a_link.is_empty() {
+            let remove = ["update-index", "--force-remove", "-z", "--stdin"];
+            self.git().args(remove).input(nul_terminated(&staging.behind_a_link)).run()?;
         }
+        self.stage_files(&[staging.changed, staging.new].concat(), &mut staging.left_out)?;
         self.stage_submodule_edits(left_out)?;
-        self.write_tree()
+        Ok(Snapshot { tree: self.write_tree()?, left_out: staging.left_out })
+    }
+
+    /// The untracked files that git ignores or `left_out` matches. A folder that is ignored as a
+    /// whole is listed once.
+    pub fn ignored_paths(&self, left_out: &[String]) -> Result<Vec<PathBuf>> {
+        let flags = ["--others", "--ignored", "--exclude-standard", "--directory"];
+        let listing = self.ls_files(&flags, left_out)?;
+        let mut paths: Vec<PathBuf> = Vec::new();
+        for path in nul_separated(&listing).map(OsStr::from_bytes).map(Path::new) {
+            // A folder that holds only ignored files is listed, and then those files are too.
+            if paths.last().is_some_and(|folder| path.starts_with(folder)) {
+                paths.pop();
+            }
+            paths.push(path.to_owned());
+        }
+        Ok(paths)
+    }
+
+    /// Has later snapshots leave out the files that are new at this moment, which set-up has made.
+    /// Returns whether any tracked file has changed too.
+    pub fn record_setup_output(&self, left_out: &[String]) -> Result<bool> {
+        self.write_record(SETUP_RECORD, &BTreeSet::new())?;
+        let staging = self.plan_staging(left_out)?;
+        self.write_record(SETUP_RECORD, &staging.new.into_iter().collect())?;
+        Ok(!staging.changed.is_empty())
     }
 
     /// Snapshots a worktree that is in use. It works on a copy of the index, so as to leave no trace.
@@ -49,57 +96,32 @@ impl Worktree {
         left_out: &[String],
     ) -> Result<Oid> {
         let index = self.git_dir.join("index");
-        files::copy_index(&index, &git_dir.join("index")).map_err(io_error(index))?;
+        files::copy_with_time(&index, &git_dir.join("index")).map_err(io_error(index))?;
         Worktree { git_dir, ..self }.snapshot(left_out, None)
     }
 
-    /// The changed, deleted and new files, each ending in NUL. Files that were copied in from the
-    /// user's checkout are not among them.
-    fn paths_to_stage(&self, left_out: &[String]) -> Result<Vec<u8>> {
-        let listing =
-            self.ls_files(&["-t", "--modified", "--others", "--exclude-standard"], left_out)?;
-        let mut paths = Vec::new();
-        let mut untracked = Vec::new();
-        // Each entry is a one-letter tag, a space and a path. The tag `?` means untracked, and only
-        // a nested repository is listed as a folder.
-        for entry in nul_separated(&listing) {
-            match entry {
-                [b'?', b' ', folder @ .., b'/'] => {
-                    self.list_nested_repository(folder, left_out, &mut untracked)?;
+    /// Git stages all of a list or nothing, so a list that fails is halved until the culprit is found.
+    fn stage_files(&self, paths: &[Vec<u8>], refused: &mut Vec<LeftOut>) -> Result<()> {
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let update = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"];
+        match self.git().args(update).input(nul_terminated(paths)).output_allowing(0) {
+            Ok(output) => {
+                for line in output.stderr.split(|&byte| byte == b'\n') {
+                    if let Some(path) = line.strip_prefix(b"Ignoring path ") {
+                        refused.push(LeftOut::new(path, WhyLeftOut::Refused));
+                    }
                 }
-                [b'?', b' ', path @ ..] => untracked.push(path.to_vec()),
-                _ => push_nul_terminated(&mut paths, entry.get(2..).unwrap_or_default()),
             }
-        }
-        let copied = self.copied_paths();
-        for path in &untracked {
-            if !copied.contains(path) {
-                push_nul_terminated(&mut paths, path);
+            Err(error) if !may_be_a_files_fault(&error) => return Err(error),
+            Err(_) if paths.len() == 1 => {
+                refused.push(LeftOut::new(&paths[0], WhyLeftOut::Refused))
             }
-        }
-        Ok(paths)
-    }
-
-    /// Adds the files of a nested repository, as scaffolding tools make with `git init`, to `paths`.
-    /// Git would store only a pointer to such a folder, and the work in it would be lost.
-    fn list_nested_repository(
-        &self,
-        folder: &[u8],
-        left_out: &[String],
-        paths: &mut Vec<Vec<u8>>,
-    ) -> Result<()> {
-        let listing = self
-            .git_with_work_tree(&self.dir.join(OsStr::from_bytes(folder)))
-            // With an index that does not exist, every file counts as untracked.
-            .env("GIT_INDEX_FILE", self.git_dir.join("no-index"))
-            .args(["ls-files", "-z", "--others", "--exclude-standard"])
-            .flag_for_each("-x", left_out)
-            .bytes()?;
-        for inner_path in nul_separated(&listing) {
-            let path = [folder, b"/", inner_path].concat();
-            match path.strip_suffix(b"/") {
-                Some(nested) => self.list_nested_repository(nested, left_out, paths)?,
-                None => paths.push(path),
+            Err(_) => {
+                let (first, second) = paths.split_at(paths.len() / 2);
+                self.stage_files(first, refused)?;
+                self.stage_files(second, refused)?;
             }
         }
         Ok(())
@@ -120,4 +142,12 @@ impl Worktree {
         let repo = git2::Repository::open_bare(&self.git_dir)?;
         git2::Index::open(&self.git_dir.join("index"))?.write_tree_to(&repo)
     }
+}
+
+/// Git says `fatal:` when it gives up on a file. A git that was killed says nothing of the kind.
+fn may_be_a_files_fault(error: &Error) -> bool {
+    let Error::Failed { stderr, .. } = error else { return false };
+    let names_the_file = ["fatal: Unable to process path", "filter", "failed to encode", "BOM"];
+    names_the_file.iter().any(|words| stderr.contains(words))
+        && !MACHINE_FAILURES.iter().any(|words| stderr.contains(words))
 }

@@ -106,7 +106,7 @@ impl Worktree {
             let is_real_folder = dir.is_dir() && dir.canonicalize().is_ok_and(|real| real == dir);
             if is_real_folder {
                 let git_dir = git_dirs.join(path_as_file_name(&path));
-                let worktree = Worktree { dir, copied_paths_file: git_dir.join("copied"), git_dir };
+                let worktree = Worktree { dir, records: git_dir.join("record"), git_dir };
                 submodules.push(Submodule { path, commit, worktree });
             }
         }

@@ -2,15 +2,19 @@
 //!
 //! Linked worktrees share their branches, stash and config with the user. So while commands run, the
 //! slot's `.git` points at a throw-away git directory that only borrows the repository's objects. An
-//! agent can commit, stash and reset there as it likes. pleach never runs git in it.
+//! agent can commit, stash and reset there as it likes. pleach runs git in it only while no
+//! command is running, and after it has replaced the settings.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::config::config_file;
 use crate::files::{self, io_error, path_line};
+use crate::worktree::VIEW_RECORD;
 use crate::{Oid, Repo, Result, Worktree};
 
 /// The user's settings that a view gets. Others, such as the URLs of remotes, can hold credentials.
@@ -24,14 +28,27 @@ pub(crate) const BORROWED_FILES: [&str; 3] = ["shallow", "info/exclude", "info/a
 type GitDirFiles = BTreeMap<&'static Path, Vec<u8>>;
 
 /// What every view takes from the repository.
+#[derive(Clone, Default)]
 pub struct ViewSeed {
     /// The tags, in the format of `packed-refs`. Builds derive version numbers from them.
     tags: Vec<u8>,
     /// The user's settings, in the syntax of a config file.
     user_config: String,
+    /// Gitignore patterns, one on each line.
+    ignored: String,
 }
 
 impl ViewSeed {
+    /// Has git ignore these patterns too, so that `git add` takes such a file only by force.
+    pub fn ignoring(self, patterns: &[String]) -> ViewSeed {
+        ViewSeed { ignored: patterns.join("\n"), ..self }
+    }
+
+    /// Adds settings, in the syntax of a config file.
+    pub fn with_settings(&self, settings: &str) -> ViewSeed {
+        ViewSeed { user_config: format!("{settings}{}", self.user_config), ..self.clone() }
+    }
+
     /// Whether the user has configured a clean or smudge filter, as Git LFS does.
     pub fn has_filters(&self) -> bool {
         self.user_config.contains("[filter ")
@@ -44,6 +61,7 @@ impl Repo {
         Ok(ViewSeed {
             tags: self.git().args(list_tags).bytes()?,
             user_config: self.user_config(VIEW_SETTINGS)?,
+            ignored: String::new(),
         })
     }
 }
@@ -54,9 +72,15 @@ impl Worktree {
         let mut to_write = borrowing_git_dir(repo, head, seed);
         clean_view(view, Path::new(""), &mut to_write)?;
         write_git_dir(view, &to_write)?;
-        files::copy_index(&self.git_dir.join("index"), &view.join("index"))
+        files::copy_with_time(&self.git_dir.join("index"), &view.join("index"))
             .map_err(io_error(view))?;
+        self.write_record(VIEW_RECORD, &[view.as_os_str().as_bytes().to_vec()].into())?;
         self.point_at(view)
+    }
+
+    pub(crate) fn last_view(&self) -> Option<PathBuf> {
+        let record = self.read_record(VIEW_RECORD).ok()?;
+        Some(OsStr::from_bytes(record.first()?).into())
     }
 
     /// Makes the worktree an ordinary one again, which `git worktree remove` accepts.
@@ -67,6 +91,40 @@ impl Worktree {
         }
         Ok(())
     }
+}
+
+/// Whether a command may have made a branch or a stash in the view. This needs no git process.
+pub(crate) fn has_branches(view: &Path) -> bool {
+    let packed = view.join("packed-refs");
+    let packed =
+        if files::is_regular_file(&packed) { files::read_if_present(&packed) } else { None };
+    let packed = pleach_text::from_output(&packed.unwrap_or_default());
+    view.join("refs/heads").exists()
+        || view.join("refs/stash").exists()
+        || packed.contains(" refs/heads/")
+        || packed.contains(" refs/stash")
+}
+
+/// Replaces the files with which a command could make git run a program or read another repository.
+/// Links and pipes go too, since they could lead anywhere or block for ever.
+pub(crate) fn clean_view_for_reading(view: &Path, repo: &Repo, head: &Oid) -> Result<()> {
+    files::make_accessible(view);
+    let mut unvisited = vec![view.to_owned()];
+    while let Some(path) = unvisited.pop() {
+        let kind = path.symlink_metadata().map_err(io_error(&path))?.file_type();
+        if kind.is_dir() {
+            unvisited.extend(files::list_if_present(&path).iter().map(fs::DirEntry::path));
+        } else if !kind.is_file() {
+            files::remove(&path)?;
+        }
+    }
+    files::remove(&view.join("commondir"))?;
+    let fresh = borrowing_git_dir(repo, head, &ViewSeed::default());
+    for name in ["config", "objects/info/alternates"].map(Path::new) {
+        files::remove(&view.join(name))?;
+        files::write(&view.join(name), &fresh[name])?;
+    }
+    Ok(())
 }
 
 /// Writes a git directory that borrows the repository's objects, and has no refs but its tags.
@@ -91,6 +149,10 @@ fn borrowing_git_dir(repo: &Repo, head: &Oid, seed: &ViewSeed) -> GitDirFiles {
         if let Some(content) = files::read_if_present(&common_dir.join(name)) {
             contents.insert(Path::new(name), content);
         }
+    }
+    if !seed.ignored.is_empty() {
+        let exclude = contents.entry(Path::new("info/exclude")).or_default();
+        exclude.extend(format!("\n{}\n", seed.ignored).bytes());
     }
     contents
 }

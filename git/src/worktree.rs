@@ -1,7 +1,9 @@
 //! Registers a linked worktree, and checks out one commit after another in it.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
+use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -20,6 +22,14 @@ const SETTINGS: [&str; 6] = [
     "index.sparse=false",
 ];
 
+// The records that are kept beside a worktree. Each is a list of paths.
+/// Every path to which a file was ever copied from the user's checkout.
+pub(crate) const COPIED_RECORD: &str = "copied";
+/// The files that set-up made, and that git does not ignore.
+pub(crate) const SETUP_RECORD: &str = "set-up";
+/// The view that commands were last given.
+pub(crate) const VIEW_RECORD: &str = "view";
+
 /// What becomes of ignored files when another commit is checked out.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ignored {
@@ -31,14 +41,14 @@ pub struct Worktree {
     pub(crate) dir: PathBuf,
     /// Every git call names this directory, because an agent can change the worktree's `.git`.
     pub(crate) git_dir: PathBuf,
-    /// The file that lists what was copied in from the user's checkout.
-    pub(crate) copied_paths_file: PathBuf,
+    /// The path of its records, less their extensions.
+    pub(crate) records: PathBuf,
 }
 
 impl Worktree {
     pub(crate) fn at(repo: &Repo, name: &str, dir: &Path) -> Worktree {
         let git_dir = repo.common_dir().join("worktrees").join(name);
-        Worktree { dir: dir.to_owned(), git_dir, copied_paths_file: dir.with_extension("copied") }
+        Worktree { dir: dir.to_owned(), git_dir, records: dir.to_owned() }
     }
 
     /// Registers `dir` as the repository's linked worktree `name`, or repairs that registration.
@@ -48,9 +58,10 @@ impl Worktree {
     pub fn open(repo: &Repo, name: &str, dir: &Path, commit: &Oid) -> Result<Worktree> {
         let worktree = Worktree::at(repo, name, dir);
         fs::create_dir_all(dir).map_err(io_error(dir))?;
+        files::make_folder_accessible(dir);
         let back_link = path_line(&dir.join(".git"));
         let registered_link = files::read_if_present(&worktree.git_dir.join("gitdir"));
-        if registered_link.as_ref() != Some(&back_link) {
+        if registered_link.as_ref() != Some(&back_link) || worktree.has_empty_git_files() {
             worktree.register(repo, name, &back_link, commit)?;
         }
         worktree.point_at(&worktree.git_dir)?;
@@ -59,6 +70,26 @@ impl Worktree {
             worktree.git().args(["read-tree", commit.as_str()]).run()?;
         }
         Ok(worktree)
+    }
+
+    /// The folders of the linked worktrees whose names start like this.
+    pub fn registered(repo: &Repo, name_prefix: &str) -> Vec<PathBuf> {
+        let mut dirs = Vec::new();
+        for entry in files::list_if_present(&repo.common_dir().join("worktrees")) {
+            if entry.file_name().as_bytes().starts_with(name_prefix.as_bytes())
+                && let Some(link) = files::read_if_present(&entry.path().join("gitdir"))
+                && let Some(dir) = Path::new(OsStr::from_bytes(link.trim_ascii_end())).parent()
+            {
+                dirs.push(dir.to_owned());
+            }
+        }
+        dirs
+    }
+
+    /// A power cut can leave a file that was just written empty.
+    fn has_empty_git_files(&self) -> bool {
+        let is_empty = |name| self.git_dir.join(name).metadata().is_ok_and(|file| file.len() == 0);
+        ["HEAD", "commondir", "index"].into_iter().any(is_empty)
     }
 
     /// Writes the worktree's git directory afresh. `back_link` is the content of its `gitdir` file.
@@ -107,6 +138,28 @@ impl Worktree {
             self.git().args(["clean", flags]).flag_for_each("-e", kept).run()?;
         }
         self.set_head(commit)
+    }
+
+    /// Writes every tracked file again. A checkout skips those whose content is the same, even if
+    /// their attributes, such as line endings, have changed.
+    pub fn rewrite_files(&self, commit: &Oid) -> Result<()> {
+        files::remove(&self.git_dir.join("index"))?;
+        self.check_out_files(commit)
+    }
+
+    /// Makes the folders of `commit` writable, as in a fresh clone. Git does not track their modes.
+    pub fn restore_folder_modes(&self, repo: &Repo, commit: &Oid) -> Result<()> {
+        files::make_folder_accessible(&self.dir);
+        let mut real_folders = BTreeSet::from([self.dir.clone()]);
+        for folder in repo.folders(commit)? {
+            let path = self.dir.join(folder);
+            // A link in place of a folder could lead out of the worktree.
+            let is_inside = path.parent().is_some_and(|parent| real_folders.contains(parent));
+            if is_inside && files::make_folder_accessible(&path) {
+                real_folders.insert(path);
+            }
+        }
+        Ok(())
     }
 
     /// Detaches HEAD at `commit`, and leaves the files and the index as they are.
@@ -169,7 +222,27 @@ impl Worktree {
 
     /// Runs `git ls-files -z`. Untracked files that match the gitignore patterns `left_out` are skipped.
     pub(crate) fn ls_files(&self, flags: &[&str], left_out: &[String]) -> Result<Vec<u8>> {
-        self.git().args(["ls-files", "-z"]).args(flags).flag_for_each("-x", left_out).bytes()
+        self.ls_files_command(flags, left_out).bytes()
+    }
+
+    pub(crate) fn ls_files_command(&self, flags: &[&str], left_out: &[String]) -> Git {
+        self.git().args(["ls-files", "-z"]).args(flags).flag_for_each("-x", left_out)
+    }
+
+    /// A record that can't be read is an error, since it may list a secret that must not be committed.
+    pub(crate) fn read_record(&self, name: &str) -> Result<BTreeSet<Vec<u8>>> {
+        let path = self.records.with_extension(name);
+        match fs::read(&path) {
+            Ok(record) => Ok(nul_separated(&record).map(Vec::from).collect()),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(BTreeSet::new()),
+            Err(error) => Err(io_error(path)(error)),
+        }
+    }
+
+    pub(crate) fn write_record(&self, name: &str, paths: &BTreeSet<Vec<u8>>) -> Result<()> {
+        let record = paths.iter().cloned().collect::<Vec<_>>().join(&b'\0');
+        let path = self.records.with_extension(name);
+        if files::has_content(&path, &record) { Ok(()) } else { files::write(&path, &record) }
     }
 
     /// Only the slot's holder uses this index, so any lock on it was left by a killed process.
@@ -184,6 +257,7 @@ impl Worktree {
         if files::has_content(&dot_git, &content) {
             return Ok(());
         }
+        files::make_folder_accessible(&self.dir);
         files::remove(&dot_git)?;
         files::write(&dot_git, &content)
     }

@@ -75,6 +75,8 @@ pub enum Nudge {
 pub enum Note<'a> {
     #[template(block = "omitted")]
     Omitted { bytes: u64 },
+    #[template(block = "omitted_lines")]
+    OmittedLines { lines: usize },
     #[template(block = "whole_output")]
     WholeOutput { path: &'a str },
     #[template(block = "no_output")]

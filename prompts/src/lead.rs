@@ -125,6 +125,13 @@ pub struct Comeback<'a> {
     pub is_last_attempt: bool,
 }
 
+/// Names what the last save left out of the task's commit.
+#[derive(Template)]
+#[template(path = "lead/notices.md", block = "left_out", escape = "none")]
+pub struct LeftOut<'a> {
+    pub files: &'a [String],
+}
+
 /// What the user has said to a worker.
 #[derive(Template)]
 #[template(path = "lead/notices.md", block = "message", escape = "none")]
@@ -168,6 +175,12 @@ pub enum Setback<'a> {
     SubmoduleEdited { patches: &'a str },
     #[template(block = "mass_deletion")]
     MassDeletion { lost: usize, files: usize },
+    #[template(block = "huge_files")]
+    HugeFiles { files: &'a str },
+    #[template(block = "left_out")]
+    LeftOut,
+    #[template(block = "flaky_tests")]
+    FlakyTests { tests: &'a str },
     #[template(block = "command_failed")]
     CommandFailed {
         at_gate: bool,

@@ -38,6 +38,15 @@ fn print_step(step: Step, is_dry_run: bool) {
         }
         Step::RemovedRun { number } => format!("{removed} the records of run {number}"),
         Step::DeletedPod { name } => format!("{deleted} the pod {name}"),
+        Step::SetAside { dir, cause } => {
+            format!("Set the files of the worktree {} aside: {cause}", dir.display())
+        }
+        Step::KeptFolder { dir } => {
+            format!(
+                "Kept {}, which may hold unsaved work. Delete it when you have looked.",
+                dir.display()
+            )
+        }
         Step::Failed(problem) => {
             terminal::print_error(&problem);
             return;

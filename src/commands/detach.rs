@@ -1,7 +1,9 @@
 //! `--detach`: hands a run that has passed its checks to a lead in the background.
 
-use std::fs::File;
-use std::io::Read;
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::os::fd::AsFd;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use pleach_coordinator::lead::Lead;
@@ -9,9 +11,12 @@ use pleach_coordinator::{Problem, Result};
 
 use crate::{exit_code, terminal};
 
-/// Starts a lead in the background, and returns once that lead owns the run.
+/// Starts a lead in the background, and returns once the tests have passed on the target.
 pub fn hand_over(lead: Lead) -> Result<u8> {
     let log_path = lead.files().dir().join("lead.log");
+    for note in lead.notes() {
+        terminal::print_progress(terminal::one_line(note));
+    }
     // Release the run, so that the new lead can take it.
     drop(lead);
     let log = File::options()
@@ -19,6 +24,7 @@ pub fn hand_over(lead: Lead) -> Result<u8> {
         .append(true)
         .open(&log_path)
         .map_err(Problem::at(&log_path))?;
+    let earlier_bytes = log.metadata().map_err(Problem::at(&log_path))?.len() as usize;
     let program = std::env::current_exe().map_err(Problem::plain)?;
     let mut child = Command::new(program)
         .args(["resume", "--yes", "--detached"])
@@ -27,11 +33,11 @@ pub fn hand_over(lead: Lead) -> Result<u8> {
         .stderr(log)
         .spawn()
         .map_err(Problem::plain)?;
+    terminal::print_progress(
+        "Waiting until the tests have passed on the target. To give up: pleach stop",
+    );
     if !wait_until_ready(&mut child) {
-        return Err(Problem::new(
-            "the run could not go on in the background",
-            format!("See {}", log_path.display()),
-        ));
+        return report_early_end(child, &log_path, earlier_bytes);
     }
     terminal::print(format_args!(
         "Running in the background, as process {}. Its log is {}",
@@ -42,25 +48,42 @@ pub fn hand_over(lead: Lead) -> Result<u8> {
     Ok(exit_code::SUCCESS)
 }
 
-/// Waits for the empty line that [`take_over`] prints. Returns false if the child ends first.
+/// Waits for the byte that [`Parent::release`] writes. Returns false if the child ends first.
 fn wait_until_ready(child: &mut Child) -> bool {
     let Some(mut stdout) = child.stdout.take() else { return false };
-    match stdout.read_exact(&mut [0]) {
-        Ok(()) => true,
-        Err(error) => {
-            tracing::debug!(%error, "the background lead did not report that it is ready");
-            false
-        }
+    stdout.read_exact(&mut [0]).is_ok()
+}
+
+/// Shows what the lead has printed, and returns its exit code.
+fn report_early_end(mut child: Child, log_path: &Path, earlier_bytes: usize) -> Result<u8> {
+    let status = child.wait().map_err(Problem::plain)?;
+    let log = fs::read(log_path).map_err(Problem::at(log_path))?;
+    let printed = pleach_text::from_output(log.get(earlier_bytes..).unwrap_or_default());
+    terminal::print_progress(terminal::sanitize(printed.trim_end()));
+    match status.code().and_then(|code| u8::try_from(code).ok()) {
+        Some(code) => Ok(code),
+        None => Err(Problem::plain(format!("the lead in the background ended with {status}"))),
     }
 }
 
-/// Runs in the new lead: leaves the terminal, tells the parent, and sends stdout to the log.
-pub fn take_over() {
-    if let Err(error) = rustix::process::setsid() {
-        tracing::warn!(%error, "could not leave the terminal's session");
+/// The process that waits in [`hand_over`], as the new lead sees it.
+pub struct Parent(File);
+
+impl Parent {
+    /// Leaves the terminal, and sends stdout to the log.
+    pub fn leave() -> Result<Parent> {
+        if let Err(error) = rustix::process::setsid() {
+            tracing::warn!(%error, "could not leave the terminal's session");
+        }
+        let pipe = std::io::stdout().as_fd().try_clone_to_owned().map_err(Problem::plain)?;
+        rustix::stdio::dup2_stdout(std::io::stderr()).map_err(Problem::plain)?;
+        Ok(Parent(pipe.into()))
     }
-    terminal::print("");
-    if let Err(error) = rustix::stdio::dup2_stdout(std::io::stderr()) {
-        tracing::warn!(%error, "could not redirect stdout to the lead's log");
+
+    /// Tells it that the run has really started.
+    pub fn release(mut self) {
+        if let Err(error) = self.0.write_all(b"\n") {
+            tracing::debug!(%error, "the process that detached this one has gone");
+        }
     }
 }

@@ -57,12 +57,10 @@ pub fn build_request(dir: PathBuf, order: RunMode, options: &Options) -> RunRequ
 pub fn run_lead(request: RunRequest, options: &Options) -> Result<u8> {
     let dir = request.dir.clone();
     let confirms_plans = request.confirm.is_some();
+    let parent = if options.detached { Some(detach::Parent::leave()?) } else { None };
     let lead = Lead::prepare(request)?;
     if options.detach {
         return detach::hand_over(lead);
-    }
-    if options.detached {
-        detach::take_over();
     }
     let files = lead.files().clone();
     let repo = Repo::discover(&dir)?;
@@ -72,6 +70,8 @@ pub fn run_lead(request: RunRequest, options: &Options) -> Result<u8> {
         files: &files,
         confirms_plans,
         view: None,
+        parent,
+        has_started: false,
     };
     let outcome = lead.run(&mut observer);
     // Close the live view, so that the summary is printed on the ordinary screen.
@@ -94,19 +94,29 @@ struct TerminalObserver<'a> {
     confirms_plans: bool,
     /// A view that the user has left stays here, so that it is not opened again.
     view: Option<ViewThread>,
+    /// Under `--detach`, the process that waits for the run to start.
+    parent: Option<detach::Parent>,
+    has_started: bool,
 }
 
 impl Observer for TerminalObserver<'_> {
     fn starting(&mut self, state: &RunState, crew: &Crew, policy: &Policy, notes: &[String]) {
         self.progress.starting(state, crew, policy, notes);
+        self.has_started = has_started(state);
     }
 
     fn committed(&mut self) {
         self.progress.committed();
+        if self.has_started
+            && let Some(parent) = self.parent.take()
+        {
+            parent.release();
+        }
     }
 
     fn event(&mut self, event: &Event, state: &RunState) {
         self.progress.event(event, state);
+        self.has_started = has_started(state);
         if self.confirms_plans && matches!(state.planning, Planning::UnderWay { .. }) {
             // Close the view, because the question about the plan needs the terminal.
             if self.view.as_ref().is_some_and(ViewThread::is_open) {
@@ -116,6 +126,13 @@ impl Observer for TerminalObserver<'_> {
             self.view = Some(ViewThread::spawn(self.repo, self.files.clone()));
         }
     }
+}
+
+/// Whether the target has passed. A project with no tests yet starts with its planner.
+fn has_started(state: &RunState) -> bool {
+    let is_under_way =
+        state.queue.score.is_some() || matches!(state.planning, Planning::UnderWay { .. });
+    is_under_way && state.exit_code.is_none() && state.paused.is_none()
 }
 
 fn print_summary(repo: Repo, state: RunState, files: RunFiles) -> Result<u8> {

@@ -16,7 +16,7 @@ pub fn retry(task: &str, as_is: bool) -> Result<u8> {
     let status = RunStatus::load_newest()?;
     let branch = status.state.branch(task);
     if status.repo.is_checked_out(&branch)? {
-        let cause = format!("{branch} is checked out, and the agent would move it under you");
+        let cause = format!("{branch} is checked out, so the agent can't work on it");
         let fix = "Leave it with `git switch --detach`.";
         if !as_is {
             let fix = format!("{fix} If you have finished the task yourself, add --as-is.");

@@ -5,7 +5,7 @@ mod patch;
 use pleach_coordinator::core::{Phase, Reason, ReasonCode, RunState, Task, TaskState};
 use pleach_coordinator::home::{Home, RunFiles};
 use pleach_coordinator::journal::{self, Journal};
-use pleach_coordinator::{Problem, Result};
+use pleach_coordinator::{Problem, Result, on_target};
 use pleach_git::Repo;
 use pleach_locks::Claim;
 
@@ -71,6 +71,7 @@ impl RunStatus {
         lead_is_alive: bool,
     ) -> Result<RunStatus> {
         let state = if lead_is_alive { state } else { state.without_lead() };
+        let state = on_target::as_in_git(&repo, state)?;
         let locks = held_locks(&repo)?;
         Ok(RunStatus { repo, files, state, lead_is_alive, locks, now: journal::now() })
     }
@@ -133,6 +134,9 @@ impl RunStatus {
                 self.state.workers.get(id).map(|worker| worker.activity.as_str())
             }
             Phase::Suspected { .. } => Some("its tests failed; testing the target without it"),
+            Phase::Queued if self.state.queue.postponed.is_some() => {
+                Some("waits for your git command")
+            }
             Phase::Queued if self.lead_is_alive && !self.state.queue.line.contains(id) => {
                 Some("at the gate")
             }

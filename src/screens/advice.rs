@@ -29,13 +29,23 @@ pub(super) fn continue_command(status: &RunStatus, id: &str, code: ReasonCode) -
         ReasonCode::Question => format!("pleach tell {id} \"YOUR ANSWER\""),
         ReasonCode::CheckoutInTheWay => {
             let next = if status.lead_is_alive { &retry } else { "pleach resume" };
-            format!("commit or move what is in the way, then: {next}")
+            format!("{}, then: {next}", how_to_make_way(status, id))
         }
         ReasonCode::Deadline => "pleach resume".into(),
         _ if code.can_be_approved() => format!("pleach approve {id}"),
         _ => raise_caps_command(&status.state, status.lead_is_alive, [(id, code)]).unwrap_or(retry),
     };
     Some(command)
+}
+
+/// The three causes share one code, on which programs depend, so only the text tells them apart.
+fn how_to_make_way(status: &RunStatus, id: &str) -> &'static str {
+    let reason = status.state.board.get(id).and_then(|task| status.reason(task));
+    match reason.map(|reason| reason.text) {
+        Some(text) if text.starts_with("you have its branch") => "run `git switch --detach` there",
+        Some(text) if !text.starts_with("it would overwrite") => "put that right",
+        _ => "commit or move what is in the way",
+    }
 }
 
 /// The command line that doubles each cap which stopped one of these workers, if any cap did.

@@ -9,7 +9,7 @@ use super::summary::stopped_tasks;
 use super::task_table::{Delay, table_entries};
 use super::{advice, obstacle};
 use crate::run_status::RunStatus;
-use crate::terminal::{BAD, BOLD, DIM, Row, fixed_width, truncate, wrap};
+use crate::terminal::{BAD, BOLD, DIM, Row, WARN, fixed_width, truncate, wrap};
 
 struct Alert {
     style: Style,
@@ -19,10 +19,15 @@ struct Alert {
 
 /// As many alerts as fit in `height` rows, the most urgent first. The first is always shown.
 pub fn alerts(status: &RunStatus, width: usize, height: usize) -> Vec<Row> {
-    let run_alerts: Vec<_> = [dead_lead(status), run_obstacle(status), stalled_workers(status)]
-        .into_iter()
-        .flatten()
-        .collect();
+    let run_alerts: Vec<_> = [
+        dead_lead(status),
+        run_obstacle(status),
+        postponed_landing(status),
+        stalled_workers(status),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
     let mut tasks: Vec<_> = stopped_tasks(&status.state).collect();
     tasks.sort_by_key(|(task, _)| task.state());
     let total = run_alerts.len() + tasks.len();
@@ -73,6 +78,11 @@ fn dead_lead(status: &RunStatus) -> Option<Alert> {
 fn run_obstacle(status: &RunStatus) -> Option<Alert> {
     let problem = obstacle(&status.state, &status.files)?;
     Some(Alert { style: BAD, problem: problem.cause, fix: problem.mend.unwrap_or_default() })
+}
+
+fn postponed_landing(status: &RunStatus) -> Option<Alert> {
+    let problem = status.state.queue.postponed.as_ref()?.text.clone();
+    Some(Alert { style: WARN, problem, fix: "Finish or abort it, and the work lands.".into() })
 }
 
 fn stalled_workers(status: &RunStatus) -> Option<Alert> {

@@ -2,12 +2,14 @@
 
 use anstyle::Style;
 use pleach_coordinator::core::{
-    Event, LaunchNews, Report, RunState, Score, Step, Task, TaskId, TaskState, Verdict,
+    Event, LaunchNews, Report, RunState, Score, Step, Task, TaskState, Verdict,
 };
 use pleach_coordinator::journal;
 use pleach_coordinator::lead::Observer;
+use pleach_coordinator::plan::TaskId;
 use pleach_coordinator::settings::Crew;
 use pleach_coordinator::text::{counted, some_of};
+use pleach_git::WhyLeftOut;
 use pleach_meter::Fact;
 use pleach_worker::protocol::Policy;
 
@@ -123,6 +125,20 @@ fn task_message(event: &Event, state: &RunState) -> Option<Message> {
             let text = format!("{}: {}", task_state.name(), reason.text);
             Message::new(state_style(task_state), task, text)
         }
+        Event::FilesLeftOut { task, files } => {
+            let notable = files.iter().filter(|file| file.why != WhyLeftOut::Generated);
+            let names: Vec<String> = notable.map(ToString::to_string).collect();
+            if names.is_empty() {
+                return None;
+            }
+            Message::new(PLAIN, task, format!("not committed: {}", some_of(&names, 3)))
+        }
+        Event::TakenOffTarget { task } => {
+            Message::new(WARN, task, format!("held: it is no longer on {}", state.run.into))
+        }
+        Event::FoundOnTarget { task, commit } => {
+            Message::new(GOOD, task, format!("is on {}, as {}", state.run.into, commit.short()))
+        }
         Event::Approved { task } => Message::new(PLAIN, task, "approved"),
         Event::Retried { task, .. } => Message::new(PLAIN, task, "is to be tried again"),
         Event::Assumed { task, text } => Message::new(PLAIN, task, format!("assumes: {text}")),
@@ -159,7 +175,9 @@ fn gate_message(event: &Event, state: &RunState) -> Option<Message> {
             (PLAIN, "work that passed before the run was resumed is tested again".into())
         }
         Event::Flaked { tests } => (WARN, describe_flake(tests)),
-        Event::TargetMoved { tip } => {
+        Event::LandingPostponed { reason } => (WARN, reason.text.clone()),
+        Event::LandingFailed { reason } => (WARN, format!("nothing was changed: {}", reason.text)),
+        Event::TargetMoved { tip, .. } => {
             (WARN, format!("someone else moved {target} to {}", tip.short()))
         }
         _ => return None,

@@ -30,6 +30,11 @@ pub fn why(status: &RunStatus, task: &Task) -> Result<String> {
     if !task.summary.trim().is_empty() {
         paragraphs.push(quotation("The agent's last word", &task.summary));
     }
+    if !task.left_out.is_empty() {
+        let files: Vec<String> =
+            task.left_out.iter().map(|file| one_line(&file.to_string())).collect();
+        paragraphs.push(quotation("Left out of its commit", &files.join("\n")));
+    }
     if let Some(setback) = &task.setback {
         paragraphs.extend(setback_paragraphs(status, task, setback)?);
     }

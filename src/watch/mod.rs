@@ -17,6 +17,7 @@ use std::time::Duration;
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use pleach_coordinator::home::{Home, RunFiles};
 use pleach_coordinator::journal::{self, Journal};
+use pleach_coordinator::on_target;
 use pleach_coordinator::{Problem, Result};
 use pleach_git::Repo;
 use ratatui::crossterm::event::Event;
@@ -171,7 +172,11 @@ fn refresh_status(status: &mut RunStatus, journal: &mut Journal, is_in_lead: boo
     journal.catch_up(|_, _| has_new_events = true)?;
     if has_new_events || lead_is_alive != status.lead_is_alive {
         let state = journal.state().clone();
-        status.state = if lead_is_alive { state } else { state.without_lead() };
+        status.state = if lead_is_alive {
+            state
+        } else {
+            on_target::as_in_git(&status.repo, state.without_lead())?
+        };
     }
     status.lead_is_alive = lead_is_alive;
     status.now = journal::now();

@@ -10,7 +10,7 @@ fn slot(project: &Project) -> String {
 
 #[test]
 fn clean_removes_the_worktrees_keeps_unlanded_work_and_can_be_repeated() {
-    let project = Project::simple();
+    let project = Project::confined_simple();
     let commits_twice = "git checkout -q --detach; for n in 1 2; do echo $n >> broken; git add -A; git commit -qm $n; done";
     project.run_tasks(&[task("good", "touch good"), task("bad", commits_twice)], &[]).exits(1);
     project.git("branch pleach/1/mine");
@@ -38,7 +38,7 @@ fn clean_removes_the_worktrees_keeps_unlanded_work_and_can_be_repeated() {
 
 #[test]
 fn what_a_person_left_in_a_slot_is_rescued_and_a_slot_in_use_is_left() {
-    let project = Project::simple();
+    let project = Project::confined_simple();
     project.run_tasks(&[task("a", "touch a")], &[]).exits(0);
     let slot = slot(&project);
     project.sh(&format!(
@@ -58,8 +58,9 @@ fn what_a_person_left_in_a_slot_is_rescued_and_a_slot_in_use_is_left() {
 
 #[test]
 fn clean_saves_a_killed_runs_work_and_leaves_a_live_run_alone() {
-    let project =
-        Project::tested_by("case $PWD in */gate-*) test ! -e queued || cat $OUTSIDE/gate;; esac");
+    let project = Project::confined_and_tested_by(
+        "case $PWD in */gate-*) test ! -e queued || cat $OUTSIDE/gate;; esac",
+    );
     let (gate, busy) = (project.latch("gate"), project.latch("busy"));
     let run = project.start_tasks(
         &[task("queued", "touch queued"), task("busy", "echo kept > busy; cat $OUTSIDE/busy")],
@@ -76,7 +77,7 @@ fn clean_saves_a_killed_runs_work_and_leaves_a_live_run_alone() {
 
 #[test]
 fn a_landed_tasks_branch_is_kept_if_the_target_has_lost_its_commit() {
-    let project = Project::simple();
+    let project = Project::confined_simple();
     project.run_tasks(&[task("a", "touch a")], &[]).exits(0);
     project.sh(&format!("git branch pleach/1/a $(git -C {} rev-parse HEAD)", slot(&project)));
     project.pleach(&["clean", "--dry-run"]).exits(0).says(&["Would delete the branch pleach/1/a"]);

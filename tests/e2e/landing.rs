@@ -5,7 +5,7 @@ use crate::support::{Project, assert_has, task};
 #[test]
 fn of_two_that_clash_one_lands_and_the_target_is_never_red() {
     let test = "! test -e broken && ! { test -e left && test -e right; }";
-    let project = Project::tested_by(test);
+    let project = Project::confined_and_tested_by(test);
     let tasks = [
         task("left", "echo l > left"),
         task("right", "echo r > right"),
@@ -39,8 +39,9 @@ fn of_two_that_clash_one_lands_and_the_target_is_never_red() {
 
 #[test]
 fn a_failure_goes_back_as_text_and_is_mended() {
-    let project =
-        Project::tested_by("test ! -e broken || { echo 'error: the widget is bent'; exit 1; }");
+    let project = Project::confined_and_tested_by(
+        "test ! -e broken || { echo 'error: the widget is bent'; exit 1; }",
+    );
     let script = r#"echo w > widget; if [ $PLEACH_ATTEMPT = 1 ]; then touch broken; else grep bent "$TMPDIR/failure.log"; rm broken; fi"#;
     project.run_tasks(&[task("widget", script)], &[]).exits(0);
 
@@ -54,7 +55,7 @@ fn a_failure_goes_back_as_text_and_is_mended() {
 
 #[test]
 fn conflicts_go_back_with_markers_and_cost_no_attempt() {
-    let project = Project::simple();
+    let project = Project::confined_simple();
     project.commit(&[("list", "start\n")]);
     let script = "if grep -q '^<<<<<<<' list; then grep -v '^[<=>]' list > new; mv new list; else echo $PLEACH_TASK >> list; fi";
     let tasks = ["a", "b", "c", "d", "e", "f"].map(|id| task(id, script));
@@ -71,7 +72,7 @@ fn conflicts_go_back_with_markers_and_cost_no_attempt() {
 
 #[test]
 fn markers_left_in_a_file_never_land() {
-    let project = Project::simple();
+    let project = Project::confined_simple();
     let script = "test -e list || echo $PLEACH_TASK > list";
     project
         .run_tasks(&[task("a", script), task("b", script)], &[])
@@ -82,7 +83,7 @@ fn markers_left_in_a_file_never_land() {
 
 #[test]
 fn an_agent_that_changed_nothing_has_not_done_its_task() {
-    let project = Project::simple();
+    let project = Project::confined_simple();
     let before = project.git("rev-parse main");
     project.run_tasks(&[task("idle", "echo 'All done, and the tests pass!'")], &[]).exits(1);
     assert_eq!(project.states(), ["idle failed no_change"]);
@@ -91,7 +92,7 @@ fn an_agent_that_changed_nothing_has_not_done_its_task() {
 
 #[test]
 fn a_tasks_own_check_must_pass_too() {
-    let project = Project::simple();
+    let project = Project::confined_simple();
     let tasks = [
         task("yes", "touch yes").with("check = 'test -e yes'"),
         task("no", "touch other").with("check = 'test -e no'"),
@@ -102,7 +103,7 @@ fn a_tasks_own_check_must_pass_too() {
 
 #[test]
 fn history_gains_a_commit_for_each_task_and_a_merge_for_each_batch() {
-    let project = Project::tested_by(
+    let project = Project::confined_and_tested_by(
         "case $PWD in */gate-*) git rev-parse HEAD >> $OUTSIDE/gated; test ! -e first || cat $OUTSIDE/gate;; esac",
     );
     let (gate, later) = (project.latch("gate"), project.latch("later"));
@@ -141,7 +142,7 @@ fn history_gains_a_commit_for_each_task_and_a_merge_for_each_batch() {
 
 #[test]
 fn the_users_files_stash_and_config_stay_as_they_were() {
-    let project = Project::simple();
+    let project = Project::confined_simple();
     project.commit(&[("mine", "1\n"), ("shared", "1\n")]);
     project.sh("git branch other; echo 2 > mine; git stash -q; echo 3 > mine; git add mine; echo 4 > mine; echo 5 > shared; echo 6 > new");
     let look =
@@ -164,7 +165,7 @@ fn the_users_files_stash_and_config_stay_as_they_were() {
 
 #[test]
 fn work_can_land_on_a_new_branch_and_leave_the_checkout_alone() {
-    let project = Project::simple();
+    let project = Project::confined_simple();
     let before = project.git("rev-parse main");
     project.run_tasks(&[task("a", "touch a")], &["--into", "nightly"]).exits(0);
     assert_eq!(project.git("rev-parse main nightly^"), format!("{before}\n{before}"));
@@ -173,8 +174,9 @@ fn work_can_land_on_a_new_branch_and_leave_the_checkout_alone() {
 
 #[test]
 fn stale_build_output_can_not_pass_the_gate() {
-    let project =
-        Project::tested_by("test -e built.out || cp source built.out; grep -q good built.out");
+    let project = Project::confined_and_tested_by(
+        "test -e built.out || cp source built.out; grep -q good built.out",
+    );
     project.commit(&[("source", "good\n"), (".gitignore", "*.out\n")]);
     project.run_tasks(&[task("a", "echo good > built.out; echo bad > source")], &[]).exits(1);
     assert_eq!(project.states(), ["a failed gate_failed"]);
@@ -182,7 +184,7 @@ fn stale_build_output_can_not_pass_the_gate() {
 
 #[test]
 fn work_in_a_nested_repository_is_kept_and_build_output_is_not() {
-    let project = Project::simple();
+    let project = Project::confined_simple();
     let script =
         "git init -q app; echo code > app/main.py; mkdir __pycache__; touch __pycache__/main.pyc";
     project.run_tasks(&[task("app", script)], &[]).exits(0);

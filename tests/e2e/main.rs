@@ -23,6 +23,7 @@ mod manual;
 mod model;
 mod outside_agents;
 mod planner;
+mod promises;
 mod queue;
 mod ratchet;
 mod released_paths;
@@ -38,6 +39,8 @@ mod scheduler;
 mod status;
 mod steering;
 mod views;
+#[cfg(target_os = "linux")]
+mod week;
 
 /// The sandbox that needs no install.
 #[cfg(target_os = "linux")]

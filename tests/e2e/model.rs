@@ -36,7 +36,7 @@ pub fn start(
 ) -> Live {
     let plan: String =
         ids.iter().map(|id| format!("[[task]]\nid = \"{id}\"\nprompt = \"Do {id}.\"\n")).collect();
-    write(&project.outside("plan.toml"), plan);
+    write(&project.dir.with_file_name("plan.toml"), plan);
     project.start(
         &[&["run", "--plan", "../plan.toml", "--model", model, "--base-url", &server.url()], flags]
             .concat(),

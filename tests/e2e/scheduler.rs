@@ -66,7 +66,7 @@ fn workers_run_at_once_each_in_its_own_worktree() {
 }
 
 #[test]
-fn slots_are_reused_with_their_caches_and_set_up_once() {
+fn slots_are_reused_with_their_caches_and_set_up_again_only_for_checks() {
     let project = Project::with(&[
         (".gitignore", "cache\ndeps\n"),
         (
@@ -78,7 +78,11 @@ fn slots_are_reused_with_their_caches_and_set_up_once() {
         ["a", "b", "c"].map(|id| task(id, "echo $PLEACH_TASK >> cache; cp cache $PLEACH_TASK"));
     project.run_tasks(&tasks, &["--workers", "1"]).exits(0);
     assert_eq!(project.read("c"), "a\nb\nc\n");
-    assert_eq!(project.lines("setups"), ["2001", "1"]);
+    // The gate tests the target, and each task alone or in a batch. The worker sets up for its first
+    // agent, and for each of the three own checks.
+    let count = |slot| project.lines("setups").iter().filter(|line| *line == slot).count();
+    assert_eq!(count("1"), 4);
+    assert!((2..=4).contains(&count("2001")));
 }
 
 #[test]

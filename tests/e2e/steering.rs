@@ -20,10 +20,7 @@ fn stop_ends_one_task_and_a_person_can_finish_it() {
 
     project.sh("git worktree add -q ../mine pleach/1/a; cd ../mine; echo mine >> a; touch broken; git add -A; git commit -qm Mine");
     project.pleach(&["retry", "a", "--as-is"]).exits(0);
-    let mut run = project.start(&["resume"]);
-    run.wait_for("a: sent back");
-    project.pleach(&["stop", "a"]).exits(0);
-    run.finish().exits(1);
+    project.pleach(&["resume"]).exits(1).says(&["a: sent back", "pleach/1/a checked out"]);
     assert_eq!(project.landed(), [""; 0], "a person's work passes the same gate");
 
     project.sh("cd ../mine; git checkout -qf pleach/1/a; printf 'kept\\nmine\\n' > a; git rm -q broken; git commit -qam Mend");

@@ -5,35 +5,81 @@
 
 #![allow(dead_code, reason = "each test binary uses a part")]
 
+mod ordinary_user;
 mod process;
 pub mod shapes;
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
+use ordinary_user::OrdinaryUser;
 pub use process::{Ended, Latch, Live};
 
 pub const PLEACH: &str = env!("CARGO_BIN_EXE_pleach");
 pub const KEY: &str = "sk-dummy-key-for-tests-only-0123456789";
 
+pub const TEST_SETTING: &str = "[gate]\ntest = \"sh check.sh\"\n";
+
 pub struct Project {
+    /// It is dropped first, so that the folders are removed with the rights that made them.
+    user: Option<OrdinaryUser>,
     root: tempfile::TempDir,
     /// The user's checkout.
     pub dir: PathBuf,
     pub home: PathBuf,
+    /// The folder that a test and its scripts share.
+    shared: PathBuf,
+    /// The binary under test.
+    pub program: String,
     variables: Vec<(String, String)>,
 }
 
 impl Project {
     /// A repository on `main` with no commits.
     pub fn empty() -> Project {
-        let root = tempfile::Builder::new().prefix("pleach-test-").tempdir().unwrap();
+        Project::in_folder(temporary_folder(), None)
+    }
+
+    /// A project as most people have it: run by an ordinary user, with the sandbox on. Its scripts
+    /// can write only their worktree and `$OUTSIDE`.
+    pub fn confined(files: &[(&str, &str)]) -> Project {
+        let root = temporary_folder();
+        // The build's own folder may be closed to that user.
+        let program = root.path().canonicalize().unwrap().join("pleach");
+        fs::hard_link(PLEACH, &program).unwrap_or_else(|_| copy_in_a_child(PLEACH, &program));
+        fs::set_permissions(root.path(), fs::Permissions::from_mode(0o777)).unwrap();
+
+        let mut project = Project::in_folder(root, Some(OrdinaryUser::for_this_thread()));
+        project.program = program.display().to_string();
+        project.shared = project.dir.with_file_name("shared");
+        fs::create_dir(&project.shared).unwrap();
+        if cfg!(target_os = "linux") {
+            project.set_sandbox(&format!("mode = 'landlock'\nwrite = [{:?}]", project.shared));
+        }
+        project.commit(files);
+        project
+    }
+
+    /// A confined project whose test command runs this script.
+    pub fn confined_and_tested_by(script: &str) -> Project {
+        Project::confined(&[("check.sh", script), ("pleach.toml", TEST_SETTING)])
+    }
+
+    /// A confined project whose tests fail when a file called `broken` exists.
+    pub fn confined_simple() -> Project {
+        Project::confined_and_tested_by("! test -e broken")
+    }
+
+    fn in_folder(root: tempfile::TempDir, user: Option<OrdinaryUser>) -> Project {
         let top = root.path().canonicalize().unwrap();
         let (dir, home) = (top.join("project"), top.join("home"));
-        let project = Project { root, dir, home, variables: Vec::new() };
+        let program = PLEACH.to_owned();
+        let project =
+            Project { user, root, dir, home, shared: top, program, variables: Vec::new() };
         write(
             &project.home.join(".gitconfig"),
             "[user]\nname = Test User\nemail = user@example.com\n",
@@ -57,7 +103,7 @@ impl Project {
 
     /// A project whose test command runs this script.
     pub fn tested_by(script: &str) -> Project {
-        Project::with(&[("check.sh", script), ("pleach.toml", "[gate]\ntest = \"sh check.sh\"\n")])
+        Project::with(&[("check.sh", script), ("pleach.toml", TEST_SETTING)])
     }
 
     pub fn set_variable(&mut self, name: &str, value: &str) {
@@ -76,7 +122,14 @@ impl Project {
 
     /// A path beside the repository, for what a test and its scripts share.
     pub fn outside(&self, name: &str) -> PathBuf {
-        self.dir.with_file_name(name)
+        self.shared.join(name)
+    }
+
+    /// Puts a script on the PATH. The sandbox lets nothing write there, so it is not in `$OUTSIDE`.
+    pub fn add_program(&mut self, name: &str, script: &str) {
+        let folder = self.dir.with_file_name("programs");
+        write_program(&folder.join(name), script);
+        self.add_to_path(&folder);
     }
 
     pub fn latch(&self, name: &str) -> Latch {
@@ -143,7 +196,7 @@ impl Project {
     }
 
     pub fn start(&self, args: &[&str]) -> Live {
-        Live::start(self.command(PLEACH).args(args))
+        Live::start(self.command(&self.program).args(args))
     }
 
     pub fn pleach(&self, args: &[&str]) -> Ended {
@@ -157,7 +210,7 @@ impl Project {
             plan += &format!("[[task]]\nid = \"{id}\"\nprompt = \"Do {id}.\"\n{fields}\n");
             write(&self.outside(&format!("agents/{id}.sh")), script);
         }
-        write(&self.outside("plan.toml"), plan);
+        write(&self.dir.with_file_name("plan.toml"), plan);
         // Each agent's prompts are kept in `ID.prompts`.
         let agent =
             r#"cat >> "$OUTSIDE/$PLEACH_TASK.prompts"; sh -e "$OUTSIDE/agents/$PLEACH_TASK.sh""#;
@@ -165,11 +218,17 @@ impl Project {
     }
 
     pub fn start_tasks(&self, tasks: &[Task], flags: &[&str]) -> Live {
-        Live::start(self.command(PLEACH).args(self.plan(tasks)).args(flags))
+        Live::start(self.command(&self.program).args(self.plan(tasks)).args(flags))
     }
 
     pub fn run_tasks(&self, tasks: &[Task], flags: &[&str]) -> Ended {
         self.start_tasks(tasks, flags).finish()
+    }
+
+    /// Gives each task this many attempts, in place of all other settings of the user's.
+    pub fn with_attempts(&self, attempts: u32) -> &Project {
+        self.set_user_settings(&format!("caps.attempts = {attempts}"));
+        self
     }
 
     /// All that a task's scripted agent was told.
@@ -215,6 +274,16 @@ impl Project {
         trailers.split_whitespace().map(str::to_owned).collect()
     }
 
+    /// The paths of the files in a commit.
+    pub fn files(&self, commit: &str) -> Vec<String> {
+        self.git(&format!("ls-tree -r --name-only {commit}")).lines().map(str::to_owned).collect()
+    }
+
+    /// The folder of a slot, such as `worker-1`.
+    pub fn slot(&self, name: &str) -> PathBuf {
+        self.sh(&format!("echo $HOME/.local/state/pleach/*/{name}")).into()
+    }
+
     /// Runs `test` on every commit at which `main` has ever stood.
     pub fn assert_never_red(&self, test: &str) {
         let commits =
@@ -233,6 +302,24 @@ impl Project {
             |(_, path)| path.clone(),
         )
     }
+}
+
+impl Drop for Project {
+    /// Tests leave read-only folders.
+    fn drop(&mut self) {
+        if self.user.is_some() {
+            pleach_git::make_accessible(self.root.path());
+        }
+    }
+}
+
+fn temporary_folder() -> tempfile::TempDir {
+    tempfile::Builder::new().prefix("pleach-test-").tempdir().unwrap()
+}
+
+/// A program can't be started while a process that another test has just forked holds it open.
+fn copy_in_a_child(from: &str, to: &Path) {
+    assert!(Command::new("cp").arg(from).arg(to).status().unwrap().success());
 }
 
 /// A task whose agent is a shell script.
@@ -258,6 +345,11 @@ impl Task {
 pub fn write(path: &Path, content: impl AsRef<[u8]>) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(path, content).unwrap();
+}
+
+pub fn write_program(path: &Path, script: &str) {
+    write(path, format!("#!/bin/sh\n{script}\n"));
+    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
 }
 
 #[track_caller]

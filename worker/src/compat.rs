@@ -6,7 +6,7 @@ use crate::protocol::Usage;
 
 pub(crate) mod root {
     pub use crate::remote::{SUPERVISOR_SOCKET_VARIABLE as KEEPER_SOCKET, supervise_pod as keep};
-    pub use crate::slot::work_in_progress as glimpse_slot;
+    pub use crate::save::work_in_progress as glimpse_slot;
 }
 
 pub(crate) mod protocol {

@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use pleach_git::{Hook, HookProgram};
 
+use crate::generated;
 use crate::link::Link;
 use crate::protocol::{CommandResult, HooksJob};
 use crate::runner::{Command, Finished, Runner};
-use crate::slot::{Slot, generated_patterns};
+use crate::slot::Slot;
 
 /// The paths that the sandbox must let the hooks read, so that they can run where they are.
 pub(crate) fn paths_to_read(job: &HooksJob) -> Vec<PathBuf> {
@@ -36,7 +37,7 @@ pub(crate) async fn run(
 
     // Remove the files that hooks made and did not stage, which git would not commit either.
     let mut clean = Command::new("git").args(["clean", "-fdq"]);
-    for pattern in generated_patterns(&slot.spec.dir) {
+    for pattern in generated::worth_keeping(&slot.spec.dir) {
         clean = clean.arg("-e").arg(pattern);
     }
     let cleaned = runner.run(clean, job.time_limit).await;

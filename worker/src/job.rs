@@ -12,6 +12,7 @@ use crate::protocol::{
 };
 use crate::records::{Record, UnsavedWork, ignore_missing};
 use crate::runner::Runner;
+use crate::save::Saved;
 use crate::setup::SetupOutcome;
 use crate::slot::{Slot, SlotError, io_error_at};
 use crate::{agents, check, hooks, setup};
@@ -35,7 +36,7 @@ pub(crate) async fn run(
 
     if let Some(command) = &job.setup {
         link.report_activity("setting up");
-        let setup = setup::run_if_needed(slot, &runner, command, &job.commit);
+        let setup = setup::run_if_needed(slot, &runner, command, job);
         let Some(outcome) = running.run_and_clean_up(&runner, setup).await else {
             return Ok(Outcome::Cancelled);
         };
@@ -78,16 +79,23 @@ impl RunningJob<'_> {
         {
             tracing::warn!(product, %error, "could not remove an old copy of the job's product");
         }
+        let mut restored = Vec::new();
+        if let Some(branch) = &agent.branch
+            && agent.has_run_before
+        {
+            restored = self.slot.repo.restore_side_work(&self.slot.view_dir(), branch)?;
+        }
         let unsaved = UnsavedWork {
             start: self.job.commit.clone(),
             branch: agent.branch.clone(),
             product: agent.product.clone(),
+            restored,
         };
         unsaved.write(&self.slot.spec.dir)?;
 
         let ending = self.run_and_clean_up(&runner, agents::run(agent, &runner, self.link)).await;
-        let commit = self.slot.save(&unsaved)?;
-        Ok(Outcome::Worked { commit, ending: ending.unwrap_or(Ending::Cancelled) })
+        let Saved { commit, left_out } = self.slot.save(&unsaved)?;
+        Ok(Outcome::Worked { commit, ending: ending.unwrap_or(Ending::Cancelled), left_out })
     }
 
     /// Runs the commit hooks, and saves their changes to the files unless the job is cancelled.
@@ -104,8 +112,9 @@ impl RunningJob<'_> {
             start: self.job.commit.clone(),
             branch: Some(hooks.branch.clone()),
             product: None,
+            restored: Vec::new(),
         };
-        Ok(Outcome::Hooked { commit: self.slot.save(&unsaved)?, message })
+        Ok(Outcome::Hooked { commit: self.slot.save(&unsaved)?.commit, message })
     }
 
     async fn run_check(&self, check: &CheckJob, runner: &Runner) -> Result<Outcome, SlotError> {
@@ -115,6 +124,11 @@ impl RunningJob<'_> {
         let results = self.run_and_clean_up(runner, check::run(check, runner, self.link)).await;
         if self.slot.has_vanished() {
             return Err(SlotError::Vanished);
+        }
+        // Left in place, set-up's changes would look like a person's work when the slot is removed.
+        if self.job.setup.is_some() && setup::has_edited_tracked_files(self.slot) {
+            self.slot.worktree.restore_folder_modes(&self.slot.repo, &self.job.commit)?;
+            self.slot.worktree.restore(&self.job.commit)?;
         }
         match results {
             Some(results) => Ok(Outcome::Checked(results.map_err(io_error_at(runner.tree()))?)),

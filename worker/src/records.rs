@@ -1,6 +1,7 @@
 //! The small JSON files in a slot's folder that tell a later process what state the slot is in.
 
 use std::path::Path;
+use std::time::SystemTime;
 use std::{fs, io};
 
 use pleach_git::Oid;
@@ -26,6 +27,11 @@ pub(crate) trait Record: Serialize + DeserializeOwned {
         }
     }
 
+    /// Returns `None` only if the record is absent. A power cut can leave it there, but empty.
+    fn written_at(slot_dir: &Path) -> Option<SystemTime> {
+        slot_dir.join(Self::FILE_NAME).metadata().and_then(|file| file.modified()).ok()
+    }
+
     fn write(&self, slot_dir: &Path) -> Result<(), SlotError> {
         let path = slot_dir.join(Self::FILE_NAME);
         let json = serde_json::to_vec(self).map_err(io::Error::from).map_err(io_error_at(&path))?;
@@ -46,6 +52,9 @@ pub(crate) struct UnsavedWork {
     pub branch: Option<String>,
     /// A file to save even if git ignores it.
     pub product: Option<String>,
+    /// The branches whose stashes and side branches were put back in the view.
+    #[serde(default)]
+    pub restored: Vec<(String, Oid)>,
 }
 
 impl Record for UnsavedWork {

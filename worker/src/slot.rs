@@ -5,26 +5,16 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use pleach_git::{Ignored, Oid, Repo, ViewSeed, Worktree, WorktreePreview};
+use pleach_git::{Ignored, Oid, Repo, Snapshot, ViewSeed, WhyLeftOut, Worktree};
 use pleach_locks::FileLock;
 
 use crate::protocol::{Job, JobKind, SlotSpec};
-use crate::records::{KnownContents, Record, UnsavedWork, ignore_missing};
-use crate::runner;
-use crate::setup::SetupRecord;
+use crate::records::{KnownContents, Record, UnsavedWork};
+use crate::save::{self, Saved};
+use crate::{generated, rescue};
 
-/// Build output that is never committed, even where the project forgot to ignore it.
-const BUILD_OUTPUT: [&str; 9] = [
-    "__pycache__/",
-    "*.pyc",
-    "*.o",
-    "*.egg-info/",
-    ".mypy_cache/",
-    ".pytest_cache/",
-    ".ruff_cache/",
-    ".venv/",
-    "node_modules/",
-];
+/// The start of the name under which git registers a slot's worktree.
+pub(crate) const WORKTREE_PREFIX: &str = "pleach-";
 
 #[derive(Debug, thiserror::Error)]
 pub enum SlotError {
@@ -51,25 +41,49 @@ pub(crate) struct Slot {
 
 impl Slot {
     pub fn open(spec: SlotSpec, first_commit: &Oid) -> Result<Slot> {
-        rescue_slot(&spec.repository, &spec.dir)?;
+        rescue::rescue_slot(&spec.repository, &spec.dir)?;
         let lock = wait_for_lock(&spec.dir)?;
         let repo = Repo::at(spec.repository.clone()).with_checkout(spec.checkout.clone());
-        let worktree = open_worktree(&repo, &spec.dir, first_commit)?;
-        let view_seed = repo.view_seed()?;
+        let worktree = match open_worktree(&repo, &spec.dir, first_commit) {
+            Ok(worktree) => worktree,
+            Err(error) => rebuild(&repo, &spec.dir, first_commit, &error)?,
+        };
+        let view_seed = repo.view_seed()?.ignoring(&generated::tool_output());
         Ok(Slot { spec, repo, worktree, view_seed, just_saved: Cell::new(None), _lock: lock })
     }
 
     /// Fills the worktree from the job's commit, with the job's base as the HEAD that commands see.
     /// Returns the object folders that its submodules borrow, which commands must be able to read.
+    ///
+    /// The slot holds no unsaved work by now, so one that resists is repaired, and else rebuilt.
     pub fn check_out(&self, job: &Job) -> Result<Vec<PathBuf>> {
+        let dir = &self.spec.dir;
+        let previous = KnownContents::read(dir).map(|known| known.head);
+        // Remove the record first, so that files left by a failed checkout are not taken for work.
+        KnownContents::remove(dir)?;
+        let try_check_out = || self.try_check_out(job, previous.as_ref());
+        let borrowed = try_check_out()
+            .or_else(|_| {
+                pleach_git::make_accessible(dir);
+                try_check_out()
+            })
+            .or_else(|error| {
+                rebuild(&self.repo, dir, &job.commit, &error)?;
+                try_check_out()
+            })?;
+        KnownContents { head: job.commit.clone(), files: job.commit.clone() }.write(dir)?;
+        Ok(borrowed)
+    }
+
+    /// `previous` is the commit that was checked out before, if that is known.
+    fn try_check_out(&self, job: &Job, previous: Option<&Oid>) -> Result<Vec<PathBuf>> {
         let Slot { spec, repo, worktree, view_seed, .. } = self;
         let (ignored, kept) = match &spec.keep_only {
             Some(kept) => (Ignored::Remove, kept.clone()),
-            None => (Ignored::Keep, generated_patterns(&spec.dir)),
+            None => (Ignored::Keep, generated::worth_keeping(&spec.dir)),
         };
-
-        // Remove the record first, so that files left by a failed checkout are not taken for work.
-        KnownContents::remove(&spec.dir)?;
+        let has_stale_files = !worktree.is_empty() && self.attributes_differ(previous, &job.commit);
+        worktree.restore_folder_modes(repo, &job.commit)?;
         // An agent's check comes right after its save, so the files are already in place.
         let has_files = self.just_saved.take() == Some(repo.tree_of(&job.commit)?);
         if has_files && matches!(job.kind, JobKind::Check(_)) {
@@ -77,36 +91,55 @@ impl Slot {
         } else {
             worktree.reset(&job.commit, ignored, &kept)?;
         }
+        if has_stale_files {
+            worktree.rewrite_files(&job.commit)?;
+        }
         if view_seed.has_filters() {
             worktree.try_clean_filter()?;
         }
-        worktree.enter_view(repo, &self.view_dir(), job.base(), view_seed)?;
-        let borrowed = worktree.fill_submodules(repo, &self.view_dir(), ignored, &kept)?;
+        let view = self.view_dir();
+        match &job.kind {
+            JobKind::Hooks(hooks) => {
+                let view_seed = view_seed.with_settings(&hooks.git_settings);
+                worktree.enter_view(repo, &view, job.base(), &view_seed)?;
+            }
+            _ => worktree.enter_view(repo, &view, job.base(), view_seed)?,
+        }
+        let borrowed = worktree.fill_submodules(repo, &view, ignored, &kept)?;
         self.copy_included_files()?;
-        KnownContents { head: job.commit.clone(), files: job.commit.clone() }.write(&spec.dir)?;
-
         self.empty_temp_dir()?;
         Ok(borrowed)
     }
 
+    /// Whether any `.gitattributes` differs between the commits. If that can't be told, it may.
+    fn attributes_differ(&self, previous: Option<&Oid>, commit: &Oid) -> bool {
+        let Some(Ok(changes)) = previous.map(|previous| self.repo.changes(previous, commit)) else {
+            return true;
+        };
+        changes.iter().any(|change| Path::new(&change.path).ends_with(".gitattributes"))
+    }
+
     /// The git directory that commands see in place of the repository's own.
     pub fn view_dir(&self) -> PathBuf {
-        self.spec.dir.join("git")
+        view_dir(&self.spec.dir)
     }
 
     pub fn has_vanished(&self) -> bool {
         has_vanished(&self.spec.dir)
     }
 
-    /// Commits the agent's files on its branch. Returns the starting commit if nothing changed.
-    pub fn save(&self, unsaved: &UnsavedWork) -> Result<Oid> {
+    /// Commits the agent's files on its branch.
+    pub fn save(&self, unsaved: &UnsavedWork) -> Result<Saved> {
         if self.has_vanished() {
             return Err(SlotError::Vanished);
         }
-        let commit = commit_work(&self.repo, &self.worktree, &self.spec.dir, unsaved)?;
+        let saved = save::commit_work(&self.repo, &self.spec.dir, unsaved)?;
         UnsavedWork::remove(&self.spec.dir)?;
-        self.just_saved.set(Some(self.repo.tree_of(&commit)?));
-        Ok(commit)
+        // Ignored files stay for the check in any case. Others that were left out must go first.
+        if saved.left_out.iter().all(|file| file.why >= WhyLeftOut::Ignored) {
+            self.just_saved.set(Some(self.repo.tree_of(&saved.commit)?));
+        }
+        Ok(saved)
     }
 
     /// Copies in the untracked files that `.worktreeinclude` names.
@@ -121,7 +154,7 @@ impl Slot {
 
     fn empty_temp_dir(&self) -> Result<()> {
         let path = self.spec.dir.join("tmp");
-        if let Err(error) = ignore_missing(fs::remove_dir_all(&path)) {
+        if let Err(error) = pleach_git::remove_path(&path) {
             tracing::warn!(path = %path.display(), %error, "could not empty a temporary folder");
         }
         fs::create_dir_all(&path).map_err(io_error_at(&path))
@@ -140,59 +173,37 @@ impl Drop for Slot {
     }
 }
 
-/// Saves what a dead worker left in a slot, and ends its processes. Waits for a live one to exit.
-pub fn rescue_slot(repository: &Path, dir: &Path) -> Result<()> {
-    let _lock = wait_for_lock(dir)?;
-    runner::kill_orphans(dir);
-    let Some(unsaved) = UnsavedWork::read(dir) else { return Ok(()) };
-    // A worktree that someone deleted must not be saved as the deletion of every file.
-    if !has_vanished(dir) {
-        let repo = Repo::at(repository.to_owned());
-        let worktree = open_worktree(&repo, dir, &unsaved.start)?;
-        commit_work(&repo, &worktree, dir, &unsaved)?;
-    }
-    UnsavedWork::remove(dir)
+/// Stores the slot's files. If git's records of the worktree are damaged, they are made again from
+/// `start`, the commit that was checked out.
+pub(crate) fn snapshot(
+    repo: &Repo,
+    dir: &Path,
+    start: &Oid,
+    forced: Option<&str>,
+) -> Result<(Worktree, Snapshot)> {
+    let try_snapshot = || -> Result<(Worktree, Snapshot)> {
+        let worktree = open_worktree(repo, dir, start)?;
+        let snapshot = worktree.take_snapshot(&generated::never_committed(dir), forced)?;
+        Ok((worktree, snapshot))
+    };
+    try_snapshot().or_else(|error| {
+        tracing::warn!(%error, "could not store a slot's files, so its index is made again");
+        Worktree::forget(repo, &worktree_name(dir))?;
+        try_snapshot()
+    })
 }
 
-/// If an agent is working on `branch` in this slot, its starting commit and its current files.
-pub fn work_in_progress(repo: &Repo, dir: &Path, branch: &str) -> Option<(Oid, WorktreePreview)> {
-    let unsaved = UnsavedWork::read(dir)?;
-    if unsaved.branch.as_deref() != Some(branch) {
-        return None;
+/// Replaces a worktree that holds no work with an empty one.
+fn rebuild(repo: &Repo, dir: &Path, commit: &Oid, cause: &SlotError) -> Result<Worktree> {
+    tracing::warn!(%cause, "a slot could not be reset, so it is rebuilt");
+    // Files that a container made can belong to another user.
+    if let Err(error) = pleach_git::remove_path(&dir.join("tree")) {
+        let place = rescue::set_aside(dir)?;
+        tracing::warn!(%error, place = %place.display(), "set aside a worktree that can't be removed");
     }
-    let left_out = generated_patterns(dir);
-    match WorktreePreview::of(
-        repo,
-        &worktree_name(dir),
-        &dir.join("tree"),
-        &unsaved.start,
-        &left_out,
-    ) {
-        Ok(files) => Some((unsaved.start, files)),
-        Err(error) => {
-            tracing::debug!(%error, "could not read a slot's work in progress");
-            None
-        }
-    }
-}
-
-/// If an agent is working on a branch in this slot, the git tree of its current files.
-pub(crate) fn current_tree(repo: &Repo, dir: &Path) -> Option<Oid> {
-    let unsaved = UnsavedWork::read(dir)?;
-    if unsaved.branch.is_none() || has_vanished(dir) {
-        return None;
-    }
-    Worktree::peek(repo, &worktree_name(dir), &dir.join("tree"), &generated_patterns(dir))
-        .inspect_err(|error| tracing::debug!(%error, "could not snapshot a slot that is in use"))
-        .ok()
-}
-
-fn commit_work(repo: &Repo, worktree: &Worktree, dir: &Path, unsaved: &UnsavedWork) -> Result<Oid> {
-    let UnsavedWork { start, branch, product } = unsaved;
-    let tree = worktree.snapshot(&generated_patterns(dir), product.as_deref())?;
-    let commit = repo.save_work(&tree, start, branch.as_deref(), None)?;
-    KnownContents { head: start.clone(), files: commit.clone() }.write(dir)?;
-    Ok(commit)
+    pleach_git::remove_path(&view_dir(dir))?;
+    Worktree::forget(repo, &worktree_name(dir))?;
+    open_worktree(repo, dir, commit)
 }
 
 /// All the files under `folder`, as paths relative to it. Links are followed.
@@ -217,36 +228,28 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// Gitignore patterns for the untracked files that builds and set-up made, rather than the agent.
-pub(crate) fn generated_patterns(dir: &Path) -> Vec<String> {
-    let mut patterns = Vec::from(BUILD_OUTPUT.map(str::to_owned));
-    if dir.join("tree/target/CACHEDIR.TAG").exists() {
-        patterns.push("/target/".to_owned());
-    }
-    if let Some(setup) = SetupRecord::read(dir) {
-        patterns.extend(setup.patterns());
-    }
-    patterns
+pub(crate) fn view_dir(dir: &Path) -> PathBuf {
+    dir.join("git")
 }
 
 /// Whether a slot's worktree has been removed or emptied, including its `.git`.
 pub(crate) fn has_vanished(dir: &Path) -> bool {
     match fs::read_dir(dir.join("tree")) {
         Ok(mut entries) => entries.next().is_none(),
-        Err(_) => true,
+        Err(error) => error.kind() != io::ErrorKind::PermissionDenied,
     }
 }
 
-fn wait_for_lock(dir: &Path) -> Result<FileLock> {
+pub(crate) fn wait_for_lock(dir: &Path) -> Result<FileLock> {
     FileLock::wait(&dir.join("lock")).map_err(io_error_at(dir))
 }
 
-pub(crate) fn open_worktree(repo: &Repo, dir: &Path, commit: &Oid) -> Result<Worktree> {
+fn open_worktree(repo: &Repo, dir: &Path, commit: &Oid) -> Result<Worktree> {
     Ok(Worktree::open(repo, &worktree_name(dir), &dir.join("tree"), commit)?)
 }
 
 pub(crate) fn worktree_name(dir: &Path) -> String {
-    format!("pleach-{}", dir.file_name().unwrap_or_default().display())
+    format!("{WORKTREE_PREFIX}{}", dir.file_name().unwrap_or_default().display())
 }
 
 /// For `map_err`: adds the path to an I/O error.

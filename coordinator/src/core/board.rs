@@ -222,11 +222,19 @@ impl Board {
             self.busy_slots.remove(&slot);
         }
 
+        let had_landed = task.state() == TaskState::Landed;
         task.phase = phase.clone();
+        if had_landed {
+            self.make_dependents_wait(index);
+        }
         match phase {
+            // Its locks could keep the prerequisite from landing again.
+            Phase::Waiting if self.tasks[index].unlanded_prerequisites > 0 => {
+                self.holding.remove(&index);
+            }
             Phase::Waiting => self.mark_if_ready(index),
             Phase::Working { slot } => {
-                task.last_slot = Some(slot);
+                self.tasks[index].last_slot = Some(slot);
                 self.busy_slots.insert(slot);
                 self.holding.insert(index);
             }
@@ -295,6 +303,17 @@ impl Board {
                 self.to_skip.insert((dependent, index));
             }
             self.mark_if_ready(dependent);
+        }
+    }
+
+    /// Undoes what the landing of this task did for those that come after it.
+    fn make_dependents_wait(&mut self, index: usize) {
+        for dependent in self.tasks[index].dependents.clone() {
+            self.ready.remove(&self.rank(dependent));
+            self.tasks[dependent].unlanded_prerequisites += 1;
+            if self.tasks[dependent].phase == Phase::Waiting {
+                self.holding.remove(&dependent);
+            }
         }
     }
 

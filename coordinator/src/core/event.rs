@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pleach_git::Oid;
+use pleach_git::{LeftOut, Oid};
 use pleach_locks::{Claim, PathPattern};
 use pleach_meter::Fact;
 use serde::{Deserialize, Serialize};
@@ -79,6 +79,11 @@ pub enum Event {
     Claimed {
         task: TaskId,
         paths: Vec<PathPattern>,
+    },
+    /// All that the task's agent has made and that is not in its commit.
+    FilesLeftOut {
+        task: TaskId,
+        files: Vec<LeftOut>,
     },
     /// A task's step has ended.
     Reported {
@@ -199,9 +204,30 @@ pub enum Event {
         tasks: Vec<TaskId>,
         reason: Reason,
     },
+    /// The first batch waits until the user has finished a git operation on the target.
+    LandingPostponed {
+        reason: Reason,
+    },
+    LandingUnblocked,
+    /// A landing failed, and was rolled back. The core decides whether it is tried again.
+    LandingFailed {
+        reason: Reason,
+    },
     /// Someone else moved the target.
     TargetMoved {
         tip: Oid,
+        /// The new commits change no test, so the old results stand as the baseline.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        keeps_baseline: bool,
+    },
+    /// A task that had landed was reset away or reverted.
+    TakenOffTarget {
+        task: TaskId,
+    },
+    /// Git has a landing of which the journal knew nothing.
+    FoundOnTarget {
+        task: TaskId,
+        commit: Oid,
     },
     /// Git could not build or land a batch.
     QueueFailed {

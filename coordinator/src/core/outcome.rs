@@ -38,6 +38,8 @@ pub enum Report {
         missed: Option<String>,
     },
     Setback(Setback),
+    /// The step can't be taken until the user has done something.
+    Blocked(Reason),
     /// The step was cancelled, or the meter refused a call.
     CutShort,
     /// The worker's process or slot failed.
@@ -112,6 +114,9 @@ pub struct Score {
     /// How to make the runner name every test, if it does not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+    /// The known flaky tests that did not pass this time.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unsteady: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use pleach_git::Oid;
 use serde::{Deserialize, Serialize};
 
 use super::batch::BatchStatus;
-use super::{Batch, Built, Score, Setback, Verdict};
+use super::{Batch, Built, Reason, ReasonCode, Score, Setback, Verdict};
 use crate::plan::TaskId;
 
 const MAX_BATCH_SIZE: usize = 16;
@@ -23,6 +23,12 @@ pub struct Queue {
     pub tip: Oid,
     /// The tip's results. `None` until it has passed, and no task starts until then.
     pub score: Option<Score>,
+    /// `score` is that of an earlier commit with the same tests, and the tip has not been tested.
+    pub(super) is_tip_untested: bool,
+    /// Why the first batch must wait, though it has passed.
+    pub postponed: Option<Reason>,
+    /// Why each try to land the first batch has failed.
+    pub(super) landing_failures: Vec<Reason>,
     /// The latest commit of the target that passed.
     pub last_passed: Option<Oid>,
     /// The tasks that wait for a batch.
@@ -81,6 +87,9 @@ impl Queue {
         Queue {
             tip,
             score: None,
+            is_tip_untested: false,
+            postponed: None,
+            landing_failures: Vec::new(),
             last_passed: None,
             line: VecDeque::new(),
             stack: VecDeque::new(),
@@ -116,6 +125,24 @@ impl Queue {
         let first = self.stack.front()?;
         let is_landing = self.git_busy_with == Some(first.number) && first.commit.is_some();
         is_landing.then_some(first)
+    }
+
+    /// Whether git is building or landing a batch.
+    pub(crate) fn is_git_busy(&self) -> bool {
+        self.git_busy_with.is_some()
+    }
+
+    /// The tests that failed when the tasks up to and including this batch were last tested together.
+    pub(crate) fn earlier_failures(&self, batch: u64) -> &[String] {
+        let Some(search) = &self.search else { return &[] };
+        let up_to_batch = self.stack.iter().filter(|other| other.number <= batch);
+        let is_same_code =
+            up_to_batch.map(|other| other.tasks.len()).sum::<usize>() == search.red_prefix;
+        // A test that is known to be new and flaky shows which part of a batch is at fault.
+        if is_same_code || search.failure.code == ReasonCode::FlakyTest {
+            return &search.failure.names;
+        }
+        &[]
     }
 
     /// Whether a running test's verdict could still matter.
@@ -218,6 +245,10 @@ impl Queue {
     pub(super) fn first_batch_failed(&mut self) {
         let Some(first) = self.stack.front() else { return };
         let BatchStatus::Failed { test, failure } = first.status.clone() else { return };
+        if self.is_tip_untested {
+            // The fault may lie with the commits that someone else added.
+            return self.restart_from(self.tip.clone());
+        }
         let red_prefix = first.tasks.len();
         let times_red = match &self.search {
             Some(search) if search.red_prefix == red_prefix => search.times_red + 1,
@@ -230,6 +261,7 @@ impl Queue {
     /// Takes the first batch off the stack, now that the target stands on it.
     pub(super) fn first_batch_landed(&mut self) -> Option<Batch> {
         self.git_busy_with = None;
+        self.landing_failures.clear();
         let mut batch = self.stack.pop_front()?;
         self.tip = batch.commit.clone()?;
         self.running_tip_test = None;
@@ -288,9 +320,28 @@ impl Queue {
         self.discard_batches();
         self.tip = tip;
         self.score = None;
+        self.is_tip_untested = false;
         self.running_tip_test = None;
         self.tip_losses = 0;
         self.tip_failures = None;
+    }
+
+    /// Goes on from a new tip with the old one's results, so that a batch need not wait for a test of it.
+    pub(super) fn go_on_from_untested(&mut self, tip: Oid) {
+        let score = self.score.take();
+        self.restart_from(tip);
+        self.score = score;
+        self.is_tip_untested = true;
+    }
+
+    pub(super) fn landing_postponed(&mut self, reason: &Reason) {
+        self.git_busy_with = None;
+        self.postponed = Some(reason.clone());
+    }
+
+    pub(super) fn landing_failed(&mut self, reason: &Reason) {
+        self.git_busy_with = None;
+        self.landing_failures.push(reason.clone());
     }
 
     /// Has the tip tested again if these were its results. Other commits can wait until they land.
@@ -311,6 +362,8 @@ impl Queue {
         let judged = self.stack.iter().take_while(|batch| batch.has_verdict()).count();
         self.return_batches_to_line(judged);
         self.running.clear();
+        self.postponed = None;
+        self.landing_failures.clear();
         self.git_busy_with = None;
         self.running_tip_test = None;
     }
@@ -322,6 +375,7 @@ impl Queue {
             self.unrecorded_flakes = Some(failures.latest.names);
         }
         self.score = Some(score);
+        self.is_tip_untested = false;
         self.last_passed = Some(self.tip.clone());
         self.tip_losses = 0;
         self.tip_passed_after_test = self.tip_passed_after_test.max(newest_test);
@@ -340,6 +394,10 @@ impl Queue {
 
     /// Returns the tasks of the batch at `position`, and of all later ones, to the line.
     fn return_batches_to_line(&mut self, position: usize) {
+        if position == 0 {
+            self.postponed = None;
+            self.landing_failures.clear();
+        }
         for batch in self.stack.split_off(position).into_iter().rev() {
             self.put_first_in_line(batch.deferred);
             self.put_first_in_line(batch.tasks);

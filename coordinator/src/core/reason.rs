@@ -69,6 +69,12 @@ pub enum ReasonCode {
     Overspent,
     ProviderUnreachable,
     UnknownModel,
+    // A task's work was refused.
+    FilesLeftOut,
+    FlakyTest,
+    // A task needs a person.
+    HugeFile,
+    NotOnTarget,
 }
 
 /// A task's state, as users know it.
@@ -106,7 +112,7 @@ impl ReasonCode {
         use ReasonCode::*;
         match self {
             TestsEdited | ProtectedFile | MassDeletion | CommandApproval | Question
-            | CheckoutInTheWay | Stopped => TaskState::Held,
+            | CheckoutInTheWay | Stopped | HugeFile | NotOnTarget => TaskState::Held,
             WorkerTokens | WorkerUsd | RunTokens | RunUsd | Deadline => TaskState::Capped,
             DependencyFailed => TaskState::Skipped,
             _ => TaskState::Failed,
@@ -127,7 +133,10 @@ impl ReasonCode {
     pub fn is_refused_edit(self) -> bool {
         matches!(
             self,
-            ReasonCode::TestsEdited | ReasonCode::ProtectedFile | ReasonCode::MassDeletion
+            ReasonCode::TestsEdited
+                | ReasonCode::ProtectedFile
+                | ReasonCode::MassDeletion
+                | ReasonCode::HugeFile
         )
     }
 }

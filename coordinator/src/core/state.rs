@@ -9,6 +9,9 @@ use super::{Board, Machines, Queue, Reason, Rounds, Run, TaskState, Terms};
 use crate::plan::TaskId;
 use crate::settings::crew;
 
+/// A flaky test guards the code again once it has passed this many gate runs in a row.
+const PASSES_TO_BE_STEADY: u32 = 3;
+
 /// All times are in milliseconds since 1970.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunState {
@@ -24,6 +27,8 @@ pub struct RunState {
     pub machines: Machines,
     /// How often each test has failed and then passed. The empty name stands for the whole suite.
     pub flakes: BTreeMap<String, u32>,
+    /// How many gate runs in a row each of those tests has passed since.
+    pub(super) passes_since_flake: BTreeMap<String, u32>,
     /// How often each file has been in a merge conflict.
     pub conflicts: BTreeMap<String, u32>,
     /// The newest notes that agents have left for later workers.
@@ -86,6 +91,7 @@ impl RunState {
             spend: Spend::default(),
             machines: Machines::default(),
             flakes: BTreeMap::new(),
+            passes_since_flake: BTreeMap::new(),
             conflicts: BTreeMap::new(),
             notes: Vec::new(),
             passing: Vec::new(),
@@ -146,8 +152,11 @@ impl RunState {
         self.board.tasks().filter(|task| task.state() == state).count()
     }
 
+    /// The flaky tests that have not since been steady.
     pub fn known_flakes(&self) -> BTreeSet<String> {
-        self.flakes.keys().cloned().collect()
+        let unsteady =
+            self.passes_since_flake.iter().filter(|(_, passes)| **passes < PASSES_TO_BE_STEADY);
+        unsteady.map(|(test, _)| test.clone()).collect()
     }
 
     /// What keeps the run as a whole from going on.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pleach_git::Oid;
+use pleach_git::{LeftOut, Oid};
 use pleach_locks::PathPattern;
 use serde::{Deserialize, Serialize};
 
@@ -63,6 +63,9 @@ impl Step {
 pub struct Task {
     pub spec: Arc<TaskSpec>,
     pub phase: Phase,
+    /// The user added it to the run, with `pleach add`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) is_added_by_user: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub next: Step,
     /// The paths that it locks: those in the plan, and those that it has claimed since.
@@ -97,12 +100,15 @@ pub struct Task {
     /// What passed the own check. The queue lands this commit, even if the branch moves later.
     #[serde(skip_serializing_if = "is_default")]
     pub work: Option<Work>,
+    /// What its agent made that is not in its commit.
+    #[serde(skip_serializing_if = "is_default")]
+    pub left_out: Vec<LeftOut>,
     /// Why its work was last refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setback: Option<Setback>,
     /// The kinds of setback that it has been sent back for.
     #[serde(skip_serializing_if = "is_default")]
-    pub(super) sent_back_for: BTreeSet<ReasonCode>,
+    pub(crate) sent_back_for: BTreeSet<ReasonCode>,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) waivers: BTreeSet<Waiver>,
     /// The same waivers as text.
@@ -113,7 +119,7 @@ pub struct Task {
     pub missed_review: Option<String>,
     /// A person finished the work, so no model reviews it.
     #[serde(skip_serializing_if = "is_default")]
-    pub(super) skips_review: bool,
+    pub(crate) skips_review: bool,
 
     /// The agent whose conversation the transcript holds.
     #[serde(skip_serializing_if = "is_default")]

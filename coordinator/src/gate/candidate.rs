@@ -60,7 +60,7 @@ impl Candidate {
         }
         let tree = repo.tree_of(&self.work.commit)?;
         self.work.commit = repo.commit(&tree, &[&self.work.commit], &message)?;
-        repo.set_branch(&self.branch, &self.work.commit)?;
+        repo.move_task_branch(&self.branch, &self.work.commit)?;
         Ok(())
     }
 }

@@ -5,6 +5,7 @@ use pleach_prompts::lead::Setback as SetbackText;
 
 use super::{Candidate, markers};
 use crate::Result;
+use crate::amount::Size;
 use crate::core::{ReasonCode, Setback, Waiver, Work};
 use crate::text::some_of;
 
@@ -12,6 +13,43 @@ use crate::text::some_of;
 const MIN_PROJECT_FILES: usize = 20;
 
 const MAX_DELETED_FILES_NAMED: usize = 20;
+
+/// A larger file burdens every clone for ever, and GitHub refuses one of twice this size.
+const MAX_FILE_SIZE: Size = Size(50 << 20);
+
+/// Refuses a file that is huge, unless it was so before.
+pub(super) fn huge_files(
+    repo: &Repo,
+    candidate: &Candidate,
+    changes: &[Change],
+) -> Result<Option<Setback>> {
+    let work = &candidate.work;
+    let mut names = Vec::new();
+    let mut described = Vec::new();
+    let mut needed_waivers = Vec::new();
+    for Change { path, .. } in changes {
+        let Some(file) = repo.find_file(&work.commit, path)? else { continue };
+        if file.size <= MAX_FILE_SIZE.0 {
+            continue;
+        }
+        let was_huge =
+            repo.find_file(&work.base, path)?.is_some_and(|old| old.size > MAX_FILE_SIZE.0);
+        let waiver = Waiver::Edit { path: path.clone(), change: file.id };
+        if !was_huge && !candidate.waivers.contains(&waiver) {
+            names.push(path.clone());
+            described.push(format!("{path} ({})", Size(file.size)));
+            needed_waivers.push(waiver);
+        }
+    }
+    if names.is_empty() {
+        return Ok(None);
+    }
+    let files = some_of(&described, 5);
+    let summary = format!("it adds a huge file: {files}");
+    let text = SetbackText::HugeFiles { files: &files };
+    let setback = Setback { names, ..Setback::new(ReasonCode::HugeFile, summary, text) };
+    Ok(Some(setback.waivable_by(needed_waivers)))
+}
 
 /// Refuses a change that deletes more than half of the project's files.
 pub(super) fn mass_deletion(
@@ -76,7 +114,7 @@ pub(super) fn conflict_markers(
 }
 
 fn count_markers(repo: &Repo, commit: &Oid, path: &str) -> Result<usize> {
-    match repo.read_file(commit, path)? {
+    match repo.load_file(commit, path)? {
         Some(content) => Ok(markers::count(path, &pleach_text::from_output(&content))),
         None => Ok(0),
     }

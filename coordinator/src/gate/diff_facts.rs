@@ -143,7 +143,7 @@ pub(super) fn name_in_source(name: &str) -> &str {
 }
 
 fn read_text(repo: &Repo, commit: &Oid, path: &str) -> Result<String> {
-    match repo.read_file(commit, path)? {
+    match repo.load_file(commit, path)? {
         Some(content) if !content.contains(&0) => Ok(pleach_text::from_output(&content)),
         _ => Ok(String::new()),
     }

@@ -55,6 +55,7 @@ impl Gate {
                 base: candidate.work.base.clone(),
                 branch: candidate.branch.clone(),
                 message: draft.clone(),
+                git_settings: block_in_place(|| self.repo.hook_settings(pleach_worker::is_secret))?,
                 time_limit: self.time_limit,
             }),
         };

@@ -25,6 +25,8 @@ pub(super) fn inspect(
     let changes = repo.changes(&candidate.work.base, &candidate.work.commit)?;
     let setback = if let Some(setback) = diff_checks::mass_deletion(repo, candidate, &changes)? {
         setback
+    } else if let Some(setback) = diff_checks::huge_files(repo, candidate, &changes)? {
+        setback
     } else if let Some(setback) = diff_checks::submodule_edits(&changes) {
         setback
     } else if let Some(setback) = diff_checks::conflict_markers(repo, &candidate.work, &changes)? {
@@ -66,7 +68,7 @@ fn protected_edits(
             needed_waivers.push(waiver);
         }
     }
-    violations.retain(|violation| refused_paths.contains(&violation.path));
+    violations.retain(|violation| refused_paths.binary_search(&violation.path).is_ok());
     if violations.is_empty() {
         return Ok(None);
     }

@@ -1,8 +1,11 @@
 //! Landing: moving the target to the very commit that passed.
 
-use pleach_git::{Landing, Oid, Repo};
+use std::collections::HashSet;
+
+use pleach_git::{Change, Landing, Oid, Operation, Repo};
 
 use super::judge::Passed;
+use super::protection::{is_test_file, test_code};
 use super::{Candidate, Gate};
 use crate::Result;
 use crate::branches::target_tip;
@@ -14,6 +17,10 @@ pub(crate) enum LandingOutcome {
     Landed,
     /// Someone else moved the target first, to this commit.
     TargetMoved(Oid),
+    /// The user is in the middle of a git operation on the target.
+    Postponed(Reason),
+    /// Git failed, and all was rolled back.
+    Failed(Reason),
     /// These candidates can't land until the user has dealt with their checkout.
     Blocked {
         candidates: Vec<TaskId>,
@@ -29,24 +36,53 @@ impl Gate {
         passed: Passed,
         candidates: &[Candidate],
     ) -> Result<LandingOutcome> {
-        let (blocked, why) = match self.repo.land(target, passed.parent(), passed.commit())? {
+        let in_the_way = |why: String| Reason::new(ReasonCode::CheckoutInTheWay, why);
+        let outcome = match self.repo.land(target, passed.parent(), passed.commit())? {
             Landing::Landed => {
                 delete_branches(&self.repo, candidates);
                 return Ok(LandingOutcome::Landed);
             }
-            Landing::Moved(tip) => return Ok(LandingOutcome::TargetMoved(tip)),
+            Landing::Moved(tip) => LandingOutcome::TargetMoved(tip),
+            Landing::Postponed(Operation { checkout, command }) => {
+                let why = format!("landing waits for your `{command}` in {}", checkout.display());
+                LandingOutcome::Postponed(in_the_way(why))
+            }
             Landing::Busy { checkout, why } => {
-                (ids_of(candidates), format!("{} can't be moved on: {why}", checkout.display()))
+                let why = format!("{} can't be moved on: {why}", checkout.display());
+                LandingOutcome::Failed(in_the_way(why))
             }
             Landing::InTheWay { checkout, files } => {
                 let count = counted(files.len(), "uncommitted file");
                 let names = some_of(&files, 5);
                 let why = format!("it would overwrite {count} in {}: {names}", checkout.display());
-                (self.candidates_that_change(&files, candidates)?, why)
+                let candidates = self.candidates_that_change(&files, candidates)?;
+                LandingOutcome::Blocked { candidates, reason: in_the_way(why) }
             }
         };
-        let reason = Reason::new(ReasonCode::CheckoutInTheWay, why);
-        Ok(LandingOutcome::Blocked { candidates: blocked, reason })
+        // The commit has still passed, and the core may try it again.
+        self.passes().insert(passed.commit().clone(), passed);
+        Ok(outcome)
+    }
+
+    /// Lets the results of `old` stand as the baseline of `new`, if the commits between them change
+    /// no test. A batch can then be tested on `new` at once. Returns whether they do.
+    pub fn carry_baseline(&self, old: &Oid, new: &Oid, test_command: &str) -> Result<bool> {
+        let Some(baseline) = self.baselines.read(old, test_command) else { return Ok(false) };
+        // Under the ratchet, a batch could be credited with failures that the new commits brought.
+        if !baseline.green || !self.repo.contains(new, old)? {
+            return Ok(false);
+        }
+        for Change { path, .. } in self.repo.changes(old, new)? {
+            let tests_in = |commit| -> Result<String> {
+                let content = self.repo.load_file(commit, &path)?.unwrap_or_default();
+                Ok(test_code(&path, &pleach_text::from_output(&content)))
+            };
+            if is_test_file(&path) || tests_in(old)? != tests_in(new)? {
+                return Ok(false);
+            }
+        }
+        self.baselines.store(new, &baseline)?;
+        Ok(true)
     }
 
     /// Those that change any of these files or, if none does by itself, all of them.
@@ -55,6 +91,7 @@ impl Gate {
         files: &[String],
         candidates: &[Candidate],
     ) -> Result<Vec<TaskId>> {
+        let files: HashSet<&String> = files.iter().collect();
         let mut ids = Vec::new();
         for candidate in candidates {
             let changes = self.repo.changes(&candidate.work.base, &candidate.work.commit)?;
@@ -66,19 +103,14 @@ impl Gate {
     }
 }
 
-/// Cleans up after a lead that died while it landed `commit` on `parent`. Returns whether it landed.
+/// Whether a lead that died while it landed `commit` got as far as moving the target.
 pub(crate) fn recover_landing(
     repo: &Repo,
     target: &str,
-    parent: &Oid,
     commit: &Oid,
     candidates: &[Candidate],
 ) -> Result<bool> {
-    let tip = target_tip(repo, target)?;
-    if tip == *parent {
-        repo.undo_half_landing(target, parent, commit)?;
-    }
-    let has_landed = repo.contains(&tip, commit)?;
+    let has_landed = repo.contains(&target_tip(repo, target)?, commit)?;
     if has_landed {
         delete_branches(repo, candidates);
     }

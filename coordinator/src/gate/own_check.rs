@@ -23,6 +23,8 @@ pub(crate) struct OwnCheck<'a> {
     /// Where the target stood when the run began.
     pub origin: &'a Oid,
     pub flakes: &'a BTreeSet<String>,
+    /// In a rerun, the tests that failed the first time.
+    pub failed_before: Vec<String>,
     pub slot: SlotId,
     /// Tells the slot's commands which task and attempt they run for.
     pub tag: TaskTag,
@@ -69,6 +71,7 @@ impl Gate {
             rule: own.rule.clone(),
             is_blank_project: false,
             flakes: own.flakes.clone(),
+            failed_before: own.failed_before,
         };
         Ok(match self.test(request, own.slot, Some(own.tag), own.cancel).await? {
             TestOutcome::Judged(Verdict::Pass(_)) => OwnCheckOutcome::Passed(work),

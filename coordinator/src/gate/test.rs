@@ -7,8 +7,9 @@ use tokio_util::sync::CancellationToken;
 use super::baseline::Baseline;
 use super::diff_facts::DiffFacts;
 use super::judge::{self, Judgement};
-use super::{Gate, Purpose, TestRequest, logs, red_suite};
+use super::{Gate, Purpose, TestRequest, logs, red_suite, results};
 use crate::core::{SlotId, Verdict};
+use crate::project::detect;
 use crate::slots::Client;
 use crate::{Problem, Result};
 
@@ -89,6 +90,14 @@ impl Gate {
             Purpose::OwnCheck => None,
             _ => request.rule.held_out.clone(),
         };
+        let mut setup_reads_only_manifests = false;
+        if let Some(setup) = &request.rule.setup
+            && request.rule.is_setup_detected
+        {
+            setup_reads_only_manifests = block_in_place(|| {
+                detect::reads_only_manifests(&self.repo, &request.commit, setup)
+            })?;
+        }
         let job = Job {
             commit: request.commit.clone(),
             setup: request.rule.setup.clone(),
@@ -97,7 +106,9 @@ impl Gate {
             kind: JobKind::Check(CheckJob {
                 commands: request.commands(),
                 results: request.rule.results.clone(),
+                result_lines: results::RESULT_LINES.to_owned(),
                 held_out,
+                setup_reads_only_manifests,
                 time_limit: self.time_limit,
             }),
         };

@@ -35,6 +35,8 @@ pub(crate) struct TestRequest {
     pub is_blank_project: bool,
     /// The ids of the tests that are known to be flaky.
     pub flakes: BTreeSet<String>,
+    /// The ids of the tests that have already failed on this same code.
+    pub failed_before: Vec<String>,
 }
 
 impl TestRequest {

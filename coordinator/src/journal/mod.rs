@@ -35,6 +35,8 @@ pub struct Journal {
     folded: i64,
     /// The number of the last event that the stored snapshot holds.
     snapshotted: i64,
+    /// The number of the last event at the time of the last checkpoint.
+    checkpointed: i64,
 }
 
 /// An event as it was stored. They are numbered from 1.
@@ -76,7 +78,14 @@ impl Journal {
         let settings = "PRAGMA synchronous = NORMAL; PRAGMA cache_size = 64";
         db.execute_batch(settings).map_err(failed(path))?;
         let (folded, state) = starting_point(&db).map_err(failed(path))?;
-        let mut journal = Journal { db, path: path.to_owned(), state, folded, snapshotted: folded };
+        let mut journal = Journal {
+            db,
+            path: path.to_owned(),
+            state,
+            folded,
+            snapshotted: folded,
+            checkpointed: 0,
+        };
         journal.catch_up(|_, _| {})?;
         Ok(journal)
     }
@@ -151,6 +160,24 @@ impl Journal {
         self.folded = insert(&self.db, at, event).map_err(failed(&self.path))?;
         self.state.apply(at, event);
         Ok(())
+    }
+
+    /// Whether release 0.1.0 was the last to lead this run.
+    pub(crate) fn has_first_format(&self) -> Result<bool> {
+        let version = self.db.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0));
+        Ok(version.map_err(failed(&self.path))? == 1)
+    }
+
+    /// Moves what has been committed from SQLite's write-ahead file into the journal itself, and
+    /// syncs it. A power cut, or a copy of the repository, can lose that file.
+    pub(crate) fn checkpoint(&mut self) {
+        if self.checkpointed == self.folded {
+            return;
+        }
+        match self.db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(())) {
+            Ok(()) => self.checkpointed = self.folded,
+            Err(error) => tracing::warn!(%error, "could not checkpoint the journal"),
+        }
     }
 
     pub(crate) fn commit(&mut self) -> Result<()> {

@@ -1,6 +1,6 @@
 //! One run of an agent in a slot, whether it plans, does a task or reviews one.
 
-use pleach_git::Oid;
+use pleach_git::{LeftOut, Oid};
 use pleach_meter::{Cap, Fact, Tokens};
 use pleach_worker::protocol::{AgentJob, Ending, Job, JobKind, Outcome, TaskTag, TranscriptEntry};
 use tokio::sync::mpsc;
@@ -50,16 +50,23 @@ pub(super) struct AgentRun<'a> {
 /// What is kept of the agent's files.
 pub(super) enum AgentOutput {
     /// All of them, on a task's branch.
-    Branch { name: String, approved_calls: Vec<String> },
+    Branch { name: String, approved_calls: Vec<String>, has_run_before: bool },
     /// Only this file.
     File(&'static str),
 }
 
+pub(super) struct AgentResult {
+    /// The commit that holds the agent's files.
+    pub commit: Oid,
+    pub ending: Ending,
+    pub left_out: Vec<LeftOut>,
+}
+
 impl AgentRun<'_> {
-    /// Returns the commit that holds the agent's files, and why it stopped. An error means that the
-    /// worker, the slot or the set-up failed.
-    pub async fn run(self, context: &Context, control: &mut JobControl) -> Result<(Oid, Ending)> {
+    /// An error means that the worker, the slot or the set-up failed.
+    pub async fn run(self, context: &Context, control: &mut JobControl) -> Result<AgentResult> {
         let start = self.start.commit.clone();
+        let not_started = |ending| AgentResult { commit: start, ending, left_out: Vec::new() };
         let transcript = self.open_transcript(context)?;
         context.meter.set_cap(&self.account, self.cap);
         // The meter can't refuse an agent that uses its own login, so its cap is checked beforehand.
@@ -67,7 +74,7 @@ impl AgentRun<'_> {
             let is_under_cap =
                 context.meter.charge_reported(&self.account, Tokens::default()).await;
             if !is_under_cap {
-                return Ok((start, Ending::Refused));
+                return Ok(not_started(Ending::Refused));
             }
         }
         let client = Client::Agent(Box::new(AgentLink {
@@ -79,16 +86,22 @@ impl AgentRun<'_> {
         }));
         let slot = self.slot;
         match context.slots.run(slot, self.into_job(context), client, &control.cancel).await? {
-            Outcome::Worked { commit, ending: Ending::UsageLimit { resets_at, notice } } => {
+            Outcome::Worked {
+                commit,
+                ending: Ending::UsageLimit { resets_at, notice },
+                left_out,
+            } => {
                 context.inbox.report(usage_limit_event(resets_at, &notice));
-                Ok((commit, Ending::Refused))
+                Ok(AgentResult { commit, ending: Ending::Refused, left_out })
             }
-            Outcome::Worked { commit, ending } => Ok((commit, ending)),
+            Outcome::Worked { commit, ending, left_out } => {
+                Ok(AgentResult { commit, ending, left_out })
+            }
             Outcome::SetupFailed(ran) => {
                 let output = tail(&ran.output, 200);
                 Err(Problem::plain(format!("set-up `{}` {}: {output}", ran.command, ran.exit)))
             }
-            Outcome::Cancelled => Ok((start, Ending::Cancelled)),
+            Outcome::Cancelled => Ok(not_started(Ending::Cancelled)),
             _ => Err(Problem::plain("its worker did not run the agent")),
         }
     }
@@ -111,12 +124,14 @@ impl AgentRun<'_> {
             base: self.start.base,
             branch: None,
             product: None,
+            has_run_before: false,
             time_limit: context.settings.attempt_time(),
             harness: context.harness.clone(),
         };
         job.harness.setup = self.setup.clone();
         match self.output {
-            AgentOutput::Branch { name, approved_calls } => {
+            AgentOutput::Branch { name, approved_calls, has_run_before } => {
+                job.has_run_before = has_run_before;
                 job.branch = Some(name);
                 job.harness.approved = approved_calls;
             }

@@ -1,9 +1,10 @@
 //! The lead's loop: record, decide, commit, act.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crossbeam::channel::Receiver;
+use pleach_git::Oid;
 use pleach_locks::RECHECK_INTERVAL;
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
@@ -12,12 +13,15 @@ use super::context::Context;
 use super::effects::Effects;
 use super::locks::TaskLocks;
 use super::{Observer, watchdog};
-use crate::Result;
 use crate::core::{Event, RunState, decide};
 use crate::journal::{Input, Journal};
+use crate::{Result, on_target};
 
 /// A transaction takes no more inputs than this, because model calls wait for its commit.
 const MAX_INPUTS_PER_COMMIT: usize = 256;
+
+/// A checkpoint waits for the disk, so it is not made after every commit.
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Dispatcher<'a> {
     context: Arc<Context>,
@@ -31,6 +35,9 @@ pub(super) struct Dispatcher<'a> {
     has_locks_to_free: bool,
     /// When the clock, the disk and other people's locks are next checked.
     next_poll: Instant,
+    next_checkpoint: Instant,
+    /// Where the target stood when it was last checked for the run's tasks.
+    checked_tip: Option<Oid>,
     /// How many times the user has pressed Ctrl-C.
     signals: u32,
 }
@@ -51,6 +58,8 @@ impl<'a> Dispatcher<'a> {
             awaiting_commit: Vec::new(),
             has_locks_to_free: false,
             next_poll: Instant::now(),
+            next_checkpoint: Instant::now(),
+            checked_tip: None,
             signals: 0,
         }
     }
@@ -68,6 +77,10 @@ impl<'a> Dispatcher<'a> {
             let has_decided_all = self.record_decisions()?;
             self.journal.commit()?;
             self.act();
+            if Instant::now() >= self.next_checkpoint {
+                self.journal.checkpoint();
+                self.next_checkpoint = Instant::now() + CHECKPOINT_INTERVAL;
+            }
 
             if self.journal.state().exit_code.is_some() {
                 runtime.block_on(self.effects.finish_notifications());
@@ -108,8 +121,16 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn handle(&mut self, input: Input) -> Result<()> {
+        if matches!(input, Input::Wake) {
+            self.check_target()?;
+        }
         let state = self.journal.state();
         let event = match input {
+            Input::Fact(Event::TargetMoved { tip, keeps_baseline }) => {
+                let corrections = on_target::catch_up(&self.context.repo, state, &tip)?;
+                self.record(&Event::TargetMoved { tip, keeps_baseline })?;
+                return corrections.iter().try_for_each(|event| self.record(event));
+            }
             Input::Fact(fact) => Some(fact),
             Input::AwaitedFact(fact, sender) => {
                 self.awaiting_commit.push(sender);
@@ -132,6 +153,20 @@ impl<'a> Dispatcher<'a> {
         }
     }
 
+    /// Notices if someone has taken a task off the target, before others are built on it.
+    fn check_target(&mut self) -> Result<()> {
+        let state = self.journal.state();
+        let repo = &self.context.repo;
+        // If git fails, the next build of a batch reports it.
+        let Ok(Some(tip)) = repo.branch_tip(&state.run.into) else { return Ok(()) };
+        if state.queue.is_git_busy() || self.checked_tip.as_ref() == Some(&tip) {
+            return Ok(());
+        }
+        let Ok(events) = on_target::catch_up(repo, state, &tip) else { return Ok(()) };
+        self.checked_tip = Some(tip);
+        events.iter().try_for_each(|event| self.record(event))
+    }
+
     /// Records the core's decisions. Returns false if the rest must wait until after the commit.
     fn record_decisions(&mut self) -> Result<bool> {
         while let Some(decision) = decide(self.journal.state()) {
@@ -151,12 +186,17 @@ impl<'a> Dispatcher<'a> {
         let state = self.journal.state();
         self.observer.event(event, state);
         self.effects.prepare(event, state);
-        if matches!(
-            event,
-            Event::Landed { .. } | Event::Stopped { .. } | Event::LandingRefused { .. }
-        ) {
-            self.has_locks_to_free = true;
-        }
+        self.has_locks_to_free |= match event {
+            Event::Landed { .. } | Event::Stopped { .. } | Event::LandingRefused { .. } => true,
+            Event::TargetMoved { .. }
+            | Event::TakenOffTarget { .. }
+            | Event::FoundOnTarget { .. } => true,
+            // A task gives its locks up if it must wait for a prerequisite to land again.
+            Event::Queued { task } | Event::Excused { task } | Event::SentBack { task, .. } => {
+                !state.board.holds_locks(task)
+            }
+            _ => false,
+        };
         Ok(())
     }
 

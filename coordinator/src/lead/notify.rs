@@ -31,6 +31,11 @@ impl Notification {
             Event::LandingRefused { tasks, reason } => {
                 Some(Notification::needs_you(tasks.first()?, &reason.text))
             }
+            Event::LandingPostponed { reason } => Some(Notification {
+                kind: "needs_you",
+                task: String::new(),
+                message: reason.text.clone(),
+            }),
             Event::Finished { exit_code } if !state.run.plan_only => {
                 Some(Notification::finished(*exit_code, state))
             }

@@ -66,7 +66,7 @@ impl BatchJob {
     /// If a dead lead's landing of this batch went through, the event that it could not record.
     pub fn recover_landing(&self, repo: &Repo) -> Result<Option<Event>> {
         let Some(commit) = &self.commit else { return Ok(None) };
-        if gate::recover_landing(repo, &self.target, &self.parent, commit, &self.candidates)? {
+        if gate::recover_landing(repo, &self.target, commit, &self.candidates)? {
             return Ok(Some(self.landed(commit)));
         }
         Ok(None)
@@ -75,7 +75,7 @@ impl BatchJob {
     fn try_build(&self, context: &Context) -> Result<Event> {
         let tip = target_tip(&context.repo, &self.target)?;
         if tip != self.tip {
-            return Ok(Event::TargetMoved { tip });
+            return self.target_moved(context, tip);
         }
         let merge_context = MergeContext {
             target: &self.target,
@@ -96,11 +96,19 @@ impl BatchJob {
         };
         Ok(match context.gate.land(&self.target, passed, &self.candidates)? {
             LandingOutcome::Landed => self.landed(commit),
-            LandingOutcome::TargetMoved(tip) => Event::TargetMoved { tip },
+            LandingOutcome::TargetMoved(tip) => self.target_moved(context, tip)?,
+            LandingOutcome::Postponed(reason) => Event::LandingPostponed { reason },
+            LandingOutcome::Failed(reason) => Event::LandingFailed { reason },
             LandingOutcome::Blocked { candidates, reason } => {
                 Event::LandingRefused { tasks: candidates, reason }
             }
         })
+    }
+
+    fn target_moved(&self, context: &Context, tip: Oid) -> Result<Event> {
+        let test_command = self.rule.test.as_deref().unwrap_or_default();
+        let keeps_baseline = context.gate.carry_baseline(&self.tip, &tip, test_command)?;
+        Ok(Event::TargetMoved { tip, keeps_baseline })
     }
 
     fn landed(&self, commit: &Oid) -> Event {
@@ -130,6 +138,7 @@ pub(super) fn test_request_for(state: &RunState, batch: Option<u64>) -> TestRequ
             rule: state.terms.rule.clone(),
             is_blank_project: false,
             flakes: state.known_flakes(),
+            failed_before: queue.earlier_failures(batch.number).to_vec(),
         };
     }
     let has_passed_before = queue.last_passed.as_ref() == Some(&queue.tip);
@@ -142,6 +151,7 @@ pub(super) fn test_request_for(state: &RunState, batch: Option<u64>) -> TestRequ
         rule: state.terms.rule.clone(),
         is_blank_project: state.terms.rule.new_project && queue.tip == state.run.origin,
         flakes: state.known_flakes(),
+        failed_before: Vec::new(),
     }
 }
 

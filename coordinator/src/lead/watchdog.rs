@@ -1,4 +1,5 @@
-//! What the lead checks as time passes: the clock and the disk.
+//! What the lead checks as time passes: the clock, the disk, and the git operation that a
+//! landing waits for.
 
 use std::path::Path;
 
@@ -15,6 +16,12 @@ pub(super) fn check(state: &RunState, context: &Context) -> Option<Event> {
     }
     if state.paused.is_some() {
         return None;
+    }
+    // If git fails here, it will in the landing too, which reports it.
+    if state.queue.postponed.is_some()
+        && !matches!(context.repo.operation_on(&state.run.into), Ok(Some(_)))
+    {
+        return Some(Event::LandingUnblocked);
     }
     let floor = context.settings.free_disk();
     let reason = past_deadline(state, now)

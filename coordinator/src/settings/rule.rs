@@ -19,6 +19,9 @@ pub struct Rule {
     pub quick: Option<String>,
     /// The command that makes a worktree ready to build.
     pub setup: Option<String>,
+    /// pleach would choose this very command, and so knows what it reads.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_setup_detected: bool,
     /// A glob for the JUnit files that the test command writes.
     pub results: Option<String>,
     /// Files that no task may change without approval.
@@ -40,7 +43,7 @@ impl Rule {
     pub(crate) fn overridden_by(&self, settings: &Layer, repo: &Repo) -> Result<Rule> {
         let gate = settings.gate.clone();
         let own = self.clone();
-        let setup = settings.worktree.setup.clone().or(own.setup);
+        let setup = settings.worktree.setup.clone().or(own.setup.clone());
         let held_out = match gate.held_out.or(own.held_out) {
             Some(folder) => Some(held_out_folder(repo, &folder)?),
             None => None,
@@ -48,6 +51,7 @@ impl Rule {
         Ok(Rule {
             test: gate.test.or(own.test),
             quick: gate.quick.or(own.quick),
+            is_setup_detected: own.is_setup_detected && setup == own.setup,
             // An empty command turns set-up off.
             setup: setup.filter(|setup| !setup.trim().is_empty()),
             results: gate.results.or(own.results),

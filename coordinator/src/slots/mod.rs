@@ -109,7 +109,10 @@ impl Slots {
             },
         };
         let _counted_as_busy = process.is_remote().then(|| self.pool.busy_remotes.enter());
-        let outcome = match Session::run(self, &mut process, job, client, cancel).await {
+        let watch = process.kill_if_stopped();
+        let session = Session::run(self, &mut process, job, client, cancel);
+        let result = tokio::select! { result = session => result, never = watch => match never {} };
+        let outcome = match result {
             Ok(outcome) => outcome,
             Err(error) => return Err(self.clean_up_lost_worker(slot, process, error).await),
         };

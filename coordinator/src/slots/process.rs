@@ -1,11 +1,14 @@
 //! One worker's process, or its launcher's.
 
+use std::convert::Infallible;
 use std::io;
 use std::process::Stdio;
 use std::time::Duration;
 
 use pleach_worker::protocol::LOG_PREFIX;
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid,
+};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStderr, Command};
 use tokio::sync::watch;
@@ -20,6 +23,9 @@ pub(super) const TIME_TO_SAVE: Duration = Duration::from_secs(60);
 
 /// How long to wait for the rest of a dead worker's stderr. A child of it may hold the pipe open.
 const TIME_TO_DRAIN: Duration = Duration::from_secs(1);
+
+/// A worker that a signal has kept stopped for this many seconds is killed.
+const MAX_SECONDS_STOPPED: u32 = 3;
 
 const MAX_STDERR_BYTES: usize = 800;
 const MAX_LINE_BYTES: u64 = 4096;
@@ -66,6 +72,28 @@ impl WorkerProcess {
         self.remote.is_some()
     }
 
+    /// Kills the process if it stays stopped, since it then obeys no time limit and no cancellation.
+    /// Drop the future before the process is waited for, after which its id may be another's.
+    pub fn kill_if_stopped(&self) -> impl Future<Output = Infallible> + use<> {
+        let pid = self.child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+        async move {
+            let mut seconds_stopped = 0;
+            loop {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                let Some(pid) = pid else { continue };
+                let options =
+                    WaitIdOptions::STOPPED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+                let is_stopped = matches!(waitid(WaitId::Pid(pid), options), Ok(Some(_)));
+                seconds_stopped = if is_stopped { seconds_stopped + 1 } else { 0 };
+                if seconds_stopped >= MAX_SECONDS_STOPPED
+                    && let Err(error) = kill_process(pid, Signal::KILL)
+                {
+                    tracing::warn!(%error, "could not kill a stopped worker");
+                }
+            }
+        }
+    }
+
     /// Marks a launched worker as running.
     pub fn came_up(&mut self, remote: RemoteSync) {
         self.remote = Some(remote);
@@ -96,9 +124,14 @@ impl WorkerProcess {
 
     /// Ends the process. Returns the end of its stderr or, if that is empty, its exit status.
     pub async fn end(self) -> String {
+        let watch = self.kill_if_stopped();
         let WorkerProcess { mut child, mut stderr, stream, start_up_stderr, .. } = self;
-        stream.close().await;
-        if timeout(TIME_TO_SAVE, child.wait()).await.is_err()
+        let exit = async {
+            stream.close().await;
+            timeout(TIME_TO_SAVE, child.wait()).await
+        };
+        let exit = tokio::select! { exit = exit => exit, never = watch => match never {} };
+        if exit.is_err()
             && let Err(error) = child.start_kill()
         {
             tracing::warn!(%error, "could not kill a worker that did not exit");

@@ -4,9 +4,9 @@ use crate::support::{Project, task};
 
 #[test]
 fn a_run_and_a_clean_change_nothing_of_the_users() {
-    let project = Project::simple();
+    let project = Project::confined_simple();
     project.commit(&[("mine", "1\n"), (".gitignore", ".env\n"), (".worktreeinclude", ".env\n")]);
-    super::write_script(&project.dir.join(".git/team-hooks/pre-commit"), "true");
+    crate::support::write_program(&project.dir.join(".git/team-hooks/pre-commit"), "true");
     project.sh("git config core.hooksPath .git/team-hooks; git branch other; git tag v1
         echo 2 > mine; git stash -q; echo 3 > mine; git add mine; echo 4 > mine; echo 5 > new; echo 6 > .env");
     let hashes = "git hash-object mine new .env .git/config .git/hooks/* .git/team-hooks/* .git/HEAD
@@ -29,7 +29,7 @@ fn a_run_and_a_clean_change_nothing_of_the_users() {
 
 #[test]
 fn status_leaves_the_index_and_another_programs_lock_alone() {
-    let project = Project::simple();
+    let project = Project::confined_simple();
     project.run_tasks(&[task("a", "touch a")], &[]).exits(0);
     let before = project.sh("touch -t 200001010000 a; git hash-object .git/index");
     project.status();
@@ -43,7 +43,7 @@ fn status_leaves_the_index_and_another_programs_lock_alone() {
 
 #[test]
 fn what_the_user_takes_out_of_history_during_a_run_stays_out() {
-    let project = Project::simple();
+    let project = Project::confined_simple();
     project.commit(&[("regret", "1\n")]);
     let latch = project.latch("busy");
     let run = project.start_tasks(&[task("a", "touch a; cat $OUTSIDE/busy")], &[]);

@@ -1,10 +1,10 @@
 //! The user's commit hooks apply to what lands.
 
-use super::write_script;
+use crate::support::write_program;
 use crate::support::{Project, assert_has, task};
 
 fn hook(project: &Project, name: &str, script: &str) {
-    write_script(&project.dir.join(".git/hooks").join(name), script);
+    write_program(&project.dir.join(".git/hooks").join(name), script);
 }
 
 #[test]
@@ -56,7 +56,7 @@ fn the_message_that_hooks_leave_lands_with_its_trailer() {
 #[test]
 fn a_relative_hooks_path_means_the_users_hooks_and_not_the_tasks() {
     let project = Project::simple();
-    write_script(&project.dir.join("hooks/pre-commit"), "test ! -e forbidden");
+    write_program(&project.dir.join("hooks/pre-commit"), "test ! -e forbidden");
     project.commit(&[]);
     project.git("config core.hooksPath hooks");
     let script = "touch forbidden; echo 'exit 0' > hooks/pre-commit";

@@ -1,6 +1,6 @@
 //! Where the user signs, all that lands is signed.
 
-use super::write_script;
+use crate::support::write_program;
 use crate::support::{Project, assert_has, task};
 
 const SIGNS: &str = r"cat > /dev/null
@@ -10,7 +10,7 @@ const SIGNS: &str = r"cat > /dev/null
 
 fn signed_by(signer: &str) -> Project {
     let project = Project::simple();
-    write_script(&project.outside("signer"), signer);
+    write_program(&project.outside("signer"), signer);
     project.sh("git config commit.gpgSign true; git config gpg.program $OUTSIDE/signer");
     project
 }

@@ -8,7 +8,7 @@ use crate::support::{Project, assert_has, task};
 fn included_files_reach_every_slot_afresh_and_are_never_committed() {
     let test = "grep -qx secret .env && test -e 'conf/a key' && ! test -e other.log && ! test -e loose \
         && case $PWD in */gate-*) echo spoilt > .env;; esac";
-    let project = Project::tested_by(test);
+    let project = Project::confined_and_tested_by(test);
     let list = ".env\nconf/\nloose\n";
     project.commit(&[(".gitignore", ".env\nconf/\n*.log\n"), (".worktreeinclude", list)]);
     project.sh("echo secret > .env; mkdir conf; touch 'conf/a key' other.log loose");
@@ -20,32 +20,34 @@ fn included_files_reach_every_slot_afresh_and_are_never_committed() {
 
 #[test]
 fn included_files_are_not_written_through_a_link() {
-    let project = Project::simple();
+    let project = Project::confined_simple();
     project.commit(&[(".gitignore", ".env\n*.key\n"), (".worktreeinclude", ".env\n*.key\n")]);
-    project.sh("echo secret > .env; mkdir conf ../elsewhere; touch conf/a.key");
-    let script =
-        "rm -rf conf .env; ln -s $OUTSIDE/elsewhere conf; ln -s $OUTSIDE/elsewhere/env .env";
+    project.sh("git switch -qc other; mkdir $OUTSIDE/elsewhere; ln -s $OUTSIDE/elsewhere conf");
+    project.commit(&[]);
+    project.sh("git switch -q main; echo secret > .env; mkdir conf; touch conf/a.key");
+    let script = "rm .env; ln -s $OUTSIDE/elsewhere/env .env; touch a";
     project.run_tasks(&[task("a", script)], &["--into", "other"]).exits(0);
-    assert_eq!(project.sh("ls ../elsewhere"), "");
+    assert_eq!(project.sh("ls $OUTSIDE/elsewhere"), "");
 }
 
 #[test]
 fn set_up_that_failed_halfway_runs_again() {
-    let project = Project::tested_by("test -e deps/whole");
+    let project = Project::confined_and_tested_by("test -e deps/whole");
     let setup = "mkdir -p deps; test -e $OUTSIDE/mended || exit 1; touch deps/whole";
     let settings = project.read("pleach.toml") + &format!("[worktree]\nsetup = '{setup}'\n");
     project.commit(&[("pleach.toml", &settings)]);
     project.run_tasks(&[task("a", "touch a")], &[]).exits(2);
 
-    project.sh("touch ../mended");
+    project.sh("touch $OUTSIDE/mended");
     project.run_tasks(&[task("a", "touch a")], &[]).exits(0);
     assert_eq!(project.git("show --format= --name-only main"), "a");
 }
 
 #[test]
 fn each_slot_has_ports_and_a_temporary_folder_of_its_own() {
-    let project =
-        Project::tested_by("echo $PLEACH_SLOT $PORT $PLEACH_PORTS $TMPDIR >> $OUTSIDE/slots");
+    let project = Project::confined_and_tested_by(
+        "echo $PLEACH_SLOT $PORT $PLEACH_PORTS $TMPDIR >> $OUTSIDE/slots",
+    );
     project.run_tasks(&[task("a", "touch a"), task("b", "touch b")], &["--workers", "2"]).exits(0);
 
     let slots = BTreeSet::from_iter(project.lines("slots"));
@@ -56,7 +58,7 @@ fn each_slot_has_ports_and_a_temporary_folder_of_its_own() {
 }
 
 fn filtered() -> Project {
-    let project = Project::tested_by("grep -q plain data.big");
+    let project = Project::confined_and_tested_by("grep -q plain data.big");
     project.sh("for half in clean smudge; do git config filter.rot.$half 'tr a-z n-za-m'; done");
     project.git("config filter.rot.required true");
     project.commit(&[(".gitattributes", "*.big filter=rot\n"), ("data.big", "plain\n")]);
@@ -87,7 +89,7 @@ fn a_required_filter_that_fails_stops_the_run_before_any_agent() {
 
 #[test]
 fn a_mass_deletion_waits_for_approval_and_a_move_does_not() {
-    let project = Project::simple();
+    let project = Project::confined_simple();
     project.sh("mkdir old; for n in $(seq 30); do echo $n > old/$n; done");
     project.commit(&[]);
     project.run_tasks(&[task("move", "mv old new")], &[]).exits(0);
@@ -109,7 +111,7 @@ fn a_slot_that_vanishes_under_an_agent_is_rebuilt() {
         format!("find {slot}/tree -mindepth 1 -delete"),
         "rm -rf .git/worktrees".to_owned(),
     ] {
-        let project = Project::simple();
+        let project = Project::confined_simple();
         let latch = project.latch("busy");
         let script = "touch a; cat $OUTSIDE/busy";
         let run = project.start_tasks(&[task("a", script)], &[]);
@@ -123,7 +125,7 @@ fn a_slot_that_vanishes_under_an_agent_is_rebuilt() {
 
 #[test]
 fn what_a_task_does_to_its_git_directory_never_reaches_the_next() {
-    let project = Project::simple();
+    let project = Project::confined_simple();
     let list = "cd $(git rev-parse --git-dir); find . -type l; find . | sort; cat config info/*";
     let mess =
         "git branch mine; git tag v9; git config user.name Rest; git stash -uq; git stash apply

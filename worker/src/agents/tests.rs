@@ -15,6 +15,7 @@ use crate::protocol::{Harness, ToWorker, TranscriptEntry, Wire};
 
 fn job(agent: Agent) -> AgentJob {
     AgentJob {
+        has_run_before: false,
         agent,
         prompt: Some("Do it.".into()),
         history: Vec::new(),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use pleach_git::{Hook, HookProgram, Oid};
+use pleach_git::{Hook, HookProgram, LeftOut, Oid};
 use serde::{Deserialize, Serialize};
 
 use super::{Billing, Extensions, Outside, Policy, TranscriptEntry};
@@ -110,6 +110,9 @@ pub struct AgentJob {
     pub branch: Option<String>,
     /// A file that is the job's whole product: saved even if ignored, and never taken from `base`.
     pub product: Option<String>,
+    /// The task's agent may have left a stash or side branches, which it gets back.
+    #[serde(default)]
+    pub has_run_before: bool,
     pub time_limit: Duration,
     pub harness: Harness,
 }
@@ -171,8 +174,14 @@ pub struct CheckJob {
     pub commands: Vec<String>,
     /// A glob for the JUnit files that the commands write.
     pub results: Option<String>,
+    /// A regular expression for the lines that must be kept of a huge output.
+    #[serde(default)]
+    pub result_lines: String,
     /// A folder whose files are copied over the worktree first.
     pub held_out: Option<PathBuf>,
+    /// Set-up is known to read only the project's manifests, so its last result can be reused.
+    #[serde(default)]
+    pub setup_reads_only_manifests: bool,
     /// The limit for each command.
     pub time_limit: Duration,
 }
@@ -187,6 +196,9 @@ pub struct HooksJob {
     /// Where the files are saved if a hook changes them.
     pub branch: String,
     pub message: String,
+    /// The user's git settings that the hooks see, in the syntax of a config file.
+    #[serde(default)]
+    pub git_settings: String,
     /// The limit for each hook.
     pub time_limit: Duration,
 }
@@ -198,6 +210,8 @@ pub enum Outcome {
     Worked {
         commit: Oid,
         ending: Ending,
+        #[serde(default)]
+        left_out: Vec<LeftOut>,
     },
     /// One result for each command. The lead judges them.
     Checked(Vec<CommandResult>),

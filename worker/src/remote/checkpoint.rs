@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::RemoteSlot;
 use crate::protocol::{Ending, Outcome, ToLead, TranscriptEntry, Writer, split_payload};
-use crate::slot;
+use crate::save;
 
 /// An optional checkpoint waits this many times as long as the last snapshot took.
 const COOLDOWN_FACTOR: u32 = 10;
@@ -98,7 +98,7 @@ impl Checkpointer {
         }
         let remote = Arc::clone(&self.slot);
         let started = Instant::now();
-        let tree = spawn_blocking(move || slot::current_tree(&remote.repo, &remote.spec.dir))
+        let tree = spawn_blocking(move || save::current_tree(&remote.repo, &remote.spec.dir))
             .await
             .inspect_err(|error| tracing::warn!(%error, "a snapshot did not finish"))
             .ok()?;

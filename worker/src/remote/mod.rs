@@ -17,7 +17,7 @@ pub use supervisor::{SUPERVISOR_SOCKET_VARIABLE, supervise_pod};
 use crate::protocol::{INCLUDED_FOLDER, Job, RemoteSpec, SlotSpec, transfer_path};
 use crate::records::ignore_missing;
 use crate::slot::{SlotError, io_error_at};
-use crate::{retire, runner, sandbox};
+use crate::{runner, sandbox};
 
 // The contents of a remote slot's temporary folder.
 const MIRROR_DIR: &str = "mirror";
@@ -163,8 +163,7 @@ fn remove_abandoned_folders(parent: &Path) -> io::Result<()> {
 }
 
 fn remove_folder(dir: &Path) {
-    retire::make_writable(dir);
-    if let Err(error) = ignore_missing(fs::remove_dir_all(dir)) {
+    if let Err(error) = pleach_git::remove_path(dir) {
         tracing::warn!(path = %dir.display(), %error, "could not remove a remote slot");
     }
 }

@@ -34,6 +34,11 @@ impl OutputCapture {
         self.omitted > 0
     }
 
+    /// The start and the end, with no note between them.
+    pub fn into_ends(self) -> String {
+        OutputCapture { omitted: 0, ..self }.into_text()
+    }
+
     pub fn into_text(self) -> String {
         let mut bytes = self.head;
         if self.omitted > 0 {

@@ -20,6 +20,7 @@ pub struct Command {
     pub(super) stdin: Option<Vec<u8>>,
     pub(super) output_limit: usize,
     pub(super) needs_network: bool,
+    pub(super) ignores_users_shell: bool,
 }
 
 impl Command {
@@ -33,6 +34,7 @@ impl Command {
             stdin: None,
             output_limit: DEFAULT_OUTPUT_LIMIT,
             needs_network: false,
+            ignores_users_shell: false,
         }
     }
 
@@ -92,6 +94,12 @@ impl Command {
     /// Gives the command the network, as set-up has it.
     pub fn with_network(mut self) -> Command {
         self.needs_network = true;
+        self
+    }
+
+    /// Hides from the command which terminal, coding agent or CI service pleach was started in.
+    pub fn as_from_any_shell(mut self) -> Command {
+        self.ignores_users_shell = true;
         self
     }
 

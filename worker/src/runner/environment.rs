@@ -59,6 +59,13 @@ const UNATTENDED: &[(&str, &str)] = &[
     ("GIT_TERMINAL_PROMPT", "0"),
 ];
 
+/// Test runners change their output for these signs of a coding agent, a terminal or a CI service.
+/// Under an agent, Jest names no passing tests. A `*` stands for any ending.
+const SHELL_MARKERS: &str = "AGENT AI_AGENT AUGMENT_AGENT CLAUDECODE CLAUDE_CODE* CODEX_* CURSOR_* \
+    GEMINI_CLI GOOSE_PROVIDER OPENCODE* REPL_ID \
+    CLICOLOR* COLORTERM COLUMNS FORCE_COLOR LINES NO_COLOR TERM_PROGRAM* \
+    CI GITHUB_ACTIONS GITLAB_CI TEAMCITY_VERSION";
+
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// Whether a variable's name suggests a secret, by whole words: `TOKENIZERS_PARALLELISM` does not.
@@ -96,6 +103,21 @@ pub fn for_tree(
     env.extend(UNATTENDED.iter().map(|(name, value)| (name.into(), value.into())));
     use_programs_of_tree(&mut env, tree, users_venv_bin.as_deref());
     env
+}
+
+/// Makes the environment the same whichever shell pleach was started in.
+pub fn forget_users_shell(env: &mut Variables, policy: &Policy) {
+    let is_marker = |name: &str| {
+        SHELL_MARKERS.split(' ').any(|marker| match marker.strip_suffix('*') {
+            Some(prefix) => name.starts_with(prefix),
+            None => name == marker,
+        })
+    };
+    env.retain(|name, _| {
+        let name = name.to_string_lossy();
+        !is_marker(&name) || policy.variables.iter().any(|allowed| name == allowed.as_str())
+    });
+    env.insert("TERM".into(), "dumb".into());
 }
 
 /// Takes other checkouts' programs off the PATH, and activates the tree's own virtual environment.

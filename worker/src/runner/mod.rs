@@ -1,6 +1,7 @@
 //! The one place where a slot's commands start, and where the processes that they leave are ended.
 
 mod capture;
+mod checkout_paths;
 mod child;
 mod clock;
 mod command;
@@ -9,6 +10,7 @@ mod kill;
 mod process;
 #[cfg(target_os = "linux")]
 mod procfs;
+mod result_lines;
 #[cfg(test)]
 mod tests;
 
@@ -27,6 +29,7 @@ pub use command::{Command, Launch};
 pub use environment::{Variables, is_secret};
 use kill::{Cleanup, ProcessSet, Tags};
 pub use process::Process;
+use result_lines::ResultLines;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpListener;
 use tokio::net::unix::pipe;
@@ -55,6 +58,8 @@ pub struct Runner(Arc<Shared>);
 
 struct Shared {
     tree: PathBuf,
+    /// The user's checkout, to which no variable may lead a command.
+    checkout: Option<PathBuf>,
     temp_dir: PathBuf,
     env: Vec<(String, String)>,
     policy: Policy,
@@ -84,6 +89,7 @@ impl Runner {
     pub fn for_job(spec: &SlotSpec, tree: &Path, env: Vec<(String, String)>) -> io::Result<Runner> {
         let mut shared = Shared::unconfined(tree, &spec.dir, env);
         shared.policy = spec.policy.clone();
+        shared.checkout = spec.checkout.clone();
         if let Some(confinement) = spec.policy.confinement {
             shared.sandbox = Some(Arc::new(Sandbox::new(confinement, spec)?));
         }
@@ -112,11 +118,32 @@ impl Runner {
     /// Runs a command to its end. Its background processes live until [`Runner::kill_all`].
     pub async fn run(&self, command: Command, time_limit: Duration) -> Finished {
         let mut output = OutputCapture::new(command.output_limit);
-        let exit = match self.spawn(command).await {
-            Ok(process) => process.wait_with_output(time_limit, |bytes| output.push(bytes)).await,
-            Err(error) => Exit::NotStarted(error.to_string()),
-        };
+        let exit = self.run_streaming(command, time_limit, |bytes| output.push(bytes)).await;
         Finished { exit, output: output.into_text() }
+    }
+
+    /// Like [`Runner::run`], but of a huge output it keeps the lines that match, and those near them.
+    pub async fn run_tests(
+        &self,
+        command: Command,
+        time_limit: Duration,
+        pattern: &str,
+    ) -> Finished {
+        let mut output = ResultLines::new(pattern);
+        let exit = self.run_streaming(command, time_limit, |bytes| output.push(bytes)).await;
+        Finished { exit, output: output.into_text() }
+    }
+
+    async fn run_streaming(
+        &self,
+        command: Command,
+        time_limit: Duration,
+        on_output: impl FnMut(&[u8]),
+    ) -> Exit {
+        match self.spawn(command).await {
+            Ok(process) => process.wait_with_output(time_limit, on_output).await,
+            Err(error) => Exit::NotStarted(error.to_string()),
+        }
     }
 
     /// Starts a command whose output can be read as it comes.
@@ -172,6 +199,7 @@ impl Shared {
     fn unconfined(tree: &Path, slot_dir: &Path, env: Vec<(String, String)>) -> Shared {
         Shared {
             tree: tree.to_owned(),
+            checkout: None,
             temp_dir: slot_dir.join("tmp"),
             env,
             policy: Policy::default(),
@@ -208,7 +236,13 @@ impl Shared {
     /// A command's whole environment. Each step overrides those before it.
     fn environment(&self, command: &Command, tags: &Tags) -> Variables {
         let mut env = environment::for_tree(&self.tree, &self.policy, std::env::vars_os());
+        if let Some(checkout) = &self.checkout {
+            checkout_paths::redirect(&mut env, checkout, &self.tree, &self.policy);
+        }
         env.retain(|name, _| !command.withholds(name));
+        if command.ignores_users_shell {
+            environment::forget_users_shell(&mut env, &self.policy);
+        }
         if let Some(sandbox) = &self.sandbox {
             sandbox.adjust_environment(&mut env, command.needs_network);
         }

@@ -14,7 +14,10 @@ pub(super) fn finish(state: &RunState) -> Option<Event> {
     if has_running_effects(state) {
         return None;
     }
-    if !state.is_winding_down() && (waits_for_usage_reset(state) || waits_for_outside_lock(state)) {
+    let has_cause_to_wait = waits_for_usage_reset(state)
+        || waits_for_outside_lock(state)
+        || state.queue.postponed.is_some();
+    if has_cause_to_wait && !state.is_winding_down() {
         return None;
     }
     Some(Event::Finished { exit_code: exit_code(state) })
@@ -63,7 +66,10 @@ fn has_succeeded(state: &RunState) -> bool {
         return false;
     }
     if state.terms.until_green {
-        return planner::is_complete(state);
+        // The planner answers for its own tasks, and plans anew for those that fail.
+        let mut users_tasks = state.board.tasks().filter(|task| task.is_added_by_user);
+        return planner::is_complete(state)
+            && users_tasks.all(|task| task.state() == TaskState::Landed);
     }
     state.run.plan_only || state.count(TaskState::Landed) == state.board.tasks().len()
 }

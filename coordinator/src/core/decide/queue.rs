@@ -5,6 +5,9 @@ use crate::core::batch::BatchStatus;
 use crate::core::{Event, Reason, ReasonCode, RunState, Task, Verdict};
 use crate::plan::TaskId;
 
+/// A landing that was rolled back is tried this often in all. Then its tasks are held.
+const MAX_LANDING_TRIES: usize = 3;
+
 /// Ends a test whose slot has failed. With no verdict it will start again, a few times at most.
 pub(super) fn follow_up(state: &RunState) -> Option<Event> {
     for (&test, running) in &state.queue.running {
@@ -37,6 +40,7 @@ pub(super) fn advance(state: &RunState) -> Option<Event> {
         .or_else(|| test_target_for_suspects(state))
         .or_else(|| test_batch(state))
         .or_else(|| form_batch(state))
+        .or_else(|| test_untested_target(state))
 }
 
 /// A target that fails its reruns too is no task's fault.
@@ -56,10 +60,14 @@ fn pause_for_red_target(state: &RunState) -> Option<Event> {
 }
 
 fn conclude_first_batch(state: &RunState) -> Option<Event> {
-    if state.queue.git_busy_with.is_some() {
+    let queue = &state.queue;
+    if queue.git_busy_with.is_some() || queue.postponed.is_some() {
         return None;
     }
-    let first = state.queue.stack.front()?;
+    let first = queue.stack.front()?;
+    if let Some(reason) = queue.landing_failures.get(MAX_LANDING_TRIES - 1) {
+        return Some(Event::LandingRefused { tasks: first.tasks.clone(), reason: reason.clone() });
+    }
     match first.status {
         BatchStatus::Passed { .. } => Some(Event::LandingStarted { batch: first.number }),
         BatchStatus::Failed { .. } => Some(Event::BatchFailed { batch: first.number }),
@@ -85,6 +93,13 @@ fn test_target_for_suspects(state: &RunState) -> Option<Event> {
     let suspects = state.board.suspects().take(2).count();
     let is_idle = state.queue.stack.is_empty() && state.queue.line.is_empty();
     if suspects > 1 || (suspects == 1 && is_idle) { test_target(state) } else { None }
+}
+
+/// A landing would show that the tip is sound. With nothing to land, the tip is tested by itself.
+fn test_untested_target(state: &RunState) -> Option<Event> {
+    let queue = &state.queue;
+    let is_idle = queue.stack.is_empty() && queue.line.is_empty();
+    if queue.is_tip_untested && is_idle { test_target(state) } else { None }
 }
 
 fn test_target(state: &RunState) -> Option<Event> {

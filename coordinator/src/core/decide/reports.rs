@@ -29,6 +29,7 @@ fn after_report(state: &RunState, task: &Task, report: &Report) -> Event {
             after_failed_tests(state, task, setback)
         }
         Report::Setback(setback) => blame(state, task, setback),
+        Report::Blocked(reason) => stop(task, reason.clone()),
         Report::CutShort => after_loss(state, task, "its agent was cut short"),
         Report::Lost(why) => after_loss(state, task, why),
     }
@@ -87,9 +88,10 @@ fn judge_suspect(state: &RunState, task: &Task) -> Option<Event> {
     if state.queue.tip_passed_after_test < red || state.queue.unrecorded_flakes.is_some() {
         return None;
     }
+    let flakes = state.known_flakes();
     let only_flakes_failed = setback.doubts_target
         && !setback.names.is_empty()
-        && setback.names.iter().all(|test| state.flakes.contains_key(test));
+        && setback.names.iter().all(|test| flakes.contains(test));
     if only_flakes_failed && task.flakes_excused < MAX_FLAKES_EXCUSED {
         return Some(Event::Excused { task: task.spec.id.clone() });
     }
@@ -109,8 +111,9 @@ fn blame(state: &RunState, task: &Task, setback: &Setback) -> Event {
         }
         return stop(task, setback.reason());
     }
-    // The first conflict, or the first vanished tests, cost no attempt.
-    if matches!(code, ReasonCode::Conflict | ReasonCode::TestsVanished) && !is_repeat {
+    let is_free_once =
+        matches!(code, ReasonCode::Conflict | ReasonCode::TestsVanished | ReasonCode::FilesLeftOut);
+    if is_free_once && !is_repeat {
         return send_back(false);
     }
     let repeats_refused_edit = code.is_refused_edit() && is_repeat;

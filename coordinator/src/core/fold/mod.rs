@@ -5,6 +5,7 @@ mod meter;
 mod planner;
 mod queue;
 mod steering;
+mod target;
 mod task;
 
 use super::{Event, RunState};
@@ -37,6 +38,9 @@ impl RunState {
             Event::Assumed { task, text } => {
                 self.edit(task, |task| task.assumptions.push(text.clone()))
             }
+            Event::FilesLeftOut { task, files } => {
+                self.edit(task, |task| task.left_out = files.clone())
+            }
             Event::Reported { task, report } => self.reported(task, report),
             Event::Queued { task } => self.await_next_step(task),
             Event::Suspected { task } => self.suspected(task),
@@ -52,7 +56,7 @@ impl RunState {
             Event::Retried { task, as_is } => self.retried(task, *as_is),
             Event::Approved { task } => self.approved(task),
             Event::StopAsked { task } => self.stop_asked(task),
-            Event::Added { task } => self.board.add(std::slice::from_ref(task)),
+            Event::Added { task } => self.added(task),
             Event::Set { limits, flags } => self.limits_set(limits, flags),
 
             Event::BatchFormed { batch, tasks } => self.queue.batch_formed(*batch, tasks),
@@ -69,7 +73,12 @@ impl RunState {
             Event::PassExpired { .. } => self.queue.abandon_batches(),
             Event::Landed { .. } => self.landed(),
             Event::LandingRefused { tasks, reason } => self.landing_refused(tasks, reason),
-            Event::TargetMoved { tip } => self.target_moved(tip),
+            Event::LandingPostponed { reason } => self.queue.landing_postponed(reason),
+            Event::LandingUnblocked => self.queue.postponed = None,
+            Event::LandingFailed { reason } => self.queue.landing_failed(reason),
+            Event::TargetMoved { tip, keeps_baseline } => self.target_moved(tip, *keeps_baseline),
+            Event::TakenOffTarget { task } => self.taken_off_target(task),
+            Event::FoundOnTarget { task, commit } => self.found_on_target(task, commit),
             Event::QueueFailed { reason } => self.queue_failed(reason),
         }
     }

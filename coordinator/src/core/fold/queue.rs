@@ -1,7 +1,5 @@
 //! What the merge queue's events do to tasks and to the run.
 
-use pleach_git::Oid;
-
 use crate::core::{Built, Phase, Reason, Report, RunState, Verdict};
 use crate::plan::TaskId;
 
@@ -20,6 +18,11 @@ impl RunState {
 
     pub(super) fn test_ended(&mut self, test: u64, verdict: Option<&Verdict>) {
         self.queue.test_ended(test, verdict);
+        if let Some(Verdict::Pass(score)) = verdict {
+            for (flake, passes) in &mut self.passes_since_flake {
+                *passes = if score.unsteady.contains(flake) { 0 } else { *passes + 1 };
+            }
+        }
         if let Some(score) = &self.queue.score {
             self.rounds.remember(score);
         }
@@ -37,6 +40,7 @@ impl RunState {
         }
         for test in tests {
             *self.flakes.entry(test.clone()).or_default() += 1;
+            self.passes_since_flake.insert(test.clone(), 0);
         }
     }
 
@@ -62,11 +66,6 @@ impl RunState {
             self.queue.remove(task);
             self.board.set_phase(task, Phase::Stopped(reason.clone()));
         }
-    }
-
-    pub(super) fn target_moved(&mut self, tip: &Oid) {
-        self.queue.abandon_batches();
-        self.queue.restart_from(tip.clone());
     }
 
     pub(super) fn queue_failed(&mut self, reason: &Reason) {

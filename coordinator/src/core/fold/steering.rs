@@ -1,7 +1,9 @@
 //! What the user's commands do to a run.
 
+use std::sync::Arc;
+
 use crate::core::{Phase, Reason, RunState, Step};
-use crate::plan::TaskId;
+use crate::plan::{TaskId, TaskSpec};
 use crate::settings::{Layer, Limits};
 
 impl RunState {
@@ -12,6 +14,11 @@ impl RunState {
         if task.is_held_for_its_agent() {
             self.sent_back(id, false);
         }
+    }
+
+    pub(super) fn added(&mut self, spec: &Arc<TaskSpec>) {
+        self.board.add(std::slice::from_ref(spec));
+        self.edit(&spec.id, |task| task.is_added_by_user = true);
     }
 
     pub(super) fn recalled(&mut self, id: &TaskId) {

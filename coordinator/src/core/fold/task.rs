@@ -78,7 +78,7 @@ impl RunState {
                     *self.conflicts.entry(file.clone()).or_default() += 1;
                 }
             }
-            Report::CutShort | Report::Lost(_) => {}
+            Report::Blocked(_) | Report::CutShort | Report::Lost(_) => {}
         }
         self.board.add_report(id, report.clone());
     }
@@ -151,6 +151,10 @@ impl RunState {
     pub(super) fn await_next_step(&mut self, id: &TaskId) {
         let Some(task) = self.board.get_mut(id) else { return };
         task.stop_requested = false;
+        // A prerequisite can be taken off the target. The work is checked again once that is back.
+        if task.next == Step::Gate && task.unlanded_prerequisites > 0 {
+            task.next = Step::Check;
+        }
         if task.next == Step::Gate {
             self.queue.line.push_back(id.clone());
             self.board.set_phase(id, Phase::Queued);

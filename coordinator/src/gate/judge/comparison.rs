@@ -112,7 +112,20 @@ impl<'a> Comparison<'a> {
             green,
             tally: self.results.map(|results| results.tally),
             hint: needs_hint.then(|| results::hint(self.ran).to_owned()),
+            unsteady: self.flakes_that_did_not_pass(),
         }
+    }
+
+    fn flakes_that_did_not_pass(&self) -> Vec<String> {
+        let mut flakes = self.request.flakes.clone();
+        if let Some(results) = self.named_results
+            && !flakes.is_empty()
+        {
+            for test in results.tests.iter().filter(|test| test.outcome == Outcome::Passed) {
+                flakes.remove(&test.id());
+            }
+        }
+        flakes.into_iter().collect()
     }
 
     /// The baseline for the commits that build on this one.

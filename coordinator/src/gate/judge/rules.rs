@@ -24,7 +24,23 @@ pub(super) fn first_broken(comparison: &Comparison, all_runs: &[CommandResult]) 
         // The target runs the same command, so it might fail in the same way.
         return Some(Setback { doubts_target: true, ..setback });
     }
-    each_check_must_pass(comparison, all_runs).or_else(|| some_test_must_pass(comparison))
+    each_check_must_pass(comparison, all_runs)
+        .or_else(|| some_test_must_pass(comparison))
+        .or_else(|| new_tests_may_not_be_flaky(comparison))
+}
+
+/// A flaky test guards nothing, so a candidate may not add one.
+fn new_tests_may_not_be_flaky(comparison: &Comparison) -> Option<Setback> {
+    let mut flaky = Vec::new();
+    for test in &comparison.pairing.new {
+        if test.outcome == Outcome::Passed
+            && comparison.request.failed_before.contains(&test.id())
+            && comparison.diffs.iter().any(|diff| diff.adds_test(&test.name))
+        {
+            flaky.push(test.id());
+        }
+    }
+    if flaky.is_empty() { None } else { Some(comparison.wording().flaky_tests_added(flaky)) }
 }
 
 /// Work can start from a target that is green, has no tests yet, or is red under the ratchet.

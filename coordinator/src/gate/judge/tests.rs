@@ -94,6 +94,7 @@ fn target() -> Case {
         candidates: Vec::new(),
         rule: Rule { test: Some(TEST.into()), ..Rule::default() },
         is_blank_project: false,
+        failed_before: Vec::new(),
         flakes: BTreeSet::new(),
     };
     Case { request, baseline: Baseline::default(), diffs: Vec::new(), check_run: None }

@@ -116,6 +116,17 @@ impl<'a> Wording<'a> {
         .waivable_by([Waiver::FewerAgentTests])
     }
 
+    pub fn flaky_tests_added(&self, names: Vec<String>) -> Setback {
+        let tests = some_of(&names, MAX_TESTS_LISTED);
+        let summary = format!("it adds a flaky test: {}", some_of(&names, 3));
+        named_setback(
+            ReasonCode::FlakyTest,
+            summary,
+            SetbackText::FlakyTests { tests: &tests },
+            names,
+        )
+    }
+
     pub fn no_test_code(&self) -> Setback {
         let command = self.command();
         let summary = format!("there is no test yet for `{command}` to run");

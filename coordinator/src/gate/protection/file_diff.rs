@@ -1,5 +1,7 @@
 //! Reads the test code of each changed file, before and after a diff.
 
+use std::collections::HashSet;
+
 use pleach_git::{Change, ChangeKind, Repo};
 
 use super::ProtectionRules;
@@ -50,7 +52,7 @@ pub(super) fn read_all(
             continue;
         }
         let before = Outline::read(repo, &work.base, path)?;
-        let content = repo.read_file(&work.commit, path)?;
+        let content = repo.load_file(&work.commit, path)?;
         let after = match &content {
             Some(content) => Outline::of(path, content),
             None => Outline::default(),
@@ -71,7 +73,17 @@ pub(super) fn read_all(
     Ok(diffs)
 }
 
-/// Whether the diff wrote this block, and did not just keep it or move it from another file.
-pub(super) fn is_new(block: &Block, diffs: &[FileDiff]) -> bool {
-    !diffs.iter().any(|diff| diff.before.contains(block))
+/// The code of every block that the changed files had before the diff.
+pub(super) struct OldCode<'a>(HashSet<&'a [u8]>);
+
+impl OldCode<'_> {
+    pub fn of(diffs: &[FileDiff]) -> OldCode<'_> {
+        let blocks = diffs.iter().flat_map(|diff| &diff.before.blocks);
+        OldCode(blocks.map(|block| block.normalized.as_slice()).collect())
+    }
+
+    /// Whether the diff wrote this block, and did not just keep it or move it from another file.
+    pub fn lacks(&self, block: &Block) -> bool {
+        !self.0.contains(block.normalized.as_slice())
+    }
 }

@@ -115,10 +115,9 @@ fn test_breaches(
     let diffs = file_diff::read_all(repo, work, changes, rules)?;
     let (matches, mut violations) = matching::match_blocks(&diffs);
     violations.extend(new_symlinks(repo, work, &matches)?);
-    for matched in &matches {
-        violations.extend(neighbours::find_violations(matched, &matches, &diffs));
-    }
-    violations.extend(side_effects::find_violations(repo, rules.origin, &diffs)?);
+    let old_code = file_diff::OldCode::of(&diffs);
+    violations.extend(neighbours::find_violations(&matches, &diffs, &old_code));
+    violations.extend(side_effects::find_violations(repo, rules.origin, &diffs, &old_code)?);
     Ok(violations)
 }
 

@@ -1,25 +1,44 @@
 //! Finds code that leaves the protected blocks in its file unchanged, yet changes what they do:
 //! a new hook or statement, or a definition or import that shadows a name.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use pleach_prompts::protection::Offence;
 
 use super::Violation;
-use super::file_diff::{FileDiff, is_new};
+use super::file_diff::{FileDiff, OldCode};
 use super::files::{Language, module_name};
 use super::matching::MatchedBlocks;
 use super::outline::{Block, Import, Outline, Role};
 
-/// Checks the code beside `matched`, in the file where those blocks are after the diff.
+/// Checks the code beside the matched blocks, in the files where they are after the diff.
 pub(super) fn find_violations(
-    matched: &MatchedBlocks,
     all_matches: &[MatchedBlocks],
     diffs: &[FileDiff],
+    old_code: &OldCode,
 ) -> Vec<Violation> {
-    let MatchedBlocks { from, to, blocks } = matched;
-    let check = NeighbourCheck { from, to, protected: blocks, all_matches, diffs };
-    check.offences().into_iter().map(|offence| Violation::of_test(&to.path, offence)).collect()
+    let mut protected_code: HashMap<&str, Vec<&[u8]>> = HashMap::new();
+    for MatchedBlocks { to, blocks, .. } in all_matches {
+        let code = blocks.iter().map(|block| block.normalized.as_slice());
+        protected_code.entry(&to.path).or_default().extend(code);
+    }
+    let mut violations = Vec::new();
+    for MatchedBlocks { from, to, blocks } in all_matches {
+        let users_code = &protected_code[to.path.as_str()];
+        let check = NeighbourCheck {
+            from,
+            to,
+            protected: blocks,
+            users_code,
+            all_matches,
+            diffs,
+            old_code,
+        };
+        for offence in check.offences() {
+            violations.push(Violation::of_test(&to.path, offence));
+        }
+    }
+    violations
 }
 
 struct NeighbourCheck<'a> {
@@ -28,8 +47,11 @@ struct NeighbourCheck<'a> {
     /// The file that holds them now.
     to: &'a FileDiff,
     protected: &'a [&'a Block],
+    /// All the protected code in `to`, from whichever file it came.
+    users_code: &'a [&'a [u8]],
     all_matches: &'a [MatchedBlocks<'a>],
     diffs: &'a [FileDiff],
+    old_code: &'a OldCode<'a>,
 }
 
 impl<'a> NeighbourCheck<'a> {
@@ -64,9 +86,7 @@ impl<'a> NeighbourCheck<'a> {
     fn known_code(&self) -> HashSet<&'a [u8]> {
         let mut code = HashSet::new();
         code.extend(self.from.before.blocks.iter().map(|block| block.normalized.as_slice()));
-        for other in self.all_matches.iter().filter(|other| other.to.path == self.to.path) {
-            code.extend(other.blocks.iter().map(|block| block.normalized.as_slice()));
-        }
+        code.extend(self.users_code);
         code
     }
 
@@ -159,7 +179,7 @@ impl<'a> NeighbourCheck<'a> {
                     continue;
                 }
                 for name in &helper.defines {
-                    if (import.is_glob() || import.name == *name) && is_new(helper, self.diffs) {
+                    if (import.is_glob() || import.name == *name) && self.old_code.lacks(helper) {
                         names.push(name.as_str());
                     }
                 }

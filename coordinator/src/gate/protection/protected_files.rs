@@ -144,7 +144,7 @@ impl<'a> FileCheck<'a> {
     /// The text of the first of `files` that exists in the commit. It is empty if none does.
     fn read_first(&self, commit: &Oid, files: &[String]) -> Result<String> {
         for file in files {
-            if let Some(content) = self.repo.read_file(commit, file)? {
+            if let Some(content) = self.repo.load_file(commit, file)? {
                 return Ok(pleach_text::from_output(&content));
             }
         }
@@ -157,7 +157,7 @@ fn is_existing_script(repo: &Repo, commit: &Oid, reference: &Reference) -> Resul
     if path.is_empty() || path == command::OUTSIDE_REPOSITORY {
         return Ok(false);
     }
-    let Some(content) = repo.read_file(commit, path)? else { return Ok(false) };
+    let Some(content) = repo.load_file(commit, path)? else { return Ok(false) };
     Ok(matches!(reference, Reference::Script(_)) || looks_like_script(path, &content))
 }
 

@@ -4,7 +4,7 @@ use pleach_git::{Oid, Repo};
 use pleach_prompts::protection::Offence;
 
 use super::Violation;
-use super::file_diff::{FileDiff, is_new};
+use super::file_diff::{FileDiff, OldCode};
 use super::files::{Language, file_name, folder, is_test_file};
 use super::outline::{Block, Outline, Role};
 use crate::Result;
@@ -42,20 +42,25 @@ pub(super) fn find_violations(
     repo: &Repo,
     origin: &Oid,
     diffs: &[FileDiff],
+    old_code: &OldCode,
 ) -> Result<Vec<Violation>> {
     let mut violations = Vec::new();
+    let mut original_files = Vec::new();
     for diff in diffs.iter().filter(|diff| !diff.is_edit_allowed) {
         let (offences, reach) = match diff.language() {
             Some(Language::Rust) => (new_assertion_macros(diff), Reach::AllRustFiles),
             Some(Language::Go) => {
-                let offences = new_blocks(diff, diffs, |block| block.role == Role::GlobalEffect);
+                let offences = new_blocks(diff, old_code, |block| block.role == Role::GlobalEffect);
                 (offences, Reach::GoPackage(folder(&diff.path)))
             }
-            Some(Language::Python) => python_side_effects(diff, diffs),
+            Some(Language::Python) => python_side_effects(diff, old_code),
             _ => continue,
         };
         // Listing the files starts a git process, so it is done only when there is an offence.
-        if offences.is_empty() || !repo.files(origin)?.iter().any(|path| reach.includes(path)) {
+        if !offences.is_empty() && original_files.is_empty() {
+            original_files = repo.files(origin)?;
+        }
+        if offences.is_empty() || !original_files.iter().any(|path| reach.includes(path)) {
             continue;
         }
         for offence in offences {
@@ -75,15 +80,16 @@ fn new_assertion_macros(diff: &FileDiff) -> Vec<Offence<'_>> {
 
 fn python_side_effects<'a>(
     diff: &'a FileDiff,
-    diffs: &[FileDiff],
+    old_code: &OldCode,
 ) -> (Vec<Offence<'a>>, Reach<'a>) {
     // These two files are loaded before every test in their folder.
-    let mut offences = new_blocks(diff, diffs, |block| match (file_name(&diff.path), block.role) {
-        ("conftest.py" | "__init__.py", Role::GlobalEffect) => true,
-        ("conftest.py", Role::Hook) => block.scope.is_empty(),
-        _ => false,
-    });
-    let patches = new_blocks(diff, diffs, |block| patches_imported_module(block, &diff.after));
+    let mut offences =
+        new_blocks(diff, old_code, |block| match (file_name(&diff.path), block.role) {
+            ("conftest.py" | "__init__.py", Role::GlobalEffect) => true,
+            ("conftest.py", Role::Hook) => block.scope.is_empty(),
+            _ => false,
+        });
+    let patches = new_blocks(diff, old_code, |block| patches_imported_module(block, &diff.after));
     if patches.is_empty() {
         return (offences, Reach::PythonFolder(folder(&diff.path)));
     }
@@ -95,12 +101,12 @@ fn python_side_effects<'a>(
 /// An offence for each block that the diff added to this file, and that `has_side_effect` selects.
 fn new_blocks<'a>(
     diff: &'a FileDiff,
-    diffs: &[FileDiff],
+    old_code: &OldCode,
     has_side_effect: impl Fn(&Block) -> bool,
 ) -> Vec<Offence<'a>> {
     let blocks = diff.after.blocks.iter();
     blocks
-        .filter(|block| has_side_effect(block) && is_new(block, diffs))
+        .filter(|block| has_side_effect(block) && old_code.lacks(block))
         .map(|block| Offence::Governs { code: &block.first_line })
         .collect()
 }

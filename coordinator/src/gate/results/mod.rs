@@ -36,6 +36,26 @@ use crate::text::clip;
 pub(crate) use hint::hint;
 pub(crate) use reason::first_error;
 
+/// Matches every line from which any runner's reader takes a result. Of a huge output, workers keep
+/// only such lines and those around them.
+pub(crate) const RESULT_LINES: &str = r#"(?x)
+    # TAP
+    ^\s*(not\ )?ok(\s|$) | ^\s*1\.\.\d | ^TAP\ version | ^\s*Bail\ out! | ^\s*\#\ Subtest
+    # cargo and nextest
+    | ^test\ .*\ \.\.\. | ^test\ result: | ^running\ \d+\ test | ^failures:$ | ^\ {4}[\w:]+$
+    | ^----\ .*\ stdout | ^error:\ test\ failed | ^\ +(Running|Doc-tests|Starting|Summary)\s
+    | ^\ +[A-Z][A-Z0-9\ /+-]+\ \[
+    # pytest and unittest
+    | ^={3,} | ^_{3,}\s | ^collect(ed|ing)\s | ::.*\ (PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS)
+    | ^(PASSED|FAILED|SKIPPED|XFAIL|XPASS|OK)\b | ^ERROR\ \S+\.py | ^\w+\ \([\w.]+\) | ^Ran\ \d+\ test
+    | (^|\ \.\.\.\ )(ok|FAIL|ERROR|skipped\ .*|expected\ failure|unexpected\ success)$
+    # Go
+    | ===\ (RUN|CONT|NAME|PAUSE)\s | ---\ (PASS|FAIL|SKIP): | ^\s*(PASS|FAIL)(\s|$) | ^\?\ {3}\t | ^panic:
+    | "Output":"(PASS|FAIL|ok\ |\?\ )
+    # Jest and Node
+    | ^\s*[✓✕○✎√×✔✖﹣▶ℹ●⚠]\s | ^(Tests|Test\ Suites):\s
+"#;
+
 /// An expected failure is `Skipped`. A test that passed on the runner's own retry is `Passed`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Outcome {

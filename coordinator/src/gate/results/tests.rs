@@ -301,3 +301,24 @@ fn the_first_error_is_the_cause() {
     }
     assert_eq!(first_error(" \n"), None);
 }
+
+#[test]
+fn the_line_that_names_a_passing_test_is_kept_of_a_huge_output() {
+    let pattern = regex::Regex::new(RESULT_LINES).unwrap();
+    for entry in fixture("expected").trim_end().split("\n\n") {
+        let (name, _) = entry.split_once(':').unwrap();
+        if name.ends_with(".xml") {
+            continue;
+        }
+        let output = fixture(name);
+        let output = output::without_colours(&output);
+        let kept: Vec<_> =
+            output.lines().filter(|line| pattern.is_match(line.trim_end())).collect();
+        for test in results(name).tests.iter().filter(|test| test.outcome == Outcome::Passed) {
+            let word =
+                test.name.rsplit(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty());
+            assert!(kept.iter().any(|line| line.contains(word.unwrap())), "{name}: {}", test.name);
+        }
+    }
+    assert!(!pattern.is_match("2026-01-01 12:00:00 ERROR the server said no"));
+}

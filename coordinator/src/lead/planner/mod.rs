@@ -12,7 +12,7 @@ use pleach_worker::protocol::{Ending, TaskTag};
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
-use super::agent_run::{AgentOutput, AgentRun, JobControl};
+use super::agent_run::{AgentOutput, AgentResult, AgentRun, JobControl};
 use super::context::Context;
 use super::start::require_program;
 use crate::core::{Event, PlannerFailure, Reason, ReasonCode, RunState, SlotId, Terms, Work};
@@ -71,7 +71,7 @@ impl PlannerAttempt {
         }
         let agent_run = self.agent_run(&context);
         let base = agent_run.start.base.clone();
-        let (commit, ending) = match agent_run.run(&context, &mut control).await {
+        let AgentResult { commit, ending, .. } = match agent_run.run(&context, &mut control).await {
             Ok(ended) => ended,
             Err(problem) => {
                 return Event::PlannerFailed { failure: PlannerFailure::Lost(problem.cause) };
@@ -191,7 +191,7 @@ impl PlannerAttempt {
     }
 
     fn read_plan(&self, context: &Context, commit: &Oid) -> Result<Plan> {
-        let Some(bytes) = context.repo.read_file(commit, FILE_NAME)? else {
+        let Some(bytes) = context.repo.load_file(commit, FILE_NAME)? else {
             return Err(Problem::plain(prompts::PlanFault::NoFile { file: FILE_NAME }));
         };
         let mut plan = self.parse(&text::decode(&bytes, FILE_NAME)?, FILE_NAME)?;

@@ -4,7 +4,7 @@ use pleach_git::{Oid, Repo};
 use pleach_meter::Cap;
 use pleach_worker::protocol::{Agent, Harness, Policy};
 
-use super::{preflight, rule};
+use super::{checkout_paths, preflight, rule};
 use crate::core::{RunState, Terms};
 use crate::home::Home;
 use crate::lead::{RunMode, RunRequest};
@@ -99,7 +99,10 @@ impl RunConfig {
         require_programs(repo, origin, &settings, &terms.rule)?;
         let policy = sandbox_policy(repo, request, &settings, &terms.rule)?;
         let signs_commits = preflight::signs_commits(repo)?;
-        let config = RunConfig::assemble(repo, origin, settings, terms, crew, policy)?;
+        require_tests_of_the_slot(repo, origin, &settings, &terms.rule, &policy)?;
+        preflight::require_open_files(&settings.limits())?;
+        let mut config = RunConfig::assemble(repo, origin, settings, terms, crew, policy)?;
+        config.notes.extend(preflight::uncommitted_files_note(repo)?);
         Ok(RunConfig { signs_commits, ..config })
     }
 
@@ -211,6 +214,20 @@ pub(super) fn require_programs(
         (None, Some(test)) => preflight::require_program("test", test),
         (None, None) => Ok(()),
     }
+}
+
+/// Checks that tests with no sandbox would not reach into the user's checkout.
+pub(super) fn require_tests_of_the_slot(
+    repo: &Repo,
+    origin: &Oid,
+    settings: &Settings,
+    rule: &Rule,
+    policy: &Policy,
+) -> Result<()> {
+    if policy.confinement.is_some() || !settings.has_local_slots() {
+        return Ok(());
+    }
+    checkout_paths::refuse_tests_of_the_checkout(repo, origin, rule)
 }
 
 pub(super) fn sandbox_policy(

@@ -130,6 +130,11 @@ impl Doctor<'_> {
         self.say("test", Finding::Fine(test.clone()));
 
         let (Some(policy), Some(())) = (policy, programs) else { return None };
+        if let Err(problem) =
+            config::require_tests_of_the_slot(repo, tip, &settings, &rule, &policy)
+        {
+            return Some(Err(problem));
+        }
         let terms = config::new_terms(request, &settings, rule);
         let crew = match crew {
             Some(crew) => Ok(crew),

@@ -1,8 +1,10 @@
 //! Starting or resuming a run, and running it to its end.
 
+mod checkout_paths;
 mod config;
 mod doctor;
 mod preflight;
+mod rescue;
 mod rule;
 mod services;
 mod target;
@@ -21,11 +23,11 @@ use super::dispatch::Dispatcher;
 use super::locks::TaskLocks;
 use super::queue::BatchJob;
 use super::{Confirm, Observer, RunMode, RunRequest};
-use crate::core::{Event, Run, RunState};
+use crate::core::{Batch, Event, Run, RunState};
 use crate::home::{Home, RunFiles};
 use crate::journal::{Input, Journal};
 use crate::plan::{self, Plan};
-use crate::{Problem, Result, branches, diagnostics, disk};
+use crate::{Problem, Result, branches, diagnostics, on_target};
 
 /// A process that has become a repository's lead, with a run that is ready to go.
 pub struct Lead {
@@ -49,6 +51,7 @@ impl Lead {
         repo.require_supported_git()?;
         let home = Home::of(&repo);
         let lock = home.become_lead()?;
+        repo.wait_for_landing()?;
         let run = match &request.order {
             RunMode::Goal(goal) | RunMode::PlanOnly(goal) => {
                 create_run(&repo, &request, goal.clone(), None)?
@@ -64,9 +67,14 @@ impl Lead {
         &self.run.files
     }
 
+    /// What the user should know before the run starts.
+    pub fn notes(&self) -> &[String] {
+        &self.run.config.notes
+    }
+
     /// Runs until no task can move without a person.
     pub fn run(self, observer: &mut dyn Observer) -> Result<RunState> {
-        let OpenRun { files, journal, mut config } = self.run;
+        let OpenRun { files, journal, config } = self.run;
         let home = Home::of(&self.repo);
         diagnostics::log_to(files.debug_log(), config.secrets());
         tracing::info!(
@@ -74,8 +82,6 @@ impl Lead {
             pid = std::process::id(),
             "lead started"
         );
-        rescue_slots(&self.repo)?;
-        config.notes.extend(preflight::uncommitted_files_note(&self.repo)?);
         observer.starting(journal.state(), &config.crew, &config.policy, &config.notes);
 
         let Services { context, inputs, runtime } =
@@ -109,16 +115,6 @@ impl Lead {
     }
 }
 
-/// Saves whatever a dead lead's workers left in their slots, or waits while they save it themselves.
-fn rescue_slots(repo: &Repo) -> Result<()> {
-    for slot in disk::entries(&Home::of(repo).slots()?) {
-        if slot.is_dir() {
-            pleach_worker::rescue_slot(repo.common_dir(), &slot)?;
-        }
-    }
-    Ok(())
-}
-
 fn create_run(
     repo: &Repo,
     request: &RunRequest,
@@ -127,13 +123,15 @@ fn create_run(
 ) -> Result<OpenRun> {
     plan::check_goal_size(goal.as_deref(), "the goal")?;
     let target = target::choose(repo, request.into.as_deref())?;
-    let config = RunConfig::for_new_run(repo, request, &target.tip, plan)?;
+    let mut config = RunConfig::for_new_run(repo, request, &target.tip, plan)?;
     if plan.is_some() && config.terms.rule.test.is_none() {
         return Err(Problem::new(
             preflight::NO_TEST_COMMAND,
             "Give one with --test CMD, as `test` under [gate] in pleach.toml, or as `test` at the top of the plan.",
         ));
     }
+    // Rescued work gets branches, and the new run must not take their number.
+    config.notes.extend(rescue::rescue_slots(repo)?);
     let plan_only = matches!(request.order, RunMode::PlanOnly(_));
     let (branch_folder, highest_run) = branches::branch_folder(repo, &target.name)?;
     let files = Home::of(repo).new_run(plan_only, highest_run)?;
@@ -162,9 +160,15 @@ fn resume_run(repo: &Repo, request: &RunRequest) -> Result<OpenRun> {
             format!("run {} lands on {}, and that can't change", state.run.id, state.run.into);
         return Err(Problem::new(cause, "Leave out --into, or start a new run."));
     }
-    repo.wait_for_landing()?;
     let tip = target::current_tip(repo, state)?;
-    let config = RunConfig::for_resumed_run(repo, request, state)?;
+    if let Some(Batch { parent, commit: Some(commit), .. }) = state.queue.landing()
+        && *parent == tip
+        && journal.has_first_format()?
+    {
+        repo.undo_half_landing(&state.run.into, parent, commit)?;
+    }
+    let mut config = RunConfig::for_resumed_run(repo, request, state)?;
+    config.notes.extend(rescue::rescue_slots(repo)?);
 
     journal.begin(|_, _| {})?;
     journal.upgrade()?;
@@ -176,8 +180,11 @@ fn resume_run(repo: &Repo, request: &RunRequest) -> Result<OpenRun> {
         journal.record(&landed)?;
     }
     journal.record(&Event::LeadStarted(Box::new(config.terms.clone())))?;
+    for event in on_target::catch_up(repo, journal.state(), &tip)? {
+        journal.record(&event)?;
+    }
     if tip != journal.state().queue.tip {
-        journal.record(&Event::TargetMoved { tip })?;
+        journal.record(&Event::TargetMoved { tip, keeps_baseline: false })?;
     }
     journal.commit()?;
     Ok(OpenRun { files, journal, config })

@@ -1,8 +1,9 @@
 //! What is checked before a token is spent.
 
 use pleach_git::{Oid, Repo};
+use rustix::process::{Resource, getrlimit};
 
-use crate::settings::{self, Launcher};
+use crate::settings::{self, Launcher, Limits};
 use crate::text::{counted, some_of};
 use crate::{Problem, Result, plan, programs};
 
@@ -66,7 +67,7 @@ pub(super) fn require_committed(repo: &Repo, commit: &Oid, command: &str) -> Res
     let Some(path) = program.strip_prefix("./") else { return Ok(()) };
     let is_plain_path =
         !path.contains("..") && path.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c));
-    if !is_plain_path || repo.read_file(commit, path)?.is_some() {
+    if !is_plain_path || repo.find_file(commit, path)?.is_some() {
         return Ok(());
     }
     Err(Problem::new(
@@ -91,9 +92,34 @@ pub(super) fn signs_commits(repo: &Repo) -> Result<bool> {
     Ok(true)
 }
 
+/// Refuses more slots than the lead could keep files open for.
+pub(super) fn require_open_files(limits: &Limits) -> Result<()> {
+    const FOR_THE_LEAD: u64 = 48;
+    const FOR_EACH_SLOT: u64 = 8;
+    let Some(allowed) = getrlimit(Resource::Nofile).maximum else { return Ok(()) };
+    let needed = FOR_THE_LEAD + FOR_EACH_SLOT * (limits.workers + limits.gate_slots) as u64;
+    if needed <= allowed {
+        return Ok(());
+    }
+    let slots = allowed.saturating_sub(FOR_THE_LEAD) / FOR_EACH_SLOT;
+    let workers = slots.saturating_sub(limits.gate_slots as u64).max(1);
+    Err(Problem::new(
+        format!(
+            "{} need {needed} open files, and the hard limit is {allowed}",
+            counted(limits.workers, "worker")
+        ),
+        format!("Raise the limit that `ulimit -Hn` shows, or use --workers {workers}."),
+    ))
+}
+
 /// A note on the user's uncommitted files, which no worker will see.
 pub(super) fn uncommitted_files_note(repo: &Repo) -> Result<Option<String>> {
-    let mut files = repo.uncommitted_files()?;
+    let mut files = repo.uncommitted_files().map_err(|error| {
+        Problem::new(
+            error.to_string(),
+            "Make `git status` work here. A filter such as Git LFS must be installed.",
+        )
+    })?;
     files.retain(|file| file != settings::FILE_NAME && file != plan::FILE_NAME);
     if files.is_empty() {
         return Ok(None);

@@ -25,10 +25,11 @@ pub(super) fn resolve(
     let is_test_from_plan = settings.gate.test.is_none() && detected.test.is_none();
     let commands = Rule {
         test: fallback.test.clone().or(detected.test),
-        setup: fallback.setup.clone().or(detected.setup),
+        setup: fallback.setup.clone().or(detected.setup.clone()),
         ..Rule::default()
     };
     let mut rule = commands.overridden_by(settings, repo)?;
+    rule.is_setup_detected = rule.setup.is_some() && rule.setup == detected.setup;
     rule.new_project = fallback.new_project
         || gate::is_new_project(repo, origin, rule.test.as_deref(), is_test_from_plan)?;
     Ok(rule)

@@ -76,11 +76,13 @@ pub(super) fn remove_slot(repo: &Repo, slot: &Path) -> Result<()> {
         return Ok(());
     }
     let (folder, _) = branches::branch_folder(repo, "")?;
-    let Retired::Removed { rescued } =
-        pleach_worker::retire_slot(repo, slot, &format!("{folder}/trial/"))?
-    else {
-        let cause = format!("a process is still at work in {}", slot.display());
-        return Err(Problem::new(cause, "End it, then run `pleach clean`."));
+    let rescued = match pleach_worker::retire_slot(repo, slot, &format!("{folder}/trial/"))? {
+        Retired::Removed { rescued } => rescued,
+        Retired::SetAside { .. } => None,
+        Retired::InUse => {
+            let cause = format!("a process is still at work in {}", slot.display());
+            return Err(Problem::new(cause, "End it, then run `pleach clean`."));
+        }
     };
     if let Some(branch) = rescued
         && let Some(tip) = repo.branch_tip(&branch)?

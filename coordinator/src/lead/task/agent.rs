@@ -1,15 +1,16 @@
 //! A task's agent step: one attempt at the work.
 
+use pleach_git::{Oid, Repo};
 use pleach_prompts::lead::Setback as SetbackText;
 use pleach_worker::protocol::Ending;
 use tokio::task::block_in_place;
 
-use super::TaskStep;
 use super::briefing::Briefing;
+use super::{TaskStep, left_out};
 use crate::Result;
-use crate::core::{Event, ReasonCode, Report, Setback, Waiver};
+use crate::core::{Event, Reason, ReasonCode, Report, Setback, Waiver, Work};
 use crate::gate::logs;
-use crate::lead::agent_run::{AgentOutput, AgentRun, JobControl};
+use crate::lead::agent_run::{AgentOutput, AgentResult, AgentRun, JobControl};
 use crate::lead::context::Context;
 use crate::text::{clip, one_line};
 
@@ -22,11 +23,16 @@ pub(super) async fn run(
     let id = &task.spec.id;
     control.cancel.run_until_cancelled(tokio::time::sleep(task.back_off())).await;
 
+    if block_in_place(|| is_checked_out(&context.repo, &step.branch))? {
+        return Ok(branch_in_use(&step.branch, ""));
+    }
+
     let is_last_retry = task.failures > 0 && task.is_on_last_attempt(&step.limits);
     let agent = context.crew.for_task(&task.spec, is_last_retry);
     let briefing = block_in_place(|| Briefing::prepare(step, agent, context))?;
     let base = briefing.start.base.clone();
-    let mut on_prompt = vec![Event::Briefed { task: id.clone(), base, agent: agent.identity() }];
+    let mut on_prompt =
+        vec![Event::Briefed { task: id.clone(), base: base.clone(), agent: agent.identity() }];
     if task.heard < task.messages.len() {
         on_prompt.push(Event::Heard { task: id.clone(), messages: task.messages.len() });
     }
@@ -49,11 +55,51 @@ pub(super) async fn run(
         failure_log: failure_log(step, context),
         prompt: briefing.prompt,
         history: briefing.history,
-        output: AgentOutput::Branch { name: step.branch.clone(), approved_calls },
+        output: AgentOutput::Branch {
+            name: step.branch.clone(),
+            approved_calls,
+            has_run_before: task.agent.is_some(),
+        },
         on_prompt,
     };
-    let (_, ending) = run.run(context, control).await?;
+    let result = run.run(context, control).await?;
+    block_in_place(|| conclude(step, context, base, result))
+}
+
+/// Records what the save left out, and says how the step ended.
+fn conclude(step: &TaskStep, context: &Context, base: Oid, result: AgentResult) -> Result<Report> {
+    let repo = &context.repo;
+    let task = &step.task;
+    let AgentResult { commit, ending, left_out: newly_left_out } = result;
+    let work = Work { base, commit };
+    let files = left_out::updated(repo, &work, &task.left_out, newly_left_out)?;
+    if files != task.left_out {
+        context
+            .inbox
+            .report(Event::FilesLeftOut { task: task.spec.id.clone(), files: files.clone() });
+    }
+    let is_on_branch = repo.branch_tip(&step.branch)?.is_none_or(|tip| tip == work.commit);
+    if !is_on_branch && repo.is_checked_out(&step.branch)? {
+        let newest_work = format!(", so its newest work is in commit {}", work.commit.short());
+        return Ok(branch_in_use(&step.branch, &newest_work));
+    }
+    if matches!(ending, Ending::Finished { .. })
+        && !task.sent_back_for.contains(&ReasonCode::FilesLeftOut)
+        && let Some(setback) = left_out::setback(repo, &work, &files)?
+    {
+        return Ok(Report::Setback(setback));
+    }
     Ok(report_of(ending))
+}
+
+/// A task has no branch before its first save, and asking git would cost a process.
+fn is_checked_out(repo: &Repo, branch: &str) -> Result<bool> {
+    Ok(repo.branch_tip(branch)?.is_some() && repo.is_checked_out(branch)?)
+}
+
+fn branch_in_use(branch: &str, consequence: &str) -> Report {
+    let text = format!("you have its branch {branch} checked out{consequence}");
+    Report::Blocked(Reason::new(ReasonCode::CheckoutInTheWay, text))
 }
 
 fn failure_log(step: &TaskStep, context: &Context) -> Option<String> {

@@ -17,6 +17,7 @@ const MAX_NEIGHBOURS: usize = 16;
 const MAX_PATHS_PER_NEIGHBOUR: usize = 8;
 const MAX_HAND_OFFS: usize = 8;
 const MAX_HAND_OFF_CHARACTERS: usize = 1000;
+const MAX_LEFT_OUT: usize = 12;
 const MAX_CONFLICTS: usize = 30;
 const MAX_CONFLICTING_COMMITS: usize = 4;
 const MAX_COMMIT_MESSAGE_CHARACTERS: usize = 1500;
@@ -97,6 +98,11 @@ impl Briefing {
         if let Some(setback) = setback {
             parts.push(setback_prompt(step, setback, merge));
         }
+        if setback.is_some() && !task.left_out.is_empty() {
+            let listed = task.left_out.iter().take(MAX_LEFT_OUT);
+            let files: Vec<String> = listed.map(ToString::to_string).collect();
+            parts.push(prompts::LeftOut { files: &files }.to_string());
+        }
         for text in messages {
             parts.push(prompts::Message { text }.to_string());
         }
@@ -131,7 +137,7 @@ fn merge_target(repo: &Repo, step: &TaskStep, work: &mut Work) -> Result<TargetM
         }
     }
     let commit = repo.commit(&merge.tree, &[&work.commit, tip], "Merge what has landed")?;
-    repo.set_branch(&step.branch, &commit)?;
+    repo.move_task_branch(&step.branch, &commit)?;
     *work = Work { base: tip.clone(), commit };
     let conflicts = merge.notes.into_iter().take(MAX_CONFLICTS).collect();
     Ok(TargetMerge { conflicts, commit_messages })

@@ -3,6 +3,7 @@
 mod agent;
 mod briefing;
 mod candidate;
+mod left_out;
 mod review;
 
 use std::collections::BTreeSet;
@@ -20,7 +21,7 @@ use self::briefing::Background;
 use super::agent_run::JobControl;
 use super::context::Context;
 use crate::Result;
-use crate::core::{Event, Report, RunState, SlotId, Step, Task, Work};
+use crate::core::{Event, ReasonCode, Report, RunState, Setback, SlotId, Step, Task, Work};
 use crate::gate::{OwnCheck, OwnCheckOutcome};
 use crate::settings::{Limits, Rule};
 
@@ -75,6 +76,12 @@ impl TaskStep {
             rule: &self.rule,
             origin: &self.origin,
             flakes: &self.flakes,
+            failed_before: self
+                .task
+                .rerun_of
+                .iter()
+                .flat_map(|failure| failure.names.clone())
+                .collect(),
             slot: self.slot,
             tag: self.tag(),
             cancel,
@@ -88,6 +95,9 @@ impl TaskStep {
             context.gate.test_own_work(own_check_for(work)).await?
         } else {
             let work = block_in_place(|| self.saved_work(&context.repo))?;
+            if let Some(setback) = block_in_place(|| self.unfixed_flake(&context.repo, &work))? {
+                return Ok(Report::Setback(setback.clone()));
+            }
             context.gate.own_check(own_check_for(work)).await?
         };
         Ok(match outcome {
@@ -95,6 +105,20 @@ impl TaskStep {
             OwnCheckOutcome::Refused(setback) => Report::Setback(setback),
             OwnCheckOutcome::Cancelled => Report::CutShort,
         })
+    }
+
+    /// The setback for a flaky test, if the agent has changed nothing since. It might pass by luck.
+    fn unfixed_flake(&self, repo: &Repo, work: &Work) -> Result<Option<&Setback>> {
+        let task = &self.task;
+        let Some(setback) = &task.setback else { return Ok(None) };
+        if setback.code == ReasonCode::FlakyTest
+            && !task.skips_review
+            && let Some(refused) = setback.work.as_ref().or(task.work.as_ref())
+            && repo.tree_of(&refused.commit)? == repo.tree_of(&work.commit)?
+        {
+            return Ok(Some(setback));
+        }
+        Ok(None)
     }
 
     /// The work on the task's branch. It is empty if there is no branch yet.

@@ -7,7 +7,7 @@ use tokio::task::block_in_place;
 
 use super::TaskStep;
 use crate::core::{ReasonCode, Report, Setback, Work};
-use crate::lead::agent_run::{AgentOutput, AgentRun, JobControl};
+use crate::lead::agent_run::{AgentOutput, AgentResult, AgentRun, JobControl};
 use crate::lead::context::Context;
 use crate::settings::crew;
 use crate::text::clip;
@@ -51,7 +51,7 @@ pub(super) async fn run(
         output: AgentOutput::File(FILE_NAME),
         on_prompt: Vec::new(),
     };
-    let (commit, ending) = run.run(context, control).await?;
+    let AgentResult { commit, ending, .. } = run.run(context, control).await?;
     if control.cancel.is_cancelled() {
         return Ok(Report::CutShort);
     }
@@ -67,9 +67,9 @@ pub(super) async fn run(
 /// `reviewed` is the commit that holds the reviewer's files.
 fn read_review(repo: &Repo, work: &Work, reviewed: &Oid) -> Result<Report> {
     let no_objection = Ok(Report::Reviewed { missed: None });
-    let Some(written) = repo.read_file(reviewed, FILE_NAME)? else { return no_objection };
+    let Some(written) = repo.load_file(reviewed, FILE_NAME)? else { return no_objection };
     // The task's own work may have a file of that name.
-    if repo.read_file(&work.commit, FILE_NAME)?.as_ref() == Some(&written) {
+    if repo.load_file(&work.commit, FILE_NAME)?.as_ref() == Some(&written) {
         return no_objection;
     }
     let objection = clip(pleach_text::from_output(&written).trim(), MAX_OBJECTION_CHARACTERS);

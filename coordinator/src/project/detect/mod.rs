@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use pleach_git::{Oid, Repo};
 
-use crate::Result;
+use crate::{Result, programs};
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Commands {
@@ -46,6 +46,16 @@ pub(crate) fn commands(repo: &Repo, commit: &Oid, given_test: Option<&str>) -> R
     Ok(commands)
 }
 
+/// Whether a set-up command that [`commands`] chose depends on nothing in `commit` but its manifests.
+pub(crate) fn reads_only_manifests(repo: &Repo, commit: &Oid, setup: &str) -> Result<bool> {
+    match setup.split(' ').next() {
+        Some("cargo" | "go") => Ok(true),
+        Some("python3" | "uv") => Ok(!python::has_build_step(repo, commit)?),
+        // Node's installers run scripts, which can generate code from any file.
+        _ => Ok(false),
+    }
+}
+
 /// The files of one commit.
 struct Project<'a> {
     repo: &'a Repo,
@@ -60,7 +70,7 @@ impl Project<'_> {
 
     /// A file's text, which is empty if there is no such file.
     fn read(&self, path: &str) -> String {
-        match self.repo.read_file(self.commit, path) {
+        match self.repo.load_file(self.commit, path) {
             Ok(Some(bytes)) => pleach_text::from_output(&bytes).replace('\u{feff}', ""),
             Ok(None) => String::new(),
             Err(error) => {
@@ -70,21 +80,8 @@ impl Project<'_> {
         }
     }
 
-    /// Finds the program that a slot would run by this name. A slot's `PATH` has no folder in the
-    /// user's checkout or virtual environment.
     fn find_program(&self, name: &str) -> Option<PathBuf> {
-        let venv = std::env::var_os("VIRTUAL_ENV").map(PathBuf::from);
-        let checkout = self.repo.checkout();
-        for folder in std::env::split_paths(&std::env::var_os("PATH")?) {
-            let is_excluded = folder.is_relative()
-                || venv.as_ref().is_some_and(|venv| folder.starts_with(venv))
-                || checkout.is_some_and(|checkout| folder.starts_with(checkout));
-            let program = folder.join(name);
-            if !is_excluded && program.is_file() {
-                return Some(program);
-            }
-        }
-        None
+        programs::find_for_slot(self.repo, name)
     }
 
     /// Pairs a test command with the set-up `tool setup_arguments`. If the tool is not installed,

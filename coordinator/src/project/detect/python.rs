@@ -3,15 +3,32 @@
 
 use std::process::{Command, Stdio};
 
+use pleach_git::{Oid, Repo};
 use toml::Value;
 
 use super::{Commands, Project};
+use crate::Result;
 
 const PYTEST: &str = "python3 -m pytest -v --continue-on-collection-errors";
 const PIP_INSTALL: &str = ".venv/bin/python -m pip install --quiet";
 const MANIFESTS: [&str; 5] = ["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini"];
 /// The usual names of the extras and groups that tests need.
 const TEST_GROUPS: [&str; 4] = ["test", "tests", "testing", "dev"];
+
+/// Words in a manifest which show that an install compiles or generates code.
+const BUILD_STEP_SIGNS: &str = "cmdclass ext_modules ext-modules _extensions cffi_modules cython \
+    Cython .hooks build.py pdm_build backend-path maturin meson scikit workspace tool.uv.sources";
+
+/// Whether installing the project runs code of its own, which may read any of its files.
+pub fn has_build_step(repo: &Repo, commit: &Oid) -> Result<bool> {
+    for manifest in MANIFESTS {
+        let text = pleach_text::from_output(&repo.load_file(commit, manifest)?.unwrap_or_default());
+        if BUILD_STEP_SIGNS.split(' ').any(|sign| text.contains(sign)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
 
 pub fn has_manifest(project: &Project) -> bool {
     MANIFESTS.iter().any(|name| project.has(name))

@@ -22,7 +22,7 @@ impl<'a> CommittedFiles<'a> {
 
     /// A file's text, or `None` if there is no such file.
     pub fn read(&self, path: &str) -> Result<Option<String>> {
-        match self.repo.read_file(self.commit, &self.resolve_links(path))? {
+        match self.repo.load_file(self.commit, &self.resolve_links(path))? {
             Some(bytes) => Ok(Some(text::decode(&bytes, path)?)),
             None => Ok(None),
         }
@@ -66,7 +66,7 @@ impl<'a> CommittedFiles<'a> {
         if !self.paths.contains(path) {
             return None;
         }
-        let content = match self.repo.read_file(self.commit, path) {
+        let content = match self.repo.load_file(self.commit, path) {
             Ok(content) => content?,
             Err(error) => {
                 tracing::warn!(path, %error, "could not read a file that may be a link");

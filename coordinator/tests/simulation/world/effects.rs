@@ -165,9 +165,15 @@ impl World {
         Report::Reviewed { missed: None }
     }
 
+    /// The user's commits change no test, so a green baseline still stands.
+    fn target_moved(&self) -> Event {
+        let keeps_baseline = self.state.queue.is_green();
+        Event::TargetMoved { tip: self.history.target.clone(), keeps_baseline }
+    }
+
     fn build(&mut self, batch: &Batch, tip: &Oid) -> Event {
         if *tip != self.history.target {
-            return Event::TargetMoved { tip: self.history.target.clone() };
+            return self.target_moved();
         }
         let mut built = Built::default();
         let mut commit = self.history.child_of(&batch.parent);
@@ -249,7 +255,7 @@ impl World {
             return Event::PassExpired { batch: batch.number };
         }
         if batch.parent != self.history.target {
-            return Event::TargetMoved { tip: self.history.target.clone() };
+            return self.target_moved();
         }
         self.history.target = commit.clone();
         landed(batch)

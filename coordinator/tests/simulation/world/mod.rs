@@ -153,7 +153,10 @@ impl World {
         facts.extend(self.retries());
         facts.push(self.lead_started());
         if known_tip != self.history.target {
-            facts.push(Event::TargetMoved { tip: self.history.target.clone() });
+            facts.push(Event::TargetMoved {
+                tip: self.history.target.clone(),
+                keeps_baseline: false,
+            });
         }
         self.transact(facts);
     }

@@ -106,7 +106,7 @@ impl Block {
 impl Outline {
     /// The outline of a file in a commit. It is empty if there is no such file.
     pub fn read(repo: &Repo, commit: &Oid, path: &str) -> Result<Outline> {
-        match repo.read_file(commit, path)? {
+        match repo.load_file(commit, path)? {
             Some(content) => Ok(Outline::of(path, &content)),
             None => Ok(Outline::default()),
         }
