@@ -46,31 +46,65 @@ fn corrections(repo: &Repo, state: &RunState, tip: &Oid) -> Result<Vec<Event>> {
     }
     let gained = repo.commits_since(known_tip, tip, trailer)?;
     let lost = repo.commits_since(tip, known_tip, trailer)?;
-    let lost_tasks: HashSet<&String> = lost.iter().flat_map(|commit| &commit.trailers).collect();
+    let mut lost_tasks = HashSet::new();
+    if !lost.is_empty() && !was_squashed(repo, known_tip, tip, &gained)? {
+        lost_tasks.extend(lost.into_iter().flat_map(|commit| commit.trailers));
+    }
     let reverted_tasks = reverted_tasks(repo, &gained, trailer)?;
 
     let mut events = Vec::new();
     for task in state.board.tasks() {
         let id = task.spec.id.clone();
         let is_reverted = reverted_tasks.contains(&*id);
+        // A rebase, an amend or a cherry-pick leaves a copy of its commit.
         let copy = gained.iter().find(|commit| is_landing_of(commit, task) && !is_reverted);
         match (&task.phase, copy) {
-            // A rebase or an amend leaves a copy.
-            (Phase::Landed { .. }, Some(_)) => {}
-            (Phase::Landed { commit }, None) => {
-                let is_in_doubt = is_reverted || lost_tasks.contains(&id.to_string());
-                // A squash, or a revert that was itself reverted, keeps the change.
-                if is_in_doubt && !repo.has_change_of(tip, commit)? {
+            (Phase::Landed { commit }, None) if is_reverted || lost_tasks.contains(&*id) => {
+                if !has_change_of(repo, tip, commit)? {
                     events.push(Event::TakenOffTarget { task: id });
                 }
             }
-            (_, Some(commit)) if task.state() != TaskState::Working => {
-                events.push(Event::FoundOnTarget { task: id, commit: commit.id.clone() });
+            (Phase::Landed { .. } | Phase::Working { .. }, _) => {}
+            (_, Some(copy)) => {
+                events.push(Event::FoundOnTarget { task: id, commit: copy.id.clone() })
             }
-            _ => {}
+            // The revert of a revert has no trailer.
+            (_, None) => {
+                if was_taken_off(task)
+                    && let Some(work) = &task.work
+                    && repo.has_change(tip, &work.base, &work.commit)?
+                {
+                    events.push(Event::FoundOnTarget { task: id, commit: tip.clone() });
+                }
+            }
         }
     }
     Ok(events)
+}
+
+/// Whether the commits up to `old_tip` were replaced with others that make the same changes.
+fn was_squashed(repo: &Repo, old_tip: &Oid, tip: &Oid, gained: &[Commit]) -> Result<bool> {
+    let old_tree = repo.tree_of(old_tip)?;
+    for commit in gained {
+        if repo.tree_of(&commit.id)? == old_tree {
+            return Ok(true);
+        }
+    }
+    match repo.merge_base(old_tip, tip)? {
+        Some(base) => Ok(repo.has_change(tip, &base, old_tip)?),
+        None => Ok(false),
+    }
+}
+
+fn has_change_of(repo: &Repo, tip: &Oid, commit: &Oid) -> Result<bool> {
+    match repo.first_parent(commit)? {
+        Some(parent) => Ok(repo.has_change(tip, &parent, commit)?),
+        None => Ok(false),
+    }
+}
+
+fn was_taken_off(task: &Task) -> bool {
+    matches!(&task.phase, Phase::Stopped(reason) if reason.code == ReasonCode::NotOnTarget)
 }
 
 /// Another run, or a teammate's, can have a task with the same id, so the text must match too.
@@ -78,10 +112,7 @@ fn is_landing_of(commit: &Commit, task: &Task) -> bool {
     if !commit.trailers.iter().any(|id| *id == *task.spec.id) {
         return false;
     }
-    let has_landed_before = match &task.phase {
-        Phase::Stopped(reason) => reason.code == ReasonCode::NotOnTarget,
-        phase => matches!(phase, Phase::Landed { .. }),
-    };
+    let has_landed_before = task.state() == TaskState::Landed || was_taken_off(task);
     has_landed_before || commit.message.contains(&task.spec.title())
 }
 

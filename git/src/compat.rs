@@ -34,7 +34,7 @@ impl Repo {
                 locked + FILE_TIME_TOLERANCE >= began && locked <= began + MAX_FAST_FORWARD_TIME
             });
             if is_landings_lock && checkout.has_files_of(&branch_ref(branch)) {
-                restore_files(self, &checkout.dir, &step, SystemTime::UNIX_EPOCH, true)?;
+                restore_files(self, &checkout.dir, &step, SystemTime::UNIX_EPOCH)?;
                 files::remove(&index_lock)?;
             }
         }

@@ -41,10 +41,12 @@ impl Repo {
         self.git().args(["rev-parse", "--quiet", "--verify", &format!("{commit}^")]).optional_oid()
     }
 
-    /// Whether the files of `tip` already have the change that `commit` made.
-    pub fn has_change_of(&self, tip: &Oid, commit: &Oid) -> Result<bool> {
-        let Some(parent) = self.first_parent(commit)? else { return Ok(false) };
-        let merge = self.replay(&parent, commit, tip)?;
+    /// Whether the files of `tip` already have the change from `base` to `commit`.
+    pub fn has_change(&self, tip: &Oid, base: &Oid, commit: &Oid) -> Result<bool> {
+        if !self.has_commit(commit)? {
+            return Ok(false);
+        }
+        let merge = self.replay(base, commit, tip)?;
         Ok(merge.is_clean && merge.tree == self.tree_of(tip)?)
     }
 }

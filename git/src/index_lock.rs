@@ -4,9 +4,10 @@
 //! the user's, and knows what to undo.
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::io::{BufReader, ErrorKind, Read, Write};
+use std::ops::ControlFlow;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
@@ -37,14 +38,14 @@ pub(crate) struct IndexLock {
     pub dir: PathBuf,
     pub git_dir: PathBuf,
     pub step: Move,
-    /// An earlier process took the lock, so the user has had time to change files since.
-    is_inherited: bool,
+    /// Another git held the lock at first.
+    pub had_to_wait: bool,
 }
 
 impl IndexLock {
     /// Takes the lock, and copies the index.
     pub fn take(checkout: &Checkout, step: &Move) -> Result<IndexLock> {
-        let lock = IndexLock::new(checkout, step.clone(), false);
+        let mut lock = IndexLock::new(checkout, step.clone());
         let path = lock.path();
         // The note is written first and then linked, so that the lock never exists without it.
         let mut note = tempfile::NamedTempFile::new_in(&lock.git_dir).map_err(io_error(&path))?;
@@ -59,6 +60,7 @@ impl IndexLock {
                 return Err(Error::Locked(path));
             }
             note = failure.file;
+            lock.had_to_wait = true;
             std::thread::sleep(RETRY_INTERVAL);
         }
         let index = lock.git_dir.join("index");
@@ -83,7 +85,7 @@ impl IndexLock {
             from: from.to_owned().try_into().ok()?,
             to: to.to_owned().try_into().ok()?,
         };
-        Some(IndexLock::new(checkout, step, true))
+        Some(IndexLock::new(checkout, step))
     }
 
     /// Does what the landing has left undone: installs the new index, or restores the old files.
@@ -92,10 +94,7 @@ impl IndexLock {
             return Ok(());
         }
         if !has_landed {
-            let began = modified_at(&self.path())?;
-            // Files that were not written yet could hold the user's newer edits.
-            let keeps_edits = self.is_inherited;
-            restore_files(repo, &self.dir, &self.step, began, keeps_edits)?;
+            restore_files(repo, &self.dir, &self.step, modified_at(&self.path())?)?;
         } else if self.draft().exists() {
             fs::rename(self.draft(), self.git_dir.join("index")).map_err(io_error(self.draft()))?;
         }
@@ -108,8 +107,13 @@ impl IndexLock {
         files::remove(&self.path())
     }
 
-    fn new(checkout: &Checkout, step: Move, is_inherited: bool) -> IndexLock {
-        IndexLock { dir: checkout.dir.clone(), git_dir: checkout.git_dir(), step, is_inherited }
+    fn new(checkout: &Checkout, step: Move) -> IndexLock {
+        IndexLock {
+            dir: checkout.dir.clone(),
+            git_dir: checkout.git_dir(),
+            step,
+            had_to_wait: false,
+        }
     }
 
     fn note(&self) -> String {
@@ -128,15 +132,15 @@ impl IndexLock {
 
 /// Puts the files of a landing that `began` and did not finish back as the index has them.
 ///
-/// With `keeps_edits`, a file is touched only if it is missing, is empty, or holds what the landing writes.
+/// The user may have saved a file since. So one is touched only if it is missing, or holds what the
+/// landing writes or the start of that.
 pub(crate) fn restore_files(
     repo: &Repo,
     checkout: &Path,
     step: &Move,
     began: SystemTime,
-    keeps_edits: bool,
 ) -> Result<()> {
-    let edited = if keeps_edits { files_unlike(checkout, &step.to)? } else { HashSet::new() };
+    let unlike_landing = files_unlike(checkout, &step.to)?;
     // The tag `H` marks the files that a sparse checkout has too.
     let index = Git::in_dir(checkout).args(["ls-files", "-t", "-z"]).bytes()?;
     let tracked: HashSet<&[u8]> =
@@ -148,9 +152,10 @@ pub(crate) fn restore_files(
         let written = file.symlink_metadata().ok().filter(|metadata| !metadata.is_dir());
         if let Some(metadata) = &written {
             let is_untouched = metadata.modified().is_ok_and(|modified| modified < began);
-            let may_be_edited =
-                edited.contains(&path) || (keeps_edits && kind == ChangeKind::Deleted);
-            if is_untouched || (may_be_edited && metadata.len() > 0) {
+            if is_untouched || kind == ChangeKind::Deleted {
+                continue;
+            }
+            if unlike_landing.contains(&path) && !is_half_written(checkout, &step.to, &path)? {
                 continue;
             }
         }
@@ -174,6 +179,29 @@ fn files_unlike(checkout: &Path, commit: &Oid) -> Result<HashSet<PathBuf>> {
     git().setting("core.splitIndex=false").args(["read-tree", commit.as_str()]).run()?;
     let listing = git().args(["ls-files", "-z", "--modified"]).bytes()?;
     Ok(nul_separated(&listing).map(|path| OsStr::from_bytes(path).into()).collect())
+}
+
+/// Whether a file holds only the start of what a checkout of `commit` would write there.
+fn is_half_written(checkout: &Path, commit: &Oid, path: &Path) -> Result<bool> {
+    let file = checkout.join(path);
+    if !files::is_regular_file(&file) {
+        return Ok(false);
+    }
+    let mut written = BufReader::new(File::open(&file).map_err(io_error(&file))?).bytes();
+    let mut object = OsString::from(format!("{commit}:"));
+    object.push(path);
+    let mut is_cut_short = false;
+    Git::in_dir(checkout).args(["cat-file", "--filters"]).arg(object).stream_lines(|line| {
+        for expected in line {
+            let byte = written.next();
+            is_cut_short = byte.is_none();
+            if !matches!(byte, Some(Ok(byte)) if byte == *expected) {
+                return ControlFlow::Break(());
+            }
+        }
+        ControlFlow::Continue(())
+    })?;
+    Ok(is_cut_short)
 }
 
 fn remove_empty_folders_above(checkout: &Path, path: &Path) {

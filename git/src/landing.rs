@@ -134,11 +134,10 @@ impl Repo {
             return Ok(Some(postponed));
         }
         let on_branch = checkouts.iter().filter(|checkout| checkout.has_files_of(&name));
-        for checkout in on_branch.clone() {
-            let files = self.files_in_the_way(&checkout.dir, step)?;
-            if !files.is_empty() {
-                return Ok(Some(Landing::InTheWay { checkout: checkout.dir.clone(), files }));
-            }
+        let dirs: Vec<&Path> = on_branch.clone().map(|checkout| checkout.dir.as_path()).collect();
+        // This comes before the locks, so that a lead that is killed here leaves none.
+        if let Some(in_the_way) = self.find_files_in_the_way(&dirs, step)? {
+            return Ok(Some(in_the_way));
         }
         for checkout in on_branch {
             match IndexLock::take(checkout, step) {
@@ -150,8 +149,14 @@ impl Repo {
                 }
             }
         }
-        // The user may have committed while this waited for a lock.
-        self.outcome_if_moved(step)
+        // The user may have committed, or saved a file, while this waited for a lock.
+        if let Some(outcome) = self.outcome_if_moved(step)? {
+            return Ok(Some(outcome));
+        }
+        if locks.iter().any(|lock| lock.had_to_wait) {
+            return self.find_files_in_the_way(&dirs, step);
+        }
+        Ok(None)
     }
 
     fn run_script(&self, step: &Move, locks: &[IndexLock], landing_lock: &File) -> Result<()> {
@@ -221,16 +226,21 @@ impl Repo {
         }
     }
 
-    /// The landing's files that would overwrite something uncommitted, ignored or not.
-    fn files_in_the_way(&self, checkout: &Path, step: &Move) -> Result<Vec<String>> {
-        let uncommitted = uncommitted_files(checkout, &["--ignored=matching"])?;
-        let mut files = Vec::new();
-        for change in self.changes(&step.from, &step.to)? {
-            if uncommitted.iter().any(|path| would_overwrite(checkout, &change.path, path)) {
-                files.push(change.path);
+    /// Looks for files of the landing that would overwrite something uncommitted, ignored or not.
+    fn find_files_in_the_way(&self, checkouts: &[&Path], step: &Move) -> Result<Option<Landing>> {
+        for &checkout in checkouts {
+            let uncommitted = uncommitted_files(checkout, &["--ignored=matching"])?;
+            let mut files = Vec::new();
+            for change in self.changes(&step.from, &step.to)? {
+                if uncommitted.iter().any(|path| would_overwrite(checkout, &change.path, path)) {
+                    files.push(change.path);
+                }
+            }
+            if !files.is_empty() {
+                return Ok(Some(Landing::InTheWay { checkout: checkout.to_owned(), files }));
             }
         }
-        Ok(files)
+        Ok(None)
     }
 }
 

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::checkouts::Checkout;
+use crate::command::Git;
 use crate::files::list_if_present;
 use crate::repo::branch_ref;
 use crate::{Repo, Result};
@@ -50,11 +51,18 @@ impl Checkout {
         }
         let git_dir = self.git_dir();
         for (file, command) in STATE_FILES {
-            if git_dir.join(file).exists() {
+            // With reftable, these are refs and not files.
+            let is_a_ref = file.ends_with("_HEAD") && git_dir.join("reftable").is_dir();
+            if git_dir.join(file).exists() || (is_a_ref && self.has_ref(file)) {
                 return Some(command);
             }
         }
         is_committing(&self.dir).then_some("git commit")
+    }
+
+    fn has_ref(&self, name: &str) -> bool {
+        let find = Git::in_dir(&self.dir).args(["rev-parse", "--quiet", "--verify", name]);
+        matches!(find.optional_text(), Ok(Some(_)))
     }
 }
 

@@ -10,6 +10,7 @@ use crate::{LeftOut, Oid, Repo, Result, WhyLeftOut};
 
 const STASH_SUFFIX: &str = ".stash-";
 const SIDE_SUFFIX: &str = ".side-";
+const SLASH: &str = "%2F";
 
 /// An agent that makes branches in a loop must not fill the user's repository with them.
 const MAX_KEPT: usize = 20;
@@ -31,35 +32,46 @@ impl Repo {
             found.push((LeftOut { name, why: WhyLeftOut::Stash }, commit));
         }
         for (name, commit) in view.branches_outside_head()? {
-            let name = format!("{branch}{SIDE_SUFFIX}{name}");
+            // Git can't have both `a` and `a/b`, and an earlier save may have kept the other.
+            let name = format!("{branch}{SIDE_SUFFIX}{}", name.replace('/', SLASH));
             found.push((LeftOut { name, why: WhyLeftOut::SideBranch }, commit));
         }
 
-        let mut kept = Vec::new();
-        for (work, commit) in found.into_iter().take(MAX_KEPT) {
-            let is_saved = view.tree_of(&commit)? == saved_tree || view.contains(saved, &commit)?;
-            if !is_saved {
-                let pack = tempfile::tempfile().map_err(io_error(std::env::temp_dir()))?;
-                view.write_pack(std::slice::from_ref(&commit), std::slice::from_ref(saved), &pack)?;
-                self.admit_tree(&commit, saved, &pack)?;
-                self.move_task_branch(&work.name, &commit)?;
-                kept.push(work);
+        let mut named = Vec::new();
+        for (work, commit) in found {
+            if view.tree_of(&commit)? == saved_tree || view.contains(saved, &commit)? {
+                continue;
             }
+            let is_kept = named.len() < MAX_KEPT
+                && self
+                    .keep_on_branch(&view, &commit, saved, &work.name)
+                    .inspect_err(
+                        |error| tracing::warn!(%error, "could not keep a stash or a branch"),
+                    )
+                    .is_ok();
+            named.push(if is_kept { work } else { LeftOut { why: WhyLeftOut::Refused, ..work } });
         }
-        Ok(kept)
+        Ok(named)
+    }
+
+    fn keep_on_branch(&self, view: &Repo, commit: &Oid, saved: &Oid, branch: &str) -> Result<()> {
+        let pack = tempfile::tempfile().map_err(io_error(std::env::temp_dir()))?;
+        view.write_pack(std::slice::from_ref(commit), std::slice::from_ref(saved), &pack)?;
+        self.admit_tree(commit, saved, &pack)?;
+        self.move_task_branch(branch, commit)
     }
 
     /// Puts what [`Repo::save_side_work`] kept into a fresh view. Returns the branches that kept it.
     pub fn restore_side_work(&self, view: &Path, branch: &str) -> Result<Vec<(String, Oid)>> {
-        let patterns = [STASH_SUFFIX, SIDE_SUFFIX].into_iter().flat_map(|suffix| {
-            [format!("refs/heads/{branch}{suffix}*"), format!("refs/heads/{branch}{suffix}*/**")]
-        });
-        let kept =
-            self.list_branches(["--sort=authordate".to_owned()].into_iter().chain(patterns))?;
+        let kept = self.list_branches([
+            "--sort=authordate".to_owned(),
+            format!("refs/heads/{branch}{STASH_SUFFIX}*"),
+            format!("refs/heads/{branch}{SIDE_SUFFIX}*"),
+        ])?;
         let view = Repo::at(view.to_owned());
         for (name, commit) in &kept {
             match name.strip_prefix(&format!("{branch}{SIDE_SUFFIX}")) {
-                Some(side_name) => view.set_branch(side_name, commit)?,
+                Some(side_name) => view.set_branch(&side_name.replace(SLASH, "/"), commit)?,
                 None => view.push_stash(commit)?,
             }
         }

@@ -73,10 +73,14 @@ impl Worktree {
     /// Has later snapshots leave out the files that are new at this moment, which set-up has made.
     /// Returns whether any tracked file has changed too.
     pub fn record_setup_output(&self, left_out: &[String]) -> Result<bool> {
-        self.write_record(SETUP_RECORD, &BTreeSet::new())?;
+        self.forget_setup_output()?;
         let staging = self.plan_staging(left_out)?;
         self.write_record(SETUP_RECORD, &staging.new.into_iter().collect())?;
         Ok(!staging.changed.is_empty())
+    }
+
+    pub fn forget_setup_output(&self) -> Result<()> {
+        self.write_record(SETUP_RECORD, &BTreeSet::new())
     }
 
     /// Snapshots a worktree that is in use. It works on a copy of the index, so as to leave no trace.

@@ -18,14 +18,17 @@ const GENERATED_FOLDER_SIGNS: [&str; 3] = ["CACHEDIR.TAG", "pyvenv.cfg", "conda-
 /// Every machine has these folders, so a link into them means the same in any clone.
 const SYSTEM_FOLDERS: [&str; 6] = ["/bin", "/dev", "/etc", "/lib", "/sbin", "/usr"];
 
+/// A path as git prints it, which need not be UTF-8.
+type GitPath = Vec<u8>;
+
 /// The paths that differ from the index, sorted by what becomes of them.
 #[derive(Default)]
 pub(crate) struct Staging {
     /// Tracked files that were changed or deleted.
-    pub changed: Vec<Vec<u8>>,
-    pub new: Vec<Vec<u8>>,
+    pub changed: Vec<GitPath>,
+    pub new: Vec<GitPath>,
     /// Tracked files whose folder is now a link. Git refuses to look at those.
-    pub behind_a_link: Vec<Vec<u8>>,
+    pub behind_a_link: Vec<GitPath>,
     pub left_out: Vec<LeftOut>,
 }
 
@@ -52,9 +55,12 @@ impl Worktree {
         }
         let copied = self.read_record(COPIED_RECORD)?;
         let made_by_setup = self.read_record(SETUP_RECORD)?;
-        let generated_folders = generated_folders(&new);
-        for folder in &generated_folders {
-            staging.left_out.push(LeftOut::new(folder, WhyLeftOut::Generated));
+        let mut generated_folders = Vec::new();
+        for folder in marked_folders(&new) {
+            if !self.has_tracked_files(&folder)? {
+                staging.left_out.push(LeftOut::new(&folder, WhyLeftOut::Generated));
+                generated_folders.push(folder);
+            }
         }
         for path in new {
             if generated_folders.iter().any(|folder| path.starts_with(folder)) {
@@ -80,7 +86,7 @@ impl Worktree {
         &self,
         left_out: &[String],
         unlisted: &mut Vec<LeftOut>,
-    ) -> Result<(Vec<Vec<u8>>, BTreeSet<Vec<u8>>)> {
+    ) -> Result<(Vec<GitPath>, BTreeSet<GitPath>)> {
         let flags = ["-t", "--modified", "--others", "--exclude-standard"];
         let output = self.ls_files_command(&flags, left_out).output_allowing(0)?;
         for line in output.stderr.split(|&byte| byte == b'\n') {
@@ -114,7 +120,7 @@ impl Worktree {
         &self,
         folder: &[u8],
         left_out: &[String],
-        paths: &mut BTreeSet<Vec<u8>>,
+        paths: &mut BTreeSet<GitPath>,
     ) -> Result<()> {
         let listing = self
             .git_with_work_tree(&self.dir.join(OsStr::from_bytes(folder)))
@@ -136,7 +142,7 @@ impl Worktree {
     }
 
     /// The ignored files that a command has put in the view's index, as `git add -f` does.
-    fn force_added(&self, left_out: &[String]) -> Vec<Vec<u8>> {
+    fn force_added(&self, left_out: &[String]) -> Vec<GitPath> {
         let Some(view) = self.last_view() else { return Vec::new() };
         let index = view.join("index");
         if !files::is_regular_file(&index) || files::is_copy_of(&index, &self.git_dir.join("index"))
@@ -165,6 +171,14 @@ impl Worktree {
         paths
     }
 
+    /// A placeholder such as `.gitkeep` does not count.
+    fn has_tracked_files(&self, folder: &[u8]) -> Result<bool> {
+        let list = self.ls_files_command(&["--cached", "--"], &[]).arg(OsStr::from_bytes(folder));
+        let is_placeholder =
+            |path: &[u8]| path.get(folder.len()..).is_some_and(|name| name.starts_with(b".git"));
+        Ok(!nul_separated(&list.bytes()?).all(is_placeholder))
+    }
+
     fn is_behind_a_link(&self, path: &[u8]) -> bool {
         let mut folders = Path::new(OsStr::from_bytes(path)).ancestors().skip(1);
         folders.any(|folder| !folder.as_os_str().is_empty() && self.dir.join(folder).is_symlink())
@@ -189,7 +203,7 @@ impl Worktree {
 }
 
 /// The folders that new files mark as generated, each with a slash at its end.
-fn generated_folders(new: &BTreeSet<Vec<u8>>) -> Vec<Vec<u8>> {
+fn marked_folders(new: &BTreeSet<GitPath>) -> Vec<GitPath> {
     let mut folders = Vec::new();
     for path in new {
         for sign in GENERATED_FOLDER_SIGNS {

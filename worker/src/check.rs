@@ -38,7 +38,7 @@ pub(crate) async fn run(
             }
         }
 
-        let shell = Command::sh(command).as_from_any_shell();
+        let shell = Command::sh(command).ignoring_users_shell();
         // Without `CI`, some runners watch the files and never end.
         let shell = shell.env("CI", "1").env("PYTEST_ADDOPTS", pytest_options());
         let finished = runner.run_tests(shell, job.time_limit, &job.result_lines).await;

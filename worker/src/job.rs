@@ -10,7 +10,7 @@ use crate::link::Link;
 use crate::protocol::{
     AgentJob, CheckJob, Ending, HooksJob, Job, JobKind, Outcome, Policy, SlotSpec,
 };
-use crate::records::{Record, UnsavedWork, ignore_missing};
+use crate::records::{UnsavedWork, ignore_missing};
 use crate::runner::Runner;
 use crate::save::Saved;
 use crate::setup::SetupOutcome;
@@ -27,6 +27,7 @@ pub(crate) async fn run(
     link: &Link,
     cancel: &CancellationToken,
 ) -> Result<Outcome, SlotError> {
+    setup::forget_if_replaced(slot, job)?;
     let borrowed_objects = slot.check_out(job)?;
     let running = RunningJob { slot, job, link, cancel, borrowed_objects };
     let runner = running.new_runner(slot.spec.policy.clone())?;
@@ -91,7 +92,7 @@ impl RunningJob<'_> {
             product: agent.product.clone(),
             restored,
         };
-        unsaved.write(&self.slot.spec.dir)?;
+        unsaved.write_with_link(&self.slot.spec.dir)?;
 
         let ending = self.run_and_clean_up(&runner, agents::run(agent, &runner, self.link)).await;
         let Saved { commit, left_out } = self.slot.save(&unsaved)?;

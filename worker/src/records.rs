@@ -1,5 +1,6 @@
 //! The small JSON files in a slot's folder that tell a later process what state the slot is in.
 
+use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::time::SystemTime;
 use std::{fs, io};
@@ -59,6 +60,33 @@ pub(crate) struct UnsavedWork {
 
 impl Record for UnsavedWork {
     const FILE_NAME: &str = "unsaved.json";
+}
+
+impl UnsavedWork {
+    /// A power cut can leave a new file empty, but not a link. So a link repeats the two facts
+    /// without which the files could not go back to their task.
+    const LINK_NAME: &str = "unsaved.link";
+
+    pub fn write_with_link(&self, slot_dir: &Path) -> Result<(), SlotError> {
+        let link = slot_dir.join(Self::LINK_NAME);
+        pleach_git::remove_path(&link)?;
+        if let Some(branch) = &self.branch {
+            symlink(format!("{} {branch}", self.start), &link).map_err(io_error_at(&link))?;
+        }
+        self.write(slot_dir)
+    }
+
+    pub fn read_from_link(slot_dir: &Path) -> Option<UnsavedWork> {
+        let text = fs::read_link(slot_dir.join(Self::LINK_NAME)).ok()?;
+        let (start, branch) = text.to_str()?.split_once(' ')?;
+        let start = start.to_owned().try_into().ok()?;
+        Some(UnsavedWork {
+            start,
+            branch: Some(branch.to_owned()),
+            product: None,
+            restored: Vec::new(),
+        })
+    }
 }
 
 /// What pleach itself last left in a slot. Any difference from this is someone's work.

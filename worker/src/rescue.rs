@@ -114,7 +114,7 @@ pub(crate) fn save_unknown_changes(
 }
 
 fn save_unsaved_work(repo: &Repo, dir: &Path, rescue_prefix: &str) -> Result<Rescue, SlotError> {
-    if let Some(unsaved) = UnsavedWork::read(dir)
+    if let Some(unsaved) = UnsavedWork::read(dir).or_else(|| UnsavedWork::read_from_link(dir))
         && has_commit(repo, &unsaved.start)
     {
         return Ok(Rescue::Saved(save::commit_work(repo, dir, &unsaved)?.left_out));

@@ -91,7 +91,7 @@ pub(crate) async fn run_if_needed(
         return Ok(SetupOutcome::Ready);
     }
     SetupRecord::remove(dir)?;
-    let shell = Command::sh(command).with_network().as_from_any_shell();
+    let shell = Command::sh(command).with_network().ignoring_users_shell();
     let finished = runner.run(shell, TIME_LIMIT).await;
     let edits_tracked_files = slot.worktree.record_setup_output(&generated::tool_output())?;
     // Changes to tracked files, such as a lock file, are not an agent's work. A check keeps them,
@@ -119,6 +119,15 @@ fn is_manifest(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
     MANIFESTS.split(' ').any(|manifest| manifest == name)
         || (path.contains("requirements") && name.ends_with(".txt"))
+}
+
+/// Forgets the last set-up unless the job has the same command, so that a reset removes its files.
+pub(crate) fn forget_if_replaced(slot: &Slot, job: &Job) -> Result<(), SlotError> {
+    if SetupRecord::read(&slot.spec.dir).is_some_and(|last| Some(last.command) != job.setup) {
+        slot.worktree.forget_setup_output()?;
+        SetupRecord::remove(&slot.spec.dir)?;
+    }
+    Ok(())
 }
 
 /// Whether the slot's last set-up changed tracked files.

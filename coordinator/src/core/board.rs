@@ -318,6 +318,9 @@ impl Board {
     }
 
     fn skip_if_a_prerequisite_failed(&mut self, index: usize) {
+        if self.tasks[index].state() == TaskState::Landed {
+            return;
+        }
         for prerequisite in self.prerequisites(index) {
             if self.will_never_land(prerequisite) {
                 self.to_skip.insert((index, prerequisite));

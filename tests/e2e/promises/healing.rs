@@ -62,9 +62,11 @@ fn the_files_are_saved_whatever_a_power_cut_has_done_to_the_slots_records() {
         (format!(": > {git_dir}/index"), "pleach/1/a"),
         (format!("echo garbage > {git_dir}/index"), "pleach/1/a"),
         (format!(": > {git_dir}/HEAD"), "pleach/1/a"),
-        (format!(": > {slot}/unsaved.json"), "pleach/rescued/"),
+        (format!(": > {slot}/unsaved.json"), "pleach/1/a"),
         (
-            format!(": > {slot}/unsaved.json; : > {slot}/known.json; : > {git_dir}/HEAD"),
+            format!(
+                ": > {slot}/unsaved.json; rm {slot}/unsaved.link; : > {slot}/known.json; : > {git_dir}/HEAD"
+            ),
             "pleach/rescued/",
         ),
     ] {

@@ -114,7 +114,10 @@ fn a_stash_and_a_side_branch_outlive_a_stop_and_are_given_back() {
     project.pleach(&["stop"]).exits(0);
     run.finish().exits(130);
     assert_has(&project.git("log --branches -p"), &["+stashed", "+new", "+side"]);
-    project.pleach(&["why", "a"]).exits(0).says(&["pleach/1/a.stash-", "pleach/1/a.side-try/this"]);
+    project
+        .pleach(&["why", "a"])
+        .exits(0)
+        .says(&["pleach/1/a.stash-", "pleach/1/a.side-try%2Fthis"]);
 
     project.pleach(&["resume"]).exits(0);
     assert_eq!(project.sh("cat code new side | xargs"), "stashed new side");
@@ -131,4 +134,17 @@ fn a_huge_new_file_goes_back_once_and_is_then_held() {
     project.pleach(&["approve", "a"]).exits(0);
     project.pleach(&["resume"]).exits(0);
     project.with_attempts(1).run_tasks(&[task("b", "echo more >> debug.log")], &[]).exits(0);
+}
+
+#[test]
+fn neither_a_marker_file_nor_an_earlier_runs_set_up_hides_new_source() {
+    let setup = "[worktree]\nsetup = 'touch conf.ini'";
+    let settings = format!("{TEST_SETTING}{setup}");
+    let project =
+        Project::confined(&[("pleach.toml", &settings), ("check.sh", ""), ("src/old", "")]);
+    project.run_tasks(&[task("a", "touch src/new src/CACHEDIR.TAG")], &[]).exits(0);
+    assert_has(&landed_files(&project), &["src/new"]);
+    project.commit(&[("pleach.toml", TEST_SETTING)]);
+    project.run_tasks(&[task("b", "echo 1 > conf.ini")], &[]).exits(0);
+    assert_eq!(landed_files(&project), "conf.ini");
 }

@@ -200,3 +200,21 @@ fn a_task_is_not_blamed_for_a_red_commit_that_the_user_has_just_made() {
     project.run_tasks(&changes_files(), &[]).exits(1).says(&["on main itself"]);
     assert_eq!(project.states(), ["a queued"]);
 }
+
+#[test]
+fn what_the_user_saves_during_a_landing_is_neither_rolled_back_nor_overwritten() {
+    let project = with_wrapped_git();
+    arm_git(&project, "update-ref -m", 0, "echo mine >> old; exit 1");
+    project.run_tasks(&changes_files(), &[]).exits(1).says(&["would overwrite 1 uncommitted file"]);
+    assert_eq!(project.read("old"), "2\nmine\n");
+
+    // This ignored file appears after the first look for files in the way, while the index is locked.
+    let project = with_wrapped_git();
+    project.sh("echo new > .git/info/exclude");
+    let save = r#"$GIT "$@"; touch .git/index.lock; mkdir -p new/deep; echo mine > new/deep/file
+        (sleep 1; rm .git/index.lock) > /dev/null 2>&1 & exit"#;
+    arm_git(&project, "--ignored=matching", 0, save);
+    let script = "mkdir -p new/deep; touch new/deep/file; git add -f new";
+    project.run_tasks(&[task("a", script)], &[]).exits(1);
+    assert_eq!(project.read("new/deep/file"), "mine\n");
+}

@@ -132,3 +132,22 @@ fn more_workers_than_the_open_file_limit_allows_are_refused_once() {
     assert_eq!(refusal.stderr.matches("error").count(), 1);
     assert!(!run("25").exits(0).stderr.contains("open files"));
 }
+
+#[test]
+fn tasks_that_are_squashed_together_or_put_back_by_hand_are_landed() {
+    let tasks = [task("a", "echo a > list"), task("b", "echo b >> list").with("after = ['a']")];
+    let project = Project::confined_simple();
+    project.run_tasks(&tasks, &[]).exits(0);
+    project.sh(
+        "git reset -q --soft HEAD~2; git commit -qm Squashed; echo c > list; git commit -qam More",
+    );
+    assert_eq!(project.states(), ["a landed", "b landed"]);
+
+    let project = Project::confined_simple();
+    project.run_tasks(&tasks, &[]).exits(0);
+    project.git("revert --no-edit HEAD");
+    project.pleach(&["resume"]).exits(1);
+    project.git("revert --no-edit HEAD");
+    project.pleach(&["resume"]).exits(0);
+    assert_eq!(project.states(), ["a landed", "b landed"]);
+}

@@ -8,7 +8,7 @@ mod promises;
 mod steps;
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use pleach_demo::Server;
 
@@ -22,6 +22,8 @@ const WORKER_CAP: u64 = 60_000;
 const SETUP: &str = "mkdir -p generated && cp schema.t?t generated/client";
 const CHECK: &str = "set -e; test ! -e broken; cmp used.txt generated/client; sh unix.sh
     for file in $(cat work/*.needs 2>/dev/null); do test -e $file; done";
+
+static HAS_FAILED: AtomicBool = AtomicBool::new(false);
 
 struct Week {
     seed: u64,
@@ -49,6 +51,7 @@ fn every_promise_holds_through_a_random_week() {
             scope.spawn(|| {
                 while let seed = next_seed.fetch_add(1, Ordering::Relaxed)
                     && seed < end
+                    && !HAS_FAILED.load(Ordering::Relaxed)
                 {
                     Week::begin(seed).run();
                 }
@@ -144,6 +147,7 @@ impl Week {
 impl Drop for Week {
     fn drop(&mut self) {
         if std::thread::panicking() {
+            HAS_FAILED.store(true, Ordering::Relaxed);
             eprintln!("{}\nThe week with the seed {} failed.", self.story.join("\n"), self.seed);
         }
     }

@@ -5,7 +5,7 @@ use crate::promises::arm_git;
 
 /// The user's steps. Each may fail, as any git command does while another has the lock.
 const USER_STEPS: [&str; 7] = [
-    "n=$($GIT rev-list --count --all); echo $n > mine/$n; $GIT add mine/$n; $GIT commit -qm Mine mine/$n || $GIT rm -qf mine/$n || rm mine/$n",
+    "file=$(mktemp mine/XXXXXXXX); $GIT add $file; $GIT commit -qm Mine $file || $GIT rm -qf $file || rm $file",
     "$GIT switch -q release",
     "$GIT switch -q main",
     "$GIT switch -q main",

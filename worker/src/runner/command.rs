@@ -98,7 +98,7 @@ impl Command {
     }
 
     /// Hides from the command which terminal, coding agent or CI service pleach was started in.
-    pub fn as_from_any_shell(mut self) -> Command {
+    pub fn ignoring_users_shell(mut self) -> Command {
         self.ignores_users_shell = true;
         self
     }
