@@ -1,28 +1,37 @@
-//! Reads the commits that a branch has gained.
+//! Reads the commits that a branch has gained or lost.
 
 use crate::command::{nul_separated, output_text};
 use crate::{Oid, Repo, Result};
 
 pub struct Commit {
     pub id: Oid,
+    /// In seconds since 1970. An amend keeps it.
+    pub author_time: String,
     pub message: String,
     /// The values of the trailer that was asked for.
     pub trailers: Vec<String>,
 }
 
 impl Repo {
-    /// The commits in the history of `new` that are not in that of `old`, newest first.
+    /// The commits in the history of `new` that are not in that of `old`, newest first. If `old` has
+    /// been pruned, that is all of them.
     pub fn commits_since(&self, old: &Oid, new: &Oid, trailer: &str) -> Result<Vec<Commit>> {
-        let format =
-            format!("--format=%H %(trailers:key={trailer},valueonly,unfold,separator= )%n%B");
-        let log = ["log", "-z", "--no-show-signature", &format, new.as_str()];
-        let output = self.git().args(log).args([&format!("^{old}"), "--"]).bytes()?;
+        let trailers = format!("%(trailers:key={trailer},valueonly,unfold,separator= )");
+        let format = format!("--format=%H %at {trailers}%n%B");
+        let mut log = self.git().args(["log", "-z", "--no-show-signature", &format, new.as_str()]);
+        if self.has_commit(old)? {
+            log = log.arg(format!("^{old}"));
+        }
         let mut commits = Vec::new();
-        for entry in nul_separated(&output).map(output_text) {
+        for entry in nul_separated(&log.arg("--").bytes()?).map(output_text) {
             let (header, message) = entry.split_once('\n').unwrap_or((&entry, ""));
             let mut words = header.split_whitespace().map(str::to_owned);
-            let id = words.next().unwrap_or_default().try_into()?;
-            commits.push(Commit { id, message: message.to_owned(), trailers: words.collect() });
+            commits.push(Commit {
+                id: words.next().unwrap_or_default().try_into()?,
+                author_time: words.next().unwrap_or_default(),
+                message: message.to_owned(),
+                trailers: words.collect(),
+            });
         }
         Ok(commits)
     }
@@ -32,13 +41,21 @@ impl Repo {
         if self.try_git2(|repo| repo.find_commit(commit.to_git2()?).map(drop)).is_some() {
             return Ok(true);
         }
-        let find = ["rev-parse", "--quiet", "--verify", &format!("{commit}^{{commit}}")];
-        Ok(self.git().args(find).optional_oid()?.is_some())
+        Ok(self.find_commit(commit.as_str())?.is_some())
+    }
+
+    /// The commit that an id names, whole or abbreviated.
+    pub fn find_commit(&self, hex: &str) -> Result<Option<Oid>> {
+        let find = ["rev-parse", "--quiet", "--verify", "--end-of-options"];
+        self.git().args(find).arg(format!("{hex}^{{commit}}")).optional_oid()
     }
 
     /// `None` for a root commit, and for one that the repository lacks.
     pub fn first_parent(&self, commit: &Oid) -> Result<Option<Oid>> {
-        self.git().args(["rev-parse", "--quiet", "--verify", &format!("{commit}^")]).optional_oid()
+        match self.try_git2(|repo| repo.find_commit(commit.to_git2()?)?.parent_id(0)) {
+            Some(parent) => Ok(Some(parent.into())),
+            None => self.find_commit(&format!("{commit}^")),
+        }
     }
 
     /// Whether the files of `tip` already have the change from `base` to `commit`.

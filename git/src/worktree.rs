@@ -56,6 +56,8 @@ impl Worktree {
     /// The files are those of gitrepository-layout(5). `git worktree add` would write the same, but
     /// it picks the name itself, refuses a folder that has files, and fails when two run at once.
     pub fn open(repo: &Repo, name: &str, dir: &Path, commit: &Oid) -> Result<Worktree> {
+        // A repository that was moved must not be made again at its old path.
+        repo.common_dir().metadata().map_err(io_error(repo.common_dir()))?;
         let worktree = Worktree::at(repo, name, dir);
         fs::create_dir_all(dir).map_err(io_error(dir))?;
         files::make_folder_accessible(dir);

@@ -78,10 +78,9 @@ fn slots_are_reused_with_their_caches_and_set_up_again_only_for_checks() {
         ["a", "b", "c"].map(|id| task(id, "echo $PLEACH_TASK >> cache; cp cache $PLEACH_TASK"));
     project.run_tasks(&tasks, &["--workers", "1"]).exits(0);
     assert_eq!(project.read("c"), "a\nb\nc\n");
-    // The gate tests the target, and each task alone or in a batch. The worker sets up for its first
-    // agent, and for each of the three own checks.
+    // Each own check sets up, and no agent does. The gate tests the target, and the tasks in batches.
     let count = |slot| project.lines("setups").iter().filter(|line| *line == slot).count();
-    assert_eq!(count("1"), 4);
+    assert_eq!(count("1"), 3);
     assert!((2..=4).contains(&count("2001")));
 }
 

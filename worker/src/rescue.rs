@@ -44,6 +44,8 @@ pub fn rescue_slot(repository: &Path, dir: &Path) -> Result<(), SlotError> {
 pub fn recover_slot(repo: &Repo, dir: &Path, rescue_prefix: &str) -> Result<Rescue, SlotError> {
     let _lock = slot::wait_for_lock(dir)?;
     runner::kill_orphans(dir);
+    // If the repository has been moved, the work stays here until a lead at its new path finds it.
+    repo.common_dir().metadata().map_err(io_error_at(repo.common_dir()))?;
     let mut rescue = Rescue::NothingToSave;
     // A worktree that someone deleted must not be saved as the deletion of every file.
     if UnsavedWork::written_at(dir).is_some() && !slot::has_vanished(dir) {

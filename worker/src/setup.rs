@@ -3,6 +3,7 @@
 //! A check must give the answer that a fresh clone would, so it reuses a result only if that is
 //! known to be the same. Nothing lands on an agent's or a hook's word, so their jobs reuse it more.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use pleach_git::Oid;
@@ -87,8 +88,13 @@ pub(crate) async fn run_if_needed(
     job: &Job,
 ) -> Result<SetupOutcome, SlotError> {
     let dir = &slot.spec.dir;
-    if SetupRecord::read(dir).is_some_and(|last| last.is_valid_for(slot, command, job)) {
+    let last = SetupRecord::read(dir);
+    if last.as_ref().is_some_and(|last| last.is_valid_for(slot, command, job)) {
         return Ok(SetupOutcome::Ready);
+    }
+    let mut left_by_others: HashSet<String> = slot.worktree.untracked()?.into_iter().collect();
+    for path in last.iter().flat_map(|last| &last.made) {
+        left_by_others.remove(path);
     }
     SetupRecord::remove(dir)?;
     let shell = Command::sh(command).with_network().ignoring_users_shell();
@@ -99,11 +105,13 @@ pub(crate) async fn run_if_needed(
     if !matches!(job.kind, JobKind::Check(_)) {
         slot.worktree.restore(&job.commit)?;
     }
+    let mut made = slot.worktree.untracked()?;
+    made.retain(|path| !left_by_others.contains(path));
     let has_failed = !finished.exit.is_success();
     let record = SetupRecord {
         command: command.to_owned(),
         commit: job.commit.clone(),
-        made: slot.worktree.untracked()?,
+        made,
         has_failed,
         edits_tracked_files,
         lists_its_files: true,

@@ -1,4 +1,4 @@
-//! What the lead checks as time passes: the clock, the disk, and the git operation that a
+//! What the lead checks as time passes: the clock, the disk, the repository, and the git operation that a
 //! landing waits for.
 
 use std::path::Path;
@@ -16,6 +16,10 @@ pub(super) fn check(state: &RunState, context: &Context) -> Option<Event> {
     }
     if state.paused.is_some() {
         return None;
+    }
+    if !context.files.journal().exists() {
+        let text = "the repository has been moved or deleted";
+        return Some(Event::Paused { reason: Reason::new(ReasonCode::GitFailed, text) });
     }
     // If git fails here, it will in the landing too, which reports it.
     if state.queue.postponed.is_some()

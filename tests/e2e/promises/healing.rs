@@ -124,3 +124,18 @@ fn a_worker_that_a_signal_has_stopped_is_killed_and_its_task_goes_on() {
     run.finish().exits(0).says(&["its worker ended"]);
     assert_eq!(project.read("work"), "precious\n");
 }
+
+#[test]
+fn a_repository_that_is_moved_during_a_run_costs_no_attempt_and_is_not_made_again() {
+    let mut project = Project::confined_simple();
+    let latch = project.latch("parked");
+    let run = project.with_attempts(1).start_tasks(&[task("a", PARKS)], &[]);
+    let _held = latch.reached_once();
+    let (old, new) = (project.dir.clone(), project.dir.with_file_name("moved"));
+    std::fs::rename(&old, &new).unwrap();
+    run.finish().exits(1).says(&["has been moved or deleted"]);
+    assert!(!old.exists());
+    project.dir = new;
+    project.pleach(&["resume"]).exits(0);
+    assert_eq!(project.read("work"), "precious\n");
+}

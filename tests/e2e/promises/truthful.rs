@@ -10,6 +10,10 @@ fn work_is_landed_only_while_it_is_on_the_target() {
     for (script, state) in [
         ("git reset -q --hard HEAD^", "a held not_on_target"),
         ("git revert --no-edit HEAD", "a held not_on_target"),
+        ("git revert --reference --no-edit HEAD", "a held not_on_target"),
+        ("git rm -q a; git commit -qm 'By hand'", "a held not_on_target"),
+        ("git mv a b; git commit -qm Renamed", "a landed"),
+        ("echo 2 >> a; git commit -qa --amend -m Mine", "a landed"),
         ("git revert --no-edit HEAD; git revert --no-edit HEAD", "a landed"),
         ("git commit -q --amend --no-edit --date=2001-01-01T00:00:00", "a landed"),
         ("git reset -q --soft HEAD^; git commit -qm Squashed", "a landed"),
@@ -150,4 +154,18 @@ fn tasks_that_are_squashed_together_or_put_back_by_hand_are_landed() {
     project.git("revert --no-edit HEAD");
     project.pleach(&["resume"]).exits(0);
     assert_eq!(project.states(), ["a landed", "b landed"]);
+}
+
+#[test]
+fn work_that_was_reset_away_and_pruned_is_not_landed() {
+    let project = Project::confined_simple();
+    project
+        .run_tasks(&[task("a", "touch a"), task("b", "touch b").with("after = ['a']")], &[])
+        .exits(0);
+    project.pleach(&["clean"]).exits(0);
+    project.sh("git reset -q --hard HEAD^; rm .git/ORIG_HEAD; git reflog expire --expire=now --all; git gc -q --prune=now");
+    assert_eq!(project.states(), ["a landed", "b held not_on_target"]);
+    project.pleach(&["retry", "b"]).exits(0);
+    project.pleach(&["resume"]).exits(0);
+    assert_eq!(project.landed(), ["a", "b"]);
 }

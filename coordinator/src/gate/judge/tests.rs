@@ -418,6 +418,17 @@ fn a_flaky_test_may_fail_under_the_ratchet_but_never_vanish() {
 }
 
 #[test]
+fn a_candidate_may_not_add_a_test_that_has_failed_on_the_same_code() {
+    let rerun = |case: Case| case.with(|request| request.failed_before = vec!["test_two".into()]);
+    assert_verdicts([
+        (rerun(after(named("one")).adds_two()), named("one two"), "FlakyTest"),
+        (rerun(after(named("one")).adds_two().own_check()), named("one two"), "FlakyTest"),
+        (rerun(after(named("one two"))), named("one two"), "green"),
+        (after(named("one")).adds_two(), named("one two"), "green"),
+    ]);
+}
+
+#[test]
 fn a_users_test_may_stop_running_only_with_approval_or_edits_tests() {
     let two_tests = || after(named("one two"));
     let lost = "TestsEdited: 1 test of yours would no longer run: test_two";

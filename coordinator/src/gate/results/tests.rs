@@ -315,6 +315,10 @@ fn the_line_that_names_a_passing_test_is_kept_of_a_huge_output() {
         let kept: Vec<_> =
             output.lines().filter(|line| pattern.is_match(line.trim_end())).collect();
         for test in results(name).tests.iter().filter(|test| test.outcome == Outcome::Passed) {
+            // The reader makes such names up.
+            if test.name.starts_with('(') {
+                continue;
+            }
             let word =
                 test.name.rsplit(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty());
             assert!(kept.iter().any(|line| line.contains(word.unwrap())), "{name}: {}", test.name);

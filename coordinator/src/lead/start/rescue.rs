@@ -45,7 +45,7 @@ fn describe(slot: &Path, rescue: std::result::Result<Rescue, SlotError>) -> Opti
             if files.is_empty() {
                 return None;
             }
-            Some(format!("the work in {name} is saved, except for {}", some_of(&files, 5)))
+            Some(format!("the work in {name} is saved; not in its commit: {}", some_of(&files, 5)))
         }
         Ok(Rescue::SavedOn(branch)) => {
             Some(format!("the files left in {name} are saved on {branch}"))

@@ -58,13 +58,17 @@ pub(super) fn setback(repo: &Repo, work: &Work, files: &[LeftOut]) -> Result<Opt
     if lost.is_empty() {
         return Ok(None);
     }
-    let summary = format!("its commit lacks {}", some_of(&lost, 3));
+    let summary = format!("some work is not in its commit: {}", some_of(&lost, 3));
     Ok(Some(Setback::new(ReasonCode::FilesLeftOut, summary, SetbackText::LeftOut)))
 }
 
 /// Source has an extension that the project uses, and is in no hidden or output folder. A file that
 /// is named after a committed one was most likely built from it.
 fn looks_like_source(path: &Path, committed: &[String]) -> bool {
+    // A project that ignores its lock file means to.
+    if path.to_string_lossy().contains("-lock.") {
+        return false;
+    }
     for name in path.iter().map(|name| name.to_string_lossy()) {
         if name.starts_with('.') || OUTPUT_FOLDERS.split(' ').any(|folder| folder == name) {
             return false;
@@ -83,7 +87,7 @@ mod tests {
 
     #[test]
     fn build_output_is_not_taken_for_source() {
-        let committed = ["src/parser.js".to_owned(), "web/app.js".to_owned()];
+        let committed = ["src/parser.js".to_owned(), "web/app.js".to_owned(), "a.json".to_owned()];
         for (path, is_source) in [
             ("web/lib/dates.js", true),
             ("lib/parser.js", false),
@@ -91,6 +95,7 @@ mod tests {
             ("dist/bundle.js", false),
             (".cache/chunk.js", false),
             ("test.log", false),
+            ("package-lock.json", false),
         ] {
             assert_eq!(looks_like_source(Path::new(path), &committed), is_source, "{path}");
         }

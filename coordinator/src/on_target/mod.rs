@@ -1,0 +1,72 @@
+//! Checks the journal's landings against git, where people reset, rebase and revert.
+
+mod target_change;
+
+use pleach_git::{Oid, Repo};
+
+use self::target_change::TargetChange;
+use crate::Result;
+use crate::core::{Event, Phase, RunState, Task};
+
+/// The run as git now has it. This copy is for showing, and is never stored.
+pub fn as_in_git(repo: &Repo, mut state: RunState) -> Result<RunState> {
+    // A run whose target is gone is shown as it ended.
+    if let Ok(Some(tip)) = repo.branch_tip(&state.run.into) {
+        for event in corrections(repo, &state, &tip)? {
+            state.apply(state.last_event_at, &event);
+        }
+    }
+    Ok(state)
+}
+
+/// The events to record if the target has gained or lost a task since the run last looked at it.
+pub(crate) fn catch_up(repo: &Repo, state: &RunState, tip: &Oid) -> Result<Vec<Event>> {
+    let mut events = corrections(repo, state, tip)?;
+    restore_branches(repo, state, &events)?;
+    // A build or a landing that is under way will find the move by itself.
+    if !events.is_empty() && !state.queue.is_git_busy() {
+        events.insert(0, Event::TargetMoved { tip: tip.clone(), keeps_baseline: false });
+    }
+    Ok(events)
+}
+
+/// An event for each task whose state is not true of a target that stands at `tip`.
+fn corrections(repo: &Repo, state: &RunState, tip: &Oid) -> Result<Vec<Event>> {
+    if *tip == state.queue.tip {
+        return Ok(Vec::new());
+    }
+    let change = TargetChange::read(repo, state, tip)?;
+    let mut events = Vec::new();
+    for task in state.board.tasks() {
+        let id = task.spec.id.clone();
+        match &task.phase {
+            Phase::Working { .. } => {}
+            Phase::Landed { commit } => {
+                if change.has_removed(task, commit)? {
+                    events.push(Event::TakenOffTarget { task: id });
+                }
+            }
+            _ => {
+                if let Some(commit) = change.find_landing(task)? {
+                    events.push(Event::FoundOnTarget { task: id, commit });
+                }
+            }
+        }
+    }
+    Ok(events)
+}
+
+/// A task's branch is deleted when it lands. If it is taken off the target, nothing else keeps its work.
+fn restore_branches(repo: &Repo, state: &RunState, events: &[Event]) -> Result<()> {
+    for event in events {
+        let Event::TakenOffTarget { task } = event else { continue };
+        let branch = state.branch(task);
+        if let Some(Task { work: Some(work), .. }) = state.board.get(task)
+            && repo.branch_tip(&branch)?.is_none()
+            && repo.has_commit(&work.commit)?
+        {
+            repo.set_branch(&branch, &work.commit)?;
+        }
+    }
+    Ok(())
+}
