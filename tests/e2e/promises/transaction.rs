@@ -55,7 +55,7 @@ fn a_checkout_that_joins_the_target_during_a_landing_gets_its_files() {
     let project = with_wrapped_git();
     project.git("switch -qc topic");
     arm_git(&project, "update-ref -m", 0, "as_user '$GIT switch -q main'");
-    project.run_tasks(&changes_files(), &[]).exits(0);
+    project.run_tasks(&changes_files(), &["--into", "main"]).exits(0);
     assert_eq!(project.read("old"), "2\n");
     assert_clean(&project);
 }

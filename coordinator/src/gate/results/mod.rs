@@ -46,7 +46,7 @@ pub(crate) const RESULT_LINES: &str = r#"(?x)
     | ^----\ .*\ stdout | ^error:\ test\ failed | ^\ +(Running|Doc-tests|Starting|Summary)\s
     | ^\ +[A-Z][A-Z0-9\ /+-]+\ \[
     # pytest and unittest
-    | ^={3,} | ^_{3,}\s | ^collect(ed|ing)\s | ::.*\ (PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS)
+    | ^={3,} | ^_{3,}\s | ^collect(ed|ing)\s | ^\[gw\d+\] | ::.*\ (PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS)
     | ^(PASSED|FAILED|SKIPPED|XFAIL|XPASS|OK)\b | ^ERROR\ \S+\.py | ^\w+\ \([\w.]+\) | ^Ran\ \d+\ test
     | (^|\ \.\.\.\ )(ok|FAIL|ERROR|skipped\ .*|expected\ failure|unexpected\ success)$
     # Go
