@@ -71,8 +71,24 @@ impl Repo {
 
     /// The patch between two commits, for `paths` or, if there are none, for all files.
     pub fn diff(&self, from: &Oid, to: &Oid, paths: &[String]) -> Result<String> {
+        let mut pathspecs: Vec<String> =
+            paths.iter().map(|path| format!(":(literal){path}")).collect();
+        // Git loads a file that is added or deleted, whatever its size, so a large one is only named.
+        let mut large_files = String::new();
+        for Change { path, kind } in self.changes(from, to)? {
+            let commit = if kind == ChangeKind::Deleted { from } else { to };
+            let is_wanted = paths.is_empty() || paths.contains(&path);
+            if is_wanted
+                && let Some(blob) = self.find_file(commit, &path)?
+                && blob.is_too_large()
+            {
+                large_files += &format!("Large file {path} differs ({} bytes)\n", blob.size);
+                pathspecs.push(format!(":(exclude,literal){path}"));
+            }
+        }
         let diff = ["diff-tree", "-r", "-p", "-M", from.as_str(), to.as_str(), "--"];
-        self.git().args(diff).args(paths).text()
+        let git = self.git().env("GIT_LITERAL_PATHSPECS", "0").args(diff).args(pathspecs);
+        Ok(large_files + &git.text()?)
     }
 
     /// A hash of the lines that were added to and removed from one file. It stays the same when

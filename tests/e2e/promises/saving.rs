@@ -130,7 +130,8 @@ fn a_huge_new_file_goes_back_once_and_is_then_held() {
     project.run_tasks(&[task("a", "touch a; truncate -s 51M debug.log")], &[]).exits(1);
     assert_eq!(project.states(), ["a held huge_file"]);
     assert_eq!(project.task("a")["attempts"], 2);
-    assert_has(&project.prompts("a"), &["a huge file", "debug.log"]);
+    assert_has(&project.prompts("a"), &["a huge file", "Large file debug.log differs"]);
+    project.pleach(&["why", "a"]).exits(0).says(&["Large file debug.log differs"]);
     project.pleach(&["approve", "a"]).exits(0);
     project.pleach(&["resume"]).exits(0);
     project.with_attempts(1).run_tasks(&[task("b", "echo more >> debug.log")], &[]).exits(0);
