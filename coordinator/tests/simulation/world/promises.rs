@@ -127,6 +127,13 @@ impl World {
         if task.spec.after.iter().any(|other| !landed.contains(&other)) {
             return &[Skipped, Waiting];
         }
+        // Each call that a crash cuts off is charged in full, and enough of those use up the cap.
+        let spend = self.state.spend_of(id).tokens.total();
+        let charged_for_crashes = spend.saturating_sub(self.billed.get(id).copied().unwrap_or(0));
+        let cap = self.scenario.limits.worker_cap.tokens.unwrap();
+        if task.state() == Capped && charged_for_crashes > cap / 2 {
+            return &[Capped];
+        }
         let has_rival =
             landed.iter().any(|other| *other != id && self.scenario.nature(other) == nature);
         let gained_tests = self.history.get(&self.history.target).gained_tests();
