@@ -1,6 +1,8 @@
 //! Turns a script's reply into what a provider would generate: cut to the output limit, given ids,
 //! and billed.
 
+use serde_json::Value;
+
 use super::reply::{Fault, Reply, ScriptedCall};
 use super::request::Request;
 use super::signature::{self, REASONING_TEXT};
@@ -21,6 +23,13 @@ pub struct Completion {
     pub reported: Option<Usage>,
     /// The share of the output that the client can't see.
     pub reasoning_tokens: u64,
+    /// The script's own reason for the end of the reply.
+    pub stop_reason: Option<String>,
+    /// It is null unless the model refuses.
+    pub stop_details: Value,
+    pub tier: Option<String>,
+    /// Whether encrypted reasoning comes only in a stream's last event.
+    pub has_late_reasoning: bool,
 }
 
 impl Completion {
@@ -52,7 +61,8 @@ impl Completion {
             truncate_output(&mut text, &mut calls, max_bytes);
         }
 
-        let output = reply.output_tokens.unwrap_or(uncut_tokens).min(limit);
+        let output =
+            reply.output_tokens.unwrap_or(uncut_tokens).min(limit) + reply.unlimited_reasoning;
         let billed = reply.usage.unwrap_or(Usage { output, ..prompt_usage });
         let id = format!("{prompt_hash:016x}{serial:04}");
         let mut calls_with_ids = Vec::new();
@@ -68,6 +78,10 @@ impl Completion {
             billed,
             reported: if reply.hides_usage { None } else { Some(billed) },
             reasoning_tokens: billed.output.saturating_sub(visible_tokens),
+            stop_reason: reply.stop_reason.clone(),
+            stop_details: reply.stop_details.clone(),
+            tier: reply.tier.clone(),
+            has_late_reasoning: false,
         }
     }
 }

@@ -42,7 +42,7 @@ async fn handle(
         .iter()
         .map(|(name, value)| (name.to_string(), pleach_text::from_output(value.as_bytes())))
         .collect();
-    let response = task::spawn_blocking(move || provider.post(uri.path(), headers, &body))
+    let response = task::spawn_blocking(move || provider.post(&uri.to_string(), headers, &body))
         .await
         .map_err(internal_error)?;
     http_response(response).map_err(internal_error)

@@ -30,6 +30,14 @@ pub struct Options {
     pub key: Option<String>,
     /// Prompts of more tokens than this get the wire's overflow error.
     pub context_window: Option<u64>,
+    /// The output limit must fit in the window too, as on vLLM.
+    pub window_includes_output: bool,
+    /// Requests without this header get a 400 that names it.
+    pub required_header: Option<String>,
+    /// Encrypted reasoning comes only if it is asked for, and only in the last event, as on Azure.
+    pub has_late_reasoning: bool,
+    /// Requests with an image get a 400.
+    pub rejects_images: bool,
 }
 
 /// A request for a completion, whether it succeeded or not. Calls to count tokens are not kept.

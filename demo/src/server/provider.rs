@@ -10,8 +10,11 @@ use super::completion::Completion;
 use super::reply::{Fault, Reply};
 use super::request::{Request, Wire};
 use super::usage::Usage;
-use super::wire::{ParsedRequest, ProviderError};
+use super::wire::{ParsedRequest, ProviderError, vertex_model};
 use super::{Exchange, Options};
+
+/// On each wire, a stream's first two events hold nothing that the model wrote.
+const EVENTS_BEFORE_CONTENT: usize = 2;
 
 pub struct Provider {
     options: Options,
@@ -72,13 +75,16 @@ impl Provider {
         headers: Vec<(String, String)>,
         body: &[u8],
     ) -> ProviderResponse {
-        let parse = |wire| ParsedRequest::new(wire, headers, body);
-        match path {
-            "/v1/messages" => self.complete(parse(Wire::Messages)),
-            "/v1/responses" => self.complete(parse(Wire::Responses)),
-            "/v1/chat/completions" => self.complete(parse(Wire::Chat)),
-            "/v1/messages/count_tokens" => self.count_tokens(&parse(Wire::Messages)),
-            "/v1/responses/input_tokens" => self.count_tokens(&parse(Wire::Responses)),
+        let parse = |wire| ParsedRequest::new(wire, path, headers, body);
+        // Gateways and clouds put an endpoint under paths of their own.
+        let endpoint = path.split('?').next().unwrap_or_default();
+        match endpoint.rsplit('/').next().unwrap_or_default() {
+            "messages" => self.complete(parse(Wire::Messages)),
+            "responses" => self.complete(parse(Wire::Responses)),
+            "completions" | "invocations" => self.complete(parse(Wire::Chat)),
+            "count_tokens" => self.count_tokens(&parse(Wire::Messages)),
+            "input_tokens" => self.count_tokens(&parse(Wire::Responses)),
+            _ if vertex_model(path).is_some() => self.complete(parse(Wire::Messages)),
             _ => {
                 let error = ProviderError::Invalid(format!("There is no endpoint at {path}"));
                 ProviderResponse { status: 404, ..self.refuse(Wire::Chat, &error) }
@@ -119,7 +125,24 @@ impl Provider {
         if let Err(why) = request.wire.format().check(request) {
             return Err(ProviderError::Invalid(why.to_owned()));
         }
+        if let Some(name) = &self.options.required_header
+            && request.header(name).is_none()
+        {
+            return Err(ProviderError::Invalid(format!("The {name} header is required")));
+        }
+        if self.options.rejects_images && !request.images().is_empty() {
+            return Err(ProviderError::Invalid("This model does not support image input".into()));
+        }
         let tokens = parsed.prompt.tokens();
+        if let (Some(window), Some(limit)) = (self.options.context_window, request.max_output)
+            && self.options.window_includes_output
+            && tokens + limit > window
+        {
+            return Err(ProviderError::Invalid(format!(
+                "'max_tokens' is too large: {limit}. The maximum context length is {window} tokens, \
+                 and the request has {tokens} input tokens."
+            )));
+        }
         if let Some(window) = self.options.context_window
             && tokens > window
         {
@@ -134,7 +157,12 @@ impl Provider {
             request.header("authorization").and_then(|value| value.strip_prefix("Bearer "));
         let has_api_key =
             request.wire == Wire::Messages && request.header("x-api-key") == Some(key);
-        if bearer == Some(key) || has_api_key { Ok(()) } else { Err(ProviderError::BadKey) }
+        let has_azure_key = request.header("api-key") == Some(key);
+        if bearer == Some(key) || has_api_key || has_azure_key {
+            Ok(())
+        } else {
+            Err(ProviderError::BadKey)
+        }
     }
 
     /// Runs the script. A failed assertion in it becomes an error that no client retries.
@@ -159,22 +187,35 @@ impl Provider {
         if let Some((status, body)) = &reply.error {
             return ProviderResponse::json(*status, body);
         }
-        if reply.fault == Some(Fault::StreamError) && !request.is_streamed() {
-            let (status, body) = format.error(&ProviderError::Overloaded);
-            return ProviderResponse::json(status, &body);
+        let (error_status, overloaded) = format.error(&ProviderError::Overloaded);
+        let error = reply.stream_error.as_ref().unwrap_or(&overloaded);
+        let has_error = matches!(reply.fault, Some(Fault::StreamError | Fault::ErrorBeforeContent));
+        if has_error && !request.is_streamed() {
+            return ProviderResponse::json(error_status, error);
         }
 
-        let completion = {
+        let mut completion = {
             let mut records = self.records();
             let prompt_usage = records.cache.charge(request, prompt);
             Completion::new(request, reply, prompt.hash(), prompt_usage, records.exchanges.len())
         };
+        completion.has_late_reasoning = self.options.has_late_reasoning;
         let mut chunks = body_chunks(request, &completion);
-        if matches!(reply.fault, Some(Fault::CutStream | Fault::StreamError)) {
-            chunks.truncate(chunks.len() / 2);
+        let mut billed = completion.billed;
+        match reply.fault {
+            Some(Fault::CutStream | Fault::StreamError) => chunks.truncate(chunks.len() / 2),
+            Some(Fault::ErrorBeforeContent) => {
+                chunks.truncate(EVENTS_BEFORE_CONTENT);
+                billed = match request.wire {
+                    Wire::Messages => Usage { output: billed.output.min(1), ..billed },
+                    Wire::Responses | Wire::Chat => Usage::default(),
+                };
+            }
+            Some(Fault::CutCall { .. }) | None => {}
         }
-        if reply.fault == Some(Fault::StreamError) {
-            chunks.push(format.stream_error(chunks.len()).into_bytes());
+        if has_error {
+            chunks
+                .push(format.stream_error(request, &completion, error, chunks.len()).into_bytes());
         }
         ProviderResponse {
             status: 200,
@@ -186,7 +227,7 @@ impl Provider {
             headers: Vec::new(),
             chunks,
             hangs_up: reply.fault == Some(Fault::CutStream),
-            billed: completion.billed,
+            billed,
         }
     }
 }

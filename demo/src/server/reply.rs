@@ -17,6 +17,12 @@ pub struct Reply {
     pub(super) usage: Option<Usage>,
     pub(super) hides_usage: bool,
     pub(super) fault: Option<Fault>,
+    /// The body of the error with which the stream ends, in place of an overload.
+    pub(super) stream_error: Option<Value>,
+    pub(super) stop_reason: Option<String>,
+    pub(super) stop_details: Value,
+    pub(super) tier: Option<String>,
+    pub(super) unlimited_reasoning: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -32,6 +38,7 @@ pub(super) struct ScriptedCall {
 pub(super) enum Fault {
     CutStream,
     StreamError,
+    ErrorBeforeContent,
     CutCall { reports_limit: bool },
 }
 
@@ -140,6 +147,38 @@ impl Reply {
     /// that is not streamed gets the HTTP error of an overloaded provider, for free.
     pub fn stream_error(self) -> Self {
         Self { fault: Some(Fault::StreamError), ..self }
+    }
+
+    /// Opens the stream, and sends this error body before any content. No output is billed. Only
+    /// Messages, which has reported the input by then, bills that.
+    pub fn error_before_content(body: Value) -> Self {
+        Self { fault: Some(Fault::ErrorBeforeContent), stream_error: Some(body), ..Self::text("-") }
+    }
+
+    /// Like [`Reply::stream_error`], with this error body.
+    pub fn error_halfway(self, body: Value) -> Self {
+        Self { stream_error: Some(body), ..self.stream_error() }
+    }
+
+    /// Ends the reply with a reason of the server's own, such as `MALFORMED_FUNCTION_CALL`.
+    pub fn stop_reason(self, reason: impl Into<String>) -> Self {
+        Self { stop_reason: Some(reason.into()), ..self }
+    }
+
+    /// Ends the reply as each wire ends a refusal. Only Messages gives the details.
+    pub fn refusing(self, category: &str, explanation: &str) -> Self {
+        let details = json!({"type": "refusal", "category": category, "explanation": explanation});
+        Self { stop_details: details, ..self }
+    }
+
+    /// Reports this `service_tier`, or on Messages this `inference_geo`.
+    pub fn tier(self, tier: impl Into<String>) -> Self {
+        Self { tier: Some(tier.into()), ..self }
+    }
+
+    /// Bills this much reasoning on top of the output limit, as xAI does.
+    pub fn unlimited_reasoning(self, tokens: u64) -> Self {
+        Self { unlimited_reasoning: tokens, ..self }
     }
 
     /// Ends the last call's arguments in the middle of a string. The finish reason is the output

@@ -17,6 +17,8 @@ pub enum Wire {
 #[derive(Clone, Debug)]
 pub struct Request {
     pub wire: Wire,
+    /// The URL's path, with its query.
+    pub path: String,
     pub model: String,
     /// The HTTP headers, with their names in lower case.
     pub headers: Vec<(String, String)>,
@@ -83,6 +85,23 @@ impl Request {
     pub fn header(&self, name: &str) -> Option<&str> {
         let (_, value) = self.headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?;
         Some(value)
+    }
+
+    /// The base64 text of each image in the conversation.
+    pub fn images(&self) -> Vec<&str> {
+        let mut images = Vec::new();
+        let mut to_visit = vec![&self.body];
+        while let Some(value) = to_visit.pop() {
+            let url = value["image_url"].as_str().or(value["image_url"]["url"].as_str());
+            if let Some((_, data)) = url.and_then(|url| url.split_once(";base64,")) {
+                images.push(data);
+            } else if value["type"] == "image" {
+                images.extend(value["source"]["data"].as_str());
+            }
+            to_visit.extend(value.as_array().into_iter().flatten().rev());
+            to_visit.extend(value.as_object().into_iter().flat_map(|object| object.values()));
+        }
+        images
     }
 
     /// Whether the client asked for server-sent events.

@@ -82,7 +82,7 @@ async fn a_broken_stream_starts_well_and_is_billed() {
             let server = Server::start(move |_| reply.clone()).unwrap();
             let received = Client::new(&server, wire, "Go").streamed().send().await;
             assert_eq!((received.status, received.complete), (200, complete));
-            assert_eq!(received.streamed(&["/error"]).len(), usize::from(complete));
+            assert_eq!(received.text.contains("verloaded"), complete);
             assert!(received.text.contains("write") && server.usage().output > 200);
         }
     }

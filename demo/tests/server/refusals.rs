@@ -134,7 +134,8 @@ async fn thinking_is_bound_to_all_that_came_before() {
 
 #[tokio::test]
 async fn options_demand_a_key_and_bound_the_context() {
-    let options = Options { key: Some("dummy".into()), context_window: Some(100) };
+    let options =
+        Options { key: Some("dummy".into()), context_window: Some(100), ..Options::default() };
     let server = Server::start_with(options, |_| Reply::text("Hi")).unwrap();
     let overflows = ["prompt is too long", "context_length_exceeded", "context_length_exceeded"];
     for (wire, overflow) in WIRES.into_iter().zip(overflows) {

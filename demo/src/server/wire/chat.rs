@@ -70,9 +70,14 @@ impl WireFormat for Chat {
         events
     }
 
-    fn stream_error(&self, _events_sent: usize) -> String {
-        let (_, body) = openai::error(&ProviderError::Overloaded);
-        data_event(body)
+    fn stream_error(
+        &self,
+        _: &Request,
+        _: &Completion,
+        body: &Value,
+        _events_sent: usize,
+    ) -> String {
+        data_event(json!({"error": body["error"]}))
     }
 
     fn error(&self, error: &ProviderError) -> (u16, Value) {
@@ -141,8 +146,12 @@ fn tool_calls(completion: &Completion) -> impl Iterator<Item = Value> {
     })
 }
 
-fn finish_reason(completion: &Completion) -> &'static str {
-    if completion.hit_limit {
+fn finish_reason(completion: &Completion) -> &str {
+    if let Some(reason) = &completion.stop_reason {
+        reason
+    } else if !completion.stop_details.is_null() {
+        "content_filter"
+    } else if completion.hit_limit {
         "length"
     } else if completion.calls.is_empty() {
         "stop"
@@ -158,6 +167,7 @@ fn envelope(object: &str, request: &Request, completion: &Completion, choices: V
         "object": object,
         "created": openai::CREATED,
         "model": request.model,
+        "service_tier": completion.tier,
         "choices": choices,
     })
 }

@@ -73,22 +73,28 @@ impl WireFormat for Messages {
             "content": content,
             "stop_reason": stop_reason(completion),
             "stop_sequence": null,
+            "stop_details": completion.stop_details,
         });
         if let Some(usage) = completion.reported {
-            message["usage"] = usage_json(usage);
+            message["usage"] = usage_json(usage, completion);
         }
         message
     }
 
     fn stream(&self, request: &Request, completion: &Completion) -> Vec<String> {
         let message = self.body(request, completion);
-        let mut start = merged(&message, json!({"content": [], "stop_reason": null}));
+        let mut start =
+            merged(&message, json!({"content": [], "stop_reason": null, "stop_details": null}));
         let mut end = json!({
             "type": "message_delta",
-            "delta": {"stop_reason": message["stop_reason"], "stop_sequence": null},
+            "delta": {
+                "stop_reason": message["stop_reason"],
+                "stop_sequence": null,
+                "stop_details": message["stop_details"],
+            },
         });
         if let Some(usage) = completion.reported {
-            start["usage"] = usage_json(Usage { output: usage.output.min(1), ..usage });
+            start["usage"] = usage_json(Usage { output: usage.output.min(1), ..usage }, completion);
             end["usage"] = json!({"output_tokens": usage.output});
         }
 
@@ -108,9 +114,14 @@ impl WireFormat for Messages {
         events.iter().map(named_event).collect()
     }
 
-    fn stream_error(&self, _events_sent: usize) -> String {
-        let (_, body) = self.error(&ProviderError::Overloaded);
-        named_event(&body)
+    fn stream_error(
+        &self,
+        _: &Request,
+        _: &Completion,
+        body: &Value,
+        _events_sent: usize,
+    ) -> String {
+        named_event(&json!({"type": "error", "error": body["error"]}))
     }
 
     fn error(&self, error: &ProviderError) -> (u16, Value) {
@@ -300,8 +311,12 @@ impl OutputBlock<'_> {
     }
 }
 
-fn stop_reason(completion: &Completion) -> &'static str {
-    if completion.hit_limit {
+fn stop_reason(completion: &Completion) -> &str {
+    if let Some(reason) = &completion.stop_reason {
+        reason
+    } else if !completion.stop_details.is_null() {
+        "refusal"
+    } else if completion.hit_limit {
         "max_tokens"
     } else if completion.calls.is_empty() {
         "end_turn"
@@ -310,7 +325,7 @@ fn stop_reason(completion: &Completion) -> &'static str {
     }
 }
 
-fn usage_json(usage: Usage) -> Value {
+fn usage_json(usage: Usage, completion: &Completion) -> Value {
     json!({
         "input_tokens": usage.input,
         "cache_creation_input_tokens": usage.cache_write,
@@ -320,5 +335,6 @@ fn usage_json(usage: Usage) -> Value {
             "ephemeral_1h_input_tokens": 0,
         },
         "output_tokens": usage.output,
+        "inference_geo": completion.tier,
     })
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::completion::Completion;
 use super::request::{Request, Wire};
-pub use parsed::ParsedRequest;
+pub use parsed::{ParsedRequest, vertex_model};
 
 /// How many deltas a streamed text is split into, at most.
 const MAX_DELTAS: usize = 4;
@@ -40,7 +40,13 @@ pub trait WireFormat {
     fn stream(&self, request: &Request, completion: &Completion) -> Vec<String>;
 
     /// The event that ends a stream when the provider fails after `events_sent` other events.
-    fn stream_error(&self, events_sent: usize) -> String;
+    fn stream_error(
+        &self,
+        request: &Request,
+        completion: &Completion,
+        body: &Value,
+        events_sent: usize,
+    ) -> String;
 
     /// The HTTP status and body for an error.
     fn error(&self, error: &ProviderError) -> (u16, Value);

@@ -15,15 +15,22 @@ pub struct ParsedRequest {
     pub first_error: Option<String>,
 }
 
+/// The model in a path of Vertex's, which ends in `MODEL:METHOD`.
+pub fn vertex_model(path: &str) -> Option<&str> {
+    let (model, method) = path.rsplit('/').next()?.split_once(':')?;
+    if matches!(method, "streamRawPredict" | "rawPredict") { Some(model) } else { None }
+}
+
 impl ParsedRequest {
-    pub fn new(wire: Wire, headers: Vec<(String, String)>, body: &[u8]) -> Self {
+    pub fn new(wire: Wire, path: &str, headers: Vec<(String, String)>, body: &[u8]) -> Self {
         let (body, first_error) = match serde_json::from_slice(body) {
             Ok(body) => (body, None),
             Err(error) => (Value::Null, Some(format!("The body is not JSON: {error}"))),
         };
         let request = Request {
             wire,
-            model: string(&body["model"]).to_owned(),
+            path: path.to_owned(),
+            model: vertex_model(path).unwrap_or(string(&body["model"])).to_owned(),
             headers,
             body: Value::Null,
             system: String::new(),
@@ -33,6 +40,10 @@ impl ParsedRequest {
         };
         let mut parsed = Self { request, prompt: Prompt::default(), first_error };
         wire.format().parse(&body, &mut parsed);
+        let suits_vertex = body["anthropic_version"].is_string() && body["model"].is_null();
+        if vertex_model(path).is_some() && !suits_vertex {
+            parsed.reject("The body needs `anthropic_version`, and no `model`");
+        }
         parsed.request.body = body;
 
         if parsed.request.model.is_empty() {

@@ -35,18 +35,30 @@ impl WireFormat for Responses {
     }
 
     fn body(&self, request: &Request, completion: &Completion) -> Value {
-        let incomplete_details =
-            if completion.hit_limit { json!({"reason": "max_output_tokens"}) } else { Value::Null };
+        let incomplete_details = if !completion.stop_details.is_null() {
+            json!({"reason": "content_filter"})
+        } else if completion.hit_limit {
+            json!({"reason": "max_output_tokens"})
+        } else {
+            Value::Null
+        };
+        let mut output = output_items(completion);
+        let include = array(&request.body["include"]);
+        if completion.has_late_reasoning && !include.contains(&json!("reasoning.encrypted_content"))
+        {
+            output = output.iter().map(without_encrypted_content).collect();
+        }
         json!({
             "id": format!("resp_{}", completion.id),
             "object": "response",
             "created_at": openai::CREATED,
             "model": request.model,
-            "status": status(completion.hit_limit),
+            "service_tier": completion.tier,
+            "status": status(!incomplete_details.is_null()),
             "error": null,
             "incomplete_details": incomplete_details,
             "max_output_tokens": request.max_output,
-            "output": output_items(completion),
+            "output": output,
             "parallel_tool_calls": true,
             "tool_choice": "auto",
             "tools": [],
@@ -65,18 +77,29 @@ impl WireFormat for Responses {
         stream.push("in_progress", json!({"response": in_progress}));
         stream.events.push(openai::KEEP_ALIVE.to_owned());
         for (index, item) in array(&response["output"]).iter().enumerate() {
-            stream.push_item(index, item);
+            if completion.has_late_reasoning {
+                stream.push_item(index, &without_encrypted_content(item));
+            } else {
+                stream.push_item(index, item);
+            }
         }
-        stream.push(status(completion.hit_limit), json!({"response": response}));
+        stream.push(string(&response["status"]), json!({"response": response}));
         stream.events
     }
 
-    fn stream_error(&self, events_sent: usize) -> String {
-        let (_, body) = openai::error(&ProviderError::Overloaded);
-        // The documented event has its fields at the top; the live one nests them under `error`.
-        let fields =
-            json!({"type": "error", "sequence_number": events_sent, "error": body["error"]});
-        named_event(&merged(&body["error"], fields))
+    fn stream_error(
+        &self,
+        request: &Request,
+        completion: &Completion,
+        body: &Value,
+        events_sent: usize,
+    ) -> String {
+        let failure =
+            json!({"status": "failed", "error": body["error"], "output": [], "usage": null});
+        let response = merged(&self.body(request, completion), failure);
+        named_event(
+            &json!({"type": "response.failed", "sequence_number": events_sent, "response": response}),
+        )
     }
 
     fn error(&self, error: &ProviderError) -> (u16, Value) {
@@ -132,8 +155,15 @@ fn parse_item(
     Ok(())
 }
 
-fn status(hit_limit: bool) -> &'static str {
-    if hit_limit { "incomplete" } else { "completed" }
+fn without_encrypted_content(item: &Value) -> Value {
+    if item["type"] != "reasoning" {
+        return item.clone();
+    }
+    merged(item, json!({"encrypted_content": null}))
+}
+
+fn status(is_incomplete: bool) -> &'static str {
+    if is_incomplete { "incomplete" } else { "completed" }
 }
 
 fn output_items(completion: &Completion) -> Vec<Value> {
