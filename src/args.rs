@@ -42,9 +42,15 @@ pub enum Command {
     Init,
     /// Check this machine and repository, and try the tests in a fresh worktree; spends nothing
     #[command(
-        after_help = "Examples:\n  pleach doctor\n  pleach doctor --agent claude --test 'make check'"
+        after_help = "Examples:\n  pleach doctor\n  pleach doctor --live\n  pleach doctor --agent claude --test 'make check'"
     )]
-    Doctor(Options),
+    Doctor {
+        /// Also make two short calls to each model, which costs a few cents
+        #[arg(long)]
+        live: bool,
+        #[command(flatten)]
+        options: Options,
+    },
     /// Split a goal into tasks, run them, and land what passes the tests
     #[command(after_help = RUN_EXAMPLES_AND_EXIT_CODES)]
     Run(RunArgs),

@@ -32,7 +32,7 @@ fn main() -> ExitCode {
 fn dispatch(command: Command) -> Result<u8> {
     match command {
         Command::Init => init::run(),
-        Command::Doctor(options) => doctor::run(&options),
+        Command::Doctor { live, options } => doctor::run(&options, live),
         Command::Run(args) => run::run(args),
         Command::Resume { reload_settings, options } => run::resume(options, reload_settings),
         Command::Plan(args) => plan::run(args),

@@ -79,7 +79,7 @@ fn append_events(project: &Project, numbers: Range<usize>) {
         let account = format!("task-{}", number / 3 % TASKS);
         let event = match number % 3 {
             0 => Event::Meter(Fact::Reserved { call, account, bound: spend }),
-            1 => Event::Meter(Fact::Settled { call, account, spend }),
+            1 => Event::Meter(Fact::Settled { call, account, spend, is_assumed: false }),
             _ => Event::Active { worker: account.into(), activity: "edit src/lib.rs".into() },
         };
         let row = (journal::now() as i64, serde_json::to_string(&event).unwrap());

@@ -36,6 +36,28 @@ impl Repo {
         Ok(commits)
     }
 
+    /// The subjects of the newest commits in this one's history, leaving out merges.
+    pub fn recent_subjects(&self, commit: &Oid, count: usize) -> Result<Vec<String>> {
+        let subjects = self.try_git2(|repo| {
+            let mut walk = repo.revwalk()?;
+            walk.push(commit.to_git2()?)?;
+            let mut subjects = Vec::new();
+            for id in walk.take(count * 4) {
+                let commit = repo.find_commit(id?)?;
+                if commit.parent_count() < 2 && subjects.len() < count {
+                    subjects.push(output_text(commit.summary_bytes().unwrap_or_default()));
+                }
+            }
+            Ok(subjects)
+        });
+        if let Some(subjects) = subjects {
+            return Ok(subjects);
+        }
+        let log = ["log", "--no-merges", "--no-show-signature", "--format=%s", "-n"];
+        let text = self.git().args(log).args([&count.to_string(), commit.as_str(), "--"]).text()?;
+        Ok(text.lines().map(str::to_owned).collect())
+    }
+
     /// Whether the repository has this commit. Git prunes those that no branch has kept for weeks.
     pub fn has_commit(&self, commit: &Oid) -> Result<bool> {
         if self.try_git2(|repo| repo.find_commit(commit.to_git2()?).map(drop)).is_some() {

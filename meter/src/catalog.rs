@@ -84,10 +84,16 @@ fn look_up<T>(model: &str, get: impl Fn(&str) -> Option<T>) -> Option<T> {
     get(model).or_else(|| get(strip_version_suffix(model)?))
 }
 
-/// Removes the `maker/` that resellers put before a model's name. This is only for looking up
+/// Removes the `maker/` or `maker.` that resellers put before a model's name. This is only for looking up
 /// limits, because a reseller's price may differ from the maker's.
 fn without_maker(model: &str) -> &str {
-    model.rsplit_once('/').map_or(model, |(_, name)| name)
+    let model = model.rsplit_once('/').map_or(model, |(_, name)| name);
+    for maker in ["anthropic.", "openai."] {
+        if let Some((_region, name)) = model.split_once(maker) {
+            return name;
+        }
+    }
+    model
 }
 
 fn strip_version_suffix(model: &str) -> Option<&str> {

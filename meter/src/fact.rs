@@ -28,7 +28,14 @@ pub enum Fact {
     /// A call is about to be sent. `bound` stays charged if no `Settled` follows.
     Reserved { call: u64, account: String, bound: Spend },
     /// A call has ended, and `spend` replaces its bound. Each `Reserved` gets exactly one.
-    Settled { call: u64, account: String, spend: Spend },
+    Settled {
+        call: u64,
+        account: String,
+        spend: Spend,
+        /// The provider reported no output count, so the whole output limit is charged.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_assumed: bool,
+    },
     /// A call was refused because it does not fit under a cap.
     Capped { account: String, limit: Limit },
     /// Every call to a provider waits until this Unix time.
@@ -50,4 +57,6 @@ pub enum Halt {
     /// The retries are used up, or the base URL leads to no model server.
     Unreachable,
     UnknownModel,
+    /// The key is good, but its account is on hold or needs a setting that calls lack.
+    Account,
 }

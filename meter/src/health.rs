@@ -1,19 +1,22 @@
 //! The back-off and the halt of one provider, which all of its callers share.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use futures_util::FutureExt;
 use futures_util::future::Shared;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{OwnedMutexGuard, oneshot, watch};
 
 use crate::fact::wait_until_stored;
 use crate::http::Refusal;
+use crate::retry::Attempt;
 use crate::upstream::SendFailure;
 use crate::{Fact, FactSink, Halt, Provider, lock};
 
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 const MAX_DELAY: Duration = Duration::from_secs(32);
+/// A failure that is charged makes the next try worth putting off for longer.
+const MAX_DELAY_AFTER_CHARGE: Duration = Duration::from_secs(80);
 /// Timers stand still while a laptop sleeps, so a waiting call checks the wall clock this often.
 const CLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// Calls that waited for the same back-off resume at random times within this many milliseconds.
@@ -23,7 +26,11 @@ pub(crate) struct Health {
     journal: FactSink,
     state: Mutex<HealthState>,
     halt: watch::Sender<Option<HaltRecord>>,
+    probe: Arc<tokio::sync::Mutex<()>>,
 }
+
+/// Held by the one call that is open while the provider's failures are being charged.
+pub(crate) type Probe = OwnedMutexGuard<()>;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct HealthState {
@@ -31,12 +38,16 @@ pub(crate) struct HealthState {
     pub has_responded: bool,
     /// The number of calls that have succeeded.
     pub successes: u64,
+    /// Whether any answer has named the tier in which it was served.
+    pub has_tiers: bool,
     /// The number of back-offs so far. Calls that were sent in the same round and fail together
     /// cause only one back-off.
     pub round: u64,
     back_offs_since_success: u32,
-    /// The sum of the delays since the last success. Each adds at most `MAX_DELAY`, so that neither
-    /// a sleeping laptop nor a long usage window uses up the time for retries.
+    /// Whether a failure since the last success was charged in full.
+    has_charged_failure: bool,
+    /// The sum of the delays since the last success. Each adds at most the longest delay, so that
+    /// neither a sleeping laptop nor a long usage window uses up the time for retries.
     waited_since_success: Duration,
     /// The Unix time at which the current back-off ends.
     resume_at_ms: u64,
@@ -59,7 +70,12 @@ struct HaltRecord {
 
 impl Health {
     pub fn new(journal: FactSink) -> Self {
-        Self { journal, state: Mutex::default(), halt: watch::Sender::default() }
+        Self {
+            journal,
+            state: Mutex::default(),
+            halt: watch::Sender::default(),
+            probe: Arc::default(),
+        }
     }
 
     pub fn state(&self) -> HealthState {
@@ -70,16 +86,31 @@ impl Health {
         lock(&self.state).has_responded = true;
     }
 
-    pub fn record_success(&self) {
+    pub fn record_success(&self, names_tier: bool) {
         let mut state = lock(&self.state);
+        state.has_tiers |= names_tier;
         state.successes += 1;
         state.back_offs_since_success = 0;
         state.waited_since_success = Duration::ZERO;
+        state.has_charged_failure = false;
+    }
+
+    /// While failures are being charged, waits until no other call is trying the provider. One
+    /// call is enough to find out whether it has recovered.
+    pub async fn wait_for_turn(&self) -> Option<Probe> {
+        if !self.state().has_charged_failure {
+            return None;
+        }
+        let probe = self.probe.clone().lock_owned().await;
+        if self.state().has_charged_failure { Some(probe) } else { None }
     }
 
     /// Whether a call may be sent now.
-    pub fn accepts_calls(&self) -> bool {
-        !self.is_halted() && self.state().resume_at_ms <= now_ms()
+    pub fn accepts_call(&self, is_probe: bool) -> bool {
+        let state = self.state();
+        !self.is_halted()
+            && state.resume_at_ms <= now_ms()
+            && (is_probe || !state.has_charged_failure)
     }
 
     /// Returns when the current back-off has ended, or at once if there is none.
@@ -95,15 +126,20 @@ impl Health {
         }
     }
 
-    /// Makes every call to the provider wait, because a call that was sent in `sent_in_round` failed.
+    /// Makes every call to the provider wait, because this attempt failed.
     pub fn back_off(
         &self,
         provider: &Provider,
         failure: &SendFailure,
-        sent_in_round: u64,
+        attempt: &Attempt,
     ) -> BackOff {
         let mut state = lock(&self.state);
-        let starts_round = state.round == sent_in_round;
+        state.has_charged_failure |= failure.is_charged_in_full();
+        let starts_round = state.round == attempt.round;
+        if starts_round {
+            // A provider that hangs uses up the time for retries too.
+            state.waited_since_success += attempt.sent_at.elapsed().min(provider.idle_timeout());
+        }
         if starts_round && state.waited_since_success >= provider.retry_time_limit() {
             return BackOff::OutOfTime;
         }
@@ -185,26 +221,38 @@ impl HealthState {
     /// The delay to use when the provider names none. It doubles with each back-off.
     fn exponential_delay(&self) -> Duration {
         let factor = 2_u32.saturating_pow(self.back_offs_since_success);
-        FIRST_DELAY.saturating_mul(factor).min(MAX_DELAY)
+        FIRST_DELAY.saturating_mul(factor).min(self.max_delay())
+    }
+
+    fn max_delay(&self) -> Duration {
+        if self.has_charged_failure { MAX_DELAY_AFTER_CHARGE } else { MAX_DELAY }
     }
 
     fn start_round(&mut self, delay: Duration) {
         self.round += 1;
         self.back_offs_since_success = self.back_offs_since_success.saturating_add(1);
-        self.waited_since_success = self.waited_since_success.saturating_add(delay.min(MAX_DELAY));
+        self.waited_since_success =
+            self.waited_since_success.saturating_add(delay.min(self.max_delay()));
     }
 }
 
 /// One line that tells the user why the provider is halted and how to fix it.
-fn halt_message(provider: &Provider, halt: Halt, detail: &str) -> String {
+pub(crate) fn halt_message(provider: &Provider, halt: Halt, detail: &str) -> String {
     let name = provider.name();
     match halt {
-        Halt::BadKey => match &provider.config().key_env {
+        Halt::BadKey if provider.has_key_command() => {
+            format!("{name} has no valid key ({detail}): check its key_command")
+        }
+        Halt::BadKey => match provider.key_env().or(provider.config().key_env.as_deref()) {
             Some(variable) => {
                 format!("{name} refused access ({detail}): set {variable} to a valid key")
             }
             None => format!("{name} refused access ({detail}): give [providers.{name}] a key_env"),
         },
+        Halt::Account => format!(
+            "{name} refuses this account's calls ({detail}): fix that in the account, or give the \
+             header that it needs under [providers.{name}]"
+        ),
         Halt::NoCredit => {
             format!("{name} has no credit left ({detail}): add credit or raise its spend limit")
         }
@@ -212,7 +260,7 @@ fn halt_message(provider: &Provider, halt: Halt, detail: &str) -> String {
             format!("{name}'s usage limit is reached ({detail}): resume when it has reset")
         }
         Halt::Overspent => format!(
-            "{name} reported {detail}, so caps may not hold: check that it obeys output limits and adds no input"
+            "{name} reported {detail}, so caps may not hold: check its prices, and that it obeys output limits and adds no input"
         ),
         Halt::Unreachable => format!(
             "{name} does not serve {} ({detail}): check the base URL and that the server is up",

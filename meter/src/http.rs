@@ -61,6 +61,18 @@ const ROUTES: [Route; 5] = [
     Route { endpoint: "responses/input_tokens", wire: Wire::Responses, is_free: true },
 ];
 
+impl Route {
+    /// The endpoint at which a wire's calls are made.
+    pub fn of(wire: Wire) -> Self {
+        let [messages, responses, chat, ..] = ROUTES;
+        match wire {
+            Wire::Messages => messages,
+            Wire::Responses => responses,
+            Wire::Chat => chat,
+        }
+    }
+}
+
 impl ModelRequest {
     /// Finds the endpoint that the request is for. The `/v1` before it is optional.
     pub(crate) fn route(&self) -> Result<Route, Refusal> {
@@ -95,11 +107,16 @@ impl Refusal {
         Self { status, code, message }
     }
 
+    /// The message, if the request itself is at fault.
+    pub fn fault_of_request(&self) -> Option<&str> {
+        if matches!(self.status, 400 | 413) { Some(&self.message) } else { None }
+    }
+
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(400, "invalid_request_error", message.into())
     }
 
-    fn not_served(method: &str, path: &str) -> Self {
+    pub fn not_served(method: &str, path: &str) -> Self {
         let message = format!(
             "pleach does not serve {method} {path}: POST to /v1/messages, /v1/responses or /v1/chat/completions"
         );
@@ -127,6 +144,18 @@ impl Refusal {
         Self::invalid(format!(
             "pleach pays for a call before sending it and can't price {what}: leave that out"
         ))
+    }
+
+    pub fn unknown_field(name: &str) -> Self {
+        Self::invalid(format!(
+            "pleach pays for a call before sending it and can't price the field `{name}`: leave it \
+             out or, if it costs nothing, add it to the provider's `allow_fields`"
+        ))
+    }
+
+    /// The provider has refused this conversation, so its agent gets no more calls.
+    pub fn declined(message: String) -> Self {
+        Self::new(402, "conversation_refused", message)
     }
 
     /// The status is 402 because it is the only one after which agents stop instead of retrying.

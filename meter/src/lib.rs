@@ -2,11 +2,12 @@
 //!
 //! [`Meter::call`] takes an agent's request through these steps:
 //!
-//! 1. `request_body` parses it. `prompt` and `prompt_history` put an upper bound on its input.
+//! 1. `request_body` parses it, and `request_fields` refuses what has no bound.
+//!    `prompt` and `prompt_history` put an upper bound on its input.
 //! 2. `ledger` reserves that bound and an output limit under every cap, and journals the reservation.
 //! 3. `upstream` sends it with the real key. If that fails, `provider_error` classifies the error,
 //!    `retry` decides what to do next, and `health` applies the back-off or halt to all callers.
-//! 4. `relay` passes the answer on while `usage` reads its token counts. The call is settled before
+//! 4. `relay` passes the answer on while `progress` follows its events. The call is settled before
 //!    the agent sees the end of the answer.
 
 mod catalog;
@@ -15,17 +16,21 @@ mod fact;
 mod health;
 mod http;
 mod json;
+mod key_check;
 mod ledger;
 mod meter;
 mod price;
+mod progress;
 mod prompt;
 mod prompt_history;
 mod provider;
 mod provider_error;
 mod relay;
 mod request_body;
+mod request_fields;
 mod retry;
 mod spend;
+mod trouble;
 mod upstream;
 mod usage;
 
@@ -39,6 +44,7 @@ pub use meter::{Meter, Options};
 pub use price::Price;
 pub use provider::{LimitField, Provider, ProviderConfig, SetupError, Wire, presets};
 pub use spend::{Cap, Limit, Spend, Tokens, weighted};
+pub use trouble::Trouble;
 
 /// Locks a mutex even if a holder panicked: calls must still settle while the process shuts down.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -1,17 +1,21 @@
 //! Takes one model call from its request to its response, with any retries.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
-use crate::health::Health;
+use crate::health::{Health, Probe};
 use crate::http::{Refusal, Route};
 use crate::ledger::{Ledger, PlannedCall, Reservation};
+use crate::price::Tier;
 use crate::prompt::Prompt;
+use crate::relay::OpenCall;
 use crate::request_body::RequestBody;
-use crate::retry::{NextStep, Retries};
-use crate::upstream::Upstream;
+use crate::retry::{Attempt, NextStep, Retries};
+use crate::upstream::{Outgoing, Upstream, key_of};
 use crate::{
-    Cap, Catalog, FactSink, ModelRequest, ModelResponse, Provider, SetupError, Spend, Tokens, lock,
+    Cap, Catalog, FactSink, Halt, ModelRequest, ModelResponse, Provider, SetupError, Spend, Tokens,
+    Trouble, lock,
 };
 
 /// The settings of a new [`Meter`].
@@ -51,12 +55,6 @@ impl Meter {
                 mend: "give a number from 0 to 1".into(),
             });
         }
-        // Installing fails only if the process already has a crypto provider, and any will do.
-        #[allow(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but is far lighter to build than aws-lc"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let ledger = Arc::new(Ledger::new(&options));
         Ok(Self {
             catalog: Arc::new(options.catalog),
@@ -73,6 +71,21 @@ impl Meter {
     /// Sets an account's own cap. Until then, only the run's cap applies to the account.
     pub fn set_cap(&self, account: &str, cap: Cap) {
         self.ledger.set_cap(account, cap);
+    }
+
+    /// Makes the calls of these accounts wait, and lets those of all others go on.
+    pub fn set_parked(&self, accounts: HashSet<String>) {
+        self.ledger.set_parked(accounts);
+    }
+
+    /// Why the account's last call brought no answer, if it did not. Ask when its agent has ended:
+    /// an account whose conversation was declined can make calls again afterwards.
+    pub fn take_trouble(&self, account: &str, provider: &Provider) -> Option<Trouble> {
+        let trouble = self.upstream_for(provider).troubles.take(account);
+        if self.ledger.take_was_parked(account) && trouble.is_none() {
+            return Some(Trouble::Interrupted("its calls waited for money".into()));
+        }
+        trouble
     }
 
     /// Forgets the token counts of the account's conversations. Its spend and its cap stay.
@@ -101,12 +114,20 @@ impl Meter {
         if upstream.health.is_halted() {
             return upstream.health.wait_for_halt().await.into();
         }
+        if !provider.serves(route) {
+            return Refusal::not_served(&request.method, route.endpoint).into();
+        }
         if route.is_free {
             return count_tokens(&upstream, provider, route, &request).await;
         }
-        match self.generate(account, upstream, provider, route, &request).await {
+        match self.generate(account, upstream.clone(), provider, route, &request).await {
             Ok(response) => response,
-            Err(refusal) => refusal.into(),
+            Err(refusal) => {
+                if let Some(fault) = refusal.fault_of_request() {
+                    upstream.troubles.record(account, Trouble::Rejected(fault.to_owned()));
+                }
+                refusal.into()
+            }
         }
     }
 
@@ -128,32 +149,59 @@ impl Meter {
         route: Route,
         request: &ModelRequest,
     ) -> Result<ModelResponse, Refusal> {
-        let body = RequestBody::parse(route.wire, &request.body)?;
-        let plan = Arc::new(self.plan_call(account, provider, &body)?);
-        let health = &upstream.health;
-        let mut retries = Retries::new(health, provider);
+        if let Some(why) = upstream.troubles.why_declined(account) {
+            return Err(Refusal::declined(why));
+        }
+        let body = RequestBody::parse(route.wire, &request.body, provider)?;
+        let max_output = body.max_output(provider, self.catalog.max_output(&body.model));
+        let mut plan = Arc::new(self.plan_call(account, provider, &body, max_output)?);
+        let mut retries = Retries::new(&upstream, provider);
         loop {
-            let mut reservation = self.reserve(health, &plan).await?;
-            let bytes = body.to_send(reservation.output_limit(), provider.config().limit_field);
-            let sent_in_round = health.state().round;
-            reservation.mark_sent();
-            let sent = upstream.send(provider, route, request, bytes, body.is_streamed).await;
+            let (mut reservation, probe) = self.reserve(&upstream.health, &plan).await?;
+            let mut attempt = Attempt {
+                account: account.to_owned(),
+                round: upstream.health.state().round,
+                sent_at: Instant::now(),
+                output_limit: reservation.output_limit(),
+                key: None,
+            };
+            let outgoing = Outgoing {
+                route,
+                model: &body.model,
+                is_streamed: body.is_streamed,
+                query: request.query(),
+                headers: &request.headers,
+                body: body.to_send(attempt.output_limit, provider),
+            };
+            let sent = match key_of(provider).await {
+                Ok(key) => {
+                    attempt.key = key;
+                    reservation.mark_sent();
+                    upstream.send(provider, attempt.key.as_deref(), outgoing).await
+                }
+                Err(failure) => Err(failure),
+            };
             let failure = match sent {
                 Ok(answer) => {
-                    health.record_success();
-                    return Ok(answer.relay(reservation, upstream, provider).await);
+                    let provider = provider.clone();
+                    let call = OpenCall { attempt, reservation, probe, upstream, provider };
+                    return Ok(answer.relay(call).await);
                 }
                 Err(failure) => failure,
             };
-            if !failure.may_be_billed() {
-                reservation.mark_unused();
-            }
             // Back off or halt before settling: otherwise a call that waits for the freed budget
             // would be sent to the failing provider.
-            let next_step = retries.handle_failure(failure, sent_in_round).await;
+            if let Some(overspend) = reservation.record_usage(failure.usage()) {
+                upstream.health.halt(provider, Halt::Overspent, failure.status(), &overspend).await;
+            }
+            let next_step = retries.handle_failure(failure, &attempt).await;
             reservation.settle().await;
-            if let NextStep::Respond(response) = next_step {
-                return Ok(response);
+            match next_step {
+                NextStep::Retry => {}
+                NextStep::RetryWithOutputLimit(limit) => {
+                    plan = Arc::new(self.plan_call(account, provider, &body, limit)?);
+                }
+                NextStep::Respond(response) => return Ok(response),
             }
         }
     }
@@ -163,8 +211,10 @@ impl Meter {
         account: &str,
         provider: &Provider,
         body: &RequestBody,
+        max_output: u64,
     ) -> Result<PlannedCall, Refusal> {
-        let max_output = body.max_output(self.catalog.max_output(&body.model));
+        let health = self.upstream_for(provider).health.state();
+        let may_have_tiers = health.has_tiers || health.successes == 0;
         Ok(PlannedCall {
             account: account.into(),
             model: body.model.clone(),
@@ -172,6 +222,8 @@ impl Meter {
             prompt: Prompt::measure(body, self.catalog.context_window(&body.model))?,
             min_output: body.min_output().min(max_output),
             max_output,
+            reasoning_allowance: provider.reasoning_allowance(&body.model),
+            dearest_tier: if may_have_tiers { Tier::dearest(body.wire) } else { Tier::default() },
         })
     }
 
@@ -180,7 +232,7 @@ impl Meter {
         &self,
         health: &Health,
         plan: &Arc<PlannedCall>,
-    ) -> Result<Reservation, Refusal> {
+    ) -> Result<(Reservation, Option<Probe>), Refusal> {
         tokio::select! {
             biased;
             refusal = health.wait_for_halt() => Err(refusal),
@@ -192,12 +244,15 @@ impl Meter {
         &self,
         health: &Health,
         plan: &Arc<PlannedCall>,
-    ) -> Result<Reservation, Refusal> {
+    ) -> Result<(Reservation, Option<Probe>), Refusal> {
         loop {
+            // A parked call must not keep its turn, or it would hold up those that have the money.
+            self.ledger.wait_while_parked(&plan.account).await;
+            let probe = health.wait_for_turn().await;
             health.wait_for_back_off().await;
-            let reservation = self.ledger.reserve(plan).await?;
-            if health.accepts_calls() {
-                return Ok(reservation);
+            let Some(reservation) = self.ledger.reserve(plan).await? else { continue };
+            if health.accepts_call(probe.is_some()) {
+                return Ok((reservation, probe));
             }
             // A back-off or a halt began during the wait for budget, so give the budget back.
             reservation.settle().await;
@@ -216,8 +271,19 @@ async fn count_tokens(
     route: Route,
     request: &ModelRequest,
 ) -> ModelResponse {
-    let is_streamed = false;
-    match upstream.send(provider, route, request, request.body.clone(), is_streamed).await {
+    let key = match key_of(provider).await {
+        Ok(key) => key,
+        Err(failure) => return failure.into_response(),
+    };
+    let outgoing = Outgoing {
+        route,
+        model: "",
+        is_streamed: false,
+        query: request.query(),
+        headers: &request.headers,
+        body: request.body.clone(),
+    };
+    match upstream.send(provider, key.as_deref(), outgoing).await {
         Ok(answer) => answer.into_response(provider),
         Err(failure) => failure.into_response(),
     }

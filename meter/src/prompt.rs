@@ -13,11 +13,41 @@ use crate::json::{self, Element, Object};
 use crate::request_body::{LIMIT_FIELDS, RequestBody};
 
 /// The allowance for an image. Its cost depends on its pixels, which its size in bytes doesn't show.
-const IMAGE_TOKENS: u64 = 16_000;
+const IMAGE_TOKENS: u64 = 36_000;
 /// The allowance for a tool that the client runs and the provider describes to the model.
 const PREDEFINED_TOOL_TOKENS: u64 = 2000;
 const PREDEFINED_TOOL_PREFIXES: [&str; 6] =
     ["apply_patch", "bash_", "computer", "local_shell", "memory_", "text_editor_"];
+/// The types of messages, items and content that stand for nothing but what they hold.
+const TEXT_TYPES: [&str; 27] = [
+    "additional_tools",
+    "agent_message",
+    "apply_patch_call",
+    "apply_patch_call_output",
+    "computer_call",
+    "computer_call_output",
+    "custom_tool_call",
+    "custom_tool_call_output",
+    "function_call",
+    "function_call_output",
+    "local_shell_call",
+    "local_shell_call_output",
+    "message",
+    "reasoning",
+    "reasoning_text",
+    "redacted_thinking",
+    "refusal",
+    "search_result",
+    "shell_call",
+    "shell_call_output",
+    "summary_text",
+    "thinking",
+    "tool_removal",
+    "tool_result",
+    "tool_search_call",
+    "tool_search_output",
+    "tool_use",
+];
 /// Fields that hold reasoning, which may stand for more tokens than it shows.
 const REASONING_FIELDS: [&str; 4] =
     ["encrypted_content", "extra_content", "reasoning_details", "signature"];
@@ -179,7 +209,7 @@ impl PartMeasurer {
         // The part's bound already counts the block's bytes, so replace those.
         let tokens = self.max_block_tokens(&kind, &block, bytes)?;
         self.part.max_tokens = self.part.max_tokens.saturating_sub(bytes).saturating_add(tokens);
-        if matches!(kind.as_str(), "thinking" | "redacted_thinking" | "reasoning" | "compaction") {
+        if matches!(kind.as_str(), "thinking" | "redacted_thinking" | "reasoning") {
             self.part.has_reasoning = true;
         }
         self.visit_fields(block)
@@ -194,9 +224,12 @@ impl PartMeasurer {
                 .ok_or_else(|| Refusal::unbounded("a file for a model of unknown context size")),
             // A reference loads a tool that was declared but has been left out of the prompt so far.
             "tool_reference" => Ok(bytes + self.tool_bytes),
-            "audio_url" | "container_upload" | "input_audio" | "input_video" | "item_reference"
-            | "video_url" => Err(Refusal::unbounded(format_args!("content of type `{kind}`"))),
-            _ => Ok(bytes),
+            // The provider would fetch the content of this item from its own store.
+            "" if block.get("id").is_some() && block.get("role").is_none() => {
+                Err(Refusal::unbounded("an item that has only an `id`"))
+            }
+            _ if kind.is_empty() || TEXT_TYPES.contains(&kind) => Ok(bytes),
+            _ => Err(Refusal::unbounded(format_args!("content of type `{kind}`"))),
         }
     }
 

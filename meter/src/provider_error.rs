@@ -12,8 +12,9 @@ use crate::Halt;
 const MAX_RESET_WAIT: Duration = Duration::from_secs(8 * 24 * 3600);
 const MAX_QUOTED_CHARS: usize = 299;
 
-const NO_CREDIT_PHRASES: [&str; 11] = [
+const NO_CREDIT_PHRASES: [&str; 12] = [
     "billing_error",
+    "budget_exceeded",
     "credit balance",
     "credit_balance",
     "insufficient balance",
@@ -25,10 +26,49 @@ const NO_CREDIT_PHRASES: [&str; 11] = [
     "spend limit",
     "spend_limit",
 ];
+/// These mark an error that every call of the account would get, whatever it holds.
+const ACCOUNT_PHRASES: [&str; 21] = [
+    "account_deactivated",
+    "anthropic-workspace-id",
+    "billing_not_active",
+    "billing_not_authorized",
+    "billing_required",
+    "billing_unavailable",
+    "claude_code_version_too_old",
+    "cmek_key_disabled",
+    "data_residency_mismatch",
+    "inference_geo_required",
+    "ip_not_in_allowed_range",
+    "mismatched_organization",
+    "mismatched_project",
+    "must be verified",
+    "organization has been disabled",
+    "organization_not_enrolled",
+    "organization_on_hold",
+    "organization_type_not_supported",
+    "region_not_supported",
+    "unsupported_country",
+    "user_profile_required",
+];
+/// These mark a refusal of what one conversation holds. Providers forbid sending that again.
+const POLICY_PHRASES: [&str; 7] = [
+    "_policy_violation",
+    "bio_policy",
+    "content_filter",
+    "cyber_policy",
+    "flagged",
+    "invalid_prompt",
+    "moderation",
+];
+/// An error that has a phrase of each list says that the output limit does not fit in the window.
+const WINDOW_PHRASES: [&str; 3] = ["context length", "context limit", "max_model_len"];
+const OUTPUT_LIMIT_PHRASES: [&str; 4] =
+    ["in the completion", "max_completion_tokens", "max_tokens", "output tokens"];
 const BAD_KEY_PHRASES: [&str; 4] =
     ["api key not valid", "api_key_invalid", "invalid_api_key", "pass a valid api key"];
-const UNKNOWN_MODEL_PHRASES: [&str; 6] = [
+const UNKNOWN_MODEL_PHRASES: [&str; 7] = [
     "invalid model name",
+    "deploymentnotfound",
     "model not exist",
     "model_not_found",
     "no endpoints found for",
@@ -51,6 +91,10 @@ pub(crate) struct ProviderError {
 pub(crate) enum ErrorKind {
     /// Something is wrong with this one request, so its sender gets the error.
     BadRequest,
+    /// The prompt and the output limit together are more than the model's window.
+    OutputLimitTooHigh,
+    /// The provider refuses what this conversation holds.
+    Policy,
     /// A retry may succeed, though not before `retry_after`.
     Transient { retry_after: Option<Duration> },
     /// No model API answers at this path.
@@ -85,7 +129,7 @@ impl ProviderError {
 }
 
 /// The start of a message, on one line and without control characters.
-fn one_line_excerpt(message: &str) -> String {
+pub(crate) fn one_line_excerpt(message: &str) -> String {
     let one_line = message.split_whitespace().collect::<Vec<_>>().join(" ");
     one_line.chars().filter(|c| !c.is_control()).take(MAX_QUOTED_CHARS).collect()
 }
@@ -101,15 +145,19 @@ pub(crate) fn implied_status(event: &Value) -> u16 {
 
 fn status_for_name(name: &Value) -> Option<u16> {
     match name.as_str()? {
-        "invalid_request_error"
-        | "context_length_exceeded"
-        | "exceed_context_size_error"
-        | "invalid_prompt" => Some(400),
         "authentication_error" | "invalid_api_key" => Some(401),
-        "billing_error" | "insufficient_quota" => Some(402),
+        "context_length_exceeded" | "exceed_context_size_error" | "data_residency_mismatch" => {
+            Some(400)
+        }
+        name if name.starts_with("invalid_") || name.contains("image") => Some(400),
+        name if contains_any(name, &POLICY_PHRASES) => Some(403),
+        name if contains_any(name, &NO_CREDIT_PHRASES) => Some(402),
+        "request_too_large" => Some(413),
         "permission_error" => Some(403),
         "not_found_error" | "model_not_found" => Some(404),
         "rate_limit_error" | "rate_limit_exceeded" | "slow_down" => Some(429),
+        "usage_limit_reached" | "too_many_requests" | "no_capacity" => Some(429),
+        "server_is_overloaded" | "service_unavailable_error" => Some(503),
         "overloaded_error" => Some(529),
         _ => None,
     }
@@ -125,12 +173,22 @@ fn unwrap_error(body: &Value) -> &Value {
 fn classify(status: u16, text: &str, headers: &HeaderMap, error: &Value) -> ErrorKind {
     let mentions = |phrases: &[&str]| contains_any(text, phrases);
     match status {
+        // OpenRouter holds credit for the calls that are open, and frees it as they end.
+        402 if text.contains("in_flight_budget") => {
+            ErrorKind::Transient { retry_after: retry_after(headers) }
+        }
         402 => ErrorKind::Permanent(Halt::NoCredit),
         400 | 403 | 429 if mentions(&NO_CREDIT_PHRASES) => ErrorKind::Permanent(Halt::NoCredit),
+        400 | 401 | 403 if mentions(&ACCOUNT_PHRASES) => ErrorKind::Permanent(Halt::Account),
+        400 | 403 if mentions(&POLICY_PHRASES) => ErrorKind::Policy,
+        400 if mentions(&WINDOW_PHRASES) && mentions(&OUTPUT_LIMIT_PHRASES) => {
+            ErrorKind::OutputLimitTooHigh
+        }
         400 | 403 | 404 | 422 if mentions(&UNKNOWN_MODEL_PHRASES) => {
             ErrorKind::Permanent(Halt::UnknownModel)
         }
-        403 if mentions(&["moderation", "flagged"]) => ErrorKind::BadRequest,
+        // OpenRouter answers 404 when no server of the model takes images.
+        404 if mentions(&["image"]) => ErrorKind::BadRequest,
         401 | 403 => ErrorKind::Permanent(Halt::BadKey),
         400 if mentions(&BAD_KEY_PHRASES) => ErrorKind::Permanent(Halt::BadKey),
         404 if mentions(&["model"]) => ErrorKind::Permanent(Halt::UnknownModel),
@@ -153,7 +211,7 @@ fn classify_rate_limit(text: &str, headers: &HeaderMap, error: &Value) -> ErrorK
     if text.contains("request too large") {
         return ErrorKind::BadRequest;
     }
-    let wait = retry_after(headers).or_else(|| reset_in_body(error));
+    let wait = retry_after(headers).or_else(|| reset_in_body(error)).or(wait_in_message(text));
     let is_too_far = wait.is_some_and(|wait| wait > MAX_RESET_WAIT);
     if contains_any(text, &LONG_WINDOW_PHRASES) || is_too_far {
         return match wait.or_else(|| reset_in_headers(headers)) {
@@ -189,6 +247,13 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     }
     let date: httpdate::HttpDate = parse_header(headers, "retry-after")?;
     Some(SystemTime::from(date).duration_since(SystemTime::now()).unwrap_or(Duration::ZERO))
+}
+
+/// The delay in a message such as "Please try again in 1m4.2s". An error in a stream has no headers.
+fn wait_in_message(text: &str) -> Option<Duration> {
+    let (_, rest) = text.split_once("try again in ")?;
+    let wait = rest.split(". ").next()?.trim_end_matches('.');
+    wait.parse::<jiff::SignedDuration>().ok()?.try_into().ok()
 }
 
 /// The time until a long usage window resets. Providers also send these headers with brief

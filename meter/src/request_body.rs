@@ -3,11 +3,10 @@
 use std::collections::HashSet;
 
 use bytes::Bytes;
-use serde_json::Value;
 
 use crate::http::Refusal;
 use crate::json::{self, Edit, Object};
-use crate::{LimitField, Wire};
+use crate::{LimitField, Provider, Wire, request_fields};
 
 /// The output limit of a request that gives none.
 const DEFAULT_OUTPUT_LIMIT: u64 = 32_000;
@@ -22,28 +21,7 @@ pub(crate) const LIMIT_FIELDS: [&str; 4] =
 const THINKING_BUDGET_FIELDS: [(&str, &str); 2] =
     [("thinking", "budget_tokens"), ("reasoning", "max_tokens")];
 
-/// Fields that add input, output or fees which the request's size doesn't show. A request is refused
-/// if it gives one of them any value but those listed.
-const UNBOUNDED_FIELDS: [(&str, &[&str]); 18] = [
-    ("audio", &[]),
-    ("background", &["false"]),
-    ("best_of", &["1"]),
-    ("container", &[]),
-    ("conversation", &[]),
-    ("fallbacks", &["[]"]),
-    ("inference_geo", &[r#""global""#]),
-    ("mcp_servers", &["[]"]),
-    ("models", &["[]"]),
-    ("n", &["1"]),
-    ("n_cmpl", &["1"]),
-    ("plugins", &["[]"]),
-    ("previous_response_id", &[]),
-    ("prompt", &[]),
-    ("search_parameters", &[]),
-    ("service_tier", &[r#""auto""#, r#""default""#, r#""flex""#, r#""standard_only""#]),
-    ("speed", &[r#""standard""#]),
-    ("web_search_options", &[]),
-];
+const VERTEX_VERSION: &str = r#""vertex-2023-10-16""#;
 
 pub(crate) struct RequestBody<'a> {
     pub wire: Wire,
@@ -64,23 +42,30 @@ struct ThinkingBudget<'a> {
 }
 
 impl<'a> RequestBody<'a> {
-    pub fn parse(wire: Wire, original: &'a Bytes) -> Result<Self, Refusal> {
+    pub fn parse(wire: Wire, original: &'a Bytes, provider: &Provider) -> Result<Self, Refusal> {
         let json: Object = serde_json::from_slice(original)
             .map_err(|error| Refusal::invalid(format!("the body is not a JSON object: {error}")))?;
         refuse_duplicate_fields(&json)?;
         let Some(model) = json.get_string("model") else {
             return Err(Refusal::invalid("the body names no `model`"));
         };
-        refuse_unbounded_cost(&json, &model)?;
+        request_fields::check(&json, wire, &provider.config().allow_fields)?;
+        if model.ends_with(":online") {
+            return Err(Refusal::unbounded("the web search that `:online` turns on"));
+        }
         let is_streamed = json.get("stream").and_then(json::parse) == Some(true);
         let requested_limit = requested_limit(&json)?;
         Ok(Self { wire, model, is_streamed, json, original, requested_limit })
     }
 
     /// The output limit to send if the caps allow it.
-    pub fn max_output(&self, model_max: Option<u64>) -> u64 {
-        let requested = self.requested_limit.unwrap_or(DEFAULT_OUTPUT_LIMIT);
-        requested.min(model_max.unwrap_or(u64::MAX))
+    pub fn max_output(&self, provider: &Provider, model_max: Option<u64>) -> u64 {
+        let mut limit =
+            self.requested_limit.or(provider.max_output()).unwrap_or(DEFAULT_OUTPUT_LIMIT);
+        for ceiling in [provider.max_output(), model_max].into_iter().flatten() {
+            limit = limit.min(ceiling);
+        }
+        limit
     }
 
     /// The lowest value to which the meter may reduce the output limit.
@@ -90,8 +75,12 @@ impl<'a> RequestBody<'a> {
     }
 
     /// The bytes to send. They set `output_limit` and ask for usage, and are otherwise unchanged.
-    pub fn to_send(&self, output_limit: u64, chat_field: LimitField) -> Bytes {
-        let mut edits = self.output_limit_edits(output_limit, chat_field);
+    pub fn to_send(&self, output_limit: u64, provider: &Provider) -> Bytes {
+        let mut edits = self.output_limit_edits(output_limit, provider.config().limit_field);
+        if provider.is_vertex() {
+            edits.push(Edit::remove("model"));
+            edits.push(Edit::set("anthropic_version", VERTEX_VERSION.into()));
+        }
         if self.requested_limit != Some(output_limit) {
             for budget in self.thinking_budgets() {
                 if budget.tokens >= output_limit {
@@ -179,32 +168,4 @@ fn refuse_duplicate_fields(body: &Object) -> Result<(), Refusal> {
         }
     }
     Ok(())
-}
-
-fn refuse_unbounded_cost(body: &Object, model: &str) -> Result<(), Refusal> {
-    for (name, allowed_values) in UNBOUNDED_FIELDS {
-        if let Some(value) = body.get(name)
-            && !allowed_values.contains(&value.get())
-        {
-            return Err(Refusal::unbounded(format_args!("this `{name}`")));
-        }
-    }
-    if model.ends_with(":online") {
-        return Err(Refusal::unbounded("the web search that `:online` turns on"));
-    }
-    if asks_for_compaction(body) {
-        return Err(Refusal::unbounded("compaction in `context_management`"));
-    }
-    Ok(())
-}
-
-fn asks_for_compaction(body: &Object) -> bool {
-    let Some(management) = body.get("context_management").and_then(json::parse::<Value>) else {
-        return false;
-    };
-    // The field is either a list of edits, or an object that has such a list under `edits`.
-    let Some(edits) = management.get("edits").unwrap_or(&management).as_array() else {
-        return false;
-    };
-    edits.iter().any(|edit| edit["type"].as_str().is_some_and(|kind| kind.starts_with("compact")))
 }

@@ -4,7 +4,7 @@ use std::ops::{Add, AddAssign};
 
 use serde::{Deserialize, Serialize};
 
-const NANO_PER_USD: f64 = 1e9;
+pub(crate) const NANO_PER_USD: f64 = 1e9;
 
 /// Token counts in four buckets that never overlap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

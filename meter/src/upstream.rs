@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{self, HeaderMap, HeaderValue};
 use reqwest::{Client, redirect};
 use serde_json::Value;
 use tokio::time::timeout;
@@ -14,7 +14,9 @@ use crate::health::Health;
 use crate::http::{Refusal, Route};
 use crate::provider_error::{ErrorKind, ProviderError, implied_status};
 use crate::relay::Answer;
-use crate::{FactSink, ModelRequest, ModelResponse, Provider, Wire};
+use crate::trouble::Troubles;
+use crate::usage::Usage;
+use crate::{FactSink, ModelResponse, Provider, Wire};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
 /// Local servers close idle connections after 5 s. A call that is sent on one just then would be
@@ -24,16 +26,22 @@ const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 const UNSTREAMED_TIMEOUT_FACTOR: u32 = 6;
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 
-/// The agent's headers that reach the provider. They exclude credentials, and any header that picks
-/// another account or compresses the answer.
-const REQUEST_HEADERS: [&str; 8] = [
+/// The agent's headers that reach the provider. They exclude credentials, and any header that
+/// compresses the answer.
+const REQUEST_HEADERS: [&str; 14] = [
     "accept",
     "anthropic-beta",
     "anthropic-version",
+    "anthropic-workspace-id",
     "http-referer",
     "openai-beta",
+    "originator",
+    "session-id",
     "session_id",
+    "thread-id",
     "user-agent",
+    "x-codex-beta-features",
+    "x-openai-internal-codex-responses-lite",
     "x-title",
 ];
 /// The provider's headers that reach the agent.
@@ -49,14 +57,28 @@ const RESPONSE_HEADERS: [&str; 6] = [
 /// The HTTP client and the health of one provider.
 pub(crate) struct Upstream {
     pub health: Health,
+    pub troubles: Troubles,
     /// The client, which is built on first use, or the reason why it could not be built.
     client: OnceLock<Result<Client, String>>,
 }
 
+/// A request as it goes to the provider.
+pub(crate) struct Outgoing<'a> {
+    pub route: Route,
+    pub model: &'a str,
+    pub is_streamed: bool,
+    /// The agent's query and headers.
+    pub query: Option<&'a str>,
+    pub headers: &'a [(String, String)],
+    pub body: Bytes,
+}
+
 /// Why an attempt to send a call brought no answer.
 pub(crate) enum SendFailure {
-    /// The provider returned an error, and did no work.
-    Rejected { error: ProviderError, response: ModelResponse },
+    /// The provider returned an error. `usage` is what it reported before that.
+    Rejected { error: ProviderError, response: ModelResponse, usage: Box<Usage> },
+    /// The key command failed, so the request was never sent.
+    NoKey { reason: String },
     /// The request was never sent.
     NotConnected { reason: String, timed_out: bool },
     /// The request was sent and nothing usable came back, so the provider may have done all the work.
@@ -67,7 +89,9 @@ impl SendFailure {
     pub fn message(&self) -> &str {
         match self {
             Self::Rejected { error, .. } => &error.message,
-            Self::NotConnected { reason, .. } | Self::AnswerLost { reason, .. } => reason,
+            Self::NoKey { reason }
+            | Self::NotConnected { reason, .. }
+            | Self::AnswerLost { reason, .. } => reason,
         }
     }
 
@@ -75,7 +99,7 @@ impl SendFailure {
     pub fn status(&self) -> Option<u16> {
         match self {
             Self::Rejected { error, .. } => Some(error.status),
-            Self::NotConnected { .. } => None,
+            Self::NoKey { .. } | Self::NotConnected { .. } => None,
             Self::AnswerLost { status, .. } => *status,
         }
     }
@@ -86,9 +110,12 @@ impl SendFailure {
             Self::Rejected { error, .. } => match error.kind {
                 ErrorKind::BadRequest => "BadRequest",
                 ErrorKind::Transient { .. } => "Transient",
+                ErrorKind::OutputLimitTooHigh => "OutputLimitTooHigh",
+                ErrorKind::Policy => "Policy",
                 ErrorKind::NoSuchPath => "NoSuchPath",
                 ErrorKind::Permanent(_) => "Permanent",
             },
+            Self::NoKey { .. } => "NoKey",
             Self::NotConnected { .. } => "NotConnected",
             Self::AnswerLost { .. } => "AnswerLost",
         }
@@ -101,44 +128,70 @@ impl SendFailure {
         retry_after
     }
 
-    pub fn may_be_billed(&self) -> bool {
-        matches!(self, Self::AnswerLost { .. })
+    /// What the failed call used, as far as that is known.
+    pub fn usage(&self) -> Usage {
+        match self {
+            Self::Rejected { usage, .. } => **usage,
+            Self::NoKey { .. } | Self::NotConnected { .. } => nothing_used(),
+            Self::AnswerLost { .. } => Usage::default(),
+        }
+    }
+
+    pub fn is_charged_in_full(&self) -> bool {
+        self.usage().output.is_none()
+    }
+
+    /// Classifies an error that came in the body of a response with a success status.
+    pub fn from_event(
+        provider: &Provider,
+        headers: &HeaderMap,
+        event: &Value,
+        usage: Usage,
+    ) -> Self {
+        let status = implied_status(event);
+        let body = provider.redact_error(event.to_string().into_bytes());
+        let error = ProviderError::parse(status, headers, &body);
+        let headers = vec![("content-type".into(), "application/json".into())];
+        let response = ModelResponse::from_bytes(status, headers, body);
+        Self::Rejected { error, response, usage: Box::new(usage) }
     }
 
     /// The response that reports this failure to the agent.
     pub fn into_response(self) -> ModelResponse {
         match self {
             Self::Rejected { response, .. } => response,
-            Self::NotConnected { reason, .. } | Self::AnswerLost { reason, .. } => {
-                Refusal::no_answer(&reason).into()
-            }
+            Self::NoKey { reason }
+            | Self::NotConnected { reason, .. }
+            | Self::AnswerLost { reason, .. } => Refusal::no_answer(&reason).into(),
         }
     }
 }
 
 impl Upstream {
     pub fn new(journal: FactSink) -> Self {
-        Self { health: Health::new(journal), client: OnceLock::new() }
+        Self {
+            health: Health::new(journal),
+            troubles: Troubles::default(),
+            client: OnceLock::new(),
+        }
     }
 
-    /// Sends `body` with the query and the allowed headers of `request`. Returns a streamed answer
-    /// once it has begun, and any other once it is complete.
+    /// Returns a streamed answer once the model has begun to write, and any other once it is complete.
     pub async fn send(
         &self,
         provider: &Provider,
-        route: Route,
-        request: &ModelRequest,
-        body: Bytes,
-        is_streamed: bool,
+        key: Option<&str>,
+        request: Outgoing<'_>,
     ) -> Result<Answer, SendFailure> {
+        let Outgoing { route, model, is_streamed, query, headers, body } = request;
         let mut idle_timeout = provider.idle_timeout();
         if !is_streamed {
             idle_timeout *= UNSTREAMED_TIMEOUT_FACTOR;
         }
         let post = self
             .client(provider)?
-            .post(provider.url(route.endpoint, request.query()))
-            .headers(request_headers(provider, route.wire, request))
+            .post(provider.url(route, model, is_streamed, query))
+            .headers(request_headers(provider, key, route.wire, headers))
             .body(body);
         let response = send_with_timeout(post, idle_timeout).await?;
         self.health.record_response();
@@ -153,6 +206,15 @@ impl Upstream {
             }
         }
     }
+}
+
+/// The key for the next call, which may take a run of the provider's key command.
+pub(crate) async fn key_of(provider: &Provider) -> Result<Option<String>, SendFailure> {
+    provider.credentials().key().await.map_err(|reason| SendFailure::NoKey { reason })
+}
+
+fn nothing_used() -> Usage {
+    Usage::default().with_zero_for_missing_counts()
 }
 
 async fn send_with_timeout(
@@ -193,13 +255,13 @@ async fn start_answer(
         let error = ProviderError::parse(status, &headers, &body);
         let response =
             ModelResponse::from_bytes(status, response_headers(provider, &headers), body);
-        return Err(SendFailure::Rejected { error, response });
+        return Err(SendFailure::Rejected { error, response, usage: Box::new(nothing_used()) });
     }
     if let Err(reason) = started {
         return Err(SendFailure::AnswerLost { reason, status: Some(status) });
     }
     if let Some(event) = answer.rejection() {
-        return Err(failure_from_event(provider, &headers, event));
+        return Err(SendFailure::from_event(provider, &headers, event, answer.usage()));
     }
     Ok(answer)
 }
@@ -210,22 +272,13 @@ fn is_event_stream(headers: &HeaderMap, asked_to_stream: bool) -> bool {
     content_type.contains("event-stream") || (asked_to_stream && !content_type.contains("json"))
 }
 
-/// Classifies an error that came in the body of a response with a success status.
-fn failure_from_event(provider: &Provider, headers: &HeaderMap, event: &Value) -> SendFailure {
-    let status = implied_status(event);
-    let body = provider.redact_error(event.to_string().into_bytes());
-    let error = ProviderError::parse(status, headers, &body);
-    // The provider had accepted the call, so a server error may have come after any amount of work.
-    // An overloaded server has done none.
-    let is_overloaded = matches!(status, 503 | 529);
-    if status >= 500 && !is_overloaded {
-        return SendFailure::AnswerLost { reason: error.message, status: Some(status) };
-    }
-    let headers = vec![("content-type".into(), "application/json".into())];
-    SendFailure::Rejected { error, response: ModelResponse::from_bytes(status, headers, body) }
-}
-
 fn build_client(provider: &Provider) -> Result<Client, String> {
+    // Installing fails only if the process already has a crypto provider, and any will do.
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but is far lighter to build than aws-lc"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     // Follow no redirects: one could carry the key to another host.
     let mut builder = Client::builder()
         .redirect(redirect::Policy::none())
@@ -242,9 +295,14 @@ fn build_client(provider: &Provider) -> Result<Client, String> {
     builder.build().map_err(|error| root_cause(&error))
 }
 
-fn request_headers(provider: &Provider, wire: Wire, request: &ModelRequest) -> HeaderMap {
+fn request_headers(
+    provider: &Provider,
+    key: Option<&str>,
+    wire: Wire,
+    from_agent: &[(String, String)],
+) -> HeaderMap {
     let mut headers = HeaderMap::new();
-    for (name, value) in &request.headers {
+    for (name, value) in from_agent {
         let allowed =
             REQUEST_HEADERS.into_iter().find(|allowed| allowed.eq_ignore_ascii_case(name));
         if let (Some(name), Ok(value)) = (allowed, HeaderValue::from_str(value)) {
@@ -255,17 +313,9 @@ fn request_headers(provider: &Provider, wire: Wire, request: &ModelRequest) -> H
     if wire == Wire::Messages {
         headers.entry("anthropic-version").or_insert(HeaderValue::from_static(ANTHROPIC_VERSION));
     }
-    if let Some(key) = provider.key() {
-        let (name, value) = if wire == Wire::Messages && provider.wire() == Wire::Messages {
-            (HeaderName::from_static("x-api-key"), key.to_owned())
-        } else {
-            (header::AUTHORIZATION, format!("Bearer {key}"))
-        };
-        if let Ok(mut value) = HeaderValue::try_from(value) {
-            value.set_sensitive(true);
-            headers.insert(name, value);
-        }
-    }
+    // A provider of another wire takes its key as a bearer token on all of its endpoints.
+    let key_wire = if provider.wire() == Wire::Messages { wire } else { provider.wire() };
+    provider.credentials().add_to(&mut headers, key, key_wire);
     headers
 }
 

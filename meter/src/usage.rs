@@ -1,10 +1,11 @@
-//! Reads an answer's token counts and its progress from the events of each wire format.
+//! Reads what an answer says that it used, in each wire's format.
 
 use serde_json::Value;
 
+use crate::price::Tier;
 use crate::{Tokens, Wire};
 
-/// The token counts that the provider has reported. A missing count is charged as it was reserved.
+/// What the provider has reported. A missing count is charged as it was reserved.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Usage {
     /// Uncached input, cache reads and cache writes. Its `output` is always zero.
@@ -12,144 +13,43 @@ pub(crate) struct Usage {
     pub output: Option<u64>,
     /// How many of the cache writes were long-lived.
     pub long_cache_writes: Option<u64>,
+    pub tier: Tier,
+    /// The provider's own figure for the call, in US dollars.
+    pub cost: Option<f64>,
 }
 
-/// How far an answer has come.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Stage {
-    /// No event has arrived yet.
-    NotStarted,
-    Running,
-    /// The model has stopped. The usage and the last event may still be on their way.
-    Closing,
-    Done,
-}
-
-/// Follows the events of one answer.
-pub(crate) struct UsageReader {
-    wire: Wire,
-    pub stage: Stage,
-    /// The event in which the provider reported an error.
-    pub error: Option<Value>,
-    /// Whether `error` came in place of an answer: as the first event, and with no usage.
-    pub is_rejected: bool,
-    latest: Usage,
-    /// Whether `latest` holds the final counts, and not running totals.
-    is_final: bool,
-}
-
-impl UsageReader {
-    pub fn new(wire: Wire) -> Self {
-        Self {
-            wire,
-            stage: Stage::NotStarted,
-            error: None,
-            is_rejected: false,
-            latest: Usage::default(),
-            is_final: false,
+impl Usage {
+    /// Takes in what an event's payload reports. Returns whether that includes the output.
+    pub fn update(&mut self, wire: Wire, payload: &Value) -> bool {
+        self.tier.update(payload);
+        let usage = &payload["usage"];
+        if usage.is_null() {
+            return false;
         }
-    }
-
-    /// The counts that can no longer change.
-    pub fn usage(&self) -> Usage {
-        if self.is_final {
-            return self.latest;
-        }
-        match self.wire {
-            // The first event, `message_start`, already has the final input counts.
-            Wire::Messages => Usage { output: None, ..self.latest },
-            Wire::Responses | Wire::Chat => Usage::default(),
-        }
-    }
-
-    /// Reads an answer that was not streamed. A body that is not JSON reports no usage.
-    pub fn read_whole_body(&mut self, body: &[u8]) {
-        let answer = serde_json::from_slice(body).unwrap_or(Value::Null);
-        self.read_event(&answer, Stage::Done);
-    }
-
-    /// Reads one line of a stream of server-sent events.
-    pub fn read_line(&mut self, line: &[u8]) {
-        if self.stage == Stage::Done {
-            return;
-        }
-        let Some(data) = line.strip_prefix(b"data:") else { return };
-        let data = data.trim_ascii();
-        if data == b"[DONE]" {
-            if self.wire == Wire::Chat {
-                self.is_final = true;
-            }
-            self.stage = Stage::Done;
-            return;
-        }
-        let event = serde_json::from_slice(data).unwrap_or(Value::Null);
-        self.read_event(&event, stage_of(&event));
-    }
-
-    fn read_event(&mut self, event: &Value, stage: Stage) {
-        let payload = payload_of(event);
-        let is_first = self.stage == Stage::NotStarted;
-        let is_error = payload["error"].is_object()
-            || payload["error"].is_string()
-            || event["type"] == "error";
-        self.stage = if is_error { Stage::Done } else { self.stage.max(stage) };
-
-        self.update_counts(&payload["usage"]);
-
-        if is_error {
-            let has_usage = self.latest.prompt.is_some() || self.latest.output.is_some();
-            self.is_rejected = is_first && !has_usage;
-            self.error = Some(payload.clone());
-        }
-    }
-
-    fn update_counts(&mut self, usage: &Value) {
-        let reported = match self.wire {
-            Wire::Messages => messages_usage(usage, self.latest.prompt.unwrap_or_default()),
+        let reported = match wire {
+            Wire::Messages => messages_usage(usage, self.prompt.unwrap_or_default()),
             Wire::Responses => openai_usage(usage, "input_tokens", "output_tokens"),
             Wire::Chat => openai_usage(usage, "prompt_tokens", "completion_tokens"),
         };
+        self.long_cache_writes = reported.long_cache_writes.or(self.long_cache_writes);
+        self.cost = usage["cost"].as_f64().or(self.cost);
         // Servers that don't count tokens send zeros. No real prompt is empty, so zero output is
         // believed only if it comes with a real input count.
         let has_prompt = reported.prompt.is_some_and(|tokens| tokens.prompt() > 0);
         if has_prompt {
-            self.latest.prompt = reported.prompt;
+            self.prompt = reported.prompt;
         }
-        if let Some(output) = reported.output
-            && (output > 0 || has_prompt)
-        {
-            self.latest.output = Some(output);
-            if self.stage >= Stage::Closing {
-                self.is_final = true;
-            }
+        let has_output = reported.output.is_some_and(|output| output > 0 || has_prompt);
+        if has_output {
+            self.output = reported.output;
         }
-        if reported.long_cache_writes.is_some() {
-            self.latest.long_cache_writes = reported.long_cache_writes;
-        }
+        has_output
     }
-}
 
-/// The stage that an answer has reached when this event arrives.
-fn stage_of(event: &Value) -> Stage {
-    let is_set = |value: &Value| value.as_str().is_some_and(|text| !text.is_empty());
-    match event["type"].as_str().unwrap_or_default() {
-        "message_stop" | "response.completed" | "response.incomplete" | "response.failed" => {
-            Stage::Done
-        }
-        "message_delta" if is_set(&event["delta"]["stop_reason"]) => Stage::Closing,
-        _ if is_set(&event["choices"][0]["finish_reason"]) => Stage::Closing,
-        _ => Stage::Running,
+    pub fn with_zero_for_missing_counts(self) -> Self {
+        let prompt = self.prompt.unwrap_or_default();
+        Self { prompt: Some(prompt), output: Some(self.output.unwrap_or(0)), ..self }
     }
-}
-
-/// The object that holds an event's `usage` and `error`. Some events nest it.
-fn payload_of(event: &Value) -> &Value {
-    for name in ["message", "response"] {
-        if event[name].is_object() {
-            return &event[name];
-        }
-    }
-    event
 }
 
 /// Reads usage in the Messages format, where `input_tokens` excludes cached tokens. The counts are
@@ -171,6 +71,7 @@ fn messages_usage(usage: &Value, previous: Tokens) -> Usage {
         prompt,
         output: token_count(&usage["output_tokens"]),
         long_cache_writes: token_count(&usage["cache_creation"]["ephemeral_1h_input_tokens"]),
+        ..Usage::default()
     }
 }
 
@@ -196,7 +97,7 @@ fn openai_usage(usage: &Value, prompt_field: &str, output_field: &str) -> Usage 
     {
         output = Some(output.unwrap_or(0).max(beyond_prompt));
     }
-    Usage { prompt: Some(prompt), output, long_cache_writes: None }
+    Usage { prompt: Some(prompt), output, ..Usage::default() }
 }
 
 /// Reads a number that is zero or more. A fraction is rounded up.

@@ -67,6 +67,8 @@ pub enum Nudge {
     CutOff,
     #[template(block = "call_as_text")]
     CallAsText,
+    #[template(block = "unfinished")]
+    Unfinished,
 }
 
 /// A tool's result, or a note that is appended to one.
@@ -244,6 +246,8 @@ pub enum GiveUpReason<'a> {
     Declined,
     #[template(block = "replies_cut_off")]
     RepliesCutOff,
+    #[template(block = "replies_unfinished")]
+    RepliesUnfinished,
     #[template(block = "calls_as_text")]
     CallsAsText,
     #[template(block = "repeated_failure")]
@@ -266,6 +270,38 @@ pub enum GiveUpReason<'a> {
     SubagentOutOfRoom,
     #[template(block = "subagent_paused")]
     SubagentPaused,
+}
+
+#[derive(Template)]
+#[template(path = "agent/images.md", escape = "none")]
+pub enum ImageNote<'a> {
+    #[template(block = "shown")]
+    Shown { width: usize, height: usize },
+    #[template(block = "too_large")]
+    TooLarge { max_bytes: usize, max_pixels: usize },
+    #[template(block = "from_tools")]
+    FromTools,
+    #[template(block = "rejected")]
+    Rejected { why: &'a str },
+}
+
+/// What `pleach doctor --live` says to a model.
+#[derive(Template)]
+#[template(path = "agent/model_trial.md", escape = "none")]
+pub enum ModelTrial {
+    #[template(block = "ask")]
+    Ask { lines: usize },
+    #[template(block = "result")]
+    Result,
+}
+
+/// The system prompt of a planner or a reviewer, whose whole product is one file.
+#[derive(Template)]
+#[template(path = "agent/system_for_one_file.md", escape = "none")]
+pub struct SystemForOneFile<'a> {
+    pub is_planner: bool,
+    pub extensions: &'a str,
+    pub guide: Option<&'a str>,
 }
 
 #[cfg(test)]

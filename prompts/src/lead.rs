@@ -17,6 +17,11 @@ pub struct Planner<'a> {
     pub roles: &'a [(String, String)],
     /// More rounds will follow, and no task may edit the user's tests.
     pub until_green: bool,
+    /// The set-up command, which has been run in the planner's folder.
+    pub setup: Option<&'a str>,
+    /// The test command is known to pass on the target.
+    pub passes: bool,
+    pub passing_tests: Option<usize>,
 }
 
 /// The run so far, for the planner of a later round.
@@ -89,12 +94,13 @@ pub enum PlanFault<'a> {
 #[template(path = "lead/task.md", escape = "none")]
 pub struct Task<'a> {
     pub id: &'a str,
+    /// It is empty if the task was given none.
     pub title: &'a str,
     pub prompt: &'a str,
     /// Those of the task's role.
     pub instructions: Option<&'a str>,
     pub goal: Option<&'a str>,
-    /// The commands that must pass.
+    /// The test command, and then the checks.
     pub commands: &'a [String],
     pub paths: &'a [String],
     pub edits_tests: &'a [String],
@@ -108,6 +114,13 @@ pub struct Task<'a> {
     pub notes: &'a [String],
     /// The diff so far, where a new conversation takes over earlier work.
     pub earlier_work: Option<&'a str>,
+    pub is_earlier_work_cut: bool,
+    /// The tasks that have not begun, each with its title.
+    pub to_come: &'a [(String, String)],
+    /// Given if the agent is to write its commit's subject, in the style of these.
+    pub recent_subjects: Option<&'a [String]>,
+    pub max_hand_off_characters: usize,
+    pub max_note_characters: usize,
 }
 
 /// Sends a task back to its agent.

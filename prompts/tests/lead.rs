@@ -14,6 +14,9 @@ fn pair(one: &str, other: &str) -> [(String, String); 1] {
 fn planner() {
     let roles = pair("docs", "Write plainly.");
     let first = Planner {
+        setup: None,
+        passes: false,
+        passing_tests: None,
         goal: "A C compiler",
         file: "pleach-plan.toml",
         workers: 4,
@@ -50,6 +53,11 @@ fn later_round() {
 fn task() {
     let commands = strings(&["cargo test", "cargo test parse"]);
     let plain = Task {
+        is_earlier_work_cut: false,
+        max_hand_off_characters: 2000,
+        max_note_characters: 500,
+        to_come: &[],
+        recent_subjects: None,
         id: "parser",
         title: "Parse declarations",
         prompt: "Write src/parse/decl.rs.",

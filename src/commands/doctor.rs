@@ -13,9 +13,10 @@ use crate::terminal::{self, BAD, BOLD, GOOD, WARN, paint};
 /// The width of the two columns before a check's text.
 const INDENT: usize = 14;
 
-pub fn run(options: &Options) -> Result<u8> {
+pub fn run(options: &Options, is_live: bool) -> Result<u8> {
     let request = RunRequest {
         without_sandbox: WithoutSandbox::Refuse,
+        checks_providers: is_live,
         ..run::build_request(crate::current_dir()?, RunMode::Goal(None), options)
     };
     let mut problems = 0;

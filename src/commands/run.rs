@@ -50,6 +50,7 @@ pub fn build_request(dir: PathBuf, order: RunMode, options: &Options) -> RunRequ
         confirm,
         ignores_user_file: false,
         without_sandbox,
+        checks_providers: options.detach,
     }
 }
 

@@ -9,7 +9,7 @@ use pleach_coordinator::text::{clip, counted, some_of};
 use super::history::History;
 use super::outcome::RunOutcome;
 use crate::run_status::RunStatus;
-use crate::screens::{self, advice, elapsed, format_spend, format_tally};
+use crate::screens::{self, advice, elapsed, format_run_spend, format_tally};
 use crate::terminal::one_line;
 
 const MAX_LINE_CHARACTERS: usize = 300;
@@ -26,12 +26,15 @@ pub struct ReportContent {
     pub spent: Option<String>,
     pub needs_user: Vec<Item>,
     pub landed: Vec<Item>,
+    pub gaps: Vec<Item>,
     pub assumptions: Vec<Item>,
     pub unreviewed: Vec<Item>,
     pub approved: Vec<Item>,
     pub flakes: Vec<Item>,
     pub conflicts: Vec<Item>,
 }
+
+pub const GAPS_TITLE: &str = "Left undone, by the agents' word";
 
 /// One entry of a list.
 pub struct Item {
@@ -62,6 +65,7 @@ impl ReportContent {
             spent: spent(state),
             needs_user: needs_user(status),
             landed: landed(state),
+            gaps: gaps(state),
             assumptions: assumptions(state),
             unreviewed: unreviewed(state),
             approved: approved(state, history),
@@ -77,8 +81,9 @@ impl ReportContent {
 
     /// The lists that have entries, with their titles, most urgent first.
     pub fn lists(&self) -> impl Iterator<Item = (&'static str, &[Item])> {
-        let lists: [(_, &[Item]); 7] = [
+        let lists: [(_, &[Item]); 8] = [
             ("Needs you", &self.needs_user),
+            (GAPS_TITLE, &self.gaps),
             ("Landed", &self.landed),
             ("Not reviewed", &self.unreviewed),
             ("Assumptions", &self.assumptions),
@@ -124,7 +129,7 @@ fn spent(state: &RunState) -> Option<String> {
     if state.spend.tokens.total() == 0 {
         return None;
     }
-    Some(format_spend(state.spend, state.terms.limits.run_cap))
+    Some(format_run_spend(state))
 }
 
 fn needs_user(status: &RunStatus) -> Vec<Item> {
@@ -156,6 +161,16 @@ fn landed(state: &RunState) -> Vec<Item> {
     for task in state.board.tasks() {
         if let Phase::Landed { commit } = &task.phase {
             items.push(Item::new(&task.spec.id, &task.spec.title(), Some(commit.short())));
+        }
+    }
+    items
+}
+
+fn gaps(state: &RunState) -> Vec<Item> {
+    let mut items = Vec::new();
+    for task in state.board.tasks().filter(|task| task.state() == TaskState::Landed) {
+        for gap in task.missing() {
+            items.push(Item { text: one_line(&gap), ..Item::new(&task.spec.id, "", None) });
         }
     }
     items

@@ -66,6 +66,7 @@ fn tiles(content: &ReportContent) -> Vec<Tile<'_>> {
         tiles.push(Tile::from_sentence("Tests", tests));
     }
     if let Some(spent) = &content.spent {
+        let (spent, assumed) = spent.split_once("; ").unwrap_or((spent, ""));
         let tile = match spent.split_once(", ") {
             Some((tokens, dollars)) => {
                 Tile { label: "Spent", figure: dollars.to_owned(), detail: tokens }
@@ -73,6 +74,9 @@ fn tiles(content: &ReportContent) -> Vec<Tile<'_>> {
             None => Tile::from_sentence("Spent", spent),
         };
         tiles.push(tile);
+        if let Some((amount, detail)) = assumed.split_once(" of it ") {
+            tiles.push(Tile { label: "Of that", figure: amount.to_owned(), detail });
+        }
     }
     tiles
 }

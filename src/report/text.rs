@@ -3,12 +3,13 @@
 use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
 
-use super::content::{Item, ReportContent};
+use super::content::{GAPS_TITLE, Item, ReportContent};
 use crate::terminal::{
     BOLD, BUSY, DIM, GOOD, HEIGHT, WARN, WIDTH, fixed_width, paint, truncate, wrap,
 };
 
 const MAX_NEEDS_USER_ITEMS: usize = 3;
+const MAX_GAPS: usize = 3;
 const MAX_ASSUMPTIONS: usize = 2;
 const LABEL_WIDTH: usize = 8;
 /// A list's title and the empty line above it.
@@ -24,6 +25,8 @@ pub fn render(content: &ReportContent) -> String {
         lines.push(String::new());
         lines.extend(facts);
     }
+
+    lines.extend(list(GAPS_TITLE, WARN, &content.gaps, MAX_GAPS));
 
     // The landed tasks get the rows that the rest leaves free.
     let assumptions = list("Assumptions", WARN, &content.assumptions, MAX_ASSUMPTIONS);

@@ -2,6 +2,8 @@
 
 mod patch;
 
+use std::collections::HashSet;
+
 use pleach_coordinator::core::{Phase, Reason, ReasonCode, RunState, Task, TaskState};
 use pleach_coordinator::home::{Home, RunFiles};
 use pleach_coordinator::journal::{self, Journal};
@@ -19,6 +21,8 @@ pub struct RunStatus {
     pub state: RunState,
     pub lead_is_alive: bool,
     pub locks: Vec<Claim>,
+    /// The working tasks whose model calls wait for money.
+    pub parked: HashSet<String>,
     /// Milliseconds since 1970, like the times in the journal.
     pub now: u64,
 }
@@ -73,7 +77,8 @@ impl RunStatus {
         let state = if lead_is_alive { state } else { state.without_lead() };
         let state = on_target::as_in_git(&repo, state)?;
         let locks = held_locks(&repo)?;
-        Ok(RunStatus { repo, files, state, lead_is_alive, locks, now: journal::now() })
+        let parked = state.parked();
+        Ok(RunStatus { repo, files, state, lead_is_alive, locks, parked, now: journal::now() })
     }
 
     /// When the run ended, or the current time if it is still going.
@@ -126,10 +131,18 @@ impl RunStatus {
         reason
     }
 
+    /// Whether the task's next model call must wait for money.
+    pub fn is_parked(&self, id: &str) -> bool {
+        self.parked.contains(id) && !self.state.has_open_call(id)
+    }
+
     /// What is being done for a task at this moment.
     pub fn activity(&self, task: &Task) -> Option<&str> {
         let id = &task.spec.id;
         match task.phase {
+            Phase::Working { .. } if self.is_parked(id) => {
+                Some("waits for money: tasks further along go first")
+            }
             Phase::Working { .. } => {
                 self.state.workers.get(id).map(|worker| worker.activity.as_str())
             }

@@ -31,6 +31,7 @@ pub(super) fn continue_command(status: &RunStatus, id: &str, code: ReasonCode) -
             let next = if status.lead_is_alive { &retry } else { "pleach resume" };
             format!("{}, then: {next}", how_to_make_way(status, id))
         }
+        ReasonCode::ModelRefused => format!("pleach tell {id} \"HOW TO GO ABOUT IT\""),
         ReasonCode::Deadline => "pleach resume".into(),
         _ if code.can_be_approved() => format!("pleach approve {id}"),
         _ => raise_caps_command(&status.state, status.lead_is_alive, [(id, code)]).unwrap_or(retry),

@@ -66,9 +66,12 @@ fn describe_agent(agent: &AgentChoice) -> String {
         Some(model) => {
             let billing = match model.provider.key_env() {
                 Some(variable) => format!("billed to {variable}"),
+                None if model.provider.has_key_command() => {
+                    "with a key from its key_command".into()
+                }
                 None => "with no key".into(),
             };
-            format!("{name}, with {} at {}, {billing}", model.name, model.provider.base_url())
+            format!("{name}, with {}, {billing}", model.describe())
         }
         None if agent.has_login() => format!(
             "{name}, billed to its own login, which pleach never reads; \

@@ -142,7 +142,10 @@ impl RunFixture {
         };
         let spend = Spend { tokens, nano_usd: Some(410_000_000 * size) };
         let account = id(number).to_string();
-        self.apply_after(0, Event::Meter(Fact::Settled { call: number as u64, account, spend }));
+        self.apply_after(
+            0,
+            Event::Meter(Fact::Settled { call: number as u64, account, spend, is_assumed: false }),
+        );
         self.apply_after(0, activity_event(number, slot));
     }
 }

@@ -63,6 +63,17 @@ pub fn format_spend(spend: Spend, cap: Cap) -> String {
     text
 }
 
+/// What the whole run has spent, and how much of that is an upper bound.
+pub fn format_run_spend(state: &RunState) -> String {
+    let spent = format_spend(state.spend, state.terms.limits.run_cap);
+    let assumed = match state.assumed_spend.usd() {
+        _ if state.assumed_spend.tokens.total() == 0 => return spent,
+        Some(usd) => Dollars(usd).to_string(),
+        None => format!("{} tokens", Count(state.assumed_spend.tokens.total())),
+    };
+    format!("{spent}; {assumed} of it assumed for calls that reported no usage")
+}
+
 /// For example, "5M tokens and $20.00".
 pub(super) fn format_cap(cap: Cap) -> String {
     match (cap.tokens, cap.usd) {

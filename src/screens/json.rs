@@ -87,6 +87,7 @@ fn task_json(status: &RunStatus, task: &Task) -> Value {
         "usd": spend.usd(),
         "branch": status.branch(task),
         "commit": commit,
+        "missing": task.missing(),
     })
 }
 

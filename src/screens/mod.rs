@@ -20,7 +20,7 @@ mod why;
 
 pub use advice::advice;
 pub use alerts::alerts;
-pub use format::{elapsed, format_spend, format_tally, patch_style};
+pub use format::{elapsed, format_run_spend, format_tally, patch_style};
 pub use json::{event_json, status_json};
 pub use obstacle::obstacle;
 pub use plan::plan;

@@ -58,6 +58,9 @@ pub fn overview(status: &RunStatus, width: usize, bar_width: usize) -> Vec<Row> 
     if let Some(flaky) = flaky_line(state) {
         rows.push(row(PLAIN, &flaky));
     }
+    if let Some(gaps) = gaps_line(state) {
+        rows.push(row(WARN, &gaps));
+    }
     rows.push(spend_row(state, width, bar_width));
     if state.terms.has_soft_cap {
         rows.push(row(WARN, "Caps are soft: an agent is on its own login, with the network on."));
@@ -79,6 +82,17 @@ pub fn overview(status: &RunStatus, width: usize, bar_width: usize) -> Vec<Row> 
         }
     }
     rows
+}
+
+fn gaps_line(state: &RunState) -> Option<String> {
+    let mut ids = Vec::new();
+    for task in state.board.tasks() {
+        if task.state() == TaskState::Landed && !task.missing().is_empty() {
+            ids.push(&task.spec.id);
+        }
+    }
+    let first = ids.first()?;
+    Some(format!("Partly done, by the agents' word: {} (pleach why {first})", some_of(&ids, 3)))
 }
 
 fn tests_row(state: &RunState, width: usize) -> Option<Row> {

@@ -6,7 +6,7 @@ use pleach_text::shell;
 
 use super::advice::{advice, raise_caps_command};
 use super::format::{
-    attempts_suffix, elapsed, flaky_line, format_spend, join_sections, short_path, state_style,
+    attempts_suffix, elapsed, flaky_line, format_run_spend, join_sections, short_path, state_style,
     tests_line,
 };
 use super::obstacle;
@@ -15,6 +15,7 @@ use crate::run_status::RunStatus;
 use crate::terminal::{BAD, BOLD, DIM, WIDTH, one_line, paint, wrap};
 
 const MAX_MISSED_REVIEWS: usize = 10;
+const MAX_GAPS: usize = 5;
 const MAX_ASSUMPTIONS: usize = 20;
 const MAX_STOPPED_TASKS: usize = 20;
 
@@ -49,7 +50,7 @@ fn totals(status: &RunStatus) -> Vec<String> {
         lines.push(flaky);
     }
     if state.spend.tokens.total() > 0 {
-        lines.push(format!("Spent: {}", format_spend(state.spend, state.terms.limits.run_cap)));
+        lines.push(format!("Spent: {}", format_run_spend(state)));
     }
     for task_state in [TaskState::Skipped, TaskState::Queued, TaskState::Waiting] {
         let tasks = state.board.tasks().filter(|task| task.state() == task_state);
@@ -61,12 +62,18 @@ fn totals(status: &RunStatus) -> Vec<String> {
     lines
 }
 
-/// The reviews that did not happen, and the assumptions that agents made instead of asking.
+/// What agents left undone, the reviews that did not happen, and what agents assumed instead of asking.
 fn remarks(state: &RunState) -> Vec<String> {
+    let mut gaps = Vec::new();
     let mut missed_reviews = Vec::new();
     let mut assumptions = Vec::new();
     for task in state.board.tasks() {
         let id = &task.spec.id;
+        if task.state() == TaskState::Landed {
+            gaps.extend(
+                task.missing().iter().map(|gap| format!("{id} says it left undone: {gap}")),
+            );
+        }
         if let Some(why) = &task.missed_review {
             missed_reviews.push(format!("{id} was not reviewed: {why}"));
         }
@@ -74,9 +81,17 @@ fn remarks(state: &RunState) -> Vec<String> {
             assumptions.push(format!("{id} assumed: {assumption}"));
         }
     }
+    if gaps.len() > MAX_GAPS {
+        let more = gaps.split_off(MAX_GAPS).len();
+        gaps.push(format!("and {more} more left undone; `pleach report --markdown` has them all"));
+    }
     missed_reviews.truncate(MAX_MISSED_REVIEWS);
     assumptions.truncate(MAX_ASSUMPTIONS);
-    missed_reviews.iter().chain(&assumptions).flat_map(|remark| wrap(remark, WIDTH)).collect()
+    gaps.iter()
+        .chain(&missed_reviews)
+        .chain(&assumptions)
+        .flat_map(|remark| wrap(remark, WIDTH))
+        .collect()
 }
 
 /// The run's own obstacle, and then the tasks that have stopped.

@@ -33,6 +33,9 @@ const STATE_ORDER: [TaskState; 8] = [
 /// How worrying a worker's silence is.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Delay {
+    Parked,
+    /// A model call is open. The meter ends one that falls silent, so this one is alive.
+    Thinking,
     Slow,
     Stalled,
 }
@@ -74,7 +77,7 @@ impl<'a> TableEntry<'a> {
         {
             let quiet_for = elapsed(worker.active_at, status.now);
             entry.quiet_for = Some(quiet_for);
-            entry.delay = classify_delay(status, &worker.activity, quiet_for.0);
+            entry.delay = classify_delay(status, &entry.id, &worker.activity, quiet_for.0);
         }
         entry
     }
@@ -83,6 +86,8 @@ impl<'a> TableEntry<'a> {
         match self.delay {
             Some(Delay::Stalled) => "stalled",
             Some(Delay::Slow) => "slow",
+            Some(Delay::Thinking) => "thinking",
+            Some(Delay::Parked) => "parked",
             None => self.state.name(),
         }
     }
@@ -90,8 +95,8 @@ impl<'a> TableEntry<'a> {
     fn label_style(&self) -> Style {
         match self.delay {
             Some(Delay::Stalled) => BAD,
-            Some(Delay::Slow) => WARN,
-            None => state_style(self.state),
+            Some(Delay::Slow | Delay::Parked) => WARN,
+            Some(Delay::Thinking) | None => state_style(self.state),
         }
     }
 
@@ -105,7 +110,10 @@ impl<'a> TableEntry<'a> {
             return activity.to_owned();
         }
         match &task.phase {
-            Phase::Landed { commit } => format!("{} {}", commit.short(), task.spec.title()),
+            Phase::Landed { commit } => match task.missing().first() {
+                Some(gap) => format!("{} its agent says it lacks: {gap}", commit.short()),
+                None => format!("{} {}", commit.short(), task.spec.title()),
+            },
             Phase::Queued => "in line for the gate".into(),
             _ => status.reason(task).map(|reason| reason.text).unwrap_or_default(),
         }
@@ -113,12 +121,21 @@ impl<'a> TableEntry<'a> {
 }
 
 /// A worker that runs a command or waits for a throttled provider is slow at worst, never stalled.
-fn classify_delay(status: &RunStatus, activity: &str, quiet_for: Duration) -> Option<Delay> {
+fn classify_delay(
+    status: &RunStatus,
+    id: &str,
+    activity: &str,
+    quiet_for: Duration,
+) -> Option<Delay> {
     let verb = activity.split(' ').next().unwrap_or_default();
     let runs_command = COMMAND_VERBS.iter().any(|known| known.eq_ignore_ascii_case(verb));
     let is_throttled =
         status.state.throttled.as_ref().is_some_and(|(until, _)| *until > status.now);
-    if quiet_for >= STALLED_AFTER && !runs_command && !is_throttled {
+    if status.is_parked(id) {
+        Some(Delay::Parked)
+    } else if quiet_for >= SLOW_AFTER && status.state.has_open_call(id) {
+        Some(Delay::Thinking)
+    } else if quiet_for >= STALLED_AFTER && !runs_command && !is_throttled {
         Some(Delay::Stalled)
     } else if quiet_for >= SLOW_AFTER {
         Some(Delay::Slow)

@@ -21,6 +21,9 @@ pub fn lines(entry: &TranscriptEntry) -> Vec<(Style, String)> {
         lines.extend(texts.into_iter().map(|text| (style, text)));
     };
     match entry {
+        TranscriptEntry::ImagesRejected { why } => {
+            add(BAD, excerpt("  │ ", why, MAX_TOOL_RESULT_LINES))
+        }
         TranscriptEntry::Restart => add(DIM, vec!["── a new conversation ──".into()]),
         TranscriptEntry::System { .. } | TranscriptEntry::Session(_) => {}
         TranscriptEntry::Prompt { text } => {

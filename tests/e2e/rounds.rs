@@ -71,7 +71,7 @@ fn an_empty_repository_gets_to_green_over_several_rounds() {
     let prompts = planner_prompts(&server);
     assert_has(
         &prompts[1],
-        &["A compiler", "2 × one, two: no lexer", "`suite`: Do suite. | Chose a table."],
+        &["A compiler", "2 × one, two: no lexer", "`suite`: Do suite.\n  Chose a table."],
     );
     assert_has(&prompts[3], &["The tests pass.", "- the lexer must come first"]);
     let lexer = &crate::model::requests(&server, "lexer")[0];
@@ -79,7 +79,7 @@ fn an_empty_repository_gets_to_green_over_several_rounds() {
         lexer.last_prompt(),
         &["<hand-off task=\"suite\">\nChose a table.", "\n- the lexer must come first"],
     );
-    assert!(!project.git("log -p").contains("Chose a table"));
+    assert!(!project.git("log -p").contains("the lexer must come first"));
 }
 
 #[test]
@@ -133,7 +133,7 @@ fn the_planner_works_beside_the_workers_and_is_told_what_was_capped() {
     run.finish().exits(0);
     assert_has(
         &planner_prompts(&server)[1],
-        &["Still under way", "`slow`", "`huge`: Do huge. | capped:", "pleach/1/huge"],
+        &["Still under way", "`slow`", "`huge`: Do huge.\n  capped:", "pleach/1/huge"],
     );
 }
 

@@ -1,7 +1,7 @@
 //! The real Claude Code, Codex and opencode, in a sandbox whose only way out is the meter.
 
 use std::net::TcpListener;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Barrier};
 
 use pleach_demo::{Options, Reply, Request, Server, Turn, Wire};
@@ -163,6 +163,40 @@ fn is_held_under_its_cap_and_goes_on_once_that_is_raised(agent: Pair) {
     assert_eq!(steps(&afresh), 0);
     assert_has(&afresh.body.to_string(), &["Do a.", "earlier conversation"]);
     assert_eq!(server.refusals(), [""; 0]);
+}
+
+/// Each agent meets more broken streams in a row than the built-in agent or Codex would retry.
+fn rides_out_errors_inside_a_stream(agent: Pair) {
+    let project = project();
+    let calls = AtomicUsize::new(0);
+    let error = json!({"error": {"type": "overloaded_error", "code": "server_is_overloaded",
+        "message": "Overloaded"}});
+    let server = serve(move |request| match calls.fetch_add(1, Ordering::Relaxed) {
+        0 => Reply::error_before_content(error.clone()),
+        2..6 => Reply::text("A reply that is long enough to be cut.").error_halfway(error.clone()),
+        _ if steps(request) == 0 => shell(request, "echo once >> a.txt"),
+        _ => Reply::text("All done."),
+    });
+    run(&project, &server, agent, &[]).exits(0);
+
+    assert_eq!(project.read("a.txt"), "once\n");
+    assert_eq!(project.task("a")["attempts"], 1);
+    assert!(server.exchanges().len() >= 7);
+}
+
+#[test]
+fn claude_rides_out_errors() {
+    rides_out_errors_inside_a_stream(CLAUDE);
+}
+
+#[test]
+fn codex_rides_out_errors() {
+    rides_out_errors_inside_a_stream(CODEX);
+}
+
+#[test]
+fn opencode_rides_out_errors() {
+    rides_out_errors_inside_a_stream(OPENCODE);
 }
 
 #[test]

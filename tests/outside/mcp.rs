@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use pleach_demo::{Options, Reply, Server};
+use pleach_demo::{Options, Reply, Request, Server, Turn};
 use serde_json::{Value, json};
 
 use crate::support::{Live, Project, assert_has, write};
@@ -24,14 +24,19 @@ fn project() -> Project {
     project
 }
 
-/// Runs an agent that has the server add two numbers, then gives it bad arguments.
+fn results(request: &Request) -> usize {
+    request.turns.iter().filter(|turn| matches!(turn, Turn::ToolResult { .. })).count()
+}
+
+/// Runs an agent that has the server add two numbers, gives it bad arguments, and gets an image.
 fn assert_serves(project: &Project, entry: Value) {
     project.commit(&[(".mcp.json", &json!({"mcpServers": {"all": entry}}).to_string())]);
-    let model = Server::start_with(Options::default(), |request| match request.step() {
+    let model = Server::start_with(Options::default(), |request| match results(request) {
         0 => Reply::call("mcp__all__get-sum", json!({"a": 1200, "b": 34})),
         1 => Reply::write("sum.txt", request.last_result().unwrap()),
         2 => Reply::call("mcp__all__get-sum", json!({"a": "many"})),
         3 => Reply::write("error.txt", request.last_result().unwrap()),
+        4 => Reply::call("mcp__all__get-tiny-image", json!({})),
         _ => Reply::text("Done."),
     })
     .unwrap();
@@ -42,6 +47,7 @@ fn assert_serves(project: &Project, entry: Value) {
     let transcript = project.read(".git/pleach/runs/1/transcripts/a.jsonl");
     assert!(project.read("sum.txt").contains("1234"), "{transcript}");
     assert_has(&project.read("error.txt"), &["expected number"]);
+    assert_eq!(model.exchanges().pop().unwrap().request.images().len(), 1);
 }
 
 #[test]

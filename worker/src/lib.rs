@@ -22,7 +22,9 @@ mod serve;
 mod setup;
 mod slot;
 
+pub use agents::try_model;
 pub use compat::root::*;
+pub use link::{ModelResponse, ToMeter};
 pub use remote::{SUPERVISOR_SOCKET_VARIABLE, remote_slots_folder, supervise_pod};
 pub use rescue::{Rescue, SET_ASIDE_PREFIX, former_slots, recover_slot, rescue_slot};
 pub use retire::{Retired, retire_slot, slot_is_in_use};

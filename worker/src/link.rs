@@ -31,6 +31,22 @@ pub struct ModelResponse {
     pub body: BoxStream<'static, io::Result<Bytes>>,
 }
 
+/// A way to send model calls to the meter.
+pub trait ToMeter: Copy {
+    fn post(
+        self,
+        path: &str,
+        headers: Headers,
+        body: Bytes,
+    ) -> impl Future<Output = io::Result<ModelResponse>>;
+}
+
+impl ToMeter for &Link {
+    async fn post(self, path: &str, headers: Headers, body: Bytes) -> io::Result<ModelResponse> {
+        self.request("POST", path, headers, body).await
+    }
+}
+
 impl Link {
     /// Returns a link, and the queue of messages that must be written to the lead.
     pub fn new() -> (Link, mpsc::UnboundedReceiver<(ToLead, Bytes)>) {

@@ -57,6 +57,22 @@ impl Board {
         !self.ready.is_empty()
     }
 
+    /// Whether no task is under way or could start.
+    pub(super) fn is_idle(&self) -> bool {
+        self.holding.is_empty() && self.ready.is_empty()
+    }
+
+    /// The tasks that follow this one in the plan.
+    pub(crate) fn tasks_after(&self, id: &str) -> impl Iterator<Item = &Task> {
+        let next = self.tasks.get_index_of(id).map_or(self.tasks.len(), |index| index + 1);
+        self.tasks[next..].values()
+    }
+
+    /// The tasks that come straight after this one.
+    pub(crate) fn dependents(&self, task: &Task) -> impl Iterator<Item = &Task> {
+        task.dependents.iter().map(|&index| &self.tasks[index])
+    }
+
     /// The locks that people and other programs hold, and that a task waits for.
     pub fn outside_locks(&self) -> &[Claim] {
         &self.outside_locks
@@ -84,7 +100,7 @@ impl Board {
     }
 
     /// The waiting tasks whose prerequisites have landed, in the order in which they start.
-    pub(super) fn ready(&self) -> impl Iterator<Item = &Task> {
+    pub(crate) fn ready(&self) -> impl Iterator<Item = &Task> {
         self.ready.iter().map(|&(_, _, index)| &self.tasks[index])
     }
 

@@ -44,6 +44,8 @@ pub enum Report {
     CutShort,
     /// The worker's process or slot failed.
     Lost(String),
+    /// The agent gave up because the provider had failed its last call.
+    Interrupted(String),
 }
 
 /// Why work was refused.
@@ -148,6 +150,8 @@ pub struct Built {
 pub enum PlannerFailure {
     /// The worker's process or slot failed.
     Lost(String),
+    /// The planner gave up because the provider had failed its last call.
+    Interrupted(String),
     /// The planner gave up, or its plan is not valid.
     Rejected {
         cause: String,
@@ -160,7 +164,9 @@ pub enum PlannerFailure {
 impl PlannerFailure {
     pub(crate) fn cause(&self) -> &str {
         match self {
-            PlannerFailure::Lost(cause) | PlannerFailure::Rejected { cause, .. } => cause,
+            PlannerFailure::Lost(cause)
+            | PlannerFailure::Interrupted(cause)
+            | PlannerFailure::Rejected { cause, .. } => cause,
         }
     }
 }

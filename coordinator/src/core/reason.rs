@@ -75,6 +75,10 @@ pub enum ReasonCode {
     // A task needs a person.
     HugeFile,
     NotOnTarget,
+    ModelRefused,
+    RequestRejected,
+    // The run can't go on.
+    AccountRefused,
 }
 
 /// A task's state, as users know it.
@@ -112,7 +116,8 @@ impl ReasonCode {
         use ReasonCode::*;
         match self {
             TestsEdited | ProtectedFile | MassDeletion | CommandApproval | Question
-            | CheckoutInTheWay | Stopped | HugeFile | NotOnTarget => TaskState::Held,
+            | CheckoutInTheWay | Stopped | HugeFile | NotOnTarget | ModelRefused
+            | RequestRejected => TaskState::Held,
             WorkerTokens | WorkerUsd | RunTokens | RunUsd | Deadline => TaskState::Capped,
             DependencyFailed => TaskState::Skipped,
             _ => TaskState::Failed,
@@ -127,6 +132,11 @@ impl ReasonCode {
     /// Whether the agent itself has stopped, to wait for a person.
     pub fn is_agents_request(self) -> bool {
         matches!(self, ReasonCode::Question | ReasonCode::CommandApproval)
+    }
+
+    /// Whether the provider will not go on with the task's conversation.
+    pub(crate) fn ends_conversation(self) -> bool {
+        matches!(self, ReasonCode::ModelRefused | ReasonCode::RequestRejected)
     }
 
     /// Whether the task changed something that needs a person's approval.
@@ -160,6 +170,7 @@ impl From<Halt> for ReasonCode {
             Halt::Quota => ReasonCode::Quota,
             Halt::Overspent => ReasonCode::Overspent,
             Halt::Unreachable => ReasonCode::ProviderUnreachable,
+            Halt::Account => ReasonCode::AccountRefused,
             Halt::UnknownModel => ReasonCode::UnknownModel,
         }
     }

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::decide::FREE_LOSSES;
+use super::decide::{FREE_INTERRUPTIONS, FREE_LOSSES};
 use super::{PlannerFailure, Score};
 
 /// Rounds with only groundwork may go on this many times as long as rounds with nothing at all.
@@ -34,6 +34,7 @@ pub(crate) struct PlannerAttempts {
     /// The last plan that was rejected, which the planner is asked to correct.
     pub rejection: Option<PlannerFailure>,
     losses: u32,
+    interruptions: u32,
     /// A failure that the core has not yet decided on.
     pub(super) undecided: Option<PlannerFailure>,
 }
@@ -42,7 +43,10 @@ impl PlannerAttempts {
     pub(super) fn failed(&mut self, failure: &PlannerFailure) {
         match failure {
             PlannerFailure::Lost(_) if self.losses < FREE_LOSSES => self.losses += 1,
-            PlannerFailure::Lost(_) => self.failures += 1,
+            PlannerFailure::Interrupted(_) if self.interruptions < FREE_INTERRUPTIONS => {
+                self.interruptions += 1
+            }
+            PlannerFailure::Lost(_) | PlannerFailure::Interrupted(_) => self.failures += 1,
             PlannerFailure::Rejected { .. } => {
                 self.failures += 1;
                 self.rejection = Some(failure.clone());
@@ -63,6 +67,12 @@ impl Rounds {
         self.number = number;
         self.tasks_planned = None;
         self.tasks_ended = 0;
+    }
+
+    /// Takes back the count of a round in which the planner chose to wait for tasks under way.
+    pub(super) fn discount(&mut self) {
+        self.rounds_without_gain = self.rounds_without_gain.saturating_sub(1);
+        self.rounds_without_groundwork = self.rounds_without_groundwork.saturating_sub(1);
     }
 
     /// Credits the round with whatever a landing has improved.

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use pleach_git::Oid;
 use pleach_meter::{Cap, Limit, Spend, weighted};
 use serde::{Deserialize, Serialize};
 
-use super::{Board, Machines, Queue, Reason, Rounds, Run, TaskState, Terms};
+use super::{Board, Machines, Phase, Queue, Reason, Rounds, Run, Task, TaskState, Terms};
 use crate::plan::TaskId;
 use crate::settings::crew;
 
@@ -24,6 +25,8 @@ pub struct RunState {
     /// What each task and each round of planning has spent, and is doing.
     pub workers: BTreeMap<TaskId, Worker>,
     pub spend: Spend,
+    /// The part of `spend` for calls that reported no usage, and were charged the most they could cost.
+    pub assumed_spend: Spend,
     pub machines: Machines,
     /// How often each test has failed and then passed. The empty name stands for the whole suite.
     pub flakes: BTreeMap<String, u32>,
@@ -54,9 +57,11 @@ pub struct RunState {
     pub last_call: u64,
     /// The model calls that are under way: who pays for each, and the most that it can cost.
     pub(super) open_calls: BTreeMap<u64, (TaskId, Spend)>,
-    pub(super) landed_count: usize,
-    /// What the landed tasks cost together.
-    pub(super) landed_spend: Spend,
+    /// How many tasks have passed their own check, and what they had cost together by then.
+    pub(super) checked_count: usize,
+    pub(super) checked_spend: Spend,
+    /// The newest landed tasks whose `check` goes on guarding.
+    pub(super) guarding: Vec<TaskId>,
     /// The cap on the whole run for which the meter has refused a call.
     pub(super) run_cap_hit: Option<Limit>,
 }
@@ -89,6 +94,7 @@ impl RunState {
             rounds: Rounds::default(),
             workers: BTreeMap::new(),
             spend: Spend::default(),
+            assumed_spend: Spend::default(),
             machines: Machines::default(),
             flakes: BTreeMap::new(),
             passes_since_flake: BTreeMap::new(),
@@ -107,8 +113,9 @@ impl RunState {
             last_event_at: at,
             last_call: 0,
             open_calls: BTreeMap::new(),
-            landed_count: 0,
-            landed_spend: Spend::default(),
+            checked_count: 0,
+            checked_spend: Spend::default(),
+            guarding: Vec::new(),
             run_cap_hit: None,
         }
     }
@@ -157,6 +164,44 @@ impl RunState {
         let unsteady =
             self.passes_since_flake.iter().filter(|(_, passes)| **passes < PASSES_TO_BE_STEADY);
         unsteady.map(|(test, _)| test.clone()).collect()
+    }
+
+    /// The checks that a change must still pass: the newest that landed tasks have left, and those
+    /// that `coming` will leave. `coming` are the tasks that land before it or with it, in order.
+    pub(crate) fn kept_checks<'a>(&'a self, coming: &[&'a TaskId]) -> Vec<String> {
+        let mut ids: Vec<&TaskId> = self.guarding.iter().collect();
+        for &id in coming {
+            if self.board.get(id).is_some_and(Task::ends_kept_checks) {
+                ids.clear();
+            }
+            ids.push(id);
+        }
+        let mut checks = Vec::new();
+        for task in ids.into_iter().rev().filter_map(|id| self.board.get(id)) {
+            if let Some(check) = task.spec.kept_check()
+                && checks.len() < self.terms.limits.kept_checks
+                && !checks.contains(check)
+            {
+                checks.push(check.clone());
+            }
+        }
+        checks
+    }
+
+    /// The commit since which each kept check has guarded the target.
+    pub(crate) fn kept_since(&self) -> BTreeMap<String, Oid> {
+        let mut commits = BTreeMap::new();
+        for task in self.guarding.iter().filter_map(|id| self.board.get(id)) {
+            if let (Some(check), Phase::Landed { commit }) = (task.spec.kept_check(), &task.phase) {
+                commits.entry(check.clone()).or_insert(commit.clone());
+            }
+        }
+        commits
+    }
+
+    /// Whether a model call of this task or planner is under way.
+    pub fn has_open_call(&self, worker: &str) -> bool {
+        self.open_calls.values().any(|(account, _)| **account == *worker)
     }
 
     /// What keeps the run as a whole from going on.

@@ -8,7 +8,7 @@ use pleach_git::{LeftOut, Oid};
 use pleach_locks::PathPattern;
 use serde::{Deserialize, Serialize};
 
-use super::{Reason, ReasonCode, Report, Setback, TaskState, Waiver, Work};
+use super::{HandOff, Reason, ReasonCode, Report, Setback, TaskState, Waiver, Work};
 use crate::plan::TaskSpec;
 use crate::settings::Limits;
 
@@ -84,6 +84,9 @@ pub struct Task {
     /// How often in a row its worker or slot has failed.
     #[serde(skip_serializing_if = "is_default")]
     pub losses_in_a_row: u32,
+    /// How often in a row a failing provider has stopped its agent.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) interruptions_in_a_row: u32,
     /// How often in this attempt a failure was put down to known flaky tests.
     #[serde(skip_serializing_if = "is_default")]
     pub(super) flakes_excused: u32,
@@ -127,7 +130,7 @@ pub struct Task {
     /// Whether that conversation has been told of the latest setback.
     #[serde(skip_serializing_if = "is_default")]
     pub briefed: bool,
-    /// The agent's last message.
+    /// The agent's last message, as [`HandOff`] writes it.
     #[serde(skip_serializing_if = "is_default")]
     pub summary: String,
     /// What the agent decided by itself, where it would have liked to ask.
@@ -168,6 +171,11 @@ impl Task {
         }
     }
 
+    /// What its agent says is not done. Nothing checks this.
+    pub fn missing(&self) -> Vec<String> {
+        HandOff::parse(&self.summary).missing
+    }
+
     /// How many more attempts it may fail before it stops, counting the current one.
     pub fn attempts_left(&self, limits: &Limits) -> u32 {
         limits.attempts.saturating_sub(self.failures - self.failures_before_retry)
@@ -197,7 +205,9 @@ impl Task {
         if setback.code == ReasonCode::Conflict || setback.code.is_agents_request() {
             return false;
         }
-        setback.code == ReasonCode::AgentFailed || self.failures >= FAILURES_BEFORE_NEW_CONVERSATION
+        setback.code == ReasonCode::AgentFailed
+            || setback.code.ends_conversation()
+            || self.failures >= FAILURES_BEFORE_NEW_CONVERSATION
     }
 
     /// Whether it may lose or fail tests. Such a task gets a batch to itself, since the gate could
@@ -208,6 +218,12 @@ impl Task {
             || self.waivers.iter().any(Waiver::excuses_a_result)
     }
 
+    /// Whether it may change what earlier tasks' checks test, so that those can't hold it back.
+    pub(super) fn ends_kept_checks(&self) -> bool {
+        self.must_be_tested_alone()
+            || self.waivers.iter().any(|waiver| !matches!(waiver, Waiver::ToolCall(_)))
+    }
+
     pub(super) fn has_unheard_messages(&self) -> bool {
         self.heard < self.messages.len()
     }
@@ -215,7 +231,9 @@ impl Task {
     /// Whether it is held for something that its agent asked or did, and so can put right.
     pub(super) fn is_held_for_its_agent(&self) -> bool {
         let Phase::Stopped(reason) = &self.phase else { return false };
-        reason.code.is_agents_request() || reason.code.is_refused_edit()
+        reason.code.is_agents_request()
+            || reason.code.is_refused_edit()
+            || reason.code.ends_conversation()
     }
 
     /// The files of the merge conflict that it is resolving.

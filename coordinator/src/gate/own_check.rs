@@ -19,6 +19,7 @@ use crate::settings::Rule;
 
 pub(crate) struct OwnCheck<'a> {
     pub candidate: Candidate,
+    pub kept_checks: Vec<String>,
     pub rule: &'a Rule,
     /// Where the target stood when the run began.
     pub origin: &'a Oid,
@@ -68,6 +69,7 @@ impl Gate {
             parent: work.base.clone(),
             parent_is_batch: false,
             candidates: vec![own.candidate],
+            kept_checks: own.kept_checks,
             rule: own.rule.clone(),
             is_blank_project: false,
             flakes: own.flakes.clone(),

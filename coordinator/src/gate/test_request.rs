@@ -30,6 +30,8 @@ pub(crate) struct TestRequest {
     pub parent_is_batch: bool,
     /// The changes between `parent` and `commit`. Empty for a test of the target.
     pub candidates: Vec<Candidate>,
+    /// The checks of landed tasks, which must still pass.
+    pub kept_checks: Vec<String>,
     pub rule: Rule,
     /// The commit is the first of a new project, so the test command need not work yet.
     pub is_blank_project: bool,
@@ -40,7 +42,7 @@ pub(crate) struct TestRequest {
 }
 
 impl TestRequest {
-    /// The commands to run: first the test command, then the candidates' checks.
+    /// The commands to run: first the test command, then the checks.
     pub(super) fn commands(&self) -> Vec<String> {
         let test = match self.purpose {
             Purpose::OwnCheck => self.rule.own_check_command(),
@@ -48,7 +50,7 @@ impl TestRequest {
         };
         let checks = self.candidates.iter().filter_map(|candidate| candidate.check.as_ref());
         let mut commands = Vec::new();
-        for command in test.into_iter().chain(checks) {
+        for command in test.into_iter().chain(checks).chain(&self.kept_checks) {
             if !commands.contains(command) {
                 commands.push(command.clone());
             }

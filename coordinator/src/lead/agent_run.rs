@@ -1,8 +1,10 @@
 //! One run of an agent in a slot, whether it plans, does a task or reviews one.
 
 use pleach_git::{LeftOut, Oid};
-use pleach_meter::{Cap, Fact, Tokens};
-use pleach_worker::protocol::{AgentJob, Ending, Job, JobKind, Outcome, TaskTag, TranscriptEntry};
+use pleach_meter::{Cap, Fact, Tokens, Trouble};
+use pleach_worker::protocol::{
+    AgentJob, Duty, Ending, Job, JobKind, Outcome, TaskTag, TranscriptEntry,
+};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -43,6 +45,7 @@ pub(super) struct AgentRun<'a> {
     /// Empty for a new conversation.
     pub history: Vec<TranscriptEntry>,
     pub output: AgentOutput,
+    pub duty: Duty,
     /// The events to report once the prompt is in the transcript.
     pub on_prompt: Vec<Event>,
 }
@@ -84,8 +87,14 @@ impl AgentRun<'_> {
             on_prompt: self.on_prompt.clone(),
             notices: &mut control.notices,
         }));
-        let slot = self.slot;
-        match context.slots.run(slot, self.into_job(context), client, &control.cancel).await? {
+        let (slot, agent, account) = (self.slot, self.agent, self.account.clone());
+        let outcome =
+            context.slots.run(slot, self.into_job(context), client, &control.cancel).await;
+        let mut trouble = None;
+        if let Some(model) = &agent.model {
+            trouble = context.meter.take_trouble(&account, &model.provider);
+        }
+        match outcome? {
             Outcome::Worked {
                 commit,
                 ending: Ending::UsageLimit { resets_at, notice },
@@ -95,7 +104,7 @@ impl AgentRun<'_> {
                 Ok(AgentResult { commit, ending: Ending::Refused, left_out })
             }
             Outcome::Worked { commit, ending, left_out } => {
-                Ok(AgentResult { commit, ending, left_out })
+                Ok(AgentResult { commit, ending: true_ending(ending, trouble), left_out })
             }
             Outcome::SetupFailed(ran) => {
                 let output = tail(&ran.output, 200);
@@ -128,6 +137,7 @@ impl AgentRun<'_> {
             time_limit: context.settings.attempt_time(),
             harness: context.harness.clone(),
         };
+        job.harness.duty = self.duty;
         job.harness.setup = self.setup.clone();
         match self.output {
             AgentOutput::Branch { name, approved_calls, has_run_before } => {
@@ -142,13 +152,33 @@ impl AgentRun<'_> {
             }
         }
         let is_blank = context.blank_commit.as_ref() == Some(&self.start.commit);
+        let setup = match self.setup {
+            Some(setup) if !is_blank => Some(setup),
+            // Set-up may need files that the first task has yet to write, so here it may fail.
+            Some(setup) if self.duty == Duty::Plan => Some(format!("(\n{setup}\n) || true")),
+            _ => None,
+        };
         Job {
             commit: self.start.commit,
-            setup: if is_blank { None } else { self.setup },
+            setup,
             task: Some(self.tag),
             failure_log: self.failure_log,
             kind: JobKind::Agent(Box::new(job)),
         }
+    }
+}
+
+/// An agent can't be relied on to say that the provider stopped it, so the meter's record decides.
+fn true_ending(ending: Ending, trouble: Option<Trouble>) -> Ending {
+    match (ending, trouble) {
+        (_, Some(Trouble::Declined(why))) => Ending::Declined { why },
+        (Ending::GaveUp { .. }, Some(Trouble::Interrupted(why))) => Ending::Interrupted { why },
+        (Ending::GaveUp { why: given }, Some(Trouble::Rejected(why))) => {
+            // The agent's own words are kept if they quote the error, since they may add its cause.
+            let quotes_error = why.rsplit(": ").next().is_some_and(|error| given.contains(error));
+            Ending::Rejected { why: if quotes_error { given } else { why } }
+        }
+        (ending, _) => ending,
     }
 }
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use pleach_git::Oid;
 use pleach_meter::{Fact, Spend};
 use pleach_prompts::lead as prompts;
 use tokio::sync::mpsc;
@@ -26,7 +27,7 @@ use crate::journal::Input;
 use crate::plan::TaskId;
 use crate::slots::Notice;
 
-/// An agent is told to wrap up when it has spent this share of a cap.
+/// An agent is told to wrap up when it has spent this share of its own cap.
 const NEAR_CAP_SHARE: f64 = 0.85;
 /// It is told sooner if only this many calls like its last would fit.
 const CALLS_TO_WRAP_UP: f64 = 4.0;
@@ -47,6 +48,8 @@ pub(super) struct Effects {
 
 /// The lead's end of a [`JobControl`].
 struct RunningJob {
+    /// Where the target stood when the job began, which its work may be measured against.
+    tip: Oid,
     cancel: CancellationToken,
     notices: mpsc::UnboundedSender<Notice>,
     /// How many of the user's messages the job has been given.
@@ -125,9 +128,10 @@ impl Effects {
 
     /// Starts all that was prepared, and brings running effects into line with the committed state.
     pub fn start(&mut self, state: &RunState) {
+        self.context.meter.set_parked(state.parked());
         if self.has_landed {
             self.has_landed = false;
-            queue::remove_old_results(&self.context, state);
+            queue::remove_old_results(&self.context, state, self.jobs.values().map(|job| &job.tip));
         }
         for (test, cancel) in &self.tests {
             if !state.wants_test(*test) {
@@ -173,6 +177,7 @@ impl Effects {
         let cancel = CancellationToken::new();
         let (sender, notices) = mpsc::unbounded_channel();
         let job = RunningJob {
+            tip: state.queue.tip.clone(),
             cancel: cancel.clone(),
             notices: sender,
             // The job's prompt has all the messages so far.
@@ -185,12 +190,13 @@ impl Effects {
 
     fn check_if_near_cap(&mut self, id: &str, last_call: Spend, state: &RunState) {
         let Some(job) = self.jobs.get_mut(id) else { return };
-        let is_near = |spend, cap| {
+        let is_near = |spend, cap, share: f64| {
             let room_to_wrap_up = CALLS_TO_WRAP_UP * state.share(last_call, cap);
-            state.share(spend, cap) >= NEAR_CAP_SHARE.min(1.0 - room_to_wrap_up)
+            state.share(spend, cap) >= share.min(1.0 - room_to_wrap_up)
         };
-        let is_near_own_cap = is_near(state.spend_of(id), state.cap_of(id));
-        let is_near_run_cap = is_near(state.spend, state.terms.limits.run_cap);
+        let is_near_own_cap = is_near(state.spend_of(id), state.cap_of(id), NEAR_CAP_SHARE);
+        // The end of the run's cap is kept for the tasks that it can finish, so they need not hurry.
+        let is_near_run_cap = is_near(state.spend, state.terms.limits.run_cap, 1.0);
         if job.cap_warning == CapWarning::NotNeeded && (is_near_own_cap || is_near_run_cap) {
             job.cap_warning = CapWarning::Due;
         }

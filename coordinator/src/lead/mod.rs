@@ -40,6 +40,8 @@ pub struct RunRequest {
     /// The demo sets this, so that the user's own agents, keys and caps stay out of it.
     pub ignores_user_file: bool,
     pub without_sandbox: WithoutSandbox,
+    /// The checks may reach the providers: a run tries their keys, and the doctor tries each model.
+    pub checks_providers: bool,
 }
 
 pub type Confirm = fn(&Plan) -> bool;

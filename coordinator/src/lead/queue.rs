@@ -129,12 +129,15 @@ pub(super) fn test_request_for(state: &RunState, batch: Option<u64>) -> TestRequ
                 candidates.push(candidate_of(task, state.branch(id), merged));
             }
         }
+        let up_to_batch = queue.stack.iter().filter(|other| other.number <= batch.number);
+        let coming: Vec<_> = up_to_batch.flat_map(|other| &other.tasks).collect();
         return TestRequest {
             purpose: Purpose::Batch,
             commit: commit.clone(),
             parent: batch.parent.clone(),
             parent_is_batch: batch.parent != queue.tip,
             candidates,
+            kept_checks: state.kept_checks(&coming),
             rule: state.terms.rule.clone(),
             is_blank_project: false,
             flakes: state.known_flakes(),
@@ -148,6 +151,7 @@ pub(super) fn test_request_for(state: &RunState, batch: Option<u64>) -> TestRequ
         parent: queue.last_passed.clone().unwrap_or_else(|| queue.tip.clone()),
         parent_is_batch: false,
         candidates: Vec::new(),
+        kept_checks: Vec::new(),
         rule: state.terms.rule.clone(),
         is_blank_project: state.terms.rule.new_project && queue.tip == state.run.origin,
         flakes: state.known_flakes(),
@@ -177,11 +181,16 @@ pub(super) async fn test(
 }
 
 /// After a landing, removes the baselines and logs that nothing refers to any more.
-pub(super) fn remove_old_results(context: &Context, state: &RunState) {
+pub(super) fn remove_old_results<'a>(
+    context: &Context,
+    state: &'a RunState,
+    tips_of_jobs: impl Iterator<Item = &'a Oid>,
+) {
     let tip = &state.queue.tip;
     let mut commits = vec![tip];
     commits.extend(state.queue.stack.iter().filter_map(|batch| batch.commit.as_ref()));
     commits.extend(state.board.holding().filter_map(|task| task.base.as_ref()));
+    commits.extend(tips_of_jobs);
     context.gate.keep_only(&commits);
 
     let task_logs = state.board.tasks().filter_map(|task| task.setback.as_ref()?.log.clone());

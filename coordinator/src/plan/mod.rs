@@ -10,7 +10,7 @@ use pleach_locks::PathPattern;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
-use crate::text::{self, clip};
+use crate::text::{self, clip_at_word};
 use crate::{Problem, Result};
 use validate::Validator;
 
@@ -74,6 +74,9 @@ pub struct TaskSpec {
     pub paths: Vec<PathPattern>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub check: Option<String>,
+    /// Whether later tasks must pass `check` too. It is set for a planner's task that does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keep_check: Option<bool>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub role: Option<String>,
     /// The agent to use in place of the role's own.
@@ -92,12 +95,26 @@ impl TaskSpec {
         self.role.as_deref().unwrap_or(DEFAULT_ROLE)
     }
 
-    /// The first line of the title, or else of the prompt.
+    /// The first line of the title, or else the start of the prompt.
     pub fn title(&self) -> String {
+        clip_at_word(self.whole_title(), MAX_TITLE_CHARS)
+    }
+
+    /// The first line of the title, or else of the prompt, however long it is.
+    pub(crate) fn whole_title(&self) -> &str {
         let title = self.title.as_deref().unwrap_or_default();
         let mut lines = title.lines().chain(self.prompt.lines()).map(str::trim);
-        let first_line = lines.find(|line| !line.is_empty()).unwrap_or_default();
-        clip(first_line, MAX_TITLE_CHARS)
+        lines.find(|line| !line.is_empty()).unwrap_or_default()
+    }
+
+    pub(crate) fn kept_check(&self) -> Option<&String> {
+        if self.keep_check == Some(true) { self.check.as_ref() } else { None }
+    }
+
+    /// Whether it was given a title that can be its commit's subject.
+    pub(crate) fn has_subject(&self) -> bool {
+        self.title.as_ref().is_some_and(|title| !title.trim().is_empty())
+            && self.title() == self.whole_title()
     }
 }
 

@@ -47,7 +47,18 @@ pub struct ModelChoice {
     /// The model as `PROVIDER/NAME`.
     pub name: String,
     pub provider: Provider,
-    model: Model,
+    pub(crate) model: Model,
+}
+
+impl ModelChoice {
+    /// The model, and the address to which its calls go.
+    pub fn describe(&self) -> String {
+        let (name, url) = (&self.name, self.provider.base_url());
+        match self.provider.base_url_env() {
+            Some(variable) => format!("{name} at {url} (from {variable})"),
+            None => format!("{name} at {url}"),
+        }
+    }
 }
 
 impl AgentChoice {
@@ -161,7 +172,7 @@ impl Settings {
     /// Every variable that may hold a provider's key, so that no worker inherits one. That includes
     /// those of presets that the user has replaced.
     pub(crate) fn key_variables(&self) -> Vec<String> {
-        self.provider_definitions().filter_map(|(_, provider)| provider.key_env).collect()
+        self.provider_definitions().flat_map(|(_, provider)| provider.secret_variables()).collect()
     }
 
     /// The presets, and then the user's own providers.
@@ -188,8 +199,7 @@ impl Settings {
                 "Name it too, as in --model chat/NAME.",
             ));
         }
-        let with_key =
-            default_models(program).find(|model| env_value(model.key_variable).is_some());
+        let with_key = default_models(program).find(|model| self.has_key(model));
         let Some(DefaultModel { name, key_variable, .. }) = with_key else {
             return Err(no_key_found(program));
         };
@@ -207,6 +217,15 @@ impl Settings {
             ));
         }
         Ok(name)
+    }
+
+    fn has_key(&self, model: &DefaultModel) -> bool {
+        let provider = model.name.split('/').next().unwrap_or_default();
+        let Some(config) = self.providers().remove(provider) else { return false };
+        let mut variables = config.key_env.iter().chain(&config.token_env);
+        env_value(model.key_variable).is_some()
+            || config.key_command.is_some()
+            || variables.any(|name| env_value(name).is_some())
     }
 
     /// Resolves a model that is named as `PROVIDER/NAME`.
@@ -234,6 +253,7 @@ impl Settings {
             wire,
             context_window: configured_window.or(catalog.context_window(name)),
             max_output: catalog.max_output(name),
+            output_limit: provider.max_output(),
             effort: role.effort.clone(),
         };
         Ok(ModelChoice { name: full_name.to_owned(), provider, model })

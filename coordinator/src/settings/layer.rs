@@ -10,7 +10,7 @@ use pleach_worker::protocol::Rules;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Kubernetes, RemoteSlots};
+use super::{Kubernetes, RemoteSlots, providers};
 use crate::amount::{Count, Dollars, Size, Span};
 use crate::plan::AgentKind;
 use crate::{Problem, Result, text};
@@ -38,6 +38,7 @@ pub struct Layer {
     pub builtin: Builtin,
     pub commands: Rules,
     pub roles: BTreeMap<String, Role>,
+    #[serde(deserialize_with = "providers::deserialize")]
     pub providers: Option<BTreeMap<String, ProviderConfig>>,
     pub prices: Option<BTreeMap<String, Price>>,
 }
@@ -131,6 +132,8 @@ pub struct Gate {
     pub slots: Option<NonZeroU16>,
     pub at_once: Option<NonZeroU16>,
     pub reruns: Option<u8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept_checks: Option<u16>,
     pub timeout: Option<Span>,
 }
 

@@ -12,6 +12,7 @@ use crate::amount::Span;
 const DEFAULT_WORKERS: usize = 4;
 const DEFAULT_WORKER_TOKENS: u64 = 25_000_000;
 const DEFAULT_ATTEMPTS: u32 = 3;
+const DEFAULT_KEPT_CHECKS: usize = 16;
 const DEFAULT_ROUNDS_WITHOUT_GAIN: u32 = 3;
 
 /// These are stored in the journal.
@@ -24,6 +25,8 @@ pub struct Limits {
     pub attempts: u32,
     /// How often failed tests are run again before a task is blamed.
     pub reruns: u32,
+    /// How many checks of landed tasks go on guarding.
+    pub kept_checks: usize,
     pub rounds_without_gain: u32,
     /// Counted from the start of the current lead.
     pub deadline: Option<Span>,
@@ -45,6 +48,7 @@ impl Settings {
             gate_slots: gate.slots.map_or(1, |slots| slots.get().into()),
             attempts: caps.attempts.map_or(DEFAULT_ATTEMPTS, u32::from),
             reruns: gate.reruns.map_or(1, u32::from),
+            kept_checks: gate.kept_checks.map_or(DEFAULT_KEPT_CHECKS, usize::from),
             rounds_without_gain: caps
                 .rounds_without_gain
                 .map_or(DEFAULT_ROUNDS_WITHOUT_GAIN, u32::from),

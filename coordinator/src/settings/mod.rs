@@ -4,6 +4,7 @@ mod agent;
 pub mod crew;
 mod layer;
 mod limits;
+mod providers;
 mod remote;
 mod rule;
 mod sandbox;

@@ -48,6 +48,18 @@ pub fn clip(text: &str, max_chars: usize) -> String {
     }
 }
 
+/// Like [`clip`], but the result has at most `max_chars` and ends with a whole word where it can.
+pub(crate) fn clip_at_word(text: &str, max_chars: usize) -> String {
+    if text.chars().nth(max_chars).is_none() {
+        return text.to_owned();
+    }
+    let start: String = text.chars().take(max_chars).collect();
+    match start.rsplit_once(char::is_whitespace) {
+        Some((words, _)) => format!("{}…", words.trim_end()),
+        None => clip(text, max_chars.saturating_sub(1)),
+    }
+}
+
 /// The start of a text, with each run of spaces and line ends reduced to one space.
 pub(crate) fn one_line(text: &str, max_chars: usize) -> String {
     let words: Vec<&str> = text.split_whitespace().collect();

@@ -77,6 +77,9 @@ fn syntax_fix(text: &str, offset: usize) -> String {
         _ => "",
     };
     let line = text.lines().nth(line_of(text, offset) - 1).unwrap_or_default();
+    if line.split_once('=').is_some_and(|(name, _)| pleach_worker::is_secret(name)) {
+        return format!("{hint}Correct that line.");
+    }
     format!("{hint}Correct this line: {}", clip(line, 100))
 }
 

@@ -1,6 +1,6 @@
 //! The budgets of the run and of each account, and the rule that admits a call under them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::PlannedCall;
 use crate::prompt_history::PromptHistory;
@@ -15,6 +15,8 @@ pub(super) struct Accounts {
     open_calls: BTreeMap<u64, OpenCall>,
     /// The calls that wait for admission, by ticket number.
     pub queue: BTreeMap<u64, WaitingCall>,
+    /// The accounts whose calls wait, so that the rest of the run's cap goes to others.
+    pub parked: HashSet<String>,
     next_call: u64,
     last_ticket: u64,
 }
@@ -23,6 +25,7 @@ pub(super) struct Accounts {
 struct Account {
     budget: Budget,
     history: PromptHistory,
+    was_parked: bool,
 }
 
 /// A cap, and the settled spend that counts against it.
@@ -57,6 +60,7 @@ pub(super) enum Admission {
     Capped(Limit),
     /// A dollar cap applies, and the model has no price.
     PriceUnknown,
+    Parked,
 }
 
 impl Accounts {
@@ -89,6 +93,21 @@ impl Accounts {
         if let Some(account) = self.by_name.get_mut(account) {
             account.history = PromptHistory::default();
         }
+    }
+
+    /// Whether a call of the account must wait now. The answer is kept for `take_was_parked`.
+    pub fn check_if_parked(&mut self, account: &str) -> bool {
+        let is_parked = self.parked.contains(account);
+        self.account(account).was_parked |= is_parked;
+        is_parked
+    }
+
+    pub fn take_was_parked(&mut self, account: &str) -> bool {
+        std::mem::take(&mut self.account(account).was_parked)
+    }
+
+    pub fn has_dollar_cap(&mut self, account: &str) -> bool {
+        self.account(account).budget.cap.usd.is_some() || self.run_budget.cap.usd.is_some()
     }
 
     pub fn next_call_number(&mut self) -> u64 {
@@ -127,18 +146,22 @@ impl Accounts {
 
     /// Decides whether a call may be sent now, and if so reserves the most that it can cost.
     pub fn admit(&mut self, plan: &PlannedCall, ticket: u64) -> Admission {
+        if self.parked.contains(&plan.account) {
+            return Admission::Parked;
+        }
         let account = self.account(&plan.account);
         let budget = account.budget;
         let input = account.history.max_input_tokens(&plan.prompt, budget.settled.tokens.output);
-        let has_dollar_cap = budget.cap.usd.is_some() || self.run_budget.cap.usd.is_some();
-        if has_dollar_cap && plan.price.is_none() {
+        if self.has_dollar_cap(&plan.account) && plan.price.is_none() {
             return Admission::PriceUnknown;
         }
 
         // Only settled spend can refuse a call or lower its output limit. Open calls merely delay
         // it, because they usually cost much less than was reserved for them.
+        let bound_with =
+            |output: u64| plan.max_spend(input, output.saturating_add(plan.reasoning_allowance));
         let cap_exceeded_by = |output| {
-            let bound = plan.max_spend(input, output);
+            let bound = bound_with(output);
             self.exceeded_cap(budget, bound, bound)
         };
         if let Some(limit) = cap_exceeded_by(plan.min_output) {
@@ -146,7 +169,7 @@ impl Accounts {
         }
         let fits = |output| cap_exceeded_by(output).is_none();
         let output = highest_that_fits(plan.min_output, plan.max_output, fits);
-        let bound = plan.max_spend(input, output);
+        let bound = bound_with(output);
 
         if let Some(limit) = self.exceeded_cap_with_open_calls(&plan.account, budget, bound) {
             return Admission::Wait { for_run_cap: limit.is_run_limit() };

@@ -3,12 +3,14 @@
 mod accounts;
 mod reservation;
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
 
 use crate::fact::wait_until_stored;
 use crate::http::Refusal;
+use crate::price::Tier;
 use crate::prompt::Prompt;
 use crate::{Cap, Fact, FactSink, Options, Price, Spend, Tokens, lock};
 use accounts::{Accounts, Admission, WaitingCall};
@@ -25,6 +27,9 @@ pub(crate) struct PlannedCall {
     pub min_output: u64,
     /// The output limit to use if the caps allow it.
     pub max_output: u64,
+    /// The output that the model may write beyond its limit.
+    pub reasoning_allowance: u64,
+    pub dearest_tier: Tier,
 }
 
 impl PlannedCall {
@@ -32,7 +37,10 @@ impl PlannedCall {
     fn max_spend(&self, input: u64, output: u64) -> Spend {
         let tokens = Tokens { input, output, ..Tokens::default() };
         let uses_long_cache = self.prompt.uses_long_cache;
-        let nano_usd = self.price.as_ref().map(|price| price.max_cost(tokens, uses_long_cache));
+        let nano_usd = self
+            .price
+            .as_ref()
+            .map(|price| price.max_cost(tokens, uses_long_cache, self.dearest_tier));
         Spend { tokens, nano_usd }
     }
 
@@ -68,6 +76,29 @@ impl Ledger {
         self.changed.notify_waiters();
     }
 
+    pub fn set_parked(&self, parked: HashSet<String>) {
+        let mut accounts = lock(&self.accounts);
+        if accounts.parked != parked {
+            accounts.parked = parked;
+            self.changed.notify_waiters();
+        }
+    }
+
+    /// Whether a call of the account has waited, as parked, since this was last asked.
+    pub fn take_was_parked(&self, account: &str) -> bool {
+        lock(&self.accounts).take_was_parked(account)
+    }
+
+    pub async fn wait_while_parked(&self, account: &str) {
+        loop {
+            let changed = self.changed.notified();
+            if !lock(&self.accounts).check_if_parked(account) {
+                return;
+            }
+            changed.await;
+        }
+    }
+
     pub fn forget_prompts(&self, account: &str) {
         lock(&self.accounts).forget_prompts(account);
     }
@@ -80,35 +111,41 @@ impl Ledger {
             accounts.charge(account, spend);
             (accounts.next_call_number(), accounts.reached_token_cap(account))
         };
-        self.record(Fact::Settled { call, account: account.into(), spend }).await;
+        self.record(Fact::Settled { call, account: account.into(), spend, is_assumed: false })
+            .await;
         let Some(limit) = reached_cap else { return true };
         self.record(Fact::Capped { account: account.into(), limit }).await;
         false
     }
 
     /// Waits until the call fits under every cap, reserves its cost, and journals the reservation.
+    /// Gives `None` if the account is parked meanwhile.
     pub async fn reserve(
         self: &Arc<Self>,
         plan: &Arc<PlannedCall>,
-    ) -> Result<Reservation, Refusal> {
-        let (call, bound) = self.wait_for_admission(plan).await?;
+    ) -> Result<Option<Reservation>, Refusal> {
+        let Some((call, bound)) = self.wait_for_admission(plan).await? else { return Ok(None) };
         let stored = (self.journal)(Fact::Reserved { call, account: plan.account.clone(), bound });
         // Make the reservation before the await, so that it settles even if this future is dropped.
         let reservation = Reservation::new(self.clone(), plan.clone(), call, bound);
         if stored.await.is_err() {
             return Err(Refusal::not_journalled());
         }
-        Ok(reservation)
+        Ok(Some(reservation))
     }
 
     /// Returns the call's number and the spend that is reserved for it.
-    async fn wait_for_admission(&self, plan: &PlannedCall) -> Result<(u64, Spend), Refusal> {
+    async fn wait_for_admission(
+        &self,
+        plan: &PlannedCall,
+    ) -> Result<Option<(u64, Spend)>, Refusal> {
         let ticket = Ticket::new(self);
         loop {
             // Subscribe before checking, so that no change is missed in between.
             let changed = self.changed.notified();
             match ticket.try_admit(plan) {
-                Admission::Admitted { call, bound } => return Ok((call, bound)),
+                Admission::Admitted { call, bound } => return Ok(Some((call, bound))),
+                Admission::Parked => return Ok(None),
                 Admission::Wait { .. } => changed.await,
                 Admission::Capped(limit) => {
                     // Leave the queue first, so that later calls don't wait for the journal too.

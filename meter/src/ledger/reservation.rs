@@ -1,12 +1,12 @@
 //! Tracks what one call owes, from its admission until it is settled.
 
-use std::fmt;
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
 use super::{Ledger, PlannedCall};
 use crate::fact::wait_until_stored;
+use crate::spend::NANO_PER_USD;
 use crate::usage::Usage;
 use crate::{Fact, Spend, Tokens, lock, weighted};
 
@@ -19,12 +19,8 @@ pub(crate) struct Reservation {
     bound: Spend,
     /// What to charge, as far as is known now. It is `None` once the call is settled.
     owed: Option<Spend>,
-}
-
-/// A provider reported more usage than was reserved.
-pub(crate) struct Overspend {
-    used: Tokens,
-    reserved: Tokens,
+    /// Whether `owed` holds the output limit, for want of a reported count.
+    is_assumed: bool,
 }
 
 impl Reservation {
@@ -34,40 +30,50 @@ impl Reservation {
         call: u64,
         bound: Spend,
     ) -> Self {
-        Self { owed: Some(plan.zero_spend()), ledger, plan, call, bound }
+        Self { owed: Some(plan.zero_spend()), is_assumed: false, ledger, plan, call, bound }
     }
 
     pub fn output_limit(&self) -> u64 {
-        self.bound.tokens.output
+        self.bound.tokens.output.saturating_sub(self.plan.reasoning_allowance)
     }
 
     /// Makes the call owe its whole bound until more is known, since the provider may now start work.
     pub fn mark_sent(&mut self) {
         self.owed = Some(self.bound);
-    }
-
-    /// Makes the call free, since the provider did no work for it.
-    pub fn mark_unused(&mut self) {
-        self.owed = Some(self.plan.zero_spend());
+        self.is_assumed = true;
     }
 
     /// Makes the call owe what the provider reported, and the reserved amount for any missing count.
-    pub fn record_usage(&mut self, usage: Usage) -> Option<Overspend> {
+    /// If that shows that caps may not hold, returns what was reported, in words.
+    pub fn record_usage(&mut self, usage: Usage) -> Option<String> {
         let spend = self.spend_for(usage);
         self.owed = Some(spend);
+        self.is_assumed = usage.output.is_none();
 
         let mut accounts = lock(&self.ledger.accounts);
-        if usage.prompt.is_some() && usage.output.is_some() {
+        if usage.prompt.is_some_and(|tokens| tokens.prompt() > 0) && usage.output.is_some() {
             accounts.remember_prompt(&self.plan, spend.tokens);
         }
-        let reserved = self.bound.tokens;
-        let exceeds_tokens = weighted(spend.tokens, accounts.cache_read_weight) > reserved.total();
-        let exceeds_usd = spend.nano_usd > self.bound.nano_usd;
-        if exceeds_tokens || exceeds_usd {
-            Some(Overspend { used: spend.tokens, reserved })
-        } else {
-            None
+        if usage.tier.is_unpriced && accounts.has_dollar_cap(&self.plan.account) {
+            return Some("the service tier `ultrafast`, whose price is not known".into());
         }
+        let (used, reserved) = (spend.tokens, self.bound.tokens);
+        let exceeds_tokens = weighted(used, accounts.cache_read_weight) > reserved.total();
+        if !exceeds_tokens && spend.nano_usd <= self.bound.nano_usd {
+            return None;
+        }
+        if let (false, Some(spent), Some(bound)) = (exceeds_tokens, spend.usd(), self.bound.usd())
+            && usage.cost.is_some()
+        {
+            return Some(format!("a cost of ${spent:.4}, where ${bound:.4} was reserved"));
+        }
+        Some(format!(
+            "{} tokens in and {} out, where {} and {} were reserved",
+            used.prompt(),
+            used.output,
+            reserved.input,
+            reserved.output
+        ))
     }
 
     fn spend_for(&self, usage: Usage) -> Spend {
@@ -81,8 +87,10 @@ impl Reservation {
             None if self.plan.prompt.uses_long_cache => tokens.cache_write,
             None => 0,
         };
-        let nano_usd = self.plan.price.as_ref().map(|price| price.cost(tokens, long_cache_writes));
-        Spend { tokens, nano_usd }
+        let Some(price) = &self.plan.price else { return Spend { tokens, nano_usd: None } };
+        let by_list = price.cost(tokens, long_cache_writes, usage.tier);
+        let by_provider = (usage.cost.unwrap_or(0.0) * NANO_PER_USD).round() as u64;
+        Spend { tokens, nano_usd: Some(by_list.max(by_provider)) }
     }
 
     /// Charges what is owed, and returns once the journal has stored that or has failed.
@@ -98,7 +106,12 @@ impl Reservation {
         let account = &self.plan.account;
         // Tell the journal before freeing the budget. Otherwise it could record another call's
         // reservation first, and show the same budget as reserved twice.
-        let fact = Fact::Settled { call: self.call, account: account.clone(), spend };
+        let fact = Fact::Settled {
+            call: self.call,
+            account: account.clone(),
+            spend,
+            is_assumed: self.is_assumed,
+        };
         let stored = (self.ledger.journal)(fact);
         lock(&self.ledger.accounts).settle(self.call, account, spend);
         self.ledger.changed.notify_waiters();
@@ -109,18 +122,5 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.charge_once();
-    }
-}
-
-impl fmt::Display for Overspend {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} tokens in and {} out, where {} and {} were reserved",
-            self.used.prompt(),
-            self.used.output,
-            self.reserved.input,
-            self.reserved.output
-        )
     }
 }

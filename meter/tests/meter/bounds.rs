@@ -77,8 +77,8 @@ async fn images_and_files_get_allowances_whatever_their_size() {
     let wire = Wire::Messages;
     let harness = Harness::with_usage(wire, tokens(50, 5)).await;
     for (block, allowance) in [
-        (json!({"type": "image", "source": {"type": "url"}}), 16_000),
-        (json!({"type": "image", "source": {"type": "base64", "data": long("png")}}), 16_000),
+        (json!({"type": "image", "source": {"type": "url"}}), 36_000),
+        (json!({"type": "image", "source": {"type": "base64", "data": long("png")}}), 36_000),
         (json!({"type": "document", "source": {"type": "base64", "data": "pdf"}}), 200_000),
     ] {
         let body =
@@ -102,7 +102,8 @@ async fn dollars_are_reserved_at_the_worst_rate_and_settled_at_the_true_one() {
         let input = reserved_input(&harness, &body).await;
         assert_eq!(
             harness.reserved()[0].nano_usd,
-            Some(input * reserved_rates.0 + 32_000 * reserved_rates.1)
+            Some(2 * (input * reserved_rates.0 + 32_000 * reserved_rates.1)),
+            "the project may be set to the priority tier"
         );
         assert_eq!(harness.total().nano_usd, Some(cost));
     }

@@ -156,7 +156,6 @@ async fn errors_of_the_request_pass_unchanged_at_no_charge() {
             "x-none",
             r#"{"error": {"type": "exceed_context_size_error", "message": "too long for this model"}}"#,
         ),
-        (403, "x-none", r#"{"error": {"message": "Your input was flagged"}}"#),
         (413, "x-none", "too large"),
         (500, "x-should-retry", "broken"),
     ] {
@@ -237,7 +236,10 @@ async fn a_request_that_alone_breaks_the_server_gets_its_error() {
     .await;
     let bad = with_limit(wire, 13);
     let good = with_limit(wire, 99);
-    let (bad, good) = tokio::join!(harness.call("a", &bad), harness.call("b", &good));
+    let bad = harness.start("a", &bad);
+    harness.wait_until(|harness| !harness.settled().is_empty()).await;
+    let good = harness.call("b", &good).await;
+    let bad = read(bad.await.unwrap()).await;
     assert_eq!(bad, (500, "can't parse".into()));
     assert_eq!(good.0, 200);
     assert_eq!(harness.halts(), vec![]);
@@ -255,4 +257,28 @@ async fn a_call_whose_answer_is_lost_is_charged_in_full_and_tried_three_times() 
     assert_eq!(harness.call("a", &with_limit(Wire::Chat, 99)).await.0, 402);
     assert_eq!(harness.settled().len(), 3);
     assert_eq!(harness.settled(), harness.reserved());
+}
+
+#[tokio::test]
+async fn a_delay_in_the_message_of_a_streams_error_is_waited_for() {
+    let error = json!({"code": "rate_limit_exceeded", "message": "Please try again in 1m4.2s. See the docs."});
+    let text = event(json!({"type": "response.created", "response": {}}))
+        + &event(json!({"type": "response.failed", "response": {"error": error}}));
+    let harness = Harness::new(Wire::Responses, move |_| sse(text.clone())).await;
+    let _call = harness.start("a", &with_limit(Wire::Responses, 99));
+    harness.wait_until(|harness| !harness.settled().is_empty()).await;
+    assert!((50_000..65_000).contains(&(harness.back_offs()[0] - now_ms())));
+    assert_eq!(harness.total(), Spend::default());
+}
+
+#[tokio::test]
+async fn after_a_charged_failure_one_call_at_a_time_tries_the_provider() {
+    let wire = Wire::Chat;
+    let start = events(wire, tokens(10, 5))[0].clone();
+    let harness = Harness::new(wire, move |_| sse(start.clone())).await;
+    harness.call("a", &with_limit(wire, 99)).await;
+    let request = with_limit(wire, 99);
+    join_all(["b", "c"].map(|account| harness.call(account, &request))).await;
+    // Calls that fail together would share one back-off.
+    assert_eq!(harness.back_offs().len(), 3);
 }

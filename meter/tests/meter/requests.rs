@@ -114,6 +114,13 @@ async fn what_size_cannot_bound_is_refused() {
             json!({"input": [{"type": "additional_tools", "tools": [{"type": "web_search"}]}]}),
         ),
         (Wire::Responses, json!({"service_tier": "priority"})),
+        (Wire::Messages, json!({"thread": {"id": "t"}})),
+        (Wire::Messages, json!({"compaction": {}})),
+        (Wire::Messages, json!({"resumption": {"token": "t"}})),
+        (Wire::Messages, json!({"messages": holding(json!({"type": "tool_addition"}))})),
+        (Wire::Responses, json!({"multi_agent": {"enabled": true}})),
+        (Wire::Responses, json!({"reasoning": {"mode": "pro"}})),
+        (Wire::Responses, json!({"input": [{"id": "msg_1"}]})),
         (Wire::Chat, json!({"n": 2})),
         (Wire::Chat, json!({"model": "m:online"})),
         (Wire::Chat, json!({"model": null})),
@@ -173,4 +180,45 @@ async fn counting_tokens_is_free_and_never_halts() {
         assert_eq!(harness.send(request).await, (status, r#"{"input_tokens":3}"#.into()));
     }
     assert!(harness.facts.borrow().is_empty());
+}
+
+#[tokio::test]
+async fn an_unknown_field_is_named_and_can_be_allowed() {
+    let harness = Harness::with_usage(Wire::Chat, tokens(10, 5)).await;
+    let request = hello(Wire::Chat, json!({"mirostat": 2}));
+    let (status, body) = harness.call("a", &request).await;
+    assert!(
+        status == 400 && body.contains("`mirostat`") && body.contains("allow_fields"),
+        "{body}"
+    );
+    let harness = harness.with_setting("allow_fields", json!(["mirostat"]));
+    assert_eq!(harness.call("a", &request).await.0, 200);
+}
+
+/// The fields and headers of the versions that `tests/outside/tools` installs, with their prompts left out.
+#[tokio::test]
+async fn what_the_supported_agents_send_is_forwarded() {
+    let claude = json!({"system": [], "tools": [], "metadata": {"user_id": "u"}, "max_tokens": 128_000,
+        "thinking": {"type": "adaptive", "display": "updates"}, "output_config": {"effort": "medium"},
+        "context_management": {"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]}});
+    let codex = json!({"tool_choice": "auto", "parallel_tool_calls": false, "store": false,
+        "reasoning": {"effort": "low", "context": "all_turns", "summary": "auto"},
+        "include": ["reasoning.encrypted_content"], "prompt_cache_key": "k",
+        "text": {"verbosity": "low"}, "client_metadata": {"thread_id": "t"},
+        "input": [{"type": "additional_tools", "id": "i", "role": "developer", "tools": []}]});
+    let opencode = json!({"max_tokens": 32_000, "tools": [], "tool_choice": "auto",
+        "stream_options": {"include_usage": true}});
+    let codex_headers =
+        ["originator", "session-id", "thread-id", "x-openai-internal-codex-responses-lite"];
+    for (wire, fields, headers) in [
+        (Wire::Messages, claude, &["anthropic-beta", "anthropic-workspace-id"][..]),
+        (Wire::Responses, codex, &codex_headers),
+        (Wire::Chat, opencode, &[]),
+    ] {
+        let harness = Harness::with_usage(wire, tokens(10, 5)).await;
+        let mut request = post(wire, hello(wire, fields).to_string());
+        request.headers = headers.iter().map(|name| (name.to_string(), "x".into())).collect();
+        assert_eq!(harness.send(request).await.0, 200, "{wire:?}");
+        assert!(headers.iter().all(|name| harness.sent()[0].headers.contains_key(*name)));
+    }
 }

@@ -8,14 +8,18 @@ use serde_json::json;
 use crate::harness::{KEY, options, tokens};
 
 fn resolve(name: &str, base_url: Option<&str>, key: Option<&str>) -> Result<Provider, SetupError> {
-    Provider::resolve(name, &presets()[name], base_url, &|_| key.map(String::from))
+    let config = &presets()[name];
+    Provider::resolve(name, config, base_url, &|variable| match variable {
+        "ANTHROPIC_VERTEX_PROJECT_ID" => Some("project".into()),
+        _ if Some(variable) == config.key_env.as_deref() => key.map(String::from),
+        _ => None,
+    })
 }
 
 #[test]
 fn every_preset_resolves_and_hides_its_key() {
     for (name, config) in presets() {
-        let base_url = if config.base_url.is_none() { Some("http://localhost:1") } else { None };
-        let provider = resolve(&name, base_url, Some(KEY)).unwrap();
+        let provider = resolve(&name, Some("http://localhost:1"), Some(KEY)).unwrap();
         assert_eq!(provider.key_env(), config.key_env.as_deref());
         assert!(!format!("{provider:?}").contains(KEY));
     }
@@ -101,4 +105,18 @@ fn stored_facts_stay_readable() {
     ]);
     let facts: Vec<Fact> = serde_json::from_value(stored.clone()).unwrap();
     assert_eq!(json!(facts), stored);
+}
+
+#[test]
+fn a_clouds_address_is_made_from_its_variables() {
+    let variables = |name: &str| match name {
+        "AWS_REGION" | "CLOUD_ML_REGION" => Some("us-east5".to_owned()),
+        "ANTHROPIC_VERTEX_PROJECT_ID" | "AWS_BEARER_TOKEN_BEDROCK" => Some("x".to_owned()),
+        _ => None,
+    };
+    let resolve = |name: &str| Provider::resolve(name, &presets()[name], None, &variables);
+    let url = |name| resolve(name).unwrap().base_url().to_owned();
+    assert_eq!(url("bedrock"), "https://bedrock-mantle.us-east5.api.aws/anthropic/v1");
+    assert_eq!(url("vertex"), "https://us-east5-aiplatform.googleapis.com/v1");
+    assert_eq!(resolve("azure").unwrap_err().mend, "export AZURE_OPENAI_ENDPOINT");
 }

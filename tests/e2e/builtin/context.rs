@@ -123,10 +123,10 @@ fn an_overflow_starts_the_conversation_afresh_on_every_wire() {
 }
 
 #[test]
-fn a_task_that_cannot_fit_the_window_fails_and_says_so() {
+fn a_task_that_cannot_fit_the_window_is_held_and_says_so() {
     let (project, server) = with_window(500, in_turn([]));
     run(&project, &server, MODELS[2], &["a"], &[]).exits(1).says(&["context window is too small"]);
-    assert_eq!(server.exchanges().len(), 3, "one call for each attempt");
+    assert_eq!(server.exchanges().len(), 2, "one call for each conversation");
 }
 
 #[test]

@@ -57,7 +57,14 @@ pub fn slot_and_lead(bodies: impl IntoIterator<Item = String>) -> (TestSlot, Fak
 }
 
 pub fn model(wire: Wire) -> Model {
-    Model { name: "small".into(), wire, context_window: None, max_output: Some(8000), effort: None }
+    Model {
+        output_limit: None,
+        name: "small".into(),
+        wire,
+        context_window: None,
+        max_output: Some(8000),
+        effort: None,
+    }
 }
 
 /// Formats events as a body of server-sent events.

@@ -5,6 +5,8 @@ mod extensions;
 #[cfg(test)]
 mod fixtures;
 mod guides;
+mod image;
+mod model_trial;
 mod outside;
 mod program;
 mod relay;
@@ -13,6 +15,7 @@ mod tests;
 mod tools;
 mod wire;
 
+pub use model_trial::try_model;
 pub use outside::policy;
 
 use pleach_prompts::agent::GiveUpReason;

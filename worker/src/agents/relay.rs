@@ -3,11 +3,13 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::Router;
 use axum::body::{Body, to_bytes};
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
 use serde_json::json;
@@ -41,6 +43,7 @@ pub struct Relay {
     /// The key that the agent must send. It is no provider's key, and works only with this relay.
     key: String,
     model: Model,
+    was_called: Arc<AtomicBool>,
     _stop_on_drop: DropGuard,
 }
 
@@ -49,6 +52,7 @@ pub struct Relay {
 struct RelayState {
     key: String,
     link: Link,
+    was_called: Arc<AtomicBool>,
 }
 
 impl Relay {
@@ -63,13 +67,29 @@ impl Relay {
                 tracing::debug!(%error, "could not set TCP_NODELAY");
             }
         });
-        let state = RelayState { key: key.clone(), link: link.clone() };
+        let was_called = Arc::new(AtomicBool::new(false));
+        let state = RelayState {
+            key: key.clone(),
+            link: link.clone(),
+            was_called: Arc::clone(&was_called),
+        };
         let router = Router::new().fallback(forward).with_state(state);
         let stop = CancellationToken::new();
         let server =
             axum::serve(listener, router).with_graceful_shutdown(stop.clone().cancelled_owned());
         tokio::spawn(server.into_future());
-        Ok(Relay { address, key, model: model.clone(), _stop_on_drop: stop.drop_guard() })
+        Ok(Relay {
+            address,
+            key,
+            model: model.clone(),
+            was_called,
+            _stop_on_drop: stop.drop_guard(),
+        })
+    }
+
+    /// Whether the agent has tried to call the model.
+    pub fn was_called(&self) -> bool {
+        self.was_called.load(Ordering::Relaxed)
     }
 
     /// The relay's base URL, ending in `/v1`.
@@ -129,6 +149,9 @@ async fn forward(State(state): State<RelayState>, request: Request) -> Response 
         let why = format!("the request is cut off or larger than {} MB", MAX_BODY_BYTES >> 20);
         return error_response(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", &why);
     };
+    if head.method == Method::POST {
+        state.was_called.store(true, Ordering::Relaxed);
+    }
     let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
     let headers = headers_for_meter(&head.headers);
     match state.link.request(head.method.as_str(), path, headers, body).await {

@@ -131,6 +131,18 @@ pub struct Harness {
     pub kit: Extensions,
     /// Calls that a rule or hook would ask about, and that a person has allowed.
     pub approved: Vec<String>,
+    #[serde(default)]
+    pub duty: Duty,
+}
+
+/// What an agent is there for. The built-in agent has a system prompt for each.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Duty {
+    #[default]
+    Task,
+    Plan,
+    Review,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -157,6 +169,9 @@ pub struct Model {
     pub wire: Wire,
     pub context_window: Option<u64>,
     pub max_output: Option<u64>,
+    /// The output limit that the user has set, which replaces the built-in agent's default.
+    #[serde(default)]
+    pub output_limit: Option<u64>,
     /// The reasoning effort, as its provider names it.
     pub effort: Option<String>,
 }
@@ -258,6 +273,18 @@ pub enum Ending {
         why: String,
     },
     Cancelled,
+    /// The agent gave up after the provider had failed its last call. Only the lead sets this.
+    Interrupted {
+        why: String,
+    },
+    /// The agent gave up after its last request was found at fault. Only the lead sets this.
+    Rejected {
+        why: String,
+    },
+    /// The model or its provider refuses what the conversation holds. Only the lead sets this.
+    Declined {
+        why: String,
+    },
 }
 
 /// The raw result of one command.

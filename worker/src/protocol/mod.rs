@@ -24,7 +24,7 @@ pub use job::*;
 pub use outside::{Billing, Outside, Session, Usage};
 pub use remote::{HEARTBEAT_INTERVAL, INCLUDED_FOLDER, MAX_SILENCE, RemoteSpec, transfer_path};
 pub use sandbox::{Confinement, Policy};
-pub use transcript::{Memory, ToolCall, ToolSpec, TranscriptEntry};
+pub use transcript::{Image, Memory, ToolCall, ToolSpec, TranscriptEntry};
 
 pub use crate::compat::protocol::*;
 

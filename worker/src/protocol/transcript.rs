@@ -20,9 +20,7 @@ pub enum TranscriptEntry {
         memory: Option<Box<Memory>>,
     },
     /// Something said to the agent.
-    Prompt {
-        text: String,
-    },
+    Prompt { text: String },
     Reply {
         text: String,
         calls: Vec<ToolCall>,
@@ -33,11 +31,13 @@ pub enum TranscriptEntry {
         id: String,
         text: String,
         is_error: bool,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        images: Vec<Image>,
     },
+    /// The provider rejected the images since the last reply, so they are not sent again.
+    ImagesRejected { why: String },
     /// What an outside program printed.
-    Output {
-        text: String,
-    },
+    Output { text: String },
     /// The session that an outside agent can resume. Only the last such entry counts.
     Session(Session),
 }
@@ -48,6 +48,12 @@ pub struct ToolCall {
     pub name: String,
     /// The arguments as the model wrote them, which need not be valid JSON.
     pub arguments: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    pub media_type: String,
+    pub base64: String,
 }
 
 /// A tool's description for the model.

@@ -12,6 +12,10 @@ use super::{Event, RunState};
 /// A lost worker or slot is nobody's fault, and is retried for free this many times in a row.
 pub(super) const FREE_LOSSES: u32 = 3;
 
+/// An agent that a failing provider has stopped is restarted for free this many times in a row.
+/// The meter halts a provider that fails everyone well before that.
+pub(super) const FREE_INTERRUPTIONS: u32 = 50;
+
 /// The next decision, or `None` while there is only waiting to do.
 pub fn decide(state: &RunState) -> Option<Event> {
     if state.exit_code.is_some() {

@@ -33,29 +33,29 @@ pub(super) fn start_round(state: &RunState) -> Option<Event> {
 
 /// Whether an `--until-green` run is done: the suite is green, and the planner has nothing left.
 pub(super) fn is_complete(state: &RunState) -> bool {
-    state.queue.is_green() && state.rounds.found_nothing() && is_idle(state)
+    state.queue.is_green() && state.rounds.found_nothing() && state.board.is_idle()
 }
 
 fn next_round(state: &RunState) -> Option<Event> {
     if let Some(reason) = reason_to_give_up(state) {
         // The tasks that are still under way may yet make progress.
-        if !is_idle(state) {
+        if !state.board.is_idle() {
             return None;
         }
         return Some(Event::NotPlanned { reason: Some(reason) });
     }
     // Planning ahead keeps workers from standing idle between rounds.
     let should_plan_ahead = state.rounds.is_half_done() && !state.board.has_ready_tasks();
-    if is_idle(state) || should_plan_ahead { start(state, state.rounds.number + 1) } else { None }
+    if state.board.is_idle() || should_plan_ahead {
+        start(state, state.rounds.number + 1)
+    } else {
+        None
+    }
 }
 
 fn start(state: &RunState, round: u32) -> Option<Event> {
     let slot = state.board.free_slot(state.terms.limits.workers, None)?;
     Some(Event::PlanningStarted { slot, round })
-}
-
-fn is_idle(state: &RunState) -> bool {
-    state.board.holding().next().is_none() && !state.board.has_ready_tasks()
 }
 
 fn reason_to_give_up(state: &RunState) -> Option<Reason> {

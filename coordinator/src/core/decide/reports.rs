@@ -1,6 +1,6 @@
 //! What becomes of a task whose step has ended: its next step, a retry, or a stop.
 
-use super::FREE_LOSSES;
+use super::{FREE_INTERRUPTIONS, FREE_LOSSES};
 use crate::core::{Event, Phase, Reason, ReasonCode, Report, RunState, Setback, Step, Task};
 
 /// How often in one attempt a failure may be put down to known flaky tests.
@@ -32,6 +32,10 @@ fn after_report(state: &RunState, task: &Task, report: &Report) -> Event {
         Report::Blocked(reason) => stop(task, reason.clone()),
         Report::CutShort => after_loss(state, task, "its agent was cut short"),
         Report::Lost(why) => after_loss(state, task, why),
+        Report::Interrupted(why) if task.interruptions_in_a_row > FREE_INTERRUPTIONS => {
+            stop(task, Reason::new(ReasonCode::RequestRejected, why))
+        }
+        Report::Interrupted(_) => Event::Excused { task: task.spec.id.clone() },
     }
 }
 
@@ -111,8 +115,17 @@ fn blame(state: &RunState, task: &Task, setback: &Setback) -> Event {
         }
         return stop(task, setback.reason());
     }
-    let is_free_once =
-        matches!(code, ReasonCode::Conflict | ReasonCode::TestsVanished | ReasonCode::FilesLeftOut);
+    // A new conversation may do without what was wrong in the request. A refusal is for a person to judge.
+    if code == ReasonCode::ModelRefused || (code == ReasonCode::RequestRejected && is_repeat) {
+        return stop(task, setback.reason());
+    }
+    let is_free_once = matches!(
+        code,
+        ReasonCode::Conflict
+            | ReasonCode::TestsVanished
+            | ReasonCode::FilesLeftOut
+            | ReasonCode::RequestRejected
+    );
     if is_free_once && !is_repeat {
         return send_back(false);
     }

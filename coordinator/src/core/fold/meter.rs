@@ -19,7 +19,10 @@ impl RunState {
                     self.throttled = None;
                 }
             }
-            Fact::Settled { call, account, spend } => {
+            Fact::Settled { call, account, spend, is_assumed } => {
+                if *is_assumed {
+                    self.assumed_spend += *spend;
+                }
                 self.open_calls.remove(call);
                 self.charge(account, *spend);
                 self.worker_mut(account).active_at = now;
@@ -45,6 +48,7 @@ impl RunState {
     /// Nobody knows what a dead lead's calls cost, so each is charged the most that it could.
     pub(super) fn charge_open_calls_in_full(&mut self) {
         for (worker, bound) in std::mem::take(&mut self.open_calls).into_values() {
+            self.assumed_spend += bound;
             self.charge(&worker, bound);
         }
     }

@@ -21,6 +21,9 @@ impl RunState {
                 rule.setup = plan.setup.clone();
             }
         }
+        if plan.tasks.is_empty() && !self.board.is_idle() {
+            self.rounds.discount();
+        }
         self.board.add(&plan.tasks);
         self.rounds.tasks_planned = Some(plan.tasks.len());
         self.set_planning(Planning::Done);

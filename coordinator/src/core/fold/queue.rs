@@ -1,10 +1,11 @@
 //! What the merge queue's events do to tasks and to the run.
 
-use crate::core::{Built, Phase, Reason, Report, RunState, Verdict};
+use crate::core::{Built, HandOff, Phase, Reason, Report, RunState, Verdict};
 use crate::plan::TaskId;
 
 /// Enough counts of passing tests to draw their trend.
 const MAX_PASS_COUNTS_KEPT: usize = 32;
+const MAX_NOTES: usize = 24;
 
 impl RunState {
     pub(super) fn batch_built(&mut self, batch: u64, built: &Built) {
@@ -49,8 +50,7 @@ impl RunState {
         for (id, commit) in batch.tasks.iter().zip(batch.task_commits) {
             self.board.set_phase(id, Phase::Landed { commit });
             self.edit(id, |task| task.setback = None);
-            self.landed_count += 1;
-            self.landed_spend += self.spend_of(id);
+            self.share_what_landed(id);
             self.rounds.tasks_ended += 1;
         }
         if let Some(score) = &self.queue.score {
@@ -71,6 +71,25 @@ impl RunState {
     pub(super) fn queue_failed(&mut self, reason: &Reason) {
         self.queue.abandon_batches();
         self.paused = Some(reason.clone());
+    }
+
+    /// Passes a landed task's notes on to later agents, and its check to the gate.
+    fn share_what_landed(&mut self, id: &TaskId) {
+        let Some(task) = self.board.get(id) else { return };
+        if task.ends_kept_checks() {
+            self.guarding.clear();
+        }
+        if task.spec.kept_check().is_some() {
+            self.guarding.push(id.clone());
+            let excess = self.guarding.len().saturating_sub(self.terms.limits.kept_checks);
+            self.guarding.drain(..excess);
+        }
+        for note in HandOff::parse(&task.summary).notes {
+            self.notes.retain(|old| *old != note);
+            self.notes.push(note);
+        }
+        let excess = self.notes.len().saturating_sub(MAX_NOTES);
+        self.notes.drain(..excess);
     }
 
     fn record_pass_count(&mut self) {

@@ -45,6 +45,7 @@ impl RunState {
         let Some(task) = self.board.get_mut(id) else { return };
         task.failures_before_retry = task.failures;
         task.losses_in_a_row = 0;
+        task.interruptions_in_a_row = 0;
         task.reruns = 0;
         if as_is {
             task.next = Step::Check;

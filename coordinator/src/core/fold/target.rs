@@ -8,6 +8,8 @@ use crate::plan::TaskId;
 impl RunState {
     pub(super) fn target_moved(&mut self, tip: &Oid, keeps_baseline: bool) {
         self.queue.abandon_batches();
+        // A person's commit need not pass the tasks' checks, and no task may be blamed for that.
+        self.guarding.clear();
         if keeps_baseline && self.queue.is_green() {
             self.queue.go_on_from_untested(tip.clone());
         } else {

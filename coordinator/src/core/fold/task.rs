@@ -4,12 +4,6 @@ use pleach_git::Oid;
 
 use crate::core::{Phase, Reason, ReasonCode, Report, RunState, Step, Task, TaskState};
 use crate::plan::TaskId;
-use crate::text::clip;
-
-/// A line of an agent's last message that starts with this is passed on to later workers.
-const NOTE_PREFIX: &str = "NOTE:";
-const MAX_NOTES: usize = 24;
-const MAX_NOTE_CHARACTERS: usize = 240;
 
 impl RunState {
     pub(super) fn edit(&mut self, id: &str, edit: impl FnOnce(&mut Task)) {
@@ -47,17 +41,25 @@ impl RunState {
     }
 
     pub(super) fn reported(&mut self, id: &str, report: &Report) {
+        let spend = self.spend_of(id);
         let Some(task) = self.board.get_mut(id) else { return };
         if !matches!(report, Report::Lost(_) | Report::CutShort) {
             task.losses_in_a_row = 0;
         }
         match report {
+            Report::Interrupted(_) => task.interruptions_in_a_row += 1,
+            _ => task.interruptions_in_a_row = 0,
+        }
+        match report {
             Report::Worked { summary } => {
                 task.summary = summary.clone();
                 task.next = Step::Check;
-                self.collect_notes(summary);
             }
             Report::Passed { work, flaked } => {
+                if task.work.is_none() {
+                    self.checked_count += 1;
+                    self.checked_spend += spend;
+                }
                 task.work = Some(work.clone());
                 task.base = Some(work.base.clone());
                 task.reruns = 0;
@@ -78,7 +80,7 @@ impl RunState {
                     *self.conflicts.entry(file.clone()).or_default() += 1;
                 }
             }
-            Report::Blocked(_) | Report::CutShort | Report::Lost(_) => {}
+            Report::Blocked(_) | Report::CutShort | Report::Lost(_) | Report::Interrupted(_) => {}
         }
         self.board.add_report(id, report.clone());
     }
@@ -104,7 +106,7 @@ impl RunState {
         let Some(task) = self.board.get_mut(id) else { return };
         if matches!(task.phase, Phase::Suspected { .. }) {
             task.flakes_excused += 1;
-        } else if !was_cancelled {
+        } else if !was_cancelled && task.interruptions_in_a_row == 0 {
             task.losses_in_a_row += 1;
         }
         self.await_next_step(id);
@@ -161,19 +163,6 @@ impl RunState {
         } else {
             self.board.set_phase(id, Phase::Waiting);
         }
-    }
-
-    fn collect_notes(&mut self, summary: &str) {
-        for line in summary.lines() {
-            // Agents often write a note as a list item, or in bold.
-            let line = line.trim_start_matches([' ', '-', '*']);
-            let Some(note) = line.strip_prefix(NOTE_PREFIX) else { continue };
-            let note = clip(note.trim_start_matches('*').trim(), MAX_NOTE_CHARACTERS);
-            self.notes.retain(|old| *old != note);
-            self.notes.push(note);
-        }
-        let excess = self.notes.len().saturating_sub(MAX_NOTES);
-        self.notes.drain(..excess);
     }
 }
 

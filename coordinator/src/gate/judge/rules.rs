@@ -201,7 +201,8 @@ fn has_only_totals(comparison: &Comparison) -> bool {
     names_only_failures && comparison.baseline.passed == 0
 }
 
-/// Each candidate's `check` must exit 0. If it reports tests, at least one must pass.
+/// Each candidate's `check` must exit 0. If it reports tests, at least one must pass. The
+/// checks that landed tasks have left must exit 0 too.
 fn each_check_must_pass(comparison: &Comparison, all_runs: &[CommandResult]) -> Option<Setback> {
     for candidate in &comparison.request.candidates {
         let Some(command) = &candidate.check else { continue };
@@ -213,6 +214,16 @@ fn each_check_must_pass(comparison: &Comparison, all_runs: &[CommandResult]) -> 
         }
         if results.as_ref().is_some_and(|results| results.tally.passed == 0) {
             return Some(wording.no_test_passed());
+        }
+    }
+    for ran in all_runs {
+        let is_kept = comparison.request.kept_checks.contains(&ran.command)
+            && ran.command != comparison.ran.command;
+        if is_kept && !ran.exit.is_success() {
+            let results = results::read(ran);
+            let setback = Wording::new(comparison.request, ran, results.as_ref()).command_failed();
+            // It is another task's check and may be flaky, so it gets the reruns that the suite does.
+            return Some(Setback { doubts_target: true, ..setback });
         }
     }
     None

@@ -87,6 +87,7 @@ fn cut_off(code: i32) -> CommandResult {
 /// The first test of a target.
 fn target() -> Case {
     let request = TestRequest {
+        kept_checks: Vec::new(),
         purpose: Purpose::NewTarget,
         commit: oid("1"),
         parent: oid("1"),

@@ -8,14 +8,16 @@ use std::sync::Arc;
 use pleach_git::Oid;
 use pleach_meter::Cap;
 use pleach_prompts::lead::{self as prompts, Retrospect};
-use pleach_worker::protocol::{Ending, TaskTag};
+use pleach_worker::protocol::{Duty, Ending, TaskTag};
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
 use super::agent_run::{AgentOutput, AgentResult, AgentRun, JobControl};
 use super::context::Context;
 use super::start::require_program;
-use crate::core::{Event, PlannerFailure, Reason, ReasonCode, RunState, SlotId, Terms, Work};
+use crate::core::{
+    Event, PlannerFailure, Reason, ReasonCode, RunState, Score, SlotId, Terms, Work,
+};
 use crate::gate::logs;
 use crate::plan::{FILE_NAME, Plan, TaskId, TaskSpec};
 use crate::settings::crew;
@@ -38,6 +40,8 @@ pub(super) struct PlannerAttempt {
     earlier_tasks: Vec<TaskId>,
     /// The run's first plan is saved, and the user is asked about it.
     is_first_plan: bool,
+    /// The results of the tip, if it has been tested.
+    score: Option<Score>,
 }
 
 impl PlannerAttempt {
@@ -58,6 +62,7 @@ impl PlannerAttempt {
             progress: has_progress.then(|| progress::of(state)),
             earlier_tasks: state.board.tasks().map(|task| task.spec.id.clone()).collect(),
             is_first_plan,
+            score: state.queue.score.clone().filter(|_| !rule.new_project || state.has_begun),
         }
     }
 
@@ -79,7 +84,15 @@ impl PlannerAttempt {
         };
         let plan = match ending {
             Ending::Finished { .. } => block_in_place(|| self.read_plan(&context, &commit)),
-            Ending::GaveUp { why } | Ending::CouldNotStart { why } => Err(Problem::plain(why)),
+            Ending::GaveUp { why } | Ending::CouldNotStart { why } | Ending::Rejected { why } => {
+                Err(Problem::plain(why))
+            }
+            Ending::Interrupted { why } => {
+                return Event::PlannerFailed { failure: PlannerFailure::Interrupted(why) };
+            }
+            Ending::Declined { why } => {
+                return no_plan(format!("the planner wrote no plan: {why}"));
+            }
             Ending::NeedsApproval { call } => {
                 Err(Problem::plain(prompts::PlanFault::NeedsApproval { call: &call }))
             }
@@ -157,12 +170,12 @@ impl PlannerAttempt {
             tag: TaskTag { id: crew::PLANNER.into(), attempt: self.number },
             slot: self.slot,
             start,
-            // A planner that has failures to trace must be able to run the tests.
-            setup: if self.progress.is_some() { rule.setup.clone() } else { None },
+            setup: rule.setup.clone(),
             failure_log,
             prompt: Some(parts.join("\n\n")),
             history,
             output: AgentOutput::File(FILE_NAME),
+            duty: Duty::Plan,
             on_prompt: Vec::new(),
         }
     }
@@ -177,6 +190,9 @@ impl PlannerAttempt {
             instructions: context.crew.planner().instructions.as_deref(),
             roles: &context.crew.task_roles(),
             until_green: self.terms.until_green,
+            setup: self.terms.rule.setup.as_deref(),
+            passes: self.score.as_ref().is_some_and(|score| score.green),
+            passing_tests: self.score.as_ref().and_then(|score| Some(score.tally?.passed)),
         };
         match &self.progress {
             Some(progress) => format!("{job}\n\n{progress}"),
@@ -196,9 +212,12 @@ impl PlannerAttempt {
         };
         let mut plan = self.parse(&text::decode(&bytes, FILE_NAME)?, FILE_NAME)?;
         plan.goal = Some(self.goal.clone());
-        for task in &plan.tasks {
+        for task in &mut plan.tasks {
             context.crew.require_role(task)?;
             self.refuse_user_only_fields(task)?;
+            if task.check.is_some() {
+                Arc::make_mut(task).keep_check.get_or_insert(true);
+            }
         }
         if self.terms.rule.test.is_some() {
             // The planner can't change the rule. The saved plan repeats only the user's own `--test`.

@@ -4,32 +4,85 @@ use std::cmp::Reverse;
 
 use pleach_prompts::lead::Retrospect;
 
-use crate::core::{Phase, RunState, Task, TaskState};
-use crate::text::one_line;
+use crate::core::{HandOff, Phase, RunState, Task, TaskState};
 
 const MAX_LANDED_TASKS: usize = 40;
+/// Older landed tasks give only their title and their gaps.
+const MAX_HAND_OFFS: usize = 16;
 const MAX_OTHER_TASKS: usize = 60;
 const MAX_CONFLICTED_FILES: usize = 5;
-const MAX_PATHS_PER_TASK: usize = 6;
+/// The prompts of unfinished tasks share this many characters. Each is given whole or not at all.
+const MAX_PROMPT_CHARACTERS: usize = 100_000;
 
 pub(super) fn of(state: &RunState) -> Retrospect {
     use TaskState::*;
     Retrospect {
         landed_count: state.count(Landed),
-        landed: newest_tasks(state, &[Landed], MAX_LANDED_TASKS),
-        under_way: newest_tasks(state, &[Waiting, Working, Queued], MAX_OTHER_TASKS),
-        stopped: newest_tasks(state, &[Held, Capped, Failed, Skipped], MAX_OTHER_TASKS),
+        landed: landed_tasks(state),
+        under_way: unfinished_tasks(state, &[Waiting, Working, Queued]),
+        stopped: unfinished_tasks(state, &[Held, Capped, Failed, Skipped]),
         contested: often_conflicted_files(state),
         notes: state.notes.clone(),
         tests: None,
     }
 }
 
-/// One line for each of the newest tasks that are in one of these states.
-fn newest_tasks(state: &RunState, states: &[TaskState], limit: usize) -> Vec<String> {
-    let tasks: Vec<_> = state.board.tasks().filter(|task| states.contains(&task.state())).collect();
-    let newest = &tasks[tasks.len().saturating_sub(limit)..];
-    newest.iter().map(|task| describe(task, state)).collect()
+fn tasks_in<'a>(state: &'a RunState, states: &[TaskState]) -> Vec<&'a Task> {
+    state.board.tasks().filter(|task| states.contains(&task.state())).collect()
+}
+
+/// The newest landed tasks, and any older one that left something undone.
+fn landed_tasks(state: &RunState) -> Vec<String> {
+    let mut entries = Vec::new();
+    for (age, task) in tasks_in(state, &[TaskState::Landed]).into_iter().rev().enumerate() {
+        let mut hand_off = HandOff::parse(&task.summary);
+        if age >= MAX_HAND_OFFS {
+            hand_off.summary.clear();
+        }
+        if age < MAX_LANDED_TASKS || !hand_off.missing.is_empty() {
+            let entry = format!("{}\n{}", heading(task), hand_off.for_another_agent());
+            entries.push(entry.trim_end().to_owned());
+        }
+    }
+    entries.reverse();
+    entries
+}
+
+/// The newest tasks that are in one of these states, with their prompts.
+fn unfinished_tasks(state: &RunState, states: &[TaskState]) -> Vec<String> {
+    let mut entries = Vec::new();
+    let mut room = MAX_PROMPT_CHARACTERS;
+    for task in tasks_in(state, states).into_iter().rev().take(MAX_OTHER_TASKS) {
+        let mut lines = vec![heading(task)];
+        if let Phase::Stopped(reason) = &task.phase {
+            lines.push(format!("{}: {}", task.state().name(), reason.text));
+            if task.base.is_some() {
+                lines.push(format!(
+                    "If it changed any file, its work is on the branch {}.",
+                    state.branch(&task.spec.id)
+                ));
+            }
+        } else if !task.paths.is_empty() {
+            let paths: Vec<&str> = task.paths.iter().map(|path| path.as_str()).collect();
+            lines.push(format!("Paths: {}", paths.join(", ")));
+        }
+        let prompt = task.spec.prompt.trim();
+        if prompt != task.spec.whole_title() && prompt.len() <= room {
+            room -= prompt.len();
+            lines.push(format!("<prompt>\n{prompt}\n</prompt>"));
+        }
+        let hand_off = HandOff::parse(&task.summary).for_another_agent();
+        if !hand_off.is_empty() {
+            lines.push(format!("<hand-off>\n{hand_off}\n</hand-off>"));
+        }
+        entries.push(lines.join("\n").trim_end().to_owned());
+    }
+    entries.reverse();
+    entries
+}
+
+fn heading(task: &Task) -> String {
+    format!("`{}`: {}", task.spec.id, task.spec.whole_title())
 }
 
 fn often_conflicted_files(state: &RunState) -> Vec<(String, u32)> {
@@ -38,23 +91,4 @@ fn often_conflicted_files(state: &RunState) -> Vec<(String, u32)> {
     files.sort_by_key(|(_, count)| Reverse(*count));
     files.truncate(MAX_CONFLICTED_FILES);
     files
-}
-
-fn describe(task: &Task, state: &RunState) -> String {
-    let mut parts = vec![format!("`{}`: {}", task.spec.id, task.spec.title())];
-    match &task.phase {
-        Phase::Landed { .. } => {}
-        Phase::Stopped(reason) => {
-            parts.push(format!("{}: {}", task.state().name(), one_line(&reason.text, 240)));
-            let has_started = task.base.is_some();
-            if has_started {
-                parts.push(state.branch(&task.spec.id));
-            }
-        }
-        _ => parts.extend(task.paths.iter().take(MAX_PATHS_PER_TASK).map(ToString::to_string)),
-    }
-    if !task.summary.trim().is_empty() {
-        parts.push(one_line(&task.summary, 300));
-    }
-    parts.join(" | ")
 }

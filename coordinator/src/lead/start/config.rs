@@ -4,7 +4,7 @@ use pleach_git::{Oid, Repo};
 use pleach_meter::Cap;
 use pleach_worker::protocol::{Agent, Harness, Policy};
 
-use super::{checkout_paths, preflight, rule};
+use super::{checkout_paths, live_check, preflight, rule};
 use crate::core::{RunState, Terms};
 use crate::home::Home;
 use crate::lead::{RunMode, RunRequest};
@@ -101,6 +101,9 @@ impl RunConfig {
         let signs_commits = preflight::signs_commits(repo)?;
         require_tests_of_the_slot(repo, origin, &settings, &terms.rule, &policy)?;
         preflight::require_open_files(&settings.limits())?;
+        if request.checks_providers {
+            live_check::require_valid_keys(&crew)?;
+        }
         let mut config = RunConfig::assemble(repo, origin, settings, terms, crew, policy)?;
         config.notes.extend(preflight::uncommitted_files_note(repo)?);
         Ok(RunConfig { signs_commits, ..config })

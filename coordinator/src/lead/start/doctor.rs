@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use pleach_git::{Oid, Repo};
 
 use super::config::{self, RunConfig};
-use super::{preflight, rule, target, trial};
+use super::{live_check, preflight, rule, target, trial};
 use crate::amount::Size;
 use crate::branches::starting_commit;
 use crate::core::{Score, Verdict};
 use crate::gate::logs;
 use crate::home::Home;
 use crate::lead::RunRequest;
-use crate::settings::{Crew, Layer, Rule, Settings};
+use crate::settings::{Crew, Layer, ModelChoice, Rule, Settings};
 use crate::text::{some_of, tail};
 use crate::{Problem, Result, disk};
 
@@ -109,6 +109,11 @@ impl Doctor<'_> {
         let (settings, rule) = self.check("settings", loaded, |_| "valid".into())?;
         let crew = config::checked_crew(repo, request, &settings, &rule, tip, &[]);
         let crew = self.check("agent", crew, describe_crew);
+        if request.checks_providers
+            && let Some(crew) = &crew
+        {
+            self.try_models(crew, &settings);
+        }
         self.check("disk", free_disk(repo, &settings), |free| format!("{free} free"));
         let policy = config::sandbox_policy(repo, request, &settings, &rule);
         let policy = self.check("sandbox", policy, |policy| {
@@ -141,6 +146,35 @@ impl Doctor<'_> {
             None => crew_without_key(),
         };
         Some(crew.and_then(|crew| RunConfig::assemble(repo, tip, settings, terms, crew, policy)))
+    }
+
+    /// Tries each role's model. Roles that have the same model and effort share one trial.
+    fn try_models(&mut self, crew: &Crew, settings: &Settings) {
+        let mut trials: Vec<(Vec<&str>, &ModelChoice)> = Vec::new();
+        for (role, member) in crew.members() {
+            let Some(choice) = &member.model else {
+                let cause =
+                    format!("{role}: not tried, since its calls do not go through the meter");
+                self.say("live", Finding::Doubtful(Problem::plain(cause)));
+                continue;
+            };
+            let is_same = |other: &ModelChoice| {
+                other.name == choice.name && other.model.effort == choice.model.effort
+            };
+            match trials.iter_mut().find(|(_, other)| is_same(other)) {
+                Some((roles, _)) => roles.push(role),
+                None => trials.push((vec![role], choice)),
+            }
+        }
+        for (roles, choice) in trials {
+            let mut finding =
+                live_check::try_model(choice, settings).unwrap_or_else(Finding::Broken);
+            let (Finding::Fine(text)
+            | Finding::Doubtful(Problem { cause: text, .. })
+            | Finding::Broken(Problem { cause: text, .. })) = &mut finding;
+            *text = format!("{} ({}): {text}", roles.join(", "), choice.name);
+            self.say("live", finding);
+        }
     }
 
     /// Tests the target as a run would at its start, and removes all that it took to do so.
@@ -243,10 +277,10 @@ fn is_local_settings_name(name: &str) -> bool {
 
 fn describe_crew(crew: &Crew) -> String {
     let members = crew.members().map(|(role, member)| match &member.model {
-        Some(model) => format!("{role}: {} with {}", member.name(), model.name),
+        Some(model) => format!("{role}: {} with {}", member.name(), model.describe()),
         None => format!("{role}: {}", member.name()),
     });
-    members.collect::<Vec<_>>().join("; ")
+    members.collect::<Vec<_>>().join("\n")
 }
 
 fn describe_pass(score: &Score) -> Finding {

@@ -3,6 +3,7 @@
 mod checkout_paths;
 mod config;
 mod doctor;
+mod live_check;
 mod preflight;
 mod rescue;
 mod rule;

@@ -2,13 +2,13 @@
 
 use pleach_git::{Oid, Repo};
 use pleach_prompts::lead::Setback as SetbackText;
-use pleach_worker::protocol::Ending;
+use pleach_worker::protocol::{Duty, Ending};
 use tokio::task::block_in_place;
 
 use super::briefing::Briefing;
 use super::{TaskStep, left_out};
 use crate::Result;
-use crate::core::{Event, Reason, ReasonCode, Report, Setback, Waiver, Work};
+use crate::core::{Event, HandOff, Reason, ReasonCode, Report, Setback, Waiver, Work};
 use crate::gate::logs;
 use crate::lead::agent_run::{AgentOutput, AgentResult, AgentRun, JobControl};
 use crate::lead::context::Context;
@@ -60,6 +60,7 @@ pub(super) async fn run(
             approved_calls,
             has_run_before: task.agent.is_some(),
         },
+        duty: Duty::Task,
         on_prompt,
     };
     let result = run.run(context, control).await?;
@@ -113,12 +114,17 @@ fn failure_log(step: &TaskStep, context: &Context) -> Option<String> {
 
 fn report_of(ending: Ending) -> Report {
     match ending {
-        Ending::Finished { summary } => Report::Worked { summary: clip(&summary, 2000) },
+        Ending::Finished { summary } => {
+            Report::Worked { summary: HandOff::parse(&summary).to_string() }
+        }
         Ending::Refused | Ending::UsageLimit { .. } | Ending::Cancelled => Report::CutShort,
         Ending::GaveUp { why } | Ending::CouldNotStart { why } => {
             let text = SetbackText::GaveUp { why: &clip(&why, 4000) };
             Report::Setback(Setback::new(ReasonCode::AgentFailed, one_line(&why, 300), text))
         }
+        Ending::Interrupted { why } => Report::Interrupted(why),
+        Ending::Rejected { why } => conversation_ended(ReasonCode::RequestRejected, &why),
+        Ending::Declined { why } => conversation_ended(ReasonCode::ModelRefused, &why),
         Ending::Asked { question } => {
             let question = clip(&question, 2000);
             let text = SetbackText::Asked { question: &question };
@@ -136,4 +142,8 @@ fn report_of(ending: Ending) -> Report {
             Report::Setback(setback.waivable_by([Waiver::ToolCall(call)]))
         }
     }
+}
+
+fn conversation_ended(code: ReasonCode, why: &str) -> Report {
+    Report::Setback(Setback::new(code, one_line(why, 500), SetbackText::GaveUp { why }))
 }

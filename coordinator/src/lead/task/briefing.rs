@@ -5,18 +5,18 @@ use pleach_prompts::lead as prompts;
 use pleach_worker::protocol::TranscriptEntry;
 
 use super::TaskStep;
-use crate::core::{RunState, Setback, Task, Waiver, Work};
+use crate::core::{HandOff, RunState, Setback, Task, TaskState, Waiver, Work};
 use crate::lead::context::Context;
 use crate::settings::AgentChoice;
 use crate::text::clip;
 use crate::{Result, transcript};
 
 const MAX_DIFF_CHARACTERS: usize = 16_000;
-const MAX_GOAL_CHARACTERS: usize = 8_000;
 const MAX_NEIGHBOURS: usize = 16;
 const MAX_PATHS_PER_NEIGHBOUR: usize = 8;
 const MAX_HAND_OFFS: usize = 8;
-const MAX_HAND_OFF_CHARACTERS: usize = 1000;
+const MAX_TASKS_TO_COME: usize = 20;
+const MAX_RECENT_SUBJECTS: usize = 5;
 const MAX_LEFT_OUT: usize = 12;
 const MAX_CONFLICTS: usize = 30;
 const MAX_CONFLICTING_COMMITS: usize = 4;
@@ -39,6 +39,8 @@ pub(super) struct Background {
     /// The tasks that this one comes after, each with its agent's last message.
     hand_offs: Vec<(String, String)>,
     notes: Vec<String>,
+    /// Tasks that have not begun, each with its title.
+    to_come: Vec<(String, String)>,
 }
 
 /// What came of merging the target into a task's branch.
@@ -61,19 +63,44 @@ impl Background {
         }
         let mut hand_offs = Vec::new();
         for id in &task.spec.after {
-            let summary = state.board.get(id).map_or("", |before| before.summary.trim());
-            if !summary.is_empty() && hand_offs.len() < MAX_HAND_OFFS {
-                hand_offs.push((id.to_string(), clip(summary, MAX_HAND_OFF_CHARACTERS)));
+            let Some(before) = state.board.get(id) else { continue };
+            let mut hand_off = HandOff::parse(&before.summary);
+            // Of many hand-offs, the later ones give only their gaps.
+            if hand_offs.len() >= MAX_HAND_OFFS {
+                hand_off.summary.clear();
+            }
+            let text = hand_off.for_another_agent();
+            if !text.is_empty() {
+                hand_offs.push((id.to_string(), text));
             }
         }
         Background {
-            goal: state.run.goal.as_ref().map(|goal| clip(goal.trim(), MAX_GOAL_CHARACTERS)),
+            goal: state.run.goal.as_ref().map(|goal| goal.trim().to_owned()),
             is_target_green: state.queue.is_green(),
             neighbours,
             hand_offs,
             notes: state.notes.clone(),
+            to_come: tasks_to_come(task, state),
         }
     }
+}
+
+/// The tasks that build on this one, and then others that wait: those nearest in the plan first.
+fn tasks_to_come(task: &Task, state: &RunState) -> Vec<(String, String)> {
+    let mut to_come: Vec<(String, String)> = Vec::new();
+    let board = &state.board;
+    let next_in_plan = board.tasks_after(&task.spec.id).take(MAX_TASKS_TO_COME);
+    for other in board.dependents(task).chain(next_in_plan).chain(board.ready()) {
+        if to_come.len() == MAX_TASKS_TO_COME {
+            break;
+        }
+        let id = &other.spec.id;
+        if other.state() == TaskState::Waiting && to_come.iter().all(|(listed, _)| **listed != **id)
+        {
+            to_come.push((id.to_string(), other.spec.whole_title().to_owned()));
+        }
+    }
+    to_come
 }
 
 impl Briefing {
@@ -148,14 +175,27 @@ fn task_prompt(step: &TaskStep, agent: &AgentChoice, repo: &Repo, start: &Work) 
     let spec = &task.spec;
     let mut diff = String::new();
     if start.commit != start.base {
-        diff = clip(&repo.diff(&start.base, &start.commit, &[])?, MAX_DIFF_CHARACTERS);
+        diff = repo.diff(&start.base, &start.commit, &[])?;
     }
-    let mut commands: Vec<String> =
-        rule.own_check_command().into_iter().chain(&spec.check).cloned().collect();
-    commands.dedup();
+    let is_diff_cut = diff.len() > MAX_DIFF_CHARACTERS;
+    if is_diff_cut {
+        let end = diff.floor_char_boundary(MAX_DIFF_CHARACTERS);
+        diff.truncate(diff[..end].rfind('\n').unwrap_or(end));
+    }
+    let mut commands: Vec<String> = Vec::new();
+    for command in rule.own_check_command().into_iter().chain(&spec.check).chain(&step.kept_checks)
+    {
+        if !commands.contains(command) {
+            commands.push(command.clone());
+        }
+    }
+    let mut recent_subjects = None;
+    if !spec.has_subject() {
+        recent_subjects = Some(repo.recent_subjects(&step.origin, MAX_RECENT_SUBJECTS)?);
+    }
     let prompt = prompts::Task {
         id: &spec.id,
-        title: &spec.title(),
+        title: if spec.has_subject() { spec.whole_title() } else { "" },
         prompt: spec.prompt.trim(),
         instructions: agent.instructions.as_deref(),
         goal: background.goal.as_deref(),
@@ -168,6 +208,11 @@ fn task_prompt(step: &TaskStep, agent: &AgentChoice, repo: &Repo, start: &Work) 
         hand_offs: &background.hand_offs,
         notes: &background.notes,
         earlier_work: if diff.is_empty() { None } else { Some(&diff) },
+        is_earlier_work_cut: is_diff_cut,
+        to_come: &background.to_come,
+        recent_subjects: recent_subjects.as_deref(),
+        max_hand_off_characters: HandOff::MAX_SUMMARY_CHARACTERS,
+        max_note_characters: HandOff::MAX_NOTE_CHARACTERS,
     };
     Ok(prompt.to_string())
 }

@@ -6,7 +6,7 @@ mod candidate;
 mod left_out;
 mod review;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use pleach_git::{Oid, Repo};
@@ -35,6 +35,8 @@ pub(super) struct TaskStep {
     /// Where the target stood when the run began.
     origin: Oid,
     rule: Rule,
+    kept_checks: Vec<String>,
+    kept_since: BTreeMap<String, Oid>,
     limits: Limits,
     cap: Cap,
     flakes: BTreeSet<String>,
@@ -51,6 +53,8 @@ impl TaskStep {
             tip: state.queue.tip.clone(),
             origin: state.run.origin.clone(),
             rule: state.terms.rule.clone(),
+            kept_checks: state.kept_checks(&[&task.spec.id]),
+            kept_since: state.kept_since(),
             limits: state.terms.limits.clone(),
             cap: state.cap_of(id),
             flakes: state.known_flakes(),
@@ -70,8 +74,22 @@ impl TaskStep {
         Event::Reported { task: self.task.spec.id.clone(), report }
     }
 
+    /// Work that started from an older tip may lack what the checks of newer tasks need.
+    fn kept_checks_at(&self, base: &Oid, context: &Context) -> Vec<String> {
+        let mut checks = self.kept_checks.clone();
+        if *base != self.tip {
+            checks.retain(|check| {
+                self.kept_since.get(check).is_some_and(|landed| {
+                    block_in_place(|| context.repo.contains(base, landed)).unwrap_or(false)
+                })
+            });
+        }
+        checks
+    }
+
     async fn own_check(&self, context: &Context, cancel: &CancellationToken) -> Result<Report> {
-        let own_check_for = |work| OwnCheck {
+        let own_check_for = |work: Work| OwnCheck {
+            kept_checks: self.kept_checks_at(&work.base, context),
             candidate: candidate_of(&self.task, self.branch.clone(), work),
             rule: &self.rule,
             origin: &self.origin,

@@ -2,7 +2,7 @@
 
 use pleach_git::{Oid, Repo};
 use pleach_prompts::lead as prompts;
-use pleach_worker::protocol::Ending;
+use pleach_worker::protocol::{Duty, Ending};
 use tokio::task::block_in_place;
 
 use super::TaskStep;
@@ -49,6 +49,7 @@ pub(super) async fn run(
         prompt: Some(prompt.to_string()),
         history: Vec::new(),
         output: AgentOutput::File(FILE_NAME),
+        duty: Duty::Review,
         on_prompt: Vec::new(),
     };
     let AgentResult { commit, ending, .. } = run.run(context, control).await?;
@@ -58,7 +59,11 @@ pub(super) async fn run(
     // A reviewer that fails or runs out of money has raised no objection, so the work goes on.
     let why_missed = match ending {
         Ending::Finished { .. } => return read_review(&context.repo, work, &commit),
-        Ending::GaveUp { why } | Ending::CouldNotStart { why } => clip(&why, 200),
+        Ending::Interrupted { why } => return Ok(Report::Interrupted(why)),
+        Ending::GaveUp { why }
+        | Ending::CouldNotStart { why }
+        | Ending::Rejected { why }
+        | Ending::Declined { why } => clip(&why, 200),
         _ => "the reviewer was cut short, as by a cap".to_owned(),
     };
     Ok(Report::Reviewed { missed: Some(why_missed) })

@@ -133,7 +133,12 @@ impl World {
 
     fn settle_call(&mut self, task: TaskId, call: u64) -> Event {
         *self.billed.entry(task.clone()).or_default() += CALL_COST;
-        let settled = Fact::Settled { call, account: task.to_string(), spend: spend(CALL_COST) };
+        let settled = Fact::Settled {
+            call,
+            account: task.to_string(),
+            spend: spend(CALL_COST),
+            is_assumed: false,
+        };
         let is_done = self.scenario.nature(&task) != Nature::Endless;
         self.schedule(1, Effect::Agent { task, is_done });
         Event::Meter(settled)

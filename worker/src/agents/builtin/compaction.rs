@@ -19,6 +19,9 @@ const MAX_TOKENS: u64 = 150_000;
 /// The share of the context window that a conversation may fill.
 const WINDOW_PERCENT: u64 = 60;
 
+/// Anthropic takes only small images in a request that has more than this many.
+const MAX_IMAGES: usize = 20;
+
 /// Converts a summary's size limit to words. It is generous, so that a summary is rarely truncated.
 const BYTES_PER_WORD: usize = 20;
 
@@ -87,6 +90,9 @@ impl<'a> Compactor<'a> {
     }
 
     fn is_due(&self, entries: &[TranscriptEntry]) -> bool {
+        if entries.iter().map(count_images).sum::<usize>() >= MAX_IMAGES {
+            return true;
+        }
         // Require some growth too, or a conversation that starts above the threshold would be
         // compacted at every step.
         let since_first_reply = entries.iter().skip_while(|entry| !is_reply(entry));
@@ -108,7 +114,7 @@ impl<'a> Compactor<'a> {
         let question = TranscriptEntry::Prompt { text: AskForSummary { words }.to_string() };
         // The request extends the conversation, tools included, so that it is read from the cache.
         let request = ModelRequest::new(model, entries.iter().chain([&question]));
-        let reply = match wire::call_model(&request, link).await {
+        let reply = match wire::call_model(&request, *link).await {
             Ok(reply) => reply,
             Err(ModelError::Refused) => return Err(ModelError::Refused),
             Err(error) => {
@@ -195,6 +201,13 @@ fn prompt_bytes(entries: &[TranscriptEntry]) -> usize {
         }
     }
     bytes
+}
+
+fn count_images(entry: &TranscriptEntry) -> usize {
+    match entry {
+        TranscriptEntry::ToolResult { images, .. } => images.len(),
+        _ => 0,
+    }
 }
 
 fn is_reply(entry: &TranscriptEntry) -> bool {

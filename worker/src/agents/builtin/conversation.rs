@@ -1,11 +1,11 @@
 //! The history of the built-in agent. It only grows, until it is replaced as a whole.
 
-use pleach_prompts::agent::{System, ToolError};
+use pleach_prompts::agent::{System, SystemForOneFile, ToolError};
 
 use crate::agents::guides;
 use crate::agents::tools::{ToolOutput, Toolbox};
 use crate::link::Link;
-use crate::protocol::{Memory, TranscriptEntry};
+use crate::protocol::{Duty, Memory, TranscriptEntry};
 
 pub struct Conversation<'a> {
     entries: Vec<TranscriptEntry>,
@@ -70,7 +70,20 @@ impl<'a> Conversation<'a> {
             id: call_id.to_owned(),
             text: output.text,
             is_error,
+            images: output.images,
         });
+    }
+
+    /// Whether the next request would hold images that the provider has not seen yet.
+    pub fn has_new_images(&self) -> bool {
+        for entry in self.entries.iter().rev() {
+            match entry {
+                TranscriptEntry::ToolResult { images, .. } if !images.is_empty() => return true,
+                TranscriptEntry::Reply { .. } | TranscriptEntry::ImagesRejected { .. } => break,
+                _ => {}
+            }
+        }
+        false
     }
 
     pub fn add(&mut self, entry: TranscriptEntry) {
@@ -86,11 +99,13 @@ impl<'a> Conversation<'a> {
 fn system_entry(tools: &Toolbox, memory: Option<Memory>) -> TranscriptEntry {
     let extensions = tools.extensions.instructions();
     let guide = guides::at_root(tools.files());
-    TranscriptEntry::System {
-        text: System { extensions: extensions.trim(), guide: guide.as_deref() }.to_string(),
-        tools: tools.specs().to_vec(),
-        memory: memory.map(Box::new),
-    }
+    let (extensions, guide) = (extensions.trim(), guide.as_deref());
+    let text = match tools.harness.duty {
+        Duty::Task => System { extensions, guide }.to_string(),
+        Duty::Plan => SystemForOneFile { is_planner: true, extensions, guide }.to_string(),
+        Duty::Review => SystemForOneFile { is_planner: false, extensions, guide }.to_string(),
+    };
+    TranscriptEntry::System { text, tools: tools.specs().to_vec(), memory: memory.map(Box::new) }
 }
 
 /// The ids of the last reply's calls that have no result.

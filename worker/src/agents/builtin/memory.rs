@@ -65,7 +65,9 @@ fn remember_prompt(memory: &mut Memory, prompt: &str, follows_final_reply: bool)
 }
 
 fn is_nudge(prompt: &str) -> bool {
-    prompt == Nudge::CutOff.to_string() || prompt == Nudge::CallAsText.to_string()
+    [Nudge::CutOff, Nudge::CallAsText, Nudge::Unfinished]
+        .iter()
+        .any(|nudge| prompt == nudge.to_string())
 }
 
 /// Separates a failure from the user's messages, which the lead appends to the same prompt.

@@ -21,7 +21,7 @@ use super::give_up;
 use super::tools::Toolbox;
 use super::wire::{self, ModelError, ModelRequest, Reply, StopReason};
 use crate::link::Link;
-use crate::protocol::{AgentJob, Ending, Model};
+use crate::protocol::{AgentJob, Ending, Model, TranscriptEntry};
 use crate::runner::Runner;
 
 const DEFAULT_MAX_STEPS: u32 = 500;
@@ -91,8 +91,13 @@ impl BuiltinAgent<'_> {
 
         link.report_activity("thinking");
         let request = ModelRequest::new(model, self.conversation.entries());
-        match wire::call_model(&request, link).await {
+        match wire::call_model(&request, *link).await {
             Ok(reply) => self.handle_reply(reply).await,
+            // Many models take no images, and each server words that differently.
+            Err(ModelError::Rejected(why)) if self.conversation.has_new_images() => {
+                self.conversation.add(TranscriptEntry::ImagesRejected { why });
+                Continue(())
+            }
             Err(ModelError::Overflow(message)) => {
                 match self.compactor.compact_after_overflow(&mut self.conversation, message).await {
                     Ok(()) => Continue(()),
@@ -124,6 +129,7 @@ impl BuiltinAgent<'_> {
             let reason = match nudge {
                 Nudge::CutOff => GiveUpReason::RepliesCutOff,
                 Nudge::CallAsText => GiveUpReason::CallsAsText,
+                Nudge::Unfinished => GiveUpReason::RepliesUnfinished,
             };
             return Break(give_up(reason));
         }

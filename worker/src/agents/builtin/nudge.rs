@@ -20,6 +20,9 @@ pub fn needed_for(reply: &Reply, tools: &[ToolSpec]) -> Option<Nudge> {
     if reply.stop_reason == StopReason::CutOff {
         return Some(Nudge::CutOff);
     }
+    if reply.stop_reason == StopReason::Unfinished {
+        return Some(Nudge::Unfinished);
+    }
     if reply.text.lines().any(starts_with_call_marker) || has_json_call(&reply.text, tools) {
         return Some(Nudge::CallAsText);
     }

@@ -21,7 +21,7 @@ use mcp::McpServers;
 use rules::{RuleChecker, RuleDecision};
 
 use crate::link::Link;
-use crate::protocol::{Harness, Skill};
+use crate::protocol::{Harness, Image, Skill};
 use crate::runner::Runner;
 
 /// How many times Stop hooks can send the agent back to work in one attempt.
@@ -48,6 +48,13 @@ pub struct ExtraTool {
     pub name: String,
     pub description: String,
     pub parameters: Value,
+}
+
+/// What such a tool gives back.
+#[derive(Debug, Default, PartialEq)]
+pub struct ExtraOutput {
+    pub text: String,
+    pub images: Vec<Image>,
 }
 
 /// Whether a tool call may run.
@@ -102,9 +109,10 @@ impl ActiveExtensions {
     }
 
     /// Calls one of [`ActiveExtensions::tools`]. Returns `None` for any other tool.
-    pub async fn call(&self, name: &str, arguments: &Value) -> Option<Result<String, String>> {
+    pub async fn call(&self, name: &str, arguments: &Value) -> Option<Result<ExtraOutput, String>> {
         if name == skills::TOOL_NAME && !self.skills.is_empty() {
-            return Some(skills::load(&self.skills, arguments));
+            let loaded = skills::load(&self.skills, arguments);
+            return Some(loaded.map(|text| ExtraOutput { text, images: Vec::new() }));
         }
         self.servers.call(name, arguments).await
     }

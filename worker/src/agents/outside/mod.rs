@@ -72,7 +72,8 @@ struct Driver<'a> {
 /// How one run of the agent's program ended.
 struct TurnResult {
     ending: Ending,
-    has_replied: bool,
+    /// Whether the program got as far as the model, in the conversation that it was given.
+    has_reached_model: bool,
 }
 
 impl Adapter {
@@ -153,7 +154,7 @@ impl<'a> Driver<'a> {
         {
             let resumed = self.run_turn(Some(session), resume_prompt(history, prompt)).await?;
             let resume_failed =
-                !resumed.has_replied && matches!(resumed.ending, Ending::GaveUp { .. });
+                !resumed.has_reached_model && matches!(resumed.ending, Ending::GaveUp { .. });
             if !resume_failed {
                 return Ok(resumed.ending);
             }
@@ -174,7 +175,11 @@ impl<'a> Driver<'a> {
         let usage_log = if has_login { UsageLog::of(Adapter::of(self.program)) } else { None };
         let command = self.command(session)?;
         let end = stream::run_program(command, prompt, self.runner, &mut turn, usage_log).await?;
-        Ok(TurnResult { ending: turn.ending(&end), has_replied: turn.has_replied() })
+        // A provider's error leaves no reply, though the conversation is sound.
+        let has_called =
+            matches!(&self.access, ModelAccess::Metered { relay, .. } if relay.was_called());
+        let has_reached_model = turn.has_replied() || (has_called && !turn.has_lost_session());
+        Ok(TurnResult { ending: turn.ending(&end), has_reached_model })
     }
 
     fn command(&self, session: Option<&Session>) -> io::Result<Command> {

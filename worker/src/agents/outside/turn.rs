@@ -206,7 +206,12 @@ impl<'a> Turn<'a> {
             AgentEvent::ToolCall { id, tool, input } => self.on_tool_call(id, tool, &input),
             AgentEvent::ToolResult { id, text, is_error } => {
                 let text = cut_middle(&text, MAX_ENTRY_BYTES);
-                self.link.record(TranscriptEntry::ToolResult { id, text, is_error });
+                self.link.record(TranscriptEntry::ToolResult {
+                    id,
+                    text,
+                    is_error,
+                    images: Vec::new(),
+                });
             }
             AgentEvent::Diagnostic(text) => self.on_diagnostic(&text),
             AgentEvent::CallUsage { call, usage } => {

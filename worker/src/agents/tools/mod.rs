@@ -28,10 +28,10 @@ use files::ResolvedPath;
 pub use output::{Effect, ToolOutput};
 
 use super::builtin::explore;
-use super::extensions::{ActiveExtensions, Permit};
+use super::extensions::{ActiveExtensions, ExtraOutput, Permit};
 use super::headline;
 use crate::link::Link;
-use crate::protocol::{Ending, Harness, Holder, Model, ToLead, ToolCall, ToolSpec};
+use crate::protocol::{Duty, Ending, Harness, Holder, Model, ToLead, ToolCall, ToolSpec};
 use crate::runner::Runner;
 
 const MIN_RESULT_BYTES: usize = 2_000;
@@ -88,6 +88,9 @@ impl<'a> Toolbox<'a> {
         let mut specs = builtin_specs()?;
         if harness.setup.is_none() {
             specs.retain(|spec| spec.name != "setup");
+        }
+        if harness.duty != Duty::Task {
+            specs.retain(|spec| spec.name != "claim");
         }
         specs.extend(extensions.tools().iter().map(|tool| ToolSpec {
             name: tool.name.clone(),
@@ -159,7 +162,9 @@ impl<'a> Toolbox<'a> {
         self.link.report_activity(headline(&format!("{name} {subject}")));
 
         let mut output = match self.extensions.call(name, arguments).await {
-            Some(Ok(result)) => self.truncated_output(&result, Effect::MayHaveChanged),
+            Some(Ok(ExtraOutput { text, images })) => {
+                ToolOutput { images, ..self.truncated_output(&text, Effect::MayHaveChanged) }
+            }
             Some(Err(error)) => self.truncated_output(&error, Effect::Failed),
             None => self.run_builtin(name, arguments).await.unwrap_or_else(ToolOutput::from),
         };
@@ -290,7 +295,7 @@ fn max_result_bytes_for(model: &Model) -> usize {
     usize::try_from(window).unwrap_or(usize::MAX).clamp(MIN_RESULT_BYTES, MAX_RESULT_BYTES)
 }
 
-fn builtin_specs() -> serde_json::Result<Vec<ToolSpec>> {
+pub fn builtin_specs() -> serde_json::Result<Vec<ToolSpec>> {
     serde_json::from_str(&Tools.to_string())
 }
 

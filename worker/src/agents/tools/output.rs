@@ -5,12 +5,13 @@ use std::fmt::Display;
 use pleach_prompts::agent::{Note, ToolError};
 
 use super::Files;
-use crate::protocol::Ending;
+use crate::protocol::{Ending, Image};
 use crate::runner::OutputCapture;
 
 #[derive(Debug)]
 pub struct ToolOutput {
     pub text: String,
+    pub images: Vec<Image>,
     pub effect: Effect,
     /// The file in the worktree that the call read or changed.
     pub touched_file: Option<String>,
@@ -30,7 +31,13 @@ pub enum Effect {
 
 impl ToolOutput {
     pub fn new(text: impl Display, effect: Effect) -> ToolOutput {
-        ToolOutput { text: text.to_string(), effect, touched_file: None, ending: None }
+        ToolOutput {
+            text: text.to_string(),
+            images: Vec::new(),
+            effect,
+            touched_file: None,
+            ending: None,
+        }
     }
 
     /// Cuts the middle out of a long text, and saves the whole in a temporary file for the model.

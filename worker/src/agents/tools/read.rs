@@ -1,9 +1,10 @@
-//! The `read` tool: shows a range of a file's lines.
+//! The `read` tool: shows a range of a file's lines, or an image.
 
 use pleach_prompts::agent::{NotUtf8, Note, ToolError};
 
 use super::files::has_unknown_encoding;
 use super::{Effect, ToolOutput, Toolbox};
+use crate::agents::image::{self, CheckedImage};
 
 /// Shows up to `limit` lines, starting at line `offset`, which counts from 1.
 pub fn run(
@@ -14,6 +15,16 @@ pub fn run(
 ) -> Result<ToolOutput, ToolError> {
     let file = tools.files.resolve(path)?;
     let bytes = tools.files.read_bytes(&file)?;
+    match image::check(&bytes) {
+        Some(Ok(CheckedImage { image, caption })) => {
+            return Ok(ToolOutput {
+                images: vec![image],
+                ..ToolOutput::new(caption, Effect::Unchanged)
+            });
+        }
+        Some(Err(note)) => return Ok(ToolOutput::new(note, Effect::Failed)),
+        None => {}
+    }
     let text = file.decode(&bytes)?;
 
     let first_line = offset.unwrap_or(1).max(1);

@@ -1,10 +1,11 @@
 //! The wire format of Chat Completions, with the variations of the many servers that offer it.
 
+use pleach_prompts::agent::ImageNote;
 use serde_json::{Value, json};
 
 use super::json::{append_fields, list, string};
 use super::reply::{arguments_as_string, new_call, parse_object, received_arguments};
-use super::request::RequestTurn;
+use super::request::{RequestTurn, data_url};
 use super::{ModelRequest, Reply, StopReason, WireFormat};
 use crate::protocol::ToolCall;
 
@@ -13,6 +14,20 @@ const EXTRA_CONTENT: &str = "extra_content";
 
 /// The prefix of OpenRouter's names for Claude, which caches only what is marked for it.
 const OPENROUTER_CLAUDE_PREFIX: &str = "anthropic/";
+
+/// The reasons with which servers end a reply that the model has finished.
+const COMPLETE_REASONS: [&str; 10] = [
+    "complete",
+    "end_turn",
+    "eos",
+    "eos_token",
+    "function_call",
+    "stop",
+    "stop_sequence",
+    "tool_call",
+    "tool_calls",
+    "tool_use",
+];
 
 pub struct Chat {
     text: String,
@@ -51,8 +66,12 @@ impl WireFormat for Chat {
     fn request_body(request: &ModelRequest) -> Value {
         let tools = request.tools.iter().map(|tool| json!({"type": "function", "function": tool}));
         let mut messages = vec![json!({"role": "system", "content": request.system})];
-        messages.extend(request.turns.iter().flat_map(to_messages));
-        if request.model.name.starts_with(OPENROUTER_CLAUDE_PREFIX) {
+        for turns in request.turns.chunk_by(|one, next| is_result(one) && is_result(next)) {
+            messages.extend(turns.iter().flat_map(to_messages));
+            messages.extend(message_with_images(turns));
+        }
+        // An alias such as `~anthropic/claude-sonnet-latest` starts with a tilde.
+        if request.model.name.trim_start_matches('~').starts_with(OPENROUTER_CLAUDE_PREFIX) {
             mark_for_cache(&mut messages);
         }
         let mut body = json!({
@@ -132,11 +151,14 @@ impl Chat {
     }
 
     fn set_stop_reason(&mut self, finish_reason: &str) {
-        self.stop_reason = match finish_reason {
+        self.stop_reason = match finish_reason.to_lowercase().as_str() {
             "" => self.stop_reason,
-            "length" | "model_length" => Some(StopReason::CutOff),
+            "length" | "model_length" | "max_tokens" => Some(StopReason::CutOff),
             "content_filter" => Some(StopReason::Declined),
-            _ => self.stop_reason.or(Some(StopReason::Complete)),
+            reason if COMPLETE_REASONS.contains(&reason) => {
+                self.stop_reason.or(Some(StopReason::Complete))
+            }
+            _ => Some(StopReason::Unfinished),
         };
     }
 
@@ -211,6 +233,26 @@ fn to_messages(turn: &RequestTurn) -> Vec<Value> {
     }
 }
 
+fn is_result(turn: &RequestTurn) -> bool {
+    matches!(turn, RequestTurn::ToolResult { .. })
+}
+
+/// A tool's message can hold only text, so the images of a reply's results follow in one of the user's.
+fn message_with_images(turns: &[RequestTurn]) -> Option<Value> {
+    let mut parts = Vec::new();
+    for turn in turns {
+        let RequestTurn::ToolResult { images, .. } = turn else { continue };
+        for image in *images {
+            parts.push(json!({"type": "image_url", "image_url": {"url": data_url(image)}}));
+        }
+    }
+    if parts.is_empty() {
+        return None;
+    }
+    parts.push(json!({"type": "text", "text": ImageNote::FromTools.to_string()}));
+    Some(json!({"role": "user", "content": parts}))
+}
+
 /// Marks the system prompt, the end of the previous request and the end of this one for caching.
 fn mark_for_cache(messages: &mut [Value]) {
     let is_reply = |message: &Value| message["role"] == "assistant";
@@ -222,11 +264,14 @@ fn mark_for_cache(messages: &mut [Value]) {
         }
         // Only a content part can have a mark. Unmarked messages become parts too, so that a message
         // keeps its form, and stays cached, when the mark moves on.
-        let mut part = json!({"type": "text", "text": message["content"]});
-        if marked.contains(&index) {
-            part["cache_control"] = json!({"type": "ephemeral"});
+        if message["content"].is_string() {
+            message["content"] = json!([{"type": "text", "text": message["content"]}]);
         }
-        message["content"] = json!([part]);
+        if marked.contains(&index)
+            && let Some(last) = message["content"].as_array_mut().and_then(|parts| parts.last_mut())
+        {
+            last["cache_control"] = json!({"type": "ephemeral"});
+        }
     }
 }
 

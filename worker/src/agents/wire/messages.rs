@@ -6,7 +6,7 @@ use super::json::{append_fields, list, string};
 use super::reply::{arguments_as_object, new_call, received_arguments};
 use super::request::RequestTurn;
 use super::{ModelRequest, Reply, StopReason, WireFormat};
-use crate::protocol::ToolCall;
+use crate::protocol::{Image, ToolCall};
 
 #[derive(Default)]
 pub struct Messages {
@@ -132,7 +132,8 @@ fn parse_stop_reason(reason: &str) -> StopReason {
         "max_tokens" | "model_context_window_exceeded" => StopReason::CutOff,
         "schema_enforcement_failed" => StopReason::SchemaFailed,
         "refusal" => StopReason::Declined,
-        _ => StopReason::Complete,
+        "" | "end_turn" | "stop" | "stop_sequence" | "tool_use" => StopReason::Complete,
+        _ => StopReason::Unfinished,
     }
 }
 
@@ -169,11 +170,16 @@ fn role_and_blocks(turn: &RequestTurn) -> (&'static str, Vec<Value>) {
             }
             ("assistant", blocks)
         }
-        RequestTurn::ToolResult { id, text, is_error } => {
+        RequestTurn::ToolResult { id, text, is_error, images } => {
+            let mut content = json!(text);
+            if !images.is_empty() {
+                content =
+                    [text_block(text)].into_iter().chain(images.iter().map(image_block)).collect();
+            }
             let result = json!({
                 "type": "tool_result",
                 "tool_use_id": id,
-                "content": text,
+                "content": content,
                 "is_error": is_error,
             });
             ("user", vec![result])
@@ -189,6 +195,11 @@ fn set_call_fields(block: &mut Value, call: &ToolCall) {
 
 fn text_block(text: &str) -> Value {
     json!({"type": "text", "text": text})
+}
+
+fn image_block(image: &Image) -> Value {
+    let source = json!({"type": "base64", "media_type": image.media_type, "data": image.base64});
+    json!({"type": "image", "source": source})
 }
 
 fn mark_for_cache(blocks: &mut [Value]) {

@@ -23,13 +23,12 @@ pub use request::ModelRequest;
 pub use usage::{conversation_tokens, estimated_tokens};
 
 use super::give_up;
-use crate::link::Link;
+use crate::link::ToMeter;
 use crate::protocol::{Ending, Wire};
 
 const MAX_TRIES: u32 = 4;
 const FIRST_RETRY_DELAY: Duration = Duration::from_millis(250);
 const PAYMENT_REQUIRED: u16 = 402;
-const BAD_GATEWAY: u16 = 502;
 /// The machine is taken to have slept if the wall clock gained this much on the monotonic clock.
 const MIN_SLEEP: Duration = Duration::from_secs(5);
 
@@ -60,6 +59,9 @@ pub enum ModelError {
     Overflow(String),
     /// The meter refused the call.
     Refused,
+    /// The meter gave an HTTP error for this one request.
+    Rejected(String),
+    /// Stream after stream broke off.
     Failed(String),
 }
 
@@ -84,24 +86,27 @@ enum RetryDecision {
 }
 
 /// Gets the model's next reply. Broken streams are retried here, and rate limits by the meter.
-pub async fn call_model(request: &ModelRequest<'_>, link: &Link) -> Result<Reply, ModelError> {
+pub async fn call_model(
+    request: &ModelRequest<'_>,
+    meter: impl ToMeter,
+) -> Result<Reply, ModelError> {
     match request.model.wire {
-        Wire::Messages => call_with_retries::<messages::Messages>(request, link).await,
-        Wire::Responses => call_with_retries::<responses::Responses>(request, link).await,
-        Wire::Chat => call_with_retries::<chat::Chat>(request, link).await,
+        Wire::Messages => call_with_retries::<messages::Messages>(request, meter).await,
+        Wire::Responses => call_with_retries::<responses::Responses>(request, meter).await,
+        Wire::Chat => call_with_retries::<chat::Chat>(request, meter).await,
     }
 }
 
 async fn call_with_retries<F: WireFormat>(
     request: &ModelRequest<'_>,
-    link: &Link,
+    meter: impl ToMeter,
 ) -> Result<Reply, ModelError> {
     let body = Bytes::from(F::request_body(request).to_string());
     let mut failures = 0;
     loop {
         let monotonic_start = Instant::now();
         let wall_start = SystemTime::now();
-        let error = match try_once::<F>(body.clone(), link).await {
+        let error = match try_once::<F>(body.clone(), meter).await {
             Ok(reply) => return Ok(reply),
             Err(error) => error,
         };
@@ -117,12 +122,12 @@ async fn call_with_retries<F: WireFormat>(
     }
 }
 
-async fn try_once<F: WireFormat>(body: Bytes, link: &Link) -> Result<Reply, TryError> {
+async fn try_once<F: WireFormat>(body: Bytes, meter: impl ToMeter) -> Result<Reply, TryError> {
     let mut headers = vec![("content-type".into(), "application/json".into())];
     for &(name, value) in F::HEADERS {
         headers.push((name.into(), value.into()));
     }
-    let response = link.request("POST", F::PATH, headers, body).await;
+    let response = meter.post(F::PATH, headers, body).await;
     let response = response.map_err(|error| TryError::BrokenStream(error.to_string()))?;
     match response.status {
         200..300 => body::read_reply::<F>(response.body).await.map_err(TryError::BrokenStream),
@@ -139,11 +144,9 @@ fn decide_retry(error: TryError, earlier_failures: u32, has_slept: bool) -> Retr
                 Fail(ModelError::Refused)
             } else if overflow::is_in_response(status, &message) {
                 Fail(ModelError::Overflow(message))
-            } else if status == BAD_GATEWAY && has_slept {
-                RetryUncounted
             } else {
                 let reason = GiveUpReason::HttpError { status, message: &message };
-                Fail(ModelError::Failed(reason.to_string()))
+                Fail(ModelError::Rejected(reason.to_string()))
             }
         }
         TryError::BrokenStream(cause) => {
@@ -165,7 +168,7 @@ impl From<ModelError> for Ending {
     fn from(error: ModelError) -> Ending {
         match error {
             ModelError::Refused => Ending::Refused,
-            ModelError::Failed(why) => Ending::GaveUp { why },
+            ModelError::Rejected(why) | ModelError::Failed(why) => Ending::GaveUp { why },
             ModelError::Overflow(message) => {
                 give_up(GiveUpReason::WindowTooSmall { message: &message })
             }

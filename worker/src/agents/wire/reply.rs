@@ -27,6 +27,8 @@ pub enum StopReason {
     SchemaFailed,
     /// The model refused to answer, or a content filter stopped it.
     Declined,
+    /// The server ended the reply for a reason of its own, such as a malformed tool call.
+    Unfinished,
 }
 
 impl Reply {
@@ -51,6 +53,7 @@ impl Reply {
         let is_last = self.calls.last().is_some_and(|last| last.id == call.id);
         match self.stop_reason {
             StopReason::CutOff if is_last => Some(ToolError::CutOff),
+            StopReason::Unfinished if is_last => Some(ToolError::CutOff),
             StopReason::SchemaFailed => Some(ToolError::SchemaFailed),
             _ => None,
         }

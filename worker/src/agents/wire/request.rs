@@ -1,12 +1,14 @@
 //! Turns a conversation's history into a request, which each format then serializes in its own way.
 
-use pleach_prompts::agent::Note;
+use pleach_prompts::agent::{ImageNote, Note};
 use serde_json::Value;
 
 use super::reply::replayable_blocks;
-use crate::protocol::{Model, ToolCall, ToolSpec, TranscriptEntry};
+use crate::protocol::{Image, Model, ToolCall, ToolSpec, TranscriptEntry, Wire};
 
-const MAX_OUTPUT_TOKENS: u64 = 32_000;
+const DEFAULT_OUTPUT_LIMIT: u64 = 32_000;
+/// Anthropic advises this limit, because its models think at length within it.
+const CLAUDE_OUTPUT_LIMIT: u64 = 64_000;
 
 pub struct ModelRequest<'a> {
     pub(super) model: &'a Model,
@@ -26,8 +28,9 @@ pub(super) enum RequestTurn<'a> {
     },
     ToolResult {
         id: &'a str,
-        text: &'a str,
+        text: String,
         is_error: bool,
+        images: &'a [Image],
     },
 }
 
@@ -51,9 +54,11 @@ impl<'a> ModelRequest<'a> {
                     };
                     request.turns.push(turn);
                 }
-                TranscriptEntry::ToolResult { id, text, is_error } => {
-                    request.turns.push(RequestTurn::ToolResult { id, text, is_error: *is_error });
+                TranscriptEntry::ToolResult { id, text, is_error, images } => {
+                    let (text, is_error) = (text.clone(), *is_error);
+                    request.turns.push(RequestTurn::ToolResult { id, text, is_error, images });
                 }
+                TranscriptEntry::ImagesRejected { why } => request.remove_new_images(why),
                 TranscriptEntry::Restart
                 | TranscriptEntry::Output { .. }
                 | TranscriptEntry::Session(_) => {}
@@ -62,11 +67,29 @@ impl<'a> ModelRequest<'a> {
         request
     }
 
-    pub(super) fn max_output_tokens(&self) -> u64 {
-        let mut limit = MAX_OUTPUT_TOKENS;
-        if let Some(model_limit) = self.model.max_output {
-            limit = limit.min(model_limit);
+    /// Replaces the images since the last reply with a note.
+    fn remove_new_images(&mut self, why: &str) {
+        for turn in self.turns.iter_mut().rev() {
+            match turn {
+                RequestTurn::ToolResult { text, images, .. } if !images.is_empty() => {
+                    *images = &[];
+                    *text += &format!("\n{}", ImageNote::Rejected { why });
+                }
+                RequestTurn::ToolResult { .. } | RequestTurn::User(_) => {}
+                RequestTurn::RawReply(_) | RequestTurn::RebuiltReply { .. } => break,
+            }
         }
+    }
+
+    pub(super) fn max_output_tokens(&self) -> u64 {
+        if let Some(limit) = self.model.output_limit {
+            return limit;
+        }
+        let mut limit = match (self.model.max_output, self.model.wire) {
+            (None, _) => DEFAULT_OUTPUT_LIMIT,
+            (Some(model_limit), Wire::Messages) => model_limit.min(CLAUDE_OUTPUT_LIMIT),
+            (Some(model_limit), _) => model_limit.min(DEFAULT_OUTPUT_LIMIT),
+        };
         // Ask for at most a quarter of the window: some servers reserve the whole limit in advance.
         if let Some(window) = self.model.context_window {
             limit = limit.min(window.div_ceil(4));
@@ -81,4 +104,8 @@ fn rebuild_reply<'a>(text: &str, calls: &'a [ToolCall]) -> RequestTurn<'a> {
         text => text.to_owned(),
     };
     RequestTurn::RebuiltReply { text, calls }
+}
+
+pub(super) fn data_url(image: &Image) -> String {
+    format!("data:{};base64,{}", image.media_type, image.base64)
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::json::{list, string};
 use super::reply::{arguments_as_string, new_call, received_arguments};
-use super::request::RequestTurn;
+use super::request::{RequestTurn, data_url};
 use super::{ModelRequest, Reply, StopReason, WireFormat};
 use crate::protocol::ToolCall;
 
@@ -35,6 +35,8 @@ impl WireFormat for Responses {
             "max_output_tokens": request.max_output_tokens(),
             "stream": true,
             "store": false,
+            // Azure leaves this out unless it is asked, and then rejects the next call.
+            "include": ["reasoning.encrypted_content"],
             "prompt_cache_key": cache_key(request),
             "tools": tools.collect::<Value>(),
             "instructions": request.system,
@@ -98,6 +100,15 @@ impl Responses {
         if output.len() > self.items.len() {
             self.items = output.to_vec();
         }
+        // Azure may give a reasoning item its encrypted content only here.
+        for item in self.items.iter_mut().filter(|item| item["type"] == "reasoning") {
+            let listed = output.iter().find(|listed| listed["id"] == item["id"]);
+            if item["encrypted_content"].is_null()
+                && let Some(listed) = listed
+            {
+                *item = listed.clone();
+            }
+        }
         let is_incomplete = |json: &Value| json["status"] == "incomplete";
         let reason = if response["incomplete_details"]["reason"] == "content_filter" {
             StopReason::Declined
@@ -139,8 +150,16 @@ fn to_items(turn: &RequestTurn) -> Vec<Value> {
             }
             items
         }
-        RequestTurn::ToolResult { id, text, .. } => {
-            vec![json!({"type": "function_call_output", "call_id": id, "output": text})]
+        RequestTurn::ToolResult { id, text, images, .. } => {
+            let mut output = json!(text);
+            if !images.is_empty() {
+                let mut parts = vec![json!({"type": "input_text", "text": text})];
+                for image in *images {
+                    parts.push(json!({"type": "input_image", "image_url": data_url(image)}));
+                }
+                output = parts.into();
+            }
+            vec![json!({"type": "function_call_output", "call_id": id, "output": output})]
         }
     }
 }

@@ -7,6 +7,8 @@ use serde_json::Value;
 use crate::protocol::TranscriptEntry;
 
 const BYTES_PER_TOKEN: u64 = 4;
+/// About what a screenshot costs.
+const TOKENS_PER_IMAGE: usize = 2000;
 
 /// The usage fields that add up to a prompt and its reply, on Chat Completions.
 const CHAT_FIELDS: &[&str] = &["prompt_tokens", "completion_tokens"];
@@ -65,7 +67,12 @@ pub fn estimated_tokens(entry: &TranscriptEntry) -> u64 {
         TranscriptEntry::System { text, tools, .. } => {
             text.len() + serde_json::to_string(tools).map_or(0, |json| json.len())
         }
-        TranscriptEntry::Prompt { text } | TranscriptEntry::ToolResult { text, .. } => text.len(),
+        TranscriptEntry::Prompt { text } | TranscriptEntry::ImagesRejected { why: text } => {
+            text.len()
+        }
+        TranscriptEntry::ToolResult { text, images, .. } => {
+            text.len() + images.len() * TOKENS_PER_IMAGE * BYTES_PER_TOKEN as usize
+        }
         TranscriptEntry::Reply { raw, .. } => raw["blocks"].to_string().len(),
         TranscriptEntry::Restart | TranscriptEntry::Output { .. } | TranscriptEntry::Session(_) => {
             0

@@ -14,7 +14,8 @@ use serde_json::{Map, Value, json};
 
 use connection::Connection;
 
-use super::{ExtraTool, truncate};
+use super::{ExtraOutput, ExtraTool, truncate};
+use crate::agents::image;
 use crate::link::Link;
 use crate::protocol::{McpServer, TranscriptEntry};
 use crate::runner::{Runner, timeout_awake};
@@ -114,19 +115,19 @@ impl McpServers {
     }
 
     /// Calls a tool. Returns `None` if no server has it.
-    pub async fn call(&self, name: &str, arguments: &Value) -> Option<Result<String, String>> {
+    pub async fn call(&self, name: &str, arguments: &Value) -> Option<Result<ExtraOutput, String>> {
         let tool = self.tools.get(name)?;
         Some(tool.call(arguments).await)
     }
 }
 
 impl McpTool {
-    async fn call(&self, arguments: &Value) -> Result<String, String> {
+    async fn call(&self, arguments: &Value) -> Result<ExtraOutput, String> {
         let request = CallToolRequestParams::new(self.definition.name.clone())
             .with_arguments(arguments.as_object().cloned().unwrap_or_default());
         match timeout_awake(CALL_TIME_LIMIT, Box::pin(self.connection.call(request))).await {
-            Some(Ok(result)) if result.is_error == Some(true) => Err(result_text(&result)),
-            Some(Ok(result)) => Ok(result_text(&result)),
+            Some(Ok(result)) if result.is_error == Some(true) => Err(output_of(&result).text),
+            Some(Ok(result)) => Ok(output_of(&result)),
             Some(Err(why)) => Err(ExtensionMessage::ServerFailed { why: &why }.to_string()),
             None => {
                 let seconds = CALL_TIME_LIMIT.as_secs();
@@ -163,14 +164,27 @@ fn portable_schema(schema: &Map<String, Value>) -> Value {
     Value::Object(schema)
 }
 
-fn result_text(result: &CallToolResult) -> String {
+fn output_of(result: &CallToolResult) -> ExtraOutput {
     if result.content.is_empty()
         && let Some(structured) = &result.structured_content
     {
-        return structured.to_string();
+        return ExtraOutput { text: structured.to_string(), images: Vec::new() };
     }
-    let parts: Vec<String> = result.content.iter().map(|block| block_text(&json!(block))).collect();
-    parts.join("\n")
+    let mut lines = Vec::new();
+    let mut images = Vec::new();
+    for block in &result.content {
+        let block = json!(block);
+        let data = block["data"].as_str().or(block["resource"]["blob"].as_str());
+        match data.and_then(image::check_base64) {
+            Some(Ok(checked)) => {
+                lines.push(checked.caption);
+                images.push(checked.image);
+            }
+            Some(Err(note)) => lines.push(note),
+            None => lines.push(block_text(&block)),
+        }
+    }
+    ExtraOutput { text: lines.join("\n"), images }
 }
 
 /// The text of a text block or an embedded resource, or the URI of a link to a resource.
