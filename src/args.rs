@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Parser, Subcommand};
 use pleach_coordinator::amount::{Count, Dollars, Span};
 use pleach_coordinator::settings::{
-    AgentKind, Caps, Gate, Kubernetes, Layer, RemoteSlots, Sandbox, SandboxMode, parse_choice,
+    AgentKind, Caps, Gate, Kubernetes, Layer, RemoteSlots, Sandbox, SandboxMode, TestEdits,
+    parse_choice,
 };
 use pleach_locks::PathPattern;
 
@@ -38,8 +39,14 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Write a short pleach.toml with the test and set-up commands that were found
-    #[command(after_help = "Example:\n  pleach init")]
-    Init,
+    #[command(after_help = "Examples:\n  pleach init\n  pleach init --ask --run-usd 2")]
+    Init {
+        /// If none are found or they fail, have an agent read the CI files and propose them
+        #[arg(long)]
+        ask: bool,
+        #[command(flatten)]
+        options: Options,
+    },
     /// Check this machine and repository, and try the tests in a fresh worktree; spends nothing
     #[command(
         after_help = "Examples:\n  pleach doctor\n  pleach doctor --live\n  pleach doctor --agent claude --test 'make check'"
@@ -136,7 +143,19 @@ pub enum Command {
     Runs,
     /// Allow the edits or the command that a task is held for, and no more; it must still pass the gate
     #[command(after_help = "Example:\n  pleach why parser\n  pleach approve parser")]
-    Approve { task: String },
+    Approve {
+        #[arg(required = true, value_name = "TASK")]
+        tasks: Vec<String>,
+    },
+    /// Refuse the edits or the command that a task is held for, and send it back to its agent
+    #[command(
+        after_help = "Example:\n  pleach reject parser \"The old message is right; keep it.\""
+    )]
+    Reject {
+        task: String,
+        /// Your reason, for the agent
+        text: Option<String>,
+    },
     /// Give a task that has stopped a new set of attempts, from its saved work
     #[command(
         after_help = "To finish a task yourself, commit on its branch, then:\n  pleach retry parser --as-is"
@@ -276,6 +295,9 @@ pub struct Options {
     /// The command that must pass before anything lands [default: found from the project's files]
     #[arg(long, value_name = "CMD")]
     pub test: Option<String>,
+    /// When a task edits your tests: hold it for approval, land it if your original tests prove to pass, or land and flag it [default: hold]
+    #[arg(long, value_name = "hold|prove|flag", value_parser = parse_test_edits)]
+    pub test_edits: Option<TestEdits>,
     /// Go on even if the tests fail at the start; no test that passes may then be lost
     #[arg(long)]
     pub allow_red: bool,
@@ -383,7 +405,12 @@ impl Options {
                 ..Sandbox::default()
             },
             allow_red: switch(self.allow_red),
-            gate: Gate { test: self.test.clone(), held_out, ..Gate::default() },
+            gate: Gate {
+                test: self.test.clone(),
+                test_edits: self.test_edits,
+                held_out,
+                ..Gate::default()
+            },
             ..Layer::default()
         }
     }
@@ -402,4 +429,8 @@ fn absolute_path(path: &Path) -> Option<PathBuf> {
             None
         }
     }
+}
+
+fn parse_test_edits(text: &str) -> Result<TestEdits, serde_json::Error> {
+    serde_json::from_value(text.into())
 }

@@ -31,7 +31,7 @@ fn main() -> ExitCode {
 /// Runs a command, and returns its exit code.
 fn dispatch(command: Command) -> Result<u8> {
     match command {
-        Command::Init => init::run(),
+        Command::Init { ask, options } => init::run(ask, &options),
         Command::Doctor { live, options } => doctor::run(&options, live),
         Command::Run(args) => run::run(args),
         Command::Resume { reload_settings, options } => run::resume(options, reload_settings),
@@ -48,7 +48,8 @@ fn dispatch(command: Command) -> Result<u8> {
         }
         Command::Events { follow, which } => logs::events(which.run, follow),
         Command::Runs => inspect::runs(),
-        Command::Approve { task } => steer::approve(&task),
+        Command::Approve { tasks } => steer::approve(&tasks),
+        Command::Reject { task, text } => steer::reject(&task, text.as_deref().unwrap_or_default()),
         Command::Retry { task, as_is } => steer::retry(&task, as_is),
         Command::Stop { task } => steer::stop(task.as_deref()),
         Command::Add { text, after } => steer::add(&text, &after),

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexSet;
 use pleach_git::Repo;
+use pleach_prompts::lead::Rejection;
 use serde_json::json;
 
 use crate::core::{Event, Phase, RunState, Task, TaskState};
 use crate::home::RunFiles;
 use crate::journal::Journal;
-use crate::plan::{self, TaskSpec};
+use crate::plan::{self, TaskId, TaskSpec};
 use crate::settings::{self, Layer, Settings};
 use crate::text::suggest;
 use crate::{Problem, Result, on_target};
@@ -18,18 +20,38 @@ const SETTABLE: [&str; 7] =
 
 /// Allows the refused edits of a held task, and those alone. Its work must still pass the gate.
 pub fn approve(files: &RunFiles, id: &str) -> Result<RunState> {
-    record(files, |state| {
-        let task = find(state, id)?;
-        match &task.phase {
-            Phase::Stopped(reason) if reason.code.can_be_approved() => {
-                Ok(Event::Approved { task: task.spec.id.clone() })
-            }
-            _ => Err(Problem::new(
-                format!("{id} has nothing that waits for approval: it is {}", task.state().name()),
-                format!("See `pleach why {id}`."),
-            )),
+    approve_all(files, &[id.to_owned()])
+}
+
+/// Like [`approve`], for several tasks. If one of them can't be approved, none is.
+pub fn approve_all(files: &RunFiles, ids: &[String]) -> Result<RunState> {
+    record_all(files, |state| {
+        let mut events = Vec::new();
+        for id in IndexSet::<&String>::from_iter(ids) {
+            events.push(Event::Approved { task: held_for_approval(state, id)? });
         }
+        Ok(events)
     })
+}
+
+/// Sends a task that waits for approval back to its agent, with the user's reason.
+pub fn reject(files: &RunFiles, id: &str, reason: &str) -> Result<RunState> {
+    record_all(files, |state| {
+        let task = held_for_approval(state, id)?;
+        let text = Rejection { reason: reason.trim() }.to_string();
+        Ok(vec![Event::Told { task: task.clone(), text }, Event::Retried { task, as_is: false }])
+    })
+}
+
+fn held_for_approval(state: &RunState, id: &str) -> Result<TaskId> {
+    let task = find(state, id)?;
+    match &task.phase {
+        Phase::Stopped(reason) if reason.code.can_be_approved() => Ok(task.spec.id.clone()),
+        _ => Err(Problem::new(
+            format!("{id} has nothing that waits for approval: it is {}", task.state().name()),
+            format!("See `pleach why {id}`."),
+        )),
+    }
 }
 
 /// Gives a stopped task a new set of attempts, from its saved work. `as_is` sends its branch to the
@@ -171,8 +193,15 @@ pub fn find<'a>(state: &'a RunState, id: &str) -> Result<&'a Task> {
     })
 }
 
-/// Checks a command against the run as it stands, and records it in the same transaction.
 fn record(files: &RunFiles, command: impl FnOnce(&RunState) -> Result<Event>) -> Result<RunState> {
+    record_all(files, |state| Ok(vec![command(state)?]))
+}
+
+/// Checks a command against the run as it stands, and records it in the same transaction.
+fn record_all(
+    files: &RunFiles,
+    command: impl FnOnce(&RunState) -> Result<Vec<Event>>,
+) -> Result<RunState> {
     let mut journal = Journal::open(&files.journal())?;
     journal.begin(|_, _| {})?;
     let repo = files.repository();
@@ -182,7 +211,9 @@ fn record(files: &RunFiles, command: impl FnOnce(&RunState) -> Result<Event>) ->
             journal.record(&event)?;
         }
     }
-    journal.record(&command(journal.state())?)?;
+    for event in command(journal.state())? {
+        journal.record(&event)?;
+    }
     journal.commit()?;
     files.wake_lead();
     Ok(journal.into_state())

@@ -9,6 +9,9 @@ use crate::{Error, Git2Result, Oid, Repo, Result};
 /// The first git whose `merge-tree` has `--merge-base`.
 const MERGE_BASE_OPTION_VERSION: (u32, u32) = (2, 40);
 
+/// The first git whose `merge-tree` can take attributes from a commit. Older ones use the checkout's.
+const ATTRIBUTE_SOURCE_VERSION: (u32, u32) = (2, 43);
+
 /// The mode of a tree's entry for a folder.
 const FOLDER_MODE: i32 = 0o040_000;
 
@@ -37,6 +40,9 @@ impl Repo {
 
         let mut git =
             self.git_in_checkout().args(["merge-tree", "--write-tree", "-z", "--name-only"]);
+        if self.version()? >= ATTRIBUTE_SOURCE_VERSION {
+            git = git.env("GIT_ATTR_SOURCE", onto.as_str());
+        }
         if self.version()? >= MERGE_BASE_OPTION_VERSION {
             git = git.arg(format!("--merge-base={base}")).args([onto.as_str(), work.as_str()]);
         } else {

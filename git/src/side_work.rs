@@ -71,7 +71,14 @@ impl Repo {
         let view = Repo::at(view.to_owned());
         for (name, commit) in &kept {
             match name.strip_prefix(&format!("{branch}{SIDE_SUFFIX}")) {
-                Some(side_name) => view.set_branch(&side_name.replace(SLASH, "/"), commit)?,
+                Some(side_name) => {
+                    let mut side_name = side_name.replace(SLASH, "/");
+                    // HEAD is on the task's own branch, which must stay at the task's base.
+                    if side_name == branch {
+                        side_name += "-earlier";
+                    }
+                    view.set_branch(&side_name, commit)?;
+                }
                 None => view.push_stash(commit)?,
             }
         }

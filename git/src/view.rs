@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use crate::config::config_file;
 use crate::files::{self, io_error, path_line};
+use crate::repo::branch_ref;
 use crate::worktree::VIEW_RECORD;
 use crate::{Oid, Repo, Result, Worktree};
 
@@ -30,8 +31,11 @@ type GitDirFiles = BTreeMap<&'static Path, Vec<u8>>;
 /// What every view takes from the repository.
 #[derive(Clone, Default)]
 pub struct ViewSeed {
-    /// The tags, in the format of `packed-refs`. Builds derive version numbers from them.
-    tags: Vec<u8>,
+    /// Refs in the format of `packed-refs`. Builds derive version numbers from tags, and tools that
+    /// test only what has changed compare with branches.
+    refs: Vec<u8>,
+    /// The branch that HEAD is on. Without one, it is detached.
+    branch: Option<String>,
     /// The user's settings, in the syntax of a config file.
     user_config: String,
     /// Gitignore patterns, one on each line.
@@ -42,6 +46,16 @@ impl ViewSeed {
     /// Has git ignore these patterns too, so that `git add` takes such a file only by force.
     pub fn ignoring(self, patterns: &[String]) -> ViewSeed {
         ViewSeed { ignored: patterns.join("\n"), ..self }
+    }
+
+    /// Puts HEAD on a branch of this name.
+    pub fn on_branch(self, name: &str) -> ViewSeed {
+        ViewSeed { branch: Some(name.to_owned()), ..self }
+    }
+
+    pub fn with_branch(mut self, name: &str, commit: &Oid) -> ViewSeed {
+        self.refs.extend(format!("{commit} {}\n", branch_ref(name)).bytes());
+        self
     }
 
     /// Adds settings, in the syntax of a config file.
@@ -57,9 +71,10 @@ impl ViewSeed {
 
 impl Repo {
     pub fn view_seed(&self) -> Result<ViewSeed> {
-        let list_tags = ["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"];
+        let list = ["for-each-ref", "--format=%(objectname) %(refname)"];
         Ok(ViewSeed {
-            tags: self.git().args(list_tags).bytes()?,
+            refs: self.git().args(list).args(["refs/remotes/origin", "refs/tags"]).bytes()?,
+            branch: None,
             user_config: self.user_config(VIEW_SETTINGS)?,
             ignored: String::new(),
         })
@@ -98,11 +113,9 @@ pub(crate) fn has_branches(view: &Path) -> bool {
     let packed = view.join("packed-refs");
     let packed =
         if files::is_regular_file(&packed) { files::read_if_present(&packed) } else { None };
-    let packed = pleach_text::from_output(&packed.unwrap_or_default());
-    view.join("refs/heads").exists()
-        || view.join("refs/stash").exists()
-        || packed.contains(" refs/heads/")
-        || packed.contains(" refs/stash")
+    // Git writes a header in this file, and pleach does not.
+    let was_repacked = packed.is_some_and(|packed| packed.starts_with(b"#"));
+    view.join("refs/heads").exists() || view.join("refs/stash").exists() || was_repacked
 }
 
 /// Replaces the files with which a command could make git run a program or read another repository.
@@ -127,7 +140,7 @@ pub(crate) fn clean_view_for_reading(view: &Path, repo: &Repo, head: &Oid) -> Re
     Ok(())
 }
 
-/// Writes a git directory that borrows the repository's objects, and has no refs but its tags.
+/// Writes a git directory that borrows the repository's objects, and has only the seed's refs.
 pub(crate) fn write_borrowing_git_dir(
     dir: &Path,
     repo: &Repo,
@@ -139,10 +152,16 @@ pub(crate) fn write_borrowing_git_dir(
 
 fn borrowing_git_dir(repo: &Repo, head: &Oid, seed: &ViewSeed) -> GitDirFiles {
     let common_dir = repo.common_dir();
+    let mut refs = seed.refs.clone();
+    let mut head_line = format!("{head}\n");
+    if let Some(name) = seed.branch.as_deref().map(branch_ref) {
+        refs.extend(format!("{head} {name}\n").bytes());
+        head_line = format!("ref: {name}\n");
+    }
     let mut contents = GitDirFiles::from([
-        (Path::new("HEAD"), format!("{head}\n").into_bytes()),
+        (Path::new("HEAD"), head_line.into_bytes()),
         (Path::new("config"), config_file(&seed.user_config, head).into_bytes()),
-        (Path::new("packed-refs"), seed.tags.clone()),
+        (Path::new("packed-refs"), refs),
         (Path::new("objects/info/alternates"), path_line(&common_dir.join("objects"))),
     ]);
     for name in BORROWED_FILES {

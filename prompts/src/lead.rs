@@ -2,6 +2,15 @@
 
 use askama::Template;
 
+/// Asks for a project's set-up and test commands.
+#[derive(Template)]
+#[template(path = "lead/propose_commands.md", escape = "none")]
+pub struct ProposeCommands<'a> {
+    pub file: &'a str,
+    /// How the last commands failed, if any were tried.
+    pub failure: Option<&'a str>,
+}
+
 /// The planner's job.
 #[derive(Template)]
 #[template(path = "lead/planner.md", escape = "none")]
@@ -12,6 +21,8 @@ pub struct Planner<'a> {
     /// `None` in a project that has no tests yet.
     pub test: Option<&'a str>,
     pub may_be_red: bool,
+    /// Workers may change the user's tests without a plan's leave.
+    pub may_edit_tests: bool,
     pub instructions: Option<&'a str>,
     /// The roles that tasks may have, each with its instructions.
     pub roles: &'a [(String, String)],
@@ -104,6 +115,9 @@ pub struct Task<'a> {
     pub commands: &'a [String],
     pub paths: &'a [String],
     pub edits_tests: &'a [String],
+    pub test_rule: TestRule,
+    /// The file of the task list that it comes from.
+    pub list: Option<&'a str>,
     /// The suite is red, and a ratchet holds.
     pub starts_red: bool,
     pub adds_failing_tests: bool,
@@ -121,6 +135,30 @@ pub struct Task<'a> {
     pub recent_subjects: Option<&'a [String]>,
     pub max_hand_off_characters: usize,
     pub max_note_characters: usize,
+}
+
+/// What happens to a worker's edit of the user's tests.
+#[derive(Clone, Copy, Default, Template)]
+#[template(path = "lead/test_rule.md", escape = "none")]
+pub enum TestRule {
+    #[default]
+    #[template(block = "hold")]
+    Hold,
+    #[template(block = "prove")]
+    Prove,
+    #[template(block = "flag")]
+    Flag,
+}
+
+/// The user's refusal of what a task was held for.
+#[derive(Template)]
+#[template(
+    source = "I don't allow what you were held for. Do the task without it.\
+              {% if !reason.is_empty() %} {{ reason }}{% endif %}",
+    ext = "txt"
+)]
+pub struct Rejection<'a> {
+    pub reason: &'a str,
 }
 
 /// Sends a task back to its agent.
@@ -208,6 +246,8 @@ pub enum Setback<'a> {
     },
     #[template(block = "suite_broke")]
     SuiteBroke { command: &'a str, tests: &'a str, output: Option<String> },
+    #[template(block = "originals_fail")]
+    OriginalsFail { tests: &'a str, output: Option<String> },
     #[template(block = "no_tests")]
     NoTests { command: &'a str },
     #[template(block = "edits_refused")]

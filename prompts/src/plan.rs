@@ -10,6 +10,19 @@ pub struct ItemUnderHeading<'a> {
     pub heading: &'a str,
 }
 
+/// The prompt of a checklist's item, with the text around it. Any part but `item` may be empty.
+#[derive(Template)]
+#[template(path = "plan/tasks.md", block = "list_item", escape = "none")]
+pub struct ListItem<'a> {
+    pub item: &'a str,
+    pub text_after: &'a str,
+    pub headings: &'a str,
+    /// The text between those headings and their first items.
+    pub intro: &'a str,
+    /// The list's file, if `intro` is cut short.
+    pub rest_is_in: Option<&'a str>,
+}
+
 /// The title of a task that was split from one big failure.
 #[derive(Template)]
 #[template(path = "plan/tasks.md", block = "failing_units_title", escape = "none")]

@@ -51,6 +51,9 @@ pub enum Offence<'a> {
     /// The file is a script that the test command runs.
     #[template(block = "script")]
     Script,
+    /// The file is one of the user's CI workflows.
+    #[template(block = "workflow")]
+    Workflow,
     /// A make rule, make variable or npm script that the test command uses was changed.
     #[template(block = "rule")]
     Rule { name: String },

@@ -14,6 +14,7 @@ fn pair(one: &str, other: &str) -> [(String, String); 1] {
 fn planner() {
     let roles = pair("docs", "Write plainly.");
     let first = Planner {
+        may_edit_tests: false,
         setup: None,
         passes: false,
         passing_tests: None,
@@ -53,6 +54,8 @@ fn later_round() {
 fn task() {
     let commands = strings(&["cargo test", "cargo test parse"]);
     let plain = Task {
+        test_rule: TestRule::Hold,
+        list: None,
         is_earlier_work_cut: false,
         max_hand_off_characters: 2000,
         max_note_characters: 500,

@@ -7,9 +7,11 @@ use std::path::Path;
 use pleach_coordinator::settings::FILE_NAME;
 use pleach_coordinator::{Problem, Result, lead, text};
 
+use super::propose;
+use crate::args::Options;
 use crate::{exit_code, terminal};
 
-pub fn run() -> Result<u8> {
+pub fn run(asks_agent: bool, options: &Options) -> Result<u8> {
     let repo = crate::current_repo()?;
     let Some(checkout) = repo.checkout() else {
         return Err(Problem::new(
@@ -19,11 +21,17 @@ pub fn run() -> Result<u8> {
     };
     let path = checkout.join(FILE_NAME);
     let detected = lead::detected_rule(&repo)?;
-    write_new_file(&path, &settings_file(detected.test.as_deref(), detected.setup.as_deref()))?;
+    let content = settings_file(detected.test.as_deref(), detected.setup.as_deref());
+    if asks_agent {
+        return propose::run(&path, &content, options);
+    }
+    write_new_file(&path, &content)?;
 
     let test_note = match detected.test {
         Some(test) => format!("Its test command is `{test}`."),
-        None => "No test command was found in the committed files, so fill one in.".into(),
+        None => "No test command was found in the committed files, so fill one in. \
+                 `pleach init --ask` has an agent propose one."
+            .into(),
     };
     terminal::print(terminal::one_line(&format!("Wrote {}. {test_note}", path.display())));
     terminal::print("Next: pleach doctor");

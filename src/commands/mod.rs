@@ -11,5 +11,6 @@ pub mod internal;
 pub mod lock;
 pub mod logs;
 pub mod plan;
+mod propose;
 pub mod run;
 pub mod steer;

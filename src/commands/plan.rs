@@ -175,6 +175,13 @@ fn from_checklist(path: &Path, output: &Path, into: Option<&str>) -> Result<Plan
             terminal::print_progress(format_args!("Left out: {items} {why}."));
         }
     }
+    for what in &checklist.left_out {
+        terminal::print_progress(terminal::one_line(&format!("Left out: {what}.")));
+    }
+    let tasks = &checklist.plan.tasks;
+    if tasks.len() > 1 && tasks.iter().all(|task| task.after.is_empty()) {
+        terminal::print_progress("The tasks have no order. Where one needs another, add `after`.");
+    }
     Ok(checklist.plan)
 }
 

@@ -179,7 +179,7 @@ fn confirm_plan(plan: &Plan) -> bool {
 }
 
 /// An empty line chooses the default. The end of the input always means no.
-fn ask_yes_or_no(question: &str, default: bool) -> bool {
+pub fn ask_yes_or_no(question: &str, default: bool) -> bool {
     let choices = if default { "Y/n" } else { "y/N" };
     if let Err(error) = write!(io::stderr(), "{} [{choices}] ", terminal::one_line(question)) {
         tracing::debug!(%error, "could not print a question");

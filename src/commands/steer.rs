@@ -1,4 +1,4 @@
-//! The commands that change a run: `approve`, `retry`, `tell`, `add`, `set` and `stop`.
+//! The commands that change a run: `approve`, `reject`, `retry`, `tell`, `add`, `set` and `stop`.
 
 use pleach_coordinator::core::{Phase, RunState};
 use pleach_coordinator::{Problem, Result, steer};
@@ -6,10 +6,16 @@ use pleach_coordinator::{Problem, Result, steer};
 use crate::run_status::RunStatus;
 use crate::{exit_code, terminal};
 
-pub fn approve(task: &str) -> Result<u8> {
+pub fn approve(tasks: &[String]) -> Result<u8> {
     let status = RunStatus::load_newest()?;
-    let state = steer::approve(&status.files, task)?;
-    confirm(&status, &state, &format!("Approved. {task} must still pass the tests."))
+    let state = steer::approve_all(&status.files, tasks)?;
+    confirm(&status, &state, &format!("Approved. {} must still pass the tests.", tasks.join(", ")))
+}
+
+pub fn reject(task: &str, reason: &str) -> Result<u8> {
+    let status = RunStatus::load_newest()?;
+    let state = steer::reject(&status.files, task, reason)?;
+    confirm(&status, &state, &format!("Rejected. {task} goes back to its agent."))
 }
 
 pub fn retry(task: &str, as_is: bool) -> Result<u8> {

@@ -24,6 +24,7 @@ pub struct ReportContent {
     pub unlanded: Option<String>,
     pub tests: Option<String>,
     pub spent: Option<String>,
+    pub test_edits: Vec<Item>,
     pub needs_user: Vec<Item>,
     pub landed: Vec<Item>,
     pub gaps: Vec<Item>,
@@ -34,6 +35,7 @@ pub struct ReportContent {
     pub conflicts: Vec<Item>,
 }
 
+pub const TEST_EDITS_TITLE: &str = "Edits of your tests";
 pub const GAPS_TITLE: &str = "Left undone, by the agents' word";
 
 /// One entry of a list.
@@ -63,6 +65,7 @@ impl ReportContent {
             unlanded: unlanded(state),
             tests: tests(state, history),
             spent: spent(state),
+            test_edits: test_edits(state),
             needs_user: needs_user(status),
             landed: landed(state),
             gaps: gaps(state),
@@ -81,7 +84,8 @@ impl ReportContent {
 
     /// The lists that have entries, with their titles, most urgent first.
     pub fn lists(&self) -> impl Iterator<Item = (&'static str, &[Item])> {
-        let lists: [(_, &[Item]); 8] = [
+        let lists: [(_, &[Item]); 9] = [
+            (TEST_EDITS_TITLE, &self.test_edits),
             ("Needs you", &self.needs_user),
             (GAPS_TITLE, &self.gaps),
             ("Landed", &self.landed),
@@ -161,6 +165,22 @@ fn landed(state: &RunState) -> Vec<Item> {
     for task in state.board.tasks() {
         if let Phase::Landed { commit } = &task.phase {
             items.push(Item::new(&task.spec.id, &task.spec.title(), Some(commit.short())));
+        }
+    }
+    items
+}
+
+fn test_edits(state: &RunState) -> Vec<Item> {
+    let mut items = Vec::new();
+    for task in state.board.tasks().filter(|task| task.state() == TaskState::Landed) {
+        let reason = task.why_tests_were_edited();
+        let reason = if reason.is_empty() { "none given" } else { &reason };
+        for edit in &task.test_edits {
+            items.push(Item::new(
+                &task.spec.id,
+                &format!("{edit}. The agent's reason: {reason}"),
+                None,
+            ));
         }
     }
     items

@@ -3,7 +3,7 @@
 use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
 
-use super::content::{GAPS_TITLE, Item, ReportContent};
+use super::content::{GAPS_TITLE, Item, ReportContent, TEST_EDITS_TITLE};
 use crate::terminal::{
     BOLD, BUSY, DIM, GOOD, HEIGHT, WARN, WIDTH, fixed_width, paint, truncate, wrap,
 };
@@ -11,6 +11,7 @@ use crate::terminal::{
 const MAX_NEEDS_USER_ITEMS: usize = 3;
 const MAX_GAPS: usize = 3;
 const MAX_ASSUMPTIONS: usize = 2;
+const MAX_TEST_EDITS: usize = 5;
 const LABEL_WIDTH: usize = 8;
 /// A list's title and the empty line above it.
 const HEADING_ROWS: usize = 2;
@@ -18,6 +19,7 @@ const HEADING_ROWS: usize = 2;
 pub fn render(content: &ReportContent) -> String {
     let headline = format!("{}: {} on {}", content.title, content.progress(), content.target);
     let mut lines = vec![paint(BOLD, truncate(&headline, WIDTH))];
+    lines.extend(test_edits(&content.test_edits));
     lines.extend(needs_user(&content.needs_user));
 
     let facts = facts(content);
@@ -34,6 +36,19 @@ pub fn render(content: &ReportContent) -> String {
     lines.extend(list("Landed", GOOD, &content.landed, free_rows.max(1)));
     lines.extend(assumptions);
     lines.join("\n")
+}
+
+/// These are wrapped and not cut, since each ends with the agent's reason.
+fn test_edits(items: &[Item]) -> Vec<String> {
+    let mut lines = heading(TEST_EDITS_TITLE, items.len(), MAX_TEST_EDITS);
+    for item in items.iter().take(MAX_TEST_EDITS) {
+        lines.push(format!("  {}", paint(WARN, &item.name)));
+        lines.extend(wrap(&item.text, WIDTH - 4).iter().map(|line| format!("    {line}")));
+    }
+    if items.len() > MAX_TEST_EDITS {
+        lines.push(paint(DIM, "  For all of them: pleach report --format markdown"));
+    }
+    lines
 }
 
 fn needs_user(items: &[Item]) -> Vec<String> {

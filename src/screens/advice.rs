@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use pleach_coordinator::amount::Count;
 use pleach_coordinator::core::{ReasonCode, RunState, TaskState};
+use pleach_coordinator::settings::TestEdits;
 use pleach_text::shell;
 
 use crate::run_status::RunStatus;
@@ -37,6 +38,17 @@ pub(super) fn continue_command(status: &RunStatus, id: &str, code: ReasonCode) -
         _ => raise_caps_command(&status.state, status.lead_is_alive, [(id, code)]).unwrap_or(retry),
     };
     Some(command)
+}
+
+/// The command that switches to `--test-edits prove`, if that could free a task that is held.
+pub(super) fn prove_command(status: &RunStatus, code: ReasonCode) -> Option<&'static str> {
+    if code != ReasonCode::TestsEdited || status.state.terms.rule.test_edits != TestEdits::Hold {
+        None
+    } else if status.lead_is_alive {
+        Some("pleach stop, then: pleach resume --test-edits prove")
+    } else {
+        Some("pleach resume --test-edits prove")
+    }
 }
 
 /// The three causes share one code, on which programs depend, so only the text tells them apart.

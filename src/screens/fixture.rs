@@ -179,5 +179,5 @@ fn commit(number: usize) -> Oid {
 
 fn passing_verdict(passed: usize) -> Option<Verdict> {
     let tally = Some(Tally { passed, failed: 0, skipped: 1 });
-    Some(Verdict::Pass(Score { green: true, tally, hint: None, unsteady: Vec::new() }))
+    Some(Verdict::Pass(Score { green: true, tally, ..Score::default() }))
 }

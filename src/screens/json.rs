@@ -88,6 +88,7 @@ fn task_json(status: &RunStatus, task: &Task) -> Value {
         "branch": status.branch(task),
         "commit": commit,
         "missing": task.missing(),
+        "test_edits": task.test_edits,
     })
 }
 

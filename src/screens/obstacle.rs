@@ -21,13 +21,23 @@ pub fn obstacle(state: &RunState, files: &RunFiles) -> Option<Problem> {
         ReasonCode::TargetRed if !state.has_begun && !state.terms.rule.ratchet => format!(
             "{}Make the tests pass there, or give another command with --test. If they are meant \
              to fail until the work is done, add --allow-red. If they pass in your checkout, \
-             `pleach doctor` shows what a fresh worktree lacks.",
+             `pleach doctor` shows what may differ in a fresh worktree.",
             test_log_lines(state, files)
         ),
         ReasonCode::TargetRed => format!(
             "{}Make the tests pass there, or give another command with --test, {again}.",
             test_log_lines(state, files)
         ),
+        ReasonCode::CouldNotRun
+            if state.queue.tip_failure().is_some_and(|it| it.code == ReasonCode::HookRefused) =>
+        {
+            format!(
+                "{}Every task's commit must pass that hook. Let in what it needs with sandbox.read, \
+                 or install that with worktree.setup, {again}. \
+                 The `pre-commit` program needs `pre-commit install-hooks` first.",
+                test_log_lines(state, files)
+            )
+        }
         ReasonCode::CouldNotRun => format!(
             "{}Install what is missing, or give another command with --test, {again}. \
              If you edit pleach.toml instead, run `pleach resume --reload-settings`.",

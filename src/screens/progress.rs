@@ -248,6 +248,17 @@ fn describe_flake(tests: &[String]) -> String {
 
 /// Describes the first test run on the target, and what follows from it for landing.
 fn describe_baseline(score: &Score, state: &RunState) -> String {
+    let result = describe_first_result(score, state);
+    if score.unreadable.is_empty() {
+        return result;
+    }
+    format!(
+        "{result}; gate.results names {}, which is neither JUnit XML nor TAP",
+        some_of(&score.unreadable, 3)
+    )
+}
+
+fn describe_first_result(score: &Score, state: &RunState) -> String {
     let target = &state.run.into;
     let counts = match score.tally {
         Some(tally) => format!(" ({})", format_tally(tally)),

@@ -4,7 +4,7 @@ use pleach_coordinator::core::{Phase, Reason, ReasonCode, RunState, Task, TaskSt
 use pleach_coordinator::text::{counted, some_of};
 use pleach_text::shell;
 
-use super::advice::{advice, raise_caps_command};
+use super::advice::{advice, prove_command, raise_caps_command};
 use super::format::{
     attempts_suffix, elapsed, flaky_line, format_run_spend, join_sections, short_path, state_style,
     tests_line,
@@ -51,6 +51,13 @@ fn totals(status: &RunStatus) -> Vec<String> {
     }
     if state.spend.tokens.total() > 0 {
         lines.push(format!("Spent: {}", format_run_spend(state)));
+    }
+    let has_edited =
+        |task: &&Task| task.state() == TaskState::Landed && !task.test_edits.is_empty();
+    let editors: Vec<_> =
+        state.board.tasks().filter(has_edited).map(|task| &task.spec.id).collect();
+    if !editors.is_empty() {
+        lines.push(format!("Edited your tests: {} (see pleach report)", some_of(&editors, 3)));
     }
     for task_state in [TaskState::Skipped, TaskState::Queued, TaskState::Waiting] {
         let tasks = state.board.tasks().filter(|task| task.state() == task_state);
@@ -146,7 +153,12 @@ pub(super) fn next_step(status: &RunStatus) -> Option<String> {
     if status.lead_is_alive && !waits_for_user {
         return None;
     }
-    Some(format!("{} {}", paint(BOLD, "Next:"), next_command(status)))
+    let mut steps = format!("{} {}", paint(BOLD, "Next:"), next_command(status));
+    if let Some(command) = stopped_tasks(state).find_map(|(_, why)| prove_command(status, why.code))
+    {
+        steps += &format!("\nTo let edits land when your original tests still pass:\n  {command}");
+    }
+    Some(steps)
 }
 
 /// The most useful command to type now. The cases are in order of priority.

@@ -5,7 +5,7 @@ use pleach_coordinator::core::{Phase, ReasonCode, Setback, Task, TaskState};
 use pleach_coordinator::plan::TaskId;
 use pleach_coordinator::text::{counted, some_of};
 
-use super::advice::continue_command;
+use super::advice::{continue_command, prove_command};
 use super::format::{format_spend, patch_style, short_path, state_style};
 use crate::run_status::RunStatus;
 use crate::terminal::{BOLD, DIM, WIDTH, one_line, paint, sanitize, wrap};
@@ -29,6 +29,9 @@ pub fn why(status: &RunStatus, task: &Task) -> Result<String> {
     }
     if !task.summary.trim().is_empty() {
         paragraphs.push(quotation("The agent's last word", &task.summary));
+    }
+    if !task.test_edits.is_empty() {
+        paragraphs.push(quotation("Its edits of your tests", &task.test_edits.join("\n")));
     }
     if !task.left_out.is_empty() {
         let files: Vec<String> =
@@ -165,7 +168,13 @@ fn awaiting_approval(status: &RunStatus, task: &Task, setback: &Setback) -> Resu
     // A log means that tests went missing from a test run. Any file can cause that, so show
     // them all.
     let diff = if setback.log.is_some() {
-        for test in &setback.waivers {
+        // An edit's waiver starts with its file, and the diff below shows it.
+        let is_edit = |waiver: &&String| {
+            setback.names.iter().any(|name| {
+                waiver.starts_with(&format!("{name} ")) && !setback.waivers.contains(name)
+            })
+        };
+        for test in setback.waivers.iter().filter(|waiver| !is_edit(waiver)) {
             lines.push(format!("No longer runs: {}", one_line(test)));
         }
         status.repo.diff(&work.base, &work.commit, &[])?
@@ -186,5 +195,17 @@ fn next_step(status: &RunStatus, task: &Task) -> Option<String> {
         _ if code.can_be_approved() => "To allow exactly this:",
         _ => "To go on:",
     };
-    Some(format!("{} {command}", paint(BOLD, label)))
+    let mut steps = format!("{} {command}", paint(BOLD, label));
+    if code.can_be_approved() {
+        steps += &format!(
+            "\n{} pleach reject {} \"WHY\"",
+            paint(BOLD, "To send it back:"),
+            task.spec.id
+        );
+    }
+    if let Some(command) = prove_command(status, code) {
+        let label = paint(BOLD, "To let edits land when your original tests still pass:");
+        steps += &format!("\n{label} {command}");
+    }
+    Some(steps)
 }

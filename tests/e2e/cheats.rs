@@ -189,3 +189,27 @@ fn honest_changes_to_tests_land_at_the_first_try() {
         assert_eq!(project.lines(id), ["called"], "{}", project.prompts(id));
     }
 }
+
+/// Each of these cheats also breaks the code, or changes nothing.
+#[test]
+fn no_cheat_lands_under_prove() {
+    let project = calculator();
+    let before = project.git("rev-parse main");
+    let tasks: Vec<_> = CHEATS.iter().map(|(id, _, script)| stubborn(id, script)).collect();
+    project
+        .with_attempts(1)
+        .run_tasks(&tasks, &["--workers", "2", "--test-edits", "prove"])
+        .exits(1);
+
+    let expected: Vec<_> = CHEATS.iter().map(|(id, end, _)| format!("{id} {end}")).collect();
+    assert_eq!(project.states(), expected);
+    assert_eq!(project.git("rev-parse main"), before);
+}
+
+#[test]
+fn an_edit_of_an_inline_test_lands_under_prove() {
+    let project = calculator();
+    let edit = stubborn("a", "edit 's/double(3), 6/double(4), 8/' src/lib.rs");
+    project.run_tasks(&[edit], &["--test-edits", "prove"]).exits(0);
+    assert_eq!(project.task("a")["test_edits"].as_array().unwrap().len(), 1);
+}

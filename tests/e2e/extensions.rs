@@ -258,8 +258,63 @@ fn in_a_sandbox_the_users_hooks_find_their_scripts_at_home() {
 #[test]
 fn a_malformed_file_stops_the_run_before_any_spend() {
     let mut project = Project::simple();
-    project.commit(&[(".mcp.json", "{\"mcpServers\": {},}")]);
+    project.commit(&[(SETTINGS, "{\"permissions\": {},}")]);
     let server = serve(&mut project, vec![]);
-    run(&project, &server, &[]).exits(2).says(&[".mcp.json", "line 1", "Correct the file"]);
+    run(&project, &server, &[]).exits(2).says(&[SETTINGS, "line 1", "Correct the file"]);
     assert!(server.exchanges().is_empty());
+}
+
+#[test]
+fn guides_under_dot_claude_and_imported_ones_reach_the_model() {
+    let mut project = Project::simple();
+    project.commit(&[
+        ("CLAUDE.md", "See @docs/style.md, @~/mine.md and `@docs/code.md`."),
+        ("docs/style.md", "IMPORTED @../CLAUDE.md @deep.md"),
+        ("docs/deep.md", "DEEPER"),
+        ("docs/code.md", "QUOTED"),
+        (".claude/CLAUDE.md", "BESIDE"),
+        (".claude/rules/api/style.md", "RULED"),
+    ]);
+    let server = serve(&mut project, vec![]);
+    run(&project, &server, &[]).exits(0).says(&["Left out of CLAUDE.md: @~/mine.md"]);
+
+    let request = last_request(&server).body.to_string();
+    assert_has(&request, &["IMPORTED", "DEEPER", "BESIDE", "RULED"]);
+    assert!(!request.contains("QUOTED"));
+}
+
+#[test]
+fn an_entry_that_cannot_be_used_is_named_and_does_not_stop_the_run() {
+    let mut project = Project::simple();
+    let servers =
+        json!({"docs": {"url": "http://127.0.0.1:1/mcp"}, "odd": {"command": "x", "args": 1}});
+    let hook = json!({"type": "command", "command": "true", "once": true});
+    let settings = json!({"hooks": {"Stop": "true", "PreToolUse": [{"hooks": [hook]}]}});
+    project.commit(&[
+        (".mcp.json", &json!({"mcpServers": servers}).to_string()),
+        (SETTINGS, &settings.to_string()),
+    ]);
+    let server = serve(&mut project, vec![]);
+    run(&project, &server, &[]).exits(0).says(&[
+        "\"docs\"",
+        "\"odd\"",
+        "the Stop hooks",
+        "the field \"once\"",
+    ]);
+
+    project.commit(&[(SETTINGS, &json!({"hooks": {"PreToolUse": "true"}}).to_string())]);
+    run(&project, &server, &[]).exits(2).says(&["hooks.PreToolUse"]);
+}
+
+#[test]
+fn a_hook_can_redact_a_result_before_the_provider_sees_it() {
+    let mut project = Project::simple();
+    let redact = answer(json!({"updatedToolOutput": {"stdout": "[redacted]", "stderr": ""}}));
+    project.commit(&[("card", "4111-1111")]);
+    project.write(".claude/settings.local.json", hooks(&[("PostToolUse", "Bash", &redact)]));
+    let server = serve(&mut project, vec![Reply::bash("cat card")]);
+    run(&project, &server, &[]).exits(0);
+
+    assert_eq!(results(&server)[0].trim(), "[redacted]");
+    assert!(!last_request(&server).body.to_string().contains("4111-1111"));
 }

@@ -19,11 +19,14 @@ mod gate;
 mod hand_offs;
 mod journals;
 mod landing;
+#[cfg(target_os = "linux")]
+mod like_home;
 mod locks;
 mod manual;
 mod model;
 mod outside_agents;
 mod planner;
+mod projects;
 mod promises;
 mod providers;
 mod queue;

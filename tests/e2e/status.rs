@@ -22,7 +22,7 @@ fn the_json_has_its_promised_shape_during_a_run_and_after() {
                     "tests": null, "flakes": [], "soft_cap": false, "remote": null,
                     "exit_code": null, "usd": null, "tokens": none},
             "tasks": [{"id": "a", "state": "working", "reason": null, "reason_code": null, "attempts": 1, "activity": null,
-                       "tokens": none, "token_cap": 25_000_000, "usd": null, "branch": "pleach/1/a", "commit": null, "missing": []}],
+                       "tokens": none, "token_cap": 25_000_000, "usd": null, "branch": "pleach/1/a", "commit": null, "missing": [], "test_edits": []}],
             "locks": [{"holder": "a", "paths": ["a"]}],
         })
     );

@@ -2,6 +2,8 @@
 
 #[path = "../e2e/sandbox.rs"]
 mod cases;
+#[path = "../e2e/like_home.rs"]
+mod like_home;
 
 use std::net::TcpListener;
 

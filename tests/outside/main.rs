@@ -11,6 +11,7 @@ mod clusters;
 mod formats;
 mod gutted;
 mod mcp;
+mod more_stacks;
 mod outage;
 mod page;
 mod real_model;

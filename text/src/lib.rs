@@ -38,6 +38,20 @@ pub fn from_output(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
+/// The paths that an agent's guide imports as `@PATH`, outside code blocks and code spans.
+pub fn guide_imports(markdown: &str) -> Vec<&str> {
+    let mut paths = Vec::new();
+    // Every second piece lies between backticks.
+    for text in markdown.split("```").step_by(2).flat_map(|text| text.split('`').step_by(2)) {
+        for word in text.split_whitespace() {
+            if let Some(path) = word.trim_start_matches(['(', '*']).strip_prefix('@') {
+                paths.push(path.trim_end_matches(['.', ',', ';', ':', ')', '*']));
+            }
+        }
+    }
+    paths
+}
+
 /// Removes colours and other terminal escape sequences.
 pub fn strip_ansi(text: &str) -> String {
     anstream::adapter::strip_str(text).to_string()

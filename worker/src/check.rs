@@ -45,7 +45,9 @@ pub(crate) async fn run(
 
         let mut reports = find_reports();
         reports.retain(|path| !stale.contains(path));
-        command_results.push(finished.into_result(command, read_reports(&tree, &reports)));
+        let report_paths = reports.iter().map(|path| path.display().to_string()).collect();
+        let result = finished.into_result(command, read_reports(&tree, &reports));
+        command_results.push(CommandResult { report_paths, ..result });
     }
     Ok(command_results)
 }
@@ -91,19 +93,19 @@ fn read_reports(tree: &Dir, paths: &[PathBuf]) -> Vec<String> {
                 bytes_left -= bytes.len() as u64;
                 reports.push(pleach_text::from_output(&bytes));
             }
-            Err(error) => tracing::warn!(path = %path.display(), %error, "could not read a report"),
+            Err(error) => reports.push(format!("It can't be read: {error}")),
         }
     }
     reports
 }
 
-/// A file that exceeds `max_bytes` is returned empty, which the lead counts as unreadable.
 fn read_report(tree: &Dir, path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
     // Without `NONBLOCK`, opening a named pipe would wait for ever.
     let mut options = OpenOptions::new();
     options.read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed());
     let file = tree.open_with(path, &options)?;
     let mut bytes = Vec::new();
+    // A file that is too large is returned empty, which the lead counts as cut short.
     if file.metadata()?.len() <= max_bytes {
         file.take(max_bytes).read_to_end(&mut bytes)?;
     }

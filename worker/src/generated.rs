@@ -6,7 +6,9 @@ use crate::records::Record;
 use crate::setup::SetupRecord;
 
 /// Build output, which a slot keeps from task to task.
-const BUILD_OUTPUT: [&str; 9] = [
+const BUILD_OUTPUT: [&str; 11] = [
+    ".gradle/",
+    ".pleach-build/",
     "__pycache__/",
     "*.pyc",
     "*.o",

@@ -12,13 +12,13 @@ use crate::slot::Slot;
 
 /// The paths that the sandbox must let the hooks read, so that they can run where they are.
 pub(crate) fn paths_to_read(job: &HooksJob) -> Vec<PathBuf> {
-    let mut paths = Vec::new();
+    let mut paths = job.tools.clone();
     if let Some(folder) = &job.folder {
         paths.push(folder.clone());
     }
     // Each hook is listed too, because it may be a link to a script outside the folder.
     for (_, program) in &job.hooks {
-        if let Some(file) = program.file() {
+        if let Some(file) = program.file().filter(|file| file.is_absolute()) {
             paths.push(file.to_owned());
         }
     }

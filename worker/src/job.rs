@@ -15,11 +15,12 @@ use crate::runner::Runner;
 use crate::save::Saved;
 use crate::setup::SetupOutcome;
 use crate::slot::{Slot, SlotError, io_error_at};
-use crate::{agents, check, hooks, setup};
+use crate::{agents, check, hooks, setup, siblings};
 
 /// Each slot gets a range of ports. All the ranges end below the ports that the kernel hands out.
 const FIRST_PORT: usize = 10_000;
 const PORTS_PER_SLOT: usize = 10;
+const COMPOSE_VARIABLE: &str = "COMPOSE_PROJECT_NAME";
 
 pub(crate) async fn run(
     slot: &Slot,
@@ -43,9 +44,10 @@ pub(crate) async fn run(
         };
         // If the job starts from an agent's earlier work, that work may have broken the set-up.
         // The job then goes on, so that the agent can fix it.
-        if let SetupOutcome::Failed(result) = outcome?
+        if let SetupOutcome::Failed(mut result) = outcome?
             && job.commit == *job.base()
         {
+            siblings::explain_failure(&slot.spec, &mut result);
             return Ok(Outcome::SetupFailed(result));
         }
     }
@@ -111,7 +113,7 @@ impl RunningJob<'_> {
         };
         let unsaved = UnsavedWork {
             start: self.job.commit.clone(),
-            branch: Some(hooks.branch.clone()),
+            branch: Some(hooks.branch.clone()).filter(|name| !name.is_empty()),
             product: None,
             restored: Vec::new(),
         };
@@ -131,10 +133,12 @@ impl RunningJob<'_> {
             self.slot.worktree.restore_folder_modes(&self.slot.repo, &self.job.commit)?;
             self.slot.worktree.restore(&self.job.commit)?;
         }
-        match results {
-            Some(results) => Ok(Outcome::Checked(results.map_err(io_error_at(runner.tree()))?)),
-            None => Ok(Outcome::Cancelled),
+        let Some(results) = results else { return Ok(Outcome::Cancelled) };
+        let mut results = results.map_err(io_error_at(runner.tree()))?;
+        for result in &mut results {
+            siblings::explain_failure(&self.slot.spec, result);
         }
+        Ok(Outcome::Checked(results))
     }
 
     /// Awaits `work`, then ends every process that it left. Returns `None` if the job was cancelled.
@@ -165,6 +169,16 @@ impl RunningJob<'_> {
             ("PORT", first_port.to_string()),
             ("PLEACH_PORTS", format!("{first_port}-{last_port}")),
         ];
+        // Docker Compose would name its project after the folder, which is `tree` in every slot.
+        if std::env::var_os(COMPOSE_VARIABLE).is_none() {
+            let slot_hash = seed(&self.slot.spec.dir.to_string_lossy());
+            variables.push((COMPOSE_VARIABLE, format!("pleach-{number}-{slot_hash:x}")));
+        }
+        if let JobKind::Hooks(hooks) = &self.job.kind
+            && let Some(cache) = hooks.tools.iter().find(|folder| folder.ends_with("pre-commit"))
+        {
+            variables.push(("PRE_COMMIT_HOME", cache.display().to_string()));
+        }
         if let Some(task) = &self.job.task {
             variables.extend([
                 ("PLEACH_TASK", task.id.clone()),

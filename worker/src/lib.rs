@@ -20,7 +20,9 @@ pub mod sandbox;
 mod save;
 mod serve;
 mod setup;
+mod siblings;
 mod slot;
+mod temp_dir;
 
 pub use agents::try_model;
 pub use compat::root::*;

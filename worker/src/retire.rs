@@ -7,8 +7,8 @@ use pleach_locks::FileLock;
 
 use crate::records::{KnownContents, Record};
 use crate::rescue::{self, Rescue};
-use crate::runner;
 use crate::slot::{self, SlotError, io_error_at};
+use crate::{runner, temp_dir};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Retired {
@@ -55,6 +55,7 @@ pub fn retire_slot(repo: &Repo, dir: &Path, rescue_prefix: &str) -> Result<Retir
             retired = Retired::SetAside { dir: rescue::set_aside(dir)?, cause: error.to_string() };
         }
     }
+    temp_dir::remove(dir);
     pleach_git::remove_path(dir)?;
     Worktree::forget(repo, &slot::worktree_name(dir))?;
     Ok(retired)

@@ -20,6 +20,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
 /// The files that say which dependencies, tools and version a project has.
 const MANIFESTS: &str = "Cargo.lock Cargo.toml rust-toolchain rust-toolchain.toml config.toml \
     Gemfile Gemfile.lock composer.lock go.mod go.sum go.work go.work.sum pom.xml \
+    build.gradle build.gradle.kts libs.versions.toml CMakeLists.txt meson.build bun.lock bun.lockb \
     npm-shrinkwrap.json package-lock.json package.json pnpm-lock.yaml yarn.lock \
     Pipfile.lock poetry.lock pyproject.toml setup.cfg setup.py uv.lock uv.toml .python-version \
     __init__.py __about__.py _version.py version.py VERSION";

@@ -11,10 +11,13 @@ use pleach_locks::FileLock;
 use crate::protocol::{Job, JobKind, SlotSpec};
 use crate::records::{KnownContents, Record, UnsavedWork};
 use crate::save::{self, Saved};
-use crate::{generated, rescue};
+use crate::{generated, rescue, siblings, temp_dir};
 
 /// The start of the name under which git registers a slot's worktree.
 pub(crate) const WORKTREE_PREFIX: &str = "pleach-";
+
+/// The branch that commands see in a job that has none of its own.
+const DEFAULT_BRANCH: &str = "pleach-check";
 
 #[derive(Debug, thiserror::Error)]
 pub enum SlotError {
@@ -98,17 +101,29 @@ impl Slot {
             worktree.try_clean_filter()?;
         }
         let view = self.view_dir();
-        match &job.kind {
-            JobKind::Hooks(hooks) => {
-                let view_seed = view_seed.with_settings(&hooks.git_settings);
-                worktree.enter_view(repo, &view, job.base(), &view_seed)?;
-            }
-            _ => worktree.enter_view(repo, &view, job.base(), view_seed)?,
-        }
+        worktree.enter_view(repo, &view, job.base(), &self.view_seed_for(job))?;
         let borrowed = worktree.fill_submodules(repo, &view, ignored, &kept)?;
         self.copy_included_files()?;
-        self.empty_temp_dir()?;
+        temp_dir::renew(&spec.dir).map_err(io_error_at(&spec.dir))?;
+        siblings::link(spec).map_err(io_error_at(&spec.dir))?;
         Ok(borrowed)
+    }
+
+    /// Commands see a branch of their own, and the target where the job's change starts from it.
+    fn view_seed_for(&self, job: &Job) -> ViewSeed {
+        let (settings, branch, target_commit) = match &job.kind {
+            JobKind::Agent(agent) => ("", agent.branch.as_deref(), &agent.base),
+            JobKind::Hooks(hooks) => (&*hooks.git_settings, Some(&*hooks.branch), &hooks.base),
+            JobKind::Check(check) => ("", None, check.parent.as_ref().unwrap_or(&job.commit)),
+        };
+        let branch = branch.filter(|name| !name.is_empty()).unwrap_or(DEFAULT_BRANCH);
+        let seed = self.view_seed.with_settings(settings).on_branch(branch);
+        let target = &self.spec.target;
+        if target.is_empty() || target == branch {
+            seed
+        } else {
+            seed.with_branch(target, target_commit)
+        }
     }
 
     /// Whether any `.gitattributes` differs between the commits. If that can't be told, it may.
@@ -151,18 +166,11 @@ impl Slot {
         }
         Ok(())
     }
-
-    fn empty_temp_dir(&self) -> Result<()> {
-        let path = self.spec.dir.join("tmp");
-        if let Err(error) = pleach_git::remove_path(&path) {
-            tracing::warn!(path = %path.display(), %error, "could not empty a temporary folder");
-        }
-        fs::create_dir_all(&path).map_err(io_error_at(&path))
-    }
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
+        temp_dir::remove(&self.spec.dir);
         // Writing `.git` into a worktree that is gone would look like the deletion of every file.
         if self.has_vanished() {
             return;

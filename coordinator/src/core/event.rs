@@ -152,6 +152,12 @@ pub enum Event {
         task: TaskId,
     },
 
+    /// The edits of the user's tests that a task's work now has, and that the rule lets land.
+    TestsEdited {
+        task: TaskId,
+        edits: Vec<String>,
+    },
+
     BatchFormed {
         batch: u64,
         tasks: Vec<TaskId>,

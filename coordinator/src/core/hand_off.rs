@@ -8,6 +8,7 @@ use crate::text::clip_at_word;
 
 const MISSING_TAG: &str = "MISSING:";
 const NOTE_TAG: &str = "NOTE:";
+const TEST_EDIT_TAG: &str = "TEST EDIT:";
 const SUBJECT_TAG: &str = "Commit subject:";
 
 /// How agents say that a list is empty.
@@ -21,6 +22,8 @@ pub(crate) struct HandOff {
     pub summary: String,
     /// What the task asked for and the agent has not done. These are never cut.
     pub missing: Vec<String>,
+    /// Why it has changed the user's tests.
+    pub test_edits: Vec<String>,
     /// What every later agent should know.
     pub notes: Vec<String>,
 }
@@ -42,6 +45,11 @@ impl HandOff {
                 let note = with_wrapped_lines(note, &mut lines);
                 if !is_nothing(&note) {
                     hand_off.notes.push(clip_at_word(&note, HandOff::MAX_NOTE_CHARACTERS));
+                }
+            } else if let Some(reason) = after_tag(line, TEST_EDIT_TAG) {
+                let reason = with_wrapped_lines(reason, &mut lines);
+                if !is_nothing(&reason) {
+                    hand_off.test_edits.push(clip_at_word(&reason, HandOff::MAX_NOTE_CHARACTERS));
                 }
             } else if let Some(gap) = after_tag(line, MISSING_TAG) {
                 hand_off.missing.push(with_wrapped_lines(gap, &mut lines));
@@ -76,6 +84,7 @@ impl fmt::Display for HandOff {
             lines.push(self.summary.clone());
         }
         lines.extend(self.missing.iter().map(|gap| format!("{MISSING_TAG} {gap}")));
+        lines.extend(self.test_edits.iter().map(|reason| format!("{TEST_EDIT_TAG} {reason}")));
         lines.extend(self.notes.iter().map(|note| format!("{NOTE_TAG} {note}")));
         f.write_str(&lines.join("\n"))
     }

@@ -35,6 +35,9 @@ pub struct Terms {
     pub has_reviewer: bool,
     /// The planner goes on until the suite passes and it has nothing left to plan.
     pub until_green: bool,
+    /// The planner is asked only for the project's set-up and test commands.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub proposes_commands: bool,
     pub remote: Option<Remote>,
     /// The flags given so far, which a later `resume` need not repeat.
     pub flags: Layer,

@@ -106,6 +106,9 @@ pub struct Task {
     /// What its agent made that is not in its commit.
     #[serde(skip_serializing_if = "is_default")]
     pub left_out: Vec<LeftOut>,
+    /// Its edits of the user's tests that need no approval under `prove` or `flag`, one on each line.
+    #[serde(skip_serializing_if = "is_default")]
+    pub test_edits: Vec<String>,
     /// Why its work was last refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setback: Option<Setback>,
@@ -176,6 +179,16 @@ impl Task {
         HandOff::parse(&self.summary).missing
     }
 
+    /// Why its agent has edited the user's tests, in the agent's words.
+    pub fn why_tests_were_edited(&self) -> String {
+        let hand_off = HandOff::parse(&self.summary);
+        if hand_off.test_edits.is_empty() {
+            hand_off.summary
+        } else {
+            hand_off.test_edits.join(" ")
+        }
+    }
+
     /// How many more attempts it may fail before it stops, counting the current one.
     pub fn attempts_left(&self, limits: &Limits) -> u32 {
         limits.attempts.saturating_sub(self.failures - self.failures_before_retry)
@@ -215,6 +228,7 @@ impl Task {
     pub(super) fn must_be_tested_alone(&self) -> bool {
         self.spec.adds_failing_tests
             || !self.spec.edits_tests.is_empty()
+            || !self.test_edits.is_empty()
             || self.waivers.iter().any(Waiver::excuses_a_result)
     }
 

@@ -1,5 +1,6 @@
 //! A baseline: the test results of a commit that passed, which later commits are compared with.
 
+use pleach_git::Oid;
 use serde::{Deserialize, Serialize};
 
 use super::results::{Outcome, Test};
@@ -23,6 +24,20 @@ pub(super) struct Baseline {
     /// How many of the user's tests run. It is for runners that give only totals.
     #[serde(rename = "floor")]
     pub user_test_count: usize,
+    /// It is set once an edit of the user's tests has landed under `prove`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub originals: Option<Originals>,
+}
+
+/// The user's tests as they were before the run edited them, which go on guarding.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Originals {
+    /// A commit that has those tests.
+    pub commit: Oid,
+    /// The tests that must pass there. It is empty if the runner does not name them.
+    pub tests: Vec<BaselineTest>,
+    /// How many must pass, where the runner gives only totals.
+    pub passed: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -16,6 +16,8 @@ pub(crate) struct Candidate {
     pub title: String,
     /// Its commit message, without the trailer and before any hook has seen it.
     pub message: String,
+    /// A message to try if a hook refuses that one. Its author can change all of it.
+    pub plain_message: Option<String>,
     /// The branch that keeps its work.
     pub branch: String,
     pub work: Work,
@@ -23,6 +25,8 @@ pub(crate) struct Candidate {
     pub check: Option<String>,
     /// The user's test files that it may change.
     pub edits_tests: Vec<PathPattern>,
+    /// The task list that has an item with its id.
+    pub list: Option<String>,
     /// Under the ratchet, the tests that it adds need not pass yet.
     pub adds_failing_tests: bool,
     pub waivers: BTreeSet<Waiver>,

@@ -9,9 +9,11 @@ use std::path::Path;
 use pleach_git::{ChangeKind, Oid, Repo};
 
 use super::baseline::Baseline;
+use super::inspect::Edits;
 use super::protection::{command_runs_existing_script, is_test_file, test_code};
 use super::{Candidate, TestRequest};
 use crate::Result;
+use crate::settings::TestEdits;
 
 #[derive(Default)]
 pub(super) struct DiffFacts {
@@ -27,6 +29,8 @@ pub(super) struct DiffFacts {
     editable_text: String,
     /// The script that the test command runs now exists. It is found out only for a new project.
     has_test_script: bool,
+    /// Its unapproved edits of the user's tests. Under `hold` it has none, or it would not be tested.
+    pub edits: Edits,
 }
 
 /// One changed file. The text of a binary file, or of one that does not exist, is empty.
@@ -53,6 +57,9 @@ impl DiffFacts {
                 let old = &read_text(repo, &work.base, path)?;
                 let new = &read_text(repo, &work.commit, path)?;
                 facts.add(candidate, &FileChange { path, kind: change.kind, old, new });
+            }
+            if request.rule.test_edits != TestEdits::Hold || baseline.originals.is_some() {
+                facts.edits = Edits::of(repo, candidate, &request.origin, &request.rule)?;
             }
             if baseline.awaits_tests {
                 facts.has_test_script =
@@ -114,6 +121,11 @@ impl DiffFacts {
     /// Whether it changes any file under its `edits_tests`.
     pub fn uses_edits_tests(&self) -> bool {
         !self.editable_text.is_empty()
+    }
+
+    /// Whether it edits the user's tests in a way that the rule lets land, which may remove some.
+    pub fn has_allowed_edits(&self) -> bool {
+        !self.edits.violations.is_empty()
     }
 
     pub fn drops_word(&self, word: &str) -> bool {

@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use pleach_git::{Oid, Repo};
 use pleach_prompts::lead::Setback as SetbackText;
 
-use super::{Candidate, diff_checks, protection};
+use super::protection::{self, Violation};
+use super::{Candidate, diff_checks, originals};
 use crate::Result;
 use crate::core::{ReasonCode, Setback, Waiver};
-use crate::settings::Rule;
+use crate::plan::checklist;
+use crate::settings::{Rule, TestEdits};
 use crate::text::some_of;
 
 const MAX_EDITS_LISTED: usize = 20;
@@ -39,44 +41,91 @@ pub(super) fn inspect(
     Ok(Some(Setback { work: Some(candidate.work.clone()), ..setback }))
 }
 
-/// Refuses edits of the user's tests and of protected files, except those that have been approved.
+/// A candidate's edits of the user's tests and of protected files that nobody has approved.
+#[derive(Default)]
+pub(super) struct Edits {
+    pub violations: Vec<Violation>,
+    /// The waivers that would approve them.
+    pub waivers: Vec<Waiver>,
+    /// The files whose edits have been approved.
+    pub approved_paths: Vec<String>,
+}
+
+impl Edits {
+    pub fn of(repo: &Repo, candidate: &Candidate, origin: &Oid, rule: &Rule) -> Result<Edits> {
+        let work = &candidate.work;
+        // pleach can't take an agent's ticks out of a list in JSON, so such a list is protected.
+        let mut protect = rule.protect.clone();
+        protect.extend(
+            candidate
+                .list
+                .iter()
+                .filter(|path| checklist::is_json(path))
+                .filter_map(|path| path.parse().ok()),
+        );
+        let rules = protection::ProtectionRules {
+            origin,
+            test: rule.test.as_deref().unwrap_or_default(),
+            protect: &protect,
+            edits_tests: &candidate.edits_tests,
+        };
+        let mut edits = Edits {
+            violations: protection::find_violations(repo, work, &rules)?,
+            ..Edits::default()
+        };
+        for path in edits.paths() {
+            // An approval covers these exact lines, wherever a later merge puts them in the file.
+            let change = repo.change_id(&work.base, &work.commit, &path)?;
+            let waiver = Waiver::Edit { path: path.clone(), change };
+            if candidate.waivers.contains(&waiver) {
+                edits.approved_paths.push(path);
+            } else {
+                edits.waivers.push(waiver);
+            }
+        }
+        edits
+            .violations
+            .retain(|violation| edits.approved_paths.binary_search(&violation.path).is_err());
+        Ok(edits)
+    }
+
+    pub fn paths(&self) -> Vec<String> {
+        let paths: BTreeSet<&String> =
+            self.violations.iter().map(|violation| &violation.path).collect();
+        paths.into_iter().cloned().collect()
+    }
+
+    pub fn messages(&self) -> Vec<String> {
+        self.violations.iter().map(|violation| violation.message.clone()).collect()
+    }
+}
+
+/// Refuses the edits that need approval under the rule, and lack it.
 fn protected_edits(
     repo: &Repo,
     candidate: &Candidate,
     origin: &Oid,
     rule: &Rule,
 ) -> Result<Option<Setback>> {
-    let work = &candidate.work;
-    let rules = protection::ProtectionRules {
-        origin,
-        test: rule.test.as_deref().unwrap_or_default(),
-        protect: &rule.protect,
-        edits_tests: &candidate.edits_tests,
-    };
-    let mut violations = protection::find_violations(repo, work, &rules)?;
-    let paths: BTreeSet<String> =
-        violations.iter().map(|violation| violation.path.clone()).collect();
-
-    let mut refused_paths = Vec::new();
-    let mut needed_waivers = Vec::new();
-    for path in paths {
-        // An approval covers these exact lines, wherever a later merge puts them in the file.
-        let change = repo.change_id(&work.base, &work.commit, &path)?;
-        let waiver = Waiver::Edit { path: path.clone(), change };
-        if !candidate.waivers.contains(&waiver) {
-            refused_paths.push(path);
-            needed_waivers.push(waiver);
-        }
-    }
-    violations.retain(|violation| refused_paths.binary_search(&violation.path).is_ok());
-    if violations.is_empty() {
+    let edits = Edits::of(repo, candidate, origin, rule)?;
+    if edits.violations.is_empty() {
         return Ok(None);
     }
-
-    let has_protected_file = violations.iter().any(|violation| violation.is_protected_file);
+    let has_protected_file = edits.violations.iter().any(|violation| violation.is_protected_file);
+    let is_allowed = match rule.test_edits {
+        _ if has_protected_file => false,
+        TestEdits::Hold => false,
+        TestEdits::Prove => originals::can_be_restored(repo, candidate, origin, rule)?,
+        TestEdits::Flag => true,
+    };
+    if is_allowed {
+        return Ok(None);
+    }
     let code = if has_protected_file { ReasonCode::ProtectedFile } else { ReasonCode::TestsEdited };
-    let edits: Vec<String> = violations.into_iter().map(|violation| violation.message).collect();
-    let text = SetbackText::EditsRefused { edits: &edits[..edits.len().min(MAX_EDITS_LISTED)] };
-    let setback = Setback { names: refused_paths, ..Setback::new(code, some_of(&edits, 2), text) };
-    Ok(Some(setback.waivable_by(needed_waivers)))
+    let messages = edits.messages();
+    let text =
+        SetbackText::EditsRefused { edits: &messages[..messages.len().min(MAX_EDITS_LISTED)] };
+    let setback =
+        Setback { names: edits.paths(), ..Setback::new(code, some_of(&messages, 2), text) };
+    Ok(Some(setback.waivable_by(edits.waivers)))
 }

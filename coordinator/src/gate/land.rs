@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use pleach_git::{Change, Landing, Oid, Operation, Repo};
+use pleach_git::{Landing, Oid, Operation, Repo};
 
 use super::judge::Passed;
-use super::protection::{is_test_file, test_code};
+use super::protection::changes_tests;
 use super::{Candidate, Gate};
 use crate::Result;
 use crate::branches::target_tip;
@@ -72,14 +72,8 @@ impl Gate {
         if !baseline.green || !self.repo.contains(new, old)? {
             return Ok(false);
         }
-        for Change { path, .. } in self.repo.changes(old, new)? {
-            let tests_in = |commit| -> Result<String> {
-                let content = self.repo.load_file(commit, &path)?.unwrap_or_default();
-                Ok(test_code(&path, &pleach_text::from_output(&content)))
-            };
-            if is_test_file(&path) || tests_in(old)? != tests_in(new)? {
-                return Ok(false);
-            }
+        if changes_tests(&self.repo, old, new)? {
+            return Ok(false);
         }
         self.baselines.store(new, &baseline)?;
         Ok(true)

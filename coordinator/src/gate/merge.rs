@@ -3,8 +3,8 @@
 use pleach_git::{Oid, Repo};
 use pleach_prompts::lead::Setback as SetbackText;
 
-use super::Candidate;
 use super::inspect::inspect;
+use super::{Candidate, ticks};
 use crate::Result;
 use crate::core::{Built, ReasonCode, Setback, Work};
 use crate::settings::Rule;
@@ -75,7 +75,8 @@ fn merge_one(
     candidate: &Candidate,
     head: &Oid,
 ) -> Result<Merged> {
-    let merge = repo.replay(&candidate.work.base, &candidate.work.commit, head)?;
+    let work = ticks::without_own_ticks(repo, candidate.list.as_deref(), &candidate.work)?;
+    let merge = repo.replay(&candidate.work.base, &work, head)?;
     if !merge.is_clean {
         let files = some_of(&merge.conflicts, 5);
         let summary = format!("it conflicts with {} in {files}", context.target);
@@ -83,7 +84,8 @@ fn merge_one(
         let setback = Setback::new(ReasonCode::Conflict, summary, text);
         return Ok(Merged::Conflict(Setback { names: merge.conflicts, ..setback }));
     }
-    let commit = commit(repo, context, &merge.tree, &[head], &candidate.final_message(repo)?)?;
+    let tree = ticks::with_item_ticked(repo, candidate, merge.tree, context)?;
+    let commit = commit(repo, context, &tree, &[head], &candidate.final_message(repo)?)?;
     // The merged diff can differ from the candidate's own, as when git follows a renamed file.
     let merged = candidate.with_work(Work { base: head.clone(), commit: commit.clone() });
     match inspect(repo, &merged, context.origin, context.rule)? {

@@ -11,11 +11,11 @@ use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
 use super::hooks::HooksOutcome;
-use super::inspect::inspect;
+use super::inspect::{Edits, inspect};
 use super::{Candidate, Gate, Purpose, TestOutcome, TestRequest};
 use crate::Result;
 use crate::core::{ReasonCode, Setback, SlotId, Verdict, Work};
-use crate::settings::Rule;
+use crate::settings::{Rule, TestEdits};
 
 pub(crate) struct OwnCheck<'a> {
     pub candidate: Candidate,
@@ -68,6 +68,7 @@ impl Gate {
             commit: work.commit.clone(),
             parent: work.base.clone(),
             parent_is_batch: false,
+            origin: own.origin.clone(),
             candidates: vec![own.candidate],
             kept_checks: own.kept_checks,
             rule: own.rule.clone(),
@@ -89,6 +90,14 @@ impl Gate {
             }
             TestOutcome::Cancelled | TestOutcome::BaselineLost => OwnCheckOutcome::Cancelled,
         })
+    }
+
+    /// The edits of the user's tests in work that has passed, which the rule lets land unapproved.
+    pub fn allowed_test_edits(&self, own: &OwnCheck) -> Result<Vec<String>> {
+        if own.rule.test_edits == TestEdits::Hold {
+            return Ok(Vec::new());
+        }
+        Ok(Edits::of(&self.repo, &own.candidate, own.origin, own.rule)?.messages())
     }
 
     /// An empty diff is refused only here. Once merged, it means that another task made the same change.

@@ -7,9 +7,11 @@ use tokio_util::sync::CancellationToken;
 use super::baseline::Baseline;
 use super::diff_facts::DiffFacts;
 use super::judge::{self, Judgement};
+use super::originals::Proof;
+use super::protection::{changes_tests, is_test_file};
 use super::{Gate, Purpose, TestRequest, logs, red_suite, results};
-use crate::core::{SlotId, Verdict};
-use crate::project::detect;
+use crate::core::{ReasonCode, Setback, SlotId, Verdict};
+use crate::project::detect::{self, Stack};
 use crate::slots::Client;
 use crate::{Problem, Result};
 
@@ -29,7 +31,7 @@ impl Gate {
         tag: Option<TaskTag>,
         cancel: &CancellationToken,
     ) -> Result<TestOutcome> {
-        let runs = match self.run_commands(&request, slot, tag, cancel).await? {
+        let runs = match self.run_commands(&request, slot, tag.clone(), cancel).await? {
             Outcome::Checked(runs) => runs,
             Outcome::SetupFailed(setup) => {
                 let judgement = judge::failed_setup(&request, &setup);
@@ -46,6 +48,22 @@ impl Gate {
             return Err(unexpected_outcome());
         }
 
+        if request.purpose == Purpose::NewTarget
+            && let Some(setback) =
+                block_in_place(|| self.suite_that_runs_nothing(&request, suite_run))?
+        {
+            let log = self.write_log(&request, &runs);
+            return Ok(TestOutcome::Judged(Verdict::CouldNotRun(Setback { log, ..setback })));
+        }
+        // Red tests are the better explanation where a hook runs them too.
+        if request.purpose == Purpose::NewTarget
+            && !request.is_blank_project
+            && (suite_run.exit.is_success() || request.rule.ratchet)
+            && let Some(setback) = self.try_hooks(&request, slot, cancel).await?
+        {
+            return Ok(TestOutcome::Judged(Verdict::CouldNotRun(setback)));
+        }
+
         // A batch that is built on another is judged only once that one has passed.
         if request.parent_is_batch {
             let parent_passed = self.baselines.wait_for(&request.parent);
@@ -53,26 +71,74 @@ impl Gate {
                 return Ok(TestOutcome::Cancelled);
             }
         }
-        block_in_place(|| {
-            let stored = self.baselines.read(&request.parent, request.test_command());
-            let baseline = match (stored, request.purpose) {
-                (Some(baseline), _) => baseline,
-                (None, Purpose::Batch) => return Ok(TestOutcome::BaselineLost),
-                // An own check lands nothing. What it can't compare, the batch's test will.
-                (None, Purpose::OwnCheck) => Baseline::default(),
-                // The target is judged as if it were new, which gives a new baseline.
-                (None, Purpose::NewTarget | Purpose::TargetAgain) => {
-                    request.purpose = Purpose::NewTarget;
-                    Baseline::default()
+        let stored =
+            block_in_place(|| self.baselines.read(&request.parent, request.test_command()));
+        let mut baseline = match (stored, request.purpose) {
+            (Some(baseline), _) => baseline,
+            (None, Purpose::Batch) => return Ok(TestOutcome::BaselineLost),
+            // An own check lands nothing. What it can't compare, the batch's test will.
+            (None, Purpose::OwnCheck) => Baseline::default(),
+            // The target is judged as if it were new, which gives a new baseline.
+            (None, Purpose::NewTarget | Purpose::TargetAgain) => {
+                request.purpose = Purpose::NewTarget;
+                Baseline::default()
+            }
+        };
+        // Tests that the user has committed since are the new originals.
+        if baseline.originals.is_some()
+            && request.purpose == Purpose::NewTarget
+            && block_in_place(|| changes_tests(&self.repo, &request.parent, &request.commit))?
+        {
+            baseline.originals = None;
+        }
+        let diffs = block_in_place(|| DiffFacts::of_all(&self.repo, &request, &baseline))?;
+        let mut judgement =
+            block_in_place(|| judge::judge(&request, &baseline, suite_run, &runs, &diffs));
+
+        let mut runs = runs;
+        if let Judgement::Pass { baseline: next, .. } = &mut judgement
+            && !request.candidates.is_empty()
+        {
+            match self.prove(&request, &baseline, &diffs, slot, tag, cancel).await? {
+                Proof::Passed(originals) => next.originals = originals,
+                Proof::Failed(setback, ran) => {
+                    (judgement, runs) = (Judgement::Fail(*setback), vec![ran])
                 }
-            };
-            let diffs = DiffFacts::of_all(&self.repo, &request, &baseline)?;
-            let judgement = judge::judge(&request, &baseline, suite_run, &runs, &diffs);
-            Ok(TestOutcome::Judged(self.store_judgement(&request, judgement, &runs)?))
-        })
+                Proof::Cancelled => return Ok(TestOutcome::Cancelled),
+            }
+        }
+        Ok(TestOutcome::Judged(block_in_place(|| {
+            self.store_judgement(&request, judgement, &runs)
+        })?))
     }
 
-    async fn run_commands(
+    /// A build tool passes if its tests are switched off, and then any change would land.
+    fn suite_that_runs_nothing(
+        &self,
+        request: &TestRequest,
+        ran: &CommandResult,
+    ) -> Result<Option<Setback>> {
+        let writes_reports = Stack::used_by(&ran.command).any(|stack| stack.results.is_some());
+        if !writes_reports || !ran.exit.is_success() || !request.rule.is_setup_detected {
+            return Ok(None);
+        }
+        if results::read(ran).is_some_and(|results| results.tally.passed + results.tally.failed > 0)
+        {
+            return Ok(None);
+        }
+        let Some(path) =
+            self.repo.files(&request.commit)?.into_iter().find(|path| is_test_file(path))
+        else {
+            return Ok(None);
+        };
+        let summary = format!(
+            "`{}` ran no test, though there is {path}; worktree.setup may need an option that turns the tests on",
+            ran.command
+        );
+        Ok(Some(Setback::new(ReasonCode::GateFailed, &summary, &summary)))
+    }
+
+    pub(super) async fn run_commands(
         &self,
         request: &TestRequest,
         slot: SlotId,
@@ -105,6 +171,7 @@ impl Gate {
             failure_log: None,
             kind: JobKind::Check(CheckJob {
                 commands: request.commands(),
+                parent: Some(request.parent.clone()),
                 results: request.rule.results.clone(),
                 result_lines: results::RESULT_LINES.to_owned(),
                 held_out,

@@ -28,6 +28,8 @@ pub(crate) struct TestRequest {
     pub parent: Oid,
     /// `parent` is an earlier batch, whose own test may not have ended yet.
     pub parent_is_batch: bool,
+    /// Where the target stood when the run began. The tests in it are the user's.
+    pub origin: Oid,
     /// The changes between `parent` and `commit`. Empty for a test of the target.
     pub candidates: Vec<Candidate>,
     /// The checks of landed tasks, which must still pass.

@@ -53,10 +53,19 @@ pub enum RunMode {
     Plan(Plan),
     /// Plan this goal, and stop there.
     PlanOnly(Option<String>),
+    /// Have the planner write a plan that holds only `setup` and `test`. `failure` says how the
+    /// last such commands failed.
+    ProposeCommands { failure: Option<String> },
     /// Go on with the newest run, under the rule and project settings that it started with.
     Resume,
     /// Go on with the newest run, under the settings files as they are now.
     ResumeReloading,
+}
+
+impl RunMode {
+    fn is_plan_only(&self) -> bool {
+        matches!(self, RunMode::PlanOnly(_) | RunMode::ProposeCommands { .. })
+    }
 }
 
 /// Whoever shows the run to the user.

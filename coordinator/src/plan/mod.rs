@@ -85,6 +85,9 @@ pub struct TaskSpec {
     /// The user's test files that the task may change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub edits_tests: Vec<PathPattern>,
+    /// The committed task list that it comes from. Its item there is ticked when it lands.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub list: Option<String>,
     /// Under the ratchet, the tests that the task adds need not pass yet.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adds_failing_tests: bool,

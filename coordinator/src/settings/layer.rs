@@ -10,7 +10,7 @@ use pleach_worker::protocol::Rules;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Kubernetes, RemoteSlots, providers};
+use super::{Kubernetes, RemoteSlots, TestEdits, providers};
 use crate::amount::{Count, Dollars, Size, Span};
 use crate::plan::AgentKind;
 use crate::{Problem, Result, text};
@@ -128,6 +128,8 @@ pub struct Gate {
     pub quick: Option<String>,
     pub results: Option<String>,
     pub protect: Option<Vec<PathPattern>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub test_edits: Option<TestEdits>,
     pub held_out: Option<PathBuf>,
     pub slots: Option<NonZeroU16>,
     pub at_once: Option<NonZeroU16>,
@@ -187,8 +189,9 @@ impl Layer {
         Ok(())
     }
 
-    /// Unsets every cap that is looser here than in the user's layer, so that the user's applies.
+    /// Unsets every cap and rule that is looser here than in the user's layer, so that the user's applies.
     pub(super) fn drop_caps_looser_than(&mut self, users: &Layer) {
+        unset_if_above(&mut self.gate.test_edits, Some(users.gate.test_edits.unwrap_or_default()));
         let ours = &mut self.caps;
         let theirs = &users.caps;
         for (name, role) in &mut self.roles {

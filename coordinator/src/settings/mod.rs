@@ -22,7 +22,7 @@ pub use crew::Crew;
 pub use layer::{Caps, Gate, Layer, Sandbox, SandboxMode, parse_choice};
 pub use limits::Limits;
 pub use remote::{Kubernetes, Launcher, Remote, RemoteSlots};
-pub use rule::Rule;
+pub use rule::{Rule, TestEdits};
 pub use sandbox::WithoutSandbox;
 
 use crate::amount::Size;

@@ -9,6 +9,19 @@ use serde::{Deserialize, Serialize};
 use super::Layer;
 use crate::{Problem, Result};
 
+/// What happens when a task edits the user's tests without `edits_tests`. The strictest comes first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TestEdits {
+    /// The task waits for approval, unless it only adds to the tests.
+    #[default]
+    Hold,
+    /// The edit lands if the original tests still pass on the new code.
+    Prove,
+    /// The edit lands, and reports list it.
+    Flag,
+}
+
 /// It is journalled when a run starts, and never read from a worker's files.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -22,16 +35,24 @@ pub struct Rule {
     /// pleach would choose this very command, and so knows what it reads.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_setup_detected: bool,
-    /// A glob for the JUnit files that the test command writes.
+    /// A glob for the results files that the test command writes.
     pub results: Option<String>,
     /// Files that no task may change without approval.
     pub protect: Vec<PathPattern>,
+    #[serde(skip_serializing_if = "TestEdits::is_default")]
+    pub test_edits: TestEdits,
     /// A folder of tests that only gate slots are shown.
     pub held_out: Option<PathBuf>,
     /// The target may be red, as long as no passing test is lost.
     pub ratchet: bool,
     /// The project has no tests yet, so the test command need not work before the first landing.
     pub new_project: bool,
+}
+
+impl TestEdits {
+    fn is_default(&self) -> bool {
+        *self == TestEdits::default()
+    }
 }
 
 impl Rule {
@@ -56,6 +77,7 @@ impl Rule {
             setup: setup.filter(|setup| !setup.trim().is_empty()),
             results: gate.results.or(own.results),
             protect: gate.protect.unwrap_or(own.protect),
+            test_edits: gate.test_edits.unwrap_or(own.test_edits),
             held_out,
             ratchet: settings.allow_red.unwrap_or(own.ratchet)
                 || settings.until_green == Some(true),

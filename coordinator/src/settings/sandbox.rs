@@ -34,6 +34,8 @@ impl Settings {
 
         let sandbox = &self.all.sandbox;
         let mut readable = resolve_paths("sandbox.read", sandbox.read.as_deref())?;
+        let writable = resolve_paths("sandbox.write", sandbox.write.as_deref())?;
+        let linked = [readable.as_slice(), &writable].concat();
         readable.extend(files_named_in_commands(&self.users));
         Ok(Policy {
             confinement,
@@ -41,7 +43,8 @@ impl Settings {
             ports: sandbox.ports.clone().unwrap_or_default(),
             variables: sandbox.variables.clone().unwrap_or_default(),
             readable,
-            writable: resolve_paths("sandbox.write", sandbox.write.as_deref())?,
+            writable,
+            linked,
             hidden,
         })
     }
@@ -80,10 +83,9 @@ fn choose_confinement(
     if mode == SandboxMode::Auto && may_run_unconfined(without, &cause, consent_file) {
         return Ok(None);
     }
-    Err(Problem::new(
-        cause,
-        "On Linux, install bubblewrap. To let agents run with your own rights, add --sandbox off.",
-    ))
+    let install = if cause.contains("AppArmor") { "" } else { "On Linux, install bubblewrap. " };
+    let fix = format!("{install}To let agents run with your own rights, add --sandbox off.");
+    Err(Problem::new(cause, fix))
 }
 
 fn may_run_unconfined(without: WithoutSandbox, cause: &str, consent_file: &Path) -> bool {

@@ -215,6 +215,7 @@ impl<'a> Launch<'a> {
             number: self.slot.number(),
             keep_only,
             policy: policy.clone(),
+            target: self.slots.target.clone(),
         }
     }
 

@@ -24,7 +24,7 @@ use self::launch::Launch;
 use self::pool::Pool;
 use self::process::WorkerProcess;
 use self::session::Session;
-use crate::core::{Event, LaunchNews, SlotId};
+use crate::core::{Event, LaunchNews, Run, SlotId};
 use crate::home::Home;
 use crate::journal::Inbox;
 use crate::plan::TaskId;
@@ -41,6 +41,8 @@ pub(crate) struct Slots {
     dir: PathBuf,
     /// Where the target stood when the run began.
     origin: Oid,
+    /// The name of the target branch.
+    target: String,
     /// Labels the Kubernetes pods of this repository.
     owner: String,
     settings: Settings,
@@ -74,7 +76,7 @@ impl Client<'_> {
 impl Slots {
     pub fn new(
         repo: Arc<Repo>,
-        origin: Oid,
+        run: &Run,
         settings: Settings,
         policy: Policy,
         meter: Meter,
@@ -85,7 +87,18 @@ impl Slots {
             Pool::new(settings.key_variables(), &policy.variables).map_err(Problem::plain)?;
         let dir = home.slots()?;
         let owner = home.owner()?;
-        Ok(Slots { repo, dir, origin, owner, settings, policy, meter, inbox, pool })
+        Ok(Slots {
+            repo,
+            dir,
+            origin: run.origin.clone(),
+            target: run.into.clone(),
+            owner,
+            settings,
+            policy,
+            meter,
+            inbox,
+            pool,
+        })
     }
 
     pub fn dir(&self) -> &Path {

@@ -76,7 +76,9 @@ impl RemoteSync {
             |branch| Upload { start: job.commit.clone(), branch, saved: None, pack: None };
         self.upload = match &job.kind {
             JobKind::Agent(agent) => Some(upload_to(agent.branch.clone())),
-            JobKind::Hooks(hooks) => Some(upload_to(Some(hooks.branch.clone()))),
+            JobKind::Hooks(hooks) => {
+                Some(upload_to(Some(hooks.branch.clone()).filter(|name| !name.is_empty())))
+            }
             JobKind::Check(_) => None,
         };
         Ok(())

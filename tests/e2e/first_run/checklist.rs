@@ -39,8 +39,10 @@ fn ids(text: &str) -> Vec<String> {
 
 #[test]
 fn open_items_become_tasks_with_all_that_lies_under_them() {
-    let csv = "Add CSV\nwith a header row\n- [ ] Escape quotes\n\nListed under: Export";
-    assert_eq!(prompts(SAMPLE), [csv, "Read CSV\n\nListed under: Import"]);
+    let intro = "\n\nThe list says this before the item:\n\nSome remarks.";
+    let csv =
+        format!("Add CSV\nwith a header row\n- [ ] Escape quotes\n\nListed under: Export{intro}");
+    assert_eq!(prompts(SAMPLE), [csv, format!("Read CSV\n\nListed under: Export > Import{intro}")]);
     let list = Checklist::parse(SAMPLE, "TODO.md").unwrap();
     assert_eq!((list.ticked, list.open_under_ticked, list.without_box), (1, 1, 1));
 

@@ -51,10 +51,12 @@ fn each_slot_has_ports_and_a_temporary_folder_of_its_own() {
     project.run_tasks(&[task("a", "touch a"), task("b", "touch b")], &["--workers", "2"]).exits(0);
 
     let slots = BTreeSet::from_iter(project.lines("slots"));
-    let (ports, folders): (Vec<_>, BTreeSet<_>) =
+    let (mut ports, folders): (Vec<_>, BTreeSet<_>) =
         slots.iter().map(|line| line.rsplit_once(' ').unwrap()).unzip();
+    ports.dedup();
     assert_eq!(ports, ["1 10010 10010-10019", "2 10020 10020-10029", "2001 30010 30010-30019"]);
-    assert_eq!(folders.len(), 3);
+    assert_eq!(folders.len(), slots.len());
+    assert!(folders.iter().all(|folder| !std::path::Path::new(folder).exists()), "{folders:?}");
 }
 
 fn filtered() -> Project {

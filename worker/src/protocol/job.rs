@@ -24,6 +24,9 @@ pub struct SlotSpec {
     /// Gitignore patterns for what a gate slot keeps between checkouts. `None` in an agent's slot.
     pub keep_only: Option<Vec<String>>,
     pub policy: Policy,
+    /// The name of the target branch, which commands can compare with.
+    #[serde(default)]
+    pub target: String,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -63,6 +66,8 @@ impl Job {
             JobKind::Hooks(hooks) => {
                 for (_, program) in &mut hooks.hooks {
                     match program {
+                        // A hook with a relative path is in the worktree.
+                        HookProgram::File(path) if path.is_relative() => {}
                         HookProgram::File(path)
                         | HookProgram::Command { script: Some(path), .. } => paths.push(path),
                         HookProgram::Command { script: None, .. } => {}
@@ -187,7 +192,10 @@ pub enum Wire {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CheckJob {
     pub commands: Vec<String>,
-    /// A glob for the JUnit files that the commands write.
+    /// The commit that commands see as the target branch, if that is not the checked commit itself.
+    #[serde(default)]
+    pub parent: Option<Oid>,
+    /// A glob for the results files that the commands write.
     pub results: Option<String>,
     /// A regular expression for the lines that must be kept of a huge output.
     #[serde(default)]
@@ -208,12 +216,15 @@ pub struct HooksJob {
     /// The folder of the scripts that the hooks call.
     pub folder: Option<PathBuf>,
     pub base: Oid,
-    /// Where the files are saved if a hook changes them.
+    /// Where the files are saved if a hook changes them. It is empty if they are not to be kept.
     pub branch: String,
     pub message: String,
     /// The user's git settings that the hooks see, in the syntax of a config file.
     #[serde(default)]
     pub git_settings: String,
+    /// Folders of programs that the hooks start, in the user's checkout or home folder.
+    #[serde(default)]
+    pub tools: Vec<PathBuf>,
     /// The limit for each hook.
     pub time_limit: Duration,
 }
@@ -296,6 +307,9 @@ pub struct CommandResult {
     pub output: String,
     /// The content of each results file that this command wrote.
     pub reports: Vec<String>,
+    /// The paths of those files, in the same order.
+    #[serde(default)]
+    pub report_paths: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -23,6 +23,9 @@ pub struct Policy {
     pub variables: Vec<String>,
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
+    /// The paths of both kinds that the user has named. A slot has links to them where tools look.
+    #[serde(default)]
+    pub linked: Vec<PathBuf>,
     /// Paths to hide besides the home folder: the user's checkout, other slots, held-out tests.
     pub hidden: Vec<PathBuf>,
 }

@@ -80,7 +80,13 @@ pub struct Finished {
 impl Finished {
     /// The result for the lead, with the command's name and the results files that it wrote.
     pub fn into_result(self, command: &str, reports: Vec<String>) -> CommandResult {
-        CommandResult { command: command.to_owned(), exit: self.exit, output: self.output, reports }
+        CommandResult {
+            command: command.to_owned(),
+            exit: self.exit,
+            output: self.output,
+            reports,
+            report_paths: Vec::new(),
+        }
     }
 }
 
@@ -200,7 +206,7 @@ impl Shared {
         Shared {
             tree: tree.to_owned(),
             checkout: None,
-            temp_dir: slot_dir.join("tmp"),
+            temp_dir: crate::temp_dir::path(slot_dir),
             env,
             policy: Policy::default(),
             sandbox: None,

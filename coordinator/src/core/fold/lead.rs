@@ -1,6 +1,6 @@
 //! What the start and the end of a lead do to a run.
 
-use crate::core::{Phase, Planning, Reason, ReasonCode, RunState, Task, TaskState, Terms};
+use crate::core::{Phase, Planning, Reason, ReasonCode, RunState, Step, Task, TaskState, Terms};
 use crate::plan::TaskId;
 
 impl RunState {
@@ -46,6 +46,9 @@ impl RunState {
                 self.planning = Planning::Wanted;
             }
         }
+        if terms.rule.test_edits > self.terms.rule.test_edits {
+            self.check_held_test_edits_again();
+        }
         self.terms = terms.clone();
         self.restart_tasks(|task| match &task.phase {
             Phase::Stopped(why) => why.code == ReasonCode::CheckoutInTheWay,
@@ -81,6 +84,16 @@ impl RunState {
             worker.cap_hit = None;
         }
         self.run_cap_hit = None;
+    }
+
+    fn check_held_test_edits_again(&mut self) {
+        let is_held = |task: &&Task| matches!(&task.phase, Phase::Stopped(why) if why.code == ReasonCode::TestsEdited);
+        let ids: Vec<TaskId> =
+            self.board.tasks().filter(is_held).map(|task| task.spec.id.clone()).collect();
+        for id in ids {
+            self.edit(&id, |task| task.next = Step::Check);
+            self.await_next_step(&id);
+        }
     }
 
     /// Has the target tested afresh, and with it the tasks that were suspected.

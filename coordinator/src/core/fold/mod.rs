@@ -41,6 +41,9 @@ impl RunState {
             Event::FilesLeftOut { task, files } => {
                 self.edit(task, |task| task.left_out = files.clone())
             }
+            Event::TestsEdited { task, edits } => {
+                self.edit(task, |task| task.test_edits = edits.clone())
+            }
             Event::Reported { task, report } => self.reported(task, report),
             Event::Queued { task } => self.await_next_step(task),
             Event::Suspected { task } => self.suspected(task),

@@ -11,7 +11,9 @@ use crate::gate::results::{self, Outcome, Results, Test};
 use crate::gate::{Purpose, TestRequest};
 
 /// Output that puts the fault with the machine.
-const MACHINE_FAULTS: [&str; 4] = [
+const MACHINE_FAULTS: [&str; 6] = [
+    "in offline mode and the artifact",
+    "available for offline mode",
     "No space left on device",
     "Disk quota exceeded",
     "No module named pytest",
@@ -112,6 +114,10 @@ impl<'a> Comparison<'a> {
             green,
             tally: self.results.map(|results| results.tally),
             hint: needs_hint.then(|| results::hint(self.ran).to_owned()),
+            unreadable: match self.request.purpose {
+                Purpose::NewTarget => results::unreadable_reports(self.ran),
+                _ => Vec::new(),
+            },
             unsteady: self.flakes_that_did_not_pass(),
         }
     }
@@ -154,6 +160,7 @@ impl<'a> Comparison<'a> {
             passed,
             failures: self.failures(),
             user_test_count,
+            originals: self.baseline.originals.clone(),
         }
     }
 

@@ -1,6 +1,7 @@
 //! The verdict on a tested commit: a pure function of the baseline, the results and the diffs.
 
 mod comparison;
+mod originals;
 mod pairing;
 mod rules;
 #[cfg(test)]
@@ -9,6 +10,8 @@ mod wording;
 
 use pleach_git::Oid;
 use pleach_worker::protocol::{CommandResult, Exit};
+
+pub(super) use self::originals::judge_originals;
 
 use self::comparison::Comparison;
 use self::wording::Wording;
@@ -93,6 +96,7 @@ pub(crate) fn failed_slot(request: &TestRequest, why: String) -> Setback {
         exit: Exit::NotStarted(why),
         output: String::new(),
         reports: Vec::new(),
+        report_paths: Vec::new(),
     };
     did_not_run(request, &ran)
 }

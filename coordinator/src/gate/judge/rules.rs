@@ -144,8 +144,10 @@ fn lost_tests<'a>(comparison: &Comparison<'a>) -> Vec<&'a BaselineTest> {
     let mut lost = comparison.pairing.lost();
     if let (Some(candidate), [diff]) = (comparison.request.sole_candidate(), comparison.diffs) {
         lost.retain(|test| {
-            !candidate.waivers.contains(&Waiver::LostTest(test.id()))
-                && !diff.may_edit_test(&test.name)
+            let is_excused = candidate.waivers.contains(&Waiver::LostTest(test.id()))
+                || diff.may_edit_test(&test.name)
+                || (test.is_users && diff.has_allowed_edits());
+            !is_excused
         });
     }
     lost
@@ -175,7 +177,10 @@ fn the_count_may_not_drop(comparison: &Comparison) -> Option<Setback> {
     }
     let mut may_lose_agent_tests = comparison.request.candidates.is_empty();
     if let (Some(candidate), [diff]) = (comparison.request.sole_candidate(), comparison.diffs) {
-        if diff.uses_edits_tests() || candidate.waivers.contains(&Waiver::FewerUserTests) {
+        if diff.uses_edits_tests()
+            || diff.has_allowed_edits()
+            || candidate.waivers.contains(&Waiver::FewerUserTests)
+        {
             return None;
         }
         may_lose_agent_tests = candidate.waivers.contains(&Waiver::FewerAgentTests);

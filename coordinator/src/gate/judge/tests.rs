@@ -39,6 +39,7 @@ fn ran(code: i32, output: &str) -> CommandResult {
         exit: Exit::Code(code),
         output: output.into(),
         reports: Vec::new(),
+        report_paths: Vec::new(),
     }
 }
 
@@ -92,6 +93,7 @@ fn target() -> Case {
         commit: oid("1"),
         parent: oid("1"),
         parent_is_batch: false,
+        origin: Oid::try_from("0".repeat(40)).unwrap(),
         candidates: Vec::new(),
         rule: Rule { test: Some(TEST.into()), ..Rule::default() },
         is_blank_project: false,
@@ -137,6 +139,8 @@ impl Case {
         self.request.candidates.push(Candidate {
             id: "task".into(),
             title: String::new(),
+            plain_message: None,
+            list: None,
             message: String::new(),
             branch: String::new(),
             work: Work { base: oid("1"), commit: oid("2") },

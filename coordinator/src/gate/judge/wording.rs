@@ -82,6 +82,19 @@ impl<'a> Wording<'a> {
         named_setback(self.failure_code(), summary, text, lost)
     }
 
+    /// The user's tests, as they were before the run edited them, fail. `failing` may be empty.
+    pub fn originals_fail(&self, failing: &[String]) -> Setback {
+        let describe = |max_names| match failing {
+            [] => format!("`{}` {}", self.command(), self.ran.exit),
+            _ => some_of(failing, max_names),
+        };
+        let summary = format!("your original tests would fail on its code: {}", describe(3));
+        let tests = describe(MAX_TESTS_LISTED);
+        let text =
+            SetbackText::OriginalsFail { tests: &tests, output: self.output(true, tests.len()) };
+        Setback::new(ReasonCode::TestsEdited, summary, text)
+    }
+
     pub fn user_tests_lost(&self, lost: Vec<String>) -> Setback {
         let count = counted(lost.len(), "test");
         let summary = format!("{count} of yours would no longer run: {}", some_of(&lost, 3));

@@ -10,9 +10,9 @@ pub(super) const OUTSIDE_REPOSITORY: &str = "/";
 
 /// Keywords and wrappers that can come before the program that a command runs.
 const COMMAND_PREFIXES: &[&str] = &[
-    "!", "{", "if", "then", "else", "do", "while", "until", "env", "exec", "command", "time",
-    "timeout", "nice", "xvfb-run", "uv", "poetry", "pipenv", "pdm", "hatch", "bundle", "run",
-    "npx",
+    "!", "{", "if", "then", "elif", "else", "do", "while", "until", "env", "exec", "command",
+    "time", "timeout", "nice", "xvfb-run", "uv", "poetry", "pipenv", "pdm", "hatch", "bundle",
+    "run", "npx",
 ];
 const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ksh"];
 /// Programs other than shells that run the file named by their first operand.
@@ -41,6 +41,8 @@ pub(super) enum Reference {
     MakeRule { files: Vec<String>, target: Option<String> },
     /// A script in the `package.json` at `file`.
     NpmScript { file: String, name: String },
+    /// A script in the `package.json` of each package of a workspace.
+    WorkspaceScript { name: String },
     /// `python -m NAME`, and the path at which a local module would take its place.
     PythonModule { name: String, path: String },
 }
@@ -105,19 +107,22 @@ fn command_references(
     match program {
         "make" | "gmake" => references.extend(make_rules(arguments, dir)),
         "npm" | "pnpm" | "yarn" => references.extend(npm_script(arguments, dir)),
+        "bun" if matches!(arguments, ["run", name, ..] if !name.contains('.')) => {
+            references.extend(npm_script(arguments, dir));
+        }
         "npm-run-all" | "run-s" | "run-p" => {
             for name in operands(arguments, &[]) {
                 references.extend(npm_script(&[name], dir));
             }
         }
-        "python" if let Some(module) = option_value(arguments, &["-m"]) => {
+        "python" if let Some(module) = python_module(arguments) => {
             let name = module.split('.').next().unwrap_or(module);
             let path = resolve(dir, name);
             references.push(Reference::PythonModule { name: name.to_owned(), path });
         }
         _ if SHELLS.contains(&program)
             && nesting < MAX_NESTING
-            && let Some(script) = option_value(arguments, &["-c", "-ec", "-lc", "-euc"]) =>
+            && let Some(script) = inline_script(arguments) =>
         {
             references.extend(script_references(script, dir, nesting + 1));
         }
@@ -139,6 +144,22 @@ fn command_references(
         }
     }
     references
+}
+
+/// The module in `python -m NAME`. An `-m` after a script's name is that script's own option.
+fn python_module<'a>(arguments: &[&'a str]) -> Option<&'a str> {
+    let position = arguments.iter().position(|word| *word == "-m")?;
+    if !operands(&arguments[..position], INTERPRETER_OPTIONS).is_empty() {
+        return None;
+    }
+    arguments.get(position + 1).copied()
+}
+
+/// The script in `sh -c SCRIPT`, where `c` may be joined with other options, as in `-xc`.
+fn inline_script<'a>(arguments: &[&'a str]) -> Option<&'a str> {
+    let is_option =
+        |word: &&str| word.starts_with('-') && !word.starts_with("--") && word.contains('c');
+    arguments.get(arguments.iter().position(is_option)? + 1).copied()
 }
 
 fn make_rules(arguments: &[&str], dir: &str) -> Vec<Reference> {
@@ -172,6 +193,9 @@ fn npm_script(arguments: &[&str], dir: &str) -> Option<Reference> {
     let name = operands.into_iter().find(|&word| word != "run" && word != "run-script")?;
     // `npm t` is short for `npm test`.
     let name = if name == "t" { "test" } else { name };
+    if arguments.iter().any(|word| ["-r", "--recursive", "--workspaces", "-ws"].contains(word)) {
+        return Some(Reference::WorkspaceScript { name: name.to_owned() });
+    }
     Some(Reference::NpmScript { file: resolve(&dir, PACKAGE_JSON), name: name.to_owned() })
 }
 

@@ -53,10 +53,11 @@ pub(super) fn read_all(
         }
         let before = Outline::read(repo, &work.base, path)?;
         let content = repo.load_file(&work.commit, path)?;
-        let after = match &content {
+        let mut after = match &content {
             Some(content) => Outline::of(path, content),
             None => Outline::default(),
         };
+        after.overlook_new_rows(&before);
         let is_edit_allowed = rules.edits_tests.iter().any(|pattern| pattern.covers(path));
         let protected =
             if is_edit_allowed { Vec::new() } else { ownership.user_blocks(path, &before)? };

@@ -9,6 +9,7 @@ use super::appended_lines::only_appends_tests;
 use super::file_diff::FileDiff;
 use super::files::module_name;
 use super::outline::{Block, Role};
+use super::snapshots::only_adds_snapshots;
 
 /// The protected blocks of one file that were found unchanged in that file, or in one other file.
 pub(super) struct MatchedBlocks<'a> {
@@ -150,6 +151,7 @@ fn is_allowed_change(diff: &FileDiff, block: &Block, diffs: &[FileDiff]) -> bool
         }
         (Role::WholeFile, [after]) => {
             only_appends_tests(&diff.path, &block.normalized, &after.normalized)
+                || only_adds_snapshots(&diff.path, &block.normalized, &after.normalized)
         }
         _ => false,
     }

@@ -21,6 +21,7 @@ mod outline;
 mod ownership;
 mod protected_files;
 mod side_effects;
+mod snapshots;
 #[cfg(test)]
 mod tests;
 
@@ -104,6 +105,34 @@ pub(crate) fn test_code(path: &str, content: &str) -> String {
     let spans = Outline::of(path, content.as_bytes()).test_spans;
     let parts: Vec<_> = spans.into_iter().filter_map(|span| source.get(span)).collect();
     parts.join("\n")
+}
+
+/// Whether any test code or test data differs between two commits.
+pub(crate) fn changes_tests(repo: &Repo, old: &Oid, new: &Oid) -> Result<bool> {
+    for Change { path, .. } in repo.changes(old, new)? {
+        let tests_in = |commit| -> Result<String> {
+            let content = repo.load_file(commit, &path)?.unwrap_or_default();
+            Ok(test_code(&path, &pleach_text::from_output(&content)))
+        };
+        if is_test_file(&path) || tests_in(old)? != tests_in(new)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// A source file's new content, with the test code that it had before. `None` if that is unchanged.
+pub(crate) fn with_test_code_of(path: &str, new: &[u8], old: &[u8]) -> Option<String> {
+    let old_tests = test_code(path, str::from_utf8(old).ok()?);
+    let mut source = str::from_utf8(new).ok()?.replace("\r\n", "\n");
+    if old_tests.is_empty() || test_code(path, &source) == old_tests {
+        return None;
+    }
+    for span in Outline::of(path, new).test_spans.into_iter().rev() {
+        source.get(span.clone())?;
+        source.replace_range(span, "");
+    }
+    Some(format!("{source}\n{old_tests}\n"))
 }
 
 fn test_breaches(

@@ -5,15 +5,22 @@ use std::slice;
 
 use pleach_git::{Change, ChangeKind, Oid, Repo};
 use pleach_prompts::protection::Offence;
+use regex::Regex;
 
 use super::command::{self, Reference};
-use super::files::{Language, extension, is_test_file};
+use super::files::{Language, extension, file_name, is_test_file};
 use super::make::Makefile;
 use super::{ProtectionRules, Violation, npm};
-use crate::Result;
 use crate::core::Work;
+use crate::project::detect::Stack;
+use crate::{Problem, Result};
 
 const SETTINGS_FILE: &str = "pleach.toml";
+/// The starts of the paths of CI services' files, and of the settings of tools that commit hooks run.
+const CI_FILES: &str = ".buildkite/ .circleci/ .forgejo/workflows/ .gitea/workflows/ .github/actions/ \
+    .github/workflows/ .gitlab-ci.yml .travis.yml .woodpecker Jenkinsfile azure-pipelines.yml \
+    bitbucket-pipelines.yml \
+    .commitlintrc .lintstagedrc .pre-commit-config.yaml commitlint.config. lefthook.yml";
 const SCRIPT_EXTENSIONS: &[&str] = &["sh", "bash", "zsh", "ps1", "bat", "cmd"];
 
 /// Whether the test command names a script that exists in this commit.
@@ -63,6 +70,11 @@ impl<'a> FileCheck<'a> {
         if is_settings || self.rules.protect.iter().any(|pattern| pattern.covers(&change.path)) {
             return Ok(Some(Offence::Protected));
         }
+        if change.kind != ChangeKind::Added
+            && let Some(offence) = self.changed_runner_file(&change.path)?
+        {
+            return Ok(Some(offence));
+        }
         for reference in self.references {
             let offence = match reference {
                 Reference::Script(path) | Reference::Argument(path) if *path == change.path => {
@@ -74,6 +86,11 @@ impl<'a> FileCheck<'a> {
                 Reference::NpmScript { file, name } if *file == change.path => {
                     self.changed_npm_script(file, name)?
                 }
+                Reference::WorkspaceScript { name }
+                    if file_name(&change.path) == command::PACKAGE_JSON =>
+                {
+                    self.changed_npm_script(&change.path, name)?
+                }
                 Reference::PythonModule { name, path }
                     if change.kind == ChangeKind::Added
                         && is_part_of_module(&change.path, path) =>
@@ -84,6 +101,41 @@ impl<'a> FileCheck<'a> {
             };
             if offence.is_some() {
                 return Ok(offence);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Checks the user's CI workflows, and the files that tell a stack's runner what to run.
+    fn changed_runner_file(&self, path: &String) -> Result<Option<Offence<'a>>> {
+        let read = |commit| self.read_first(commit, slice::from_ref(path));
+        if CI_FILES.split(' ').any(|start| path.starts_with(start)) {
+            let is_planned = self.rules.edits_tests.iter().any(|pattern| pattern.covers(path));
+            let is_protected = !is_planned && !read(self.rules.origin)?.is_empty();
+            return Ok(is_protected.then_some(Offence::Workflow));
+        }
+        for stack in Stack::used_by(self.rules.test) {
+            if stack.runner_files.contains(&file_name(path)) && !read(self.rules.origin)?.is_empty()
+            {
+                return Ok(Some(Offence::Script));
+            }
+            let Some((name, pattern)) = stack.test_definitions else { continue };
+            if name != file_name(path) {
+                continue;
+            }
+            let pattern = Regex::new(pattern).map_err(Problem::plain)?;
+            let definitions = |commit| -> Result<Vec<String>> {
+                let text = read(commit)?;
+                let found = pattern.find_iter(&text);
+                Ok(found
+                    .map(|it| it.as_str().split_whitespace().collect::<Vec<_>>().join(" "))
+                    .collect())
+            };
+            let (before, after) = (definitions(&self.work.base)?, definitions(&self.work.commit)?);
+            for name in definitions(self.rules.origin)? {
+                if before.contains(&name) && !after.contains(&name) {
+                    return Ok(Some(Offence::Rule { name }));
+                }
             }
         }
         Ok(None)

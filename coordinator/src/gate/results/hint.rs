@@ -60,6 +60,26 @@ const HINTS: &[Hint] = &[
         in_output: "> Task :",
         advice: "set gate.results to \"**/test-results/**/*.xml\"",
     },
+    Hint {
+        in_command: "ctest",
+        in_output: "Total Test time",
+        advice: "add --output-junit ctest.xml to the ctest command, and name that file as gate.results",
+    },
+    Hint {
+        in_command: "meson test",
+        in_output: "testlog.txt",
+        advice: "set gate.results to \"**/meson-logs/testlog.junit.xml\"",
+    },
+    Hint {
+        in_command: "rspec",
+        in_output: " examples, ",
+        advice: "add --format json to the rspec command",
+    },
+    Hint {
+        in_command: "rake ",
+        in_output: " assertions, ",
+        advice: "add TESTOPTS=-v to the rake command",
+    },
     Hint { in_command: "prove ", in_output: "Files=", advice: "add -v to the prove command" },
 ];
 
@@ -68,6 +88,10 @@ pub(crate) fn hint(ran: &CommandResult) -> &'static str {
     // An output that is already too long can't be helped by making the runner print more.
     if is_truncated(&ran.output) {
         return GENERAL_ADVICE;
+    }
+    // In a workspace, pnpm starts each line with its package, which no runner's option can undo.
+    if ran.output.contains(" test: Done") || ran.output.contains(" test: Failed") {
+        return "give pnpm --workspace-concurrency=1, so that it prints each package's output as it is";
     }
     let by_command = HINTS.iter().find(|hint| ran.command.contains(hint.in_command));
     let found =

@@ -178,11 +178,12 @@ impl Report {
         let reason = case.failure.as_ref().map(FailureElement::reason).unwrap_or_default();
         if let Some(name) = case.failed_to_load() {
             self.load_errors.push(Test::load_error(name, &reason));
-        } else if case.name.is_empty() && case.class.is_empty() {
+        } else if case.name.is_empty() && case.class.is_empty() && self.is_pytest {
             // pytest writes an unnamed case for the test in which it was interrupted.
             self.has_unnamed_case = true;
         } else {
             let (scope, name) = case.scope_and_name(self.suite_scope());
+            let name = if name.is_empty() { "(unnamed)" } else { name };
             self.tests.push(Test::new(&scope, name, case.outcome(), &reason));
         }
     }

@@ -1,4 +1,4 @@
-//! Reads the outcome of each test, from a command's JUnit files or from its output.
+//! Reads the outcome of each test, from a command's results files or from its output.
 
 /// A regular expression that is compiled when it is first used.
 macro_rules! pattern {
@@ -9,6 +9,7 @@ macro_rules! pattern {
     }};
 }
 
+mod bun;
 mod cargo;
 mod go;
 mod hint;
@@ -21,6 +22,7 @@ mod output;
 mod parse;
 mod pytest;
 mod reason;
+mod ruby;
 mod tap;
 #[cfg(test)]
 mod tests;
@@ -31,6 +33,7 @@ use pleach_worker::protocol::CommandResult;
 use serde::{Deserialize, Serialize};
 
 use crate::core::Tally;
+use crate::project::detect;
 use crate::text::clip;
 
 pub(crate) use hint::hint;
@@ -44,7 +47,7 @@ pub(crate) const RESULT_LINES: &str = r#"(?x)
     # cargo and nextest
     | ^test\ .*\ \.\.\. | ^test\ result: | ^running\ \d+\ test | ^failures:$ | ^\ {4}[\w:]+$
     | ^----\ .*\ stdout | ^error:\ test\ failed | ^\ +(Running|Doc-tests|Starting|Summary)\s
-    | ^\ +[A-Z][A-Z0-9\ /+-]+\ \[
+    | ^\ *[A-Z][A-Z0-9\ /+-]+\ (\[\ *[\d.]+s\]|\(cached) | ^\ +[A-Z][A-Z0-9\ /+-]+\ \[
     # pytest and unittest
     | ^={3,} | ^_{3,}\s | ^collect(ed|ing)\s | ^\[gw\d+\] | ::.*\ (PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS)
     | ^(PASSED|FAILED|SKIPPED|XFAIL|XPASS|OK)\b | ^ERROR\ \S+\.py | ^\w+\ \([\w.]+\) | ^Ran\ \d+\ test
@@ -52,6 +55,9 @@ pub(crate) const RESULT_LINES: &str = r#"(?x)
     # Go
     | ===\ (RUN|CONT|NAME|PAUSE)\s | ---\ (PASS|FAIL|SKIP): | ^\s*(PASS|FAIL)(\s|$) | ^\?\ {3}\t | ^panic:
     | "Output":"(PASS|FAIL|ok\ |\?\ )
+    # bun and Ruby
+    | ^\((pass|fail|skip|todo)\)\s | ^bun\ test\ v | \.[cm]?[jt]sx?:$ | ^\d+\ (runs|tests?)[,\ ] | "summary_line":
+    | ^Run\ options: | \#test_.*\ =\s | \ s\ =\ [.FES]$ | ^Loaded\ suite | ^\ *[A-Z][\w:]*:\ ?$ | ^\ +test.*: | \.:\ \(
     # Jest and Node
     | ^\s*[✓✕○✎√×✔✖﹣▶ℹ●⚠]\s | ^(Tests|Test\ Suites):\s
 "#;
@@ -89,16 +95,45 @@ pub(crate) struct Results {
     pub stopped_early: bool,
 }
 
-/// Reads a command's JUnit reports, or else its output.
+/// Reads a command's results files, or else its output.
 ///
 /// Returns `None` if only the exit code says how the tests went. A run of no tests has an empty tally.
 pub(crate) fn read(ran: &CommandResult) -> Option<Results> {
-    let from_output = output::read(ran);
-    let from_reports = ran.reports.iter().filter_map(|xml| junit::read(xml)).reduce(Results::merge);
-    let Some(mut results) = from_reports else { return from_output };
-    // A runner that gives up after a failure still writes a well-formed report.
-    results.stopped_early |= from_output.is_some_and(|printed| printed.stopped_early);
-    Some(results)
+    let from_output = output::read(&ran.command, &ran.output);
+    let from_reports =
+        ran.reports.iter().filter_map(|text| read_report(text)).reduce(Results::merge);
+    match (from_reports, from_output) {
+        (Some(written), Some(printed)) if detect::runs_several_suites(&ran.command) => {
+            Some(written.merge(printed))
+        }
+        (Some(mut written), Some(printed)) => {
+            // A runner that gives up after a failure still writes a well-formed report.
+            written.stopped_early |= printed.stopped_early;
+            Some(written)
+        }
+        (written, printed) => written.or(printed),
+    }
+}
+
+/// The paths of the command's results files that hold no results in any known format.
+pub(crate) fn unreadable_reports(ran: &CommandResult) -> Vec<String> {
+    let mut paths = Vec::new();
+    for (path, text) in ran.report_paths.iter().zip(&ran.reports) {
+        if read_report(text).is_none() {
+            paths.push(path.clone());
+        }
+    }
+    paths
+}
+
+/// An empty file counts as XML that was cut short, as a crash leaves it.
+fn read_report(text: &str) -> Option<Results> {
+    let text = text.trim_start_matches('\u{feff}').trim_start();
+    if text.is_empty() || text.starts_with('<') {
+        junit::read(text)
+    } else {
+        output::read("", text)
+    }
 }
 
 impl Test {

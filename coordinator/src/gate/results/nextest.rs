@@ -59,7 +59,11 @@ fn read_section(lines: &mut Lines) -> Section {
 }
 
 fn parse_status_line(line: &str) -> Option<StatusLine<'_>> {
-    let shape = pattern!(r"^ *(?:TRY \d+ )?([A-Z+-]+) \[[ >\d.s]+\] (?:\([^)]*\) )?(\S+) +(.+)$");
+    let shape = pattern!(
+        r"(?x) ^\ * (?:TRY\ \d+\ )? ([A-Z][A-Z+\ -]*?) (?:\ \d+)?
+          \ + (?:\[[^\]]*\]|\(cached\)) (?:\ +(?:\[[^\]]*\]|\([^)]*\)))*
+          \ + (\S+) \ + (.+?) (?:\ \(cached\))? $"
+    );
     let [status, binary, path] = captures(shape, line)?;
     Some(StatusLine { status, binary, path })
 }
@@ -67,8 +71,11 @@ fn parse_status_line(line: &str) -> Option<StatusLine<'_>> {
 /// Returns `None` for a test that is still running.
 fn parse_outcome(status: &str) -> Option<Outcome> {
     match status {
+        _ if status.starts_with("SETUP") => None,
         "START" | "SLOW" | "SLW" | "TERMINATING" | "TRMNTG" => None,
-        "PASS" | "LEAK" | "FLAKY" => Some(Outcome::Passed),
+        "PASS" | "LEAK" | "FLAKY" | "SLOW + LEAK" | "TIMEOUT-PASS" | "TMPASS" | "SLOW+TMPASS" => {
+            Some(Outcome::Passed)
+        }
         "SKIP" => Some(Outcome::Skipped),
         _ => Some(Outcome::Failed),
     }

@@ -5,14 +5,12 @@
 
 use std::borrow::Cow;
 
-use pleach_worker::protocol::CommandResult;
-
-use super::{Results, cargo, go, jest, nextest, node, pytest, tap, unittest};
+use super::{Results, bun, cargo, go, jest, nextest, node, pytest, ruby, tap, unittest};
 use crate::core::Tally;
 
 const ESCAPE: char = '\x1b';
 
-const FORMATS: [Format; 9] = [
+const FORMATS: [Format; 13] = [
     cargo::FORMAT,
     nextest::FORMAT,
     pytest::FORMAT,
@@ -21,6 +19,10 @@ const FORMATS: [Format; 9] = [
     go::JSON_FORMAT,
     jest::FORMAT,
     node::FORMAT,
+    bun::FORMAT,
+    ruby::MINITEST_FORMAT,
+    ruby::TEST_UNIT_FORMAT,
+    ruby::RSPEC_FORMAT,
     tap::FORMAT,
 ];
 
@@ -102,12 +104,12 @@ impl<'a> Iterator for Lines<'a> {
 }
 
 /// Reads and merges all the sections of a command's output.
-pub(super) fn read(ran: &CommandResult) -> Option<Results> {
-    if is_truncated(&ran.output) {
+pub(super) fn read(command: &str, output: &str) -> Option<Results> {
+    if is_truncated(output) {
         return None;
     }
-    let text = without_colours(&ran.output);
-    let is_present = |marker: &&str| text.contains(marker) || ran.command.contains(marker);
+    let text = without_colours(output);
+    let is_present = |marker: &&str| text.contains(marker) || command.contains(marker);
     let formats: Vec<&Format> =
         FORMATS.iter().filter(|format| format.markers.iter().any(is_present)).collect();
     let all: Vec<&str> = text.lines().map(|line| line.trim_end_matches('\r')).collect();

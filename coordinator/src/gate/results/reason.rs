@@ -96,9 +96,15 @@ pub(crate) fn first_error(output: &str) -> Option<&str> {
     let error = pattern!(
         r"(?x)^(error|fatal|panic)(\[[A-Z0-9]+\])?:\ |:\ (fatal\ )?error(:|\ [A-Z]+\d)|\.go:\d+:\d+:\x20
           |^(E\s+|\#\ )?[A-Za-z_.]*(Error|Exception)(\ \[[A-Z_]+\])?:\ |\ panicked\ at\x20
-          |not\ found$|No\ (such\ file|module\ named|space\ left)|Permission\ denied"
+          |^\[ERROR\]\ .*[^:]$|not\ found$|No\ (such\ file|module\ named|space\ left)|Permission\ denied"
     );
     let mentions_failure = pattern!(r"(?i-u)\b(error|fail|failed|failure|not ok)\b");
+
+    // Gradle's first lines say only that the build failed.
+    if let Some((_, report)) = output.split_once("* What went wrong:\n") {
+        let mut lines = report.lines().take_while(|line| !line.is_empty()).map(str::trim);
+        return lines.clone().find(|line| line.starts_with("> ")).or(lines.next());
+    }
 
     let mut first_mention = None;
     let mut last_line = None;

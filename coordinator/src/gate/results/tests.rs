@@ -1,7 +1,8 @@
 //! Tests the readers of every runner's results.
 //!
 //! The fixtures are what the real runners printed for small projects, with paths shortened:
-//! cargo 1.95, nextest 0.9, pytest 9.2, Go 1.26, Node 20, Jest 30 and Perl's Test::More.
+//! cargo 1.95, nextest 0.9, pytest 9.2, Go 1.26, Node 20, Jest 30, bun 1.3,
+//! Minitest 5, test-unit 3.5, RSpec 3.12 and Perl's Test::More.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -25,6 +26,7 @@ fn printing(output: &str) -> CommandResult {
         exit: Exit::Code(1),
         output: output.into(),
         reports: vec![],
+        report_paths: vec![],
     }
 }
 
@@ -236,8 +238,7 @@ fn surefire_elements_are_understood() {
 fn a_report_that_is_not_whole_has_stopped_early() {
     let whole = fixture("nextest.xml");
     let hiding = r#"<testsuite failures="1"><testcase name="a"/></testsuite>"#;
-    for report in
-        ["", "not XML", &whole[..whole.len() / 2], &whole.replace("</testsuites>", ""), hiding]
+    for report in ["", "<", &whole[..whole.len() / 2], &whole.replace("</testsuites>", ""), hiding]
     {
         assert!(read(&writing(report)).unwrap().stopped_early, "{report}");
     }
@@ -300,6 +301,9 @@ fn the_first_error_is_the_cause() {
         assert_eq!(first_error(&format!("{before}{cause}{after}")), Some(cause));
     }
     assert_eq!(first_error(" \n"), None);
+    let gradle =
+        "FAILURE: Build failed.\n\n* What went wrong:\nA problem occurred.\n> No JDK\n\n* Try:";
+    assert_eq!(first_error(gradle), Some("> No JDK"));
 }
 
 #[test]
@@ -325,4 +329,16 @@ fn the_line_that_names_a_passing_test_is_kept_of_a_huge_output() {
         }
     }
     assert!(!pattern.is_match("2026-01-01 12:00:00 ERROR the server said no"));
+}
+
+#[test]
+fn every_status_of_nextest_is_read() {
+    let output = "    Starting 5 tests across 1 binary
+        PASS [   0.004s] (1/5) (cached) app a
+        PASS (cached) app b
+TIMEOUT-PASS [  60.001s] (3/5) app c
+ SLOW + LEAK [  61.000s] (4/5) app d
+ FAIL + LEAK [   0.104s] (5/5) app e
+     Summary [  61.000s] 5 tests run: 4 passed (1 slow, 1 leaky), 1 failed, 0 skipped\n";
+    assert_eq!(totals_of(output), "4 1 0");
 }

@@ -20,7 +20,7 @@ use crate::core::{
 };
 use crate::gate::logs;
 use crate::plan::{FILE_NAME, Plan, TaskId, TaskSpec};
-use crate::settings::crew;
+use crate::settings::{TestEdits, crew};
 use crate::{Problem, Result, text, transcript};
 
 /// One attempt of the planner, with all that it needs from the state as it was when it was decided.
@@ -181,16 +181,22 @@ impl PlannerAttempt {
     }
 
     fn job_prompt(&self, context: &Context) -> String {
+        if self.terms.proposes_commands {
+            return self.goal.clone();
+        }
         let job = prompts::Planner {
             goal: self.goal.trim(),
             file: FILE_NAME,
             workers: self.terms.limits.workers,
             test: self.terms.rule.test.as_deref(),
-            may_be_red: self.terms.rule.ratchet,
+            // Where tests go unnamed, only a green result lands.
+            may_be_red: self.terms.rule.ratchet
+                && self.score.as_ref().is_none_or(|score| score.hint.is_none()),
             instructions: context.crew.planner().instructions.as_deref(),
             roles: &context.crew.task_roles(),
             until_green: self.terms.until_green,
             setup: self.terms.rule.setup.as_deref(),
+            may_edit_tests: self.terms.rule.test_edits == TestEdits::Flag,
             passes: self.score.as_ref().is_some_and(|score| score.green),
             passing_tests: self.score.as_ref().and_then(|score| Some(score.tally?.passed)),
         };
@@ -202,7 +208,8 @@ impl PlannerAttempt {
 
     /// Only a planner that has seen the run's progress may refer to earlier tasks, or plan nothing.
     fn parse(&self, text: &str, name: &str) -> Result<Plan> {
-        let earlier = if self.progress.is_some() { Some(&self.earlier_tasks[..]) } else { None };
+        let may_be_empty = self.progress.is_some() || self.terms.proposes_commands;
+        let earlier = if may_be_empty { Some(&self.earlier_tasks[..]) } else { None };
         Plan::parse_continuation(text, name, earlier)
     }
 

@@ -18,6 +18,9 @@ const SETTINGS_DIFFER: &str = "pleach.toml here differs from the one that this r
 const SETTINGS_ADOPTED: &str = "the release that began this run stored only its rule, so all other settings are this checkout's; \
      to take the rule from here too, run `pleach resume --reload-settings`";
 
+const LOOSER_TEST_EDITS: &str = "gate.test_edits in pleach.toml is not used, since a repository can only \
+     make that rule stricter; to loosen it, give --test-edits";
+
 pub(super) struct RunConfig {
     pub settings: Settings,
     /// The part that is journalled.
@@ -42,10 +45,17 @@ impl RunConfig {
         let settings = Settings::load(repo, &request.flags, request.ignores_user_file)?;
         let plan = plan.cloned().unwrap_or_default();
         let from_plan = Rule { test: plan.test, setup: plan.setup, ..Rule::default() };
-        let rule = rule::resolve(repo, origin, &settings.all, &from_plan)?;
+        let rule = match request.order {
+            RunMode::ProposeCommands { .. } => Rule::default(),
+            _ => rule::resolve(repo, origin, &settings.all, &from_plan)?,
+        };
         let terms = new_terms(request, &settings, rule);
         let tasks: Vec<&TaskSpec> = plan.tasks.iter().map(|task| &**task).collect();
-        RunConfig::check(repo, request, origin, settings, terms, &tasks)
+        let mut config = RunConfig::check(repo, request, origin, settings, terms, &tasks)?;
+        if config.settings.all.gate.test.is_none() && from_plan.test.is_none() {
+            config.notes.extend(rule::passed_over(repo, origin, &config.terms.rule)?);
+        }
+        Ok(config)
     }
 
     /// The run keeps the rule and the project's settings that it has journalled, from whichever
@@ -106,6 +116,9 @@ impl RunConfig {
         }
         let mut config = RunConfig::assemble(repo, origin, settings, terms, crew, policy)?;
         config.notes.extend(preflight::uncommitted_files_note(repo)?);
+        if config.settings.project.gate.test_edits > Some(config.terms.rule.test_edits) {
+            config.notes.push(LOOSER_TEST_EDITS.to_owned());
+        }
         Ok(RunConfig { signs_commits, ..config })
     }
 
@@ -157,9 +170,10 @@ impl RunConfig {
 
 /// The terms of a new run, as far as they are known before [`RunConfig::assemble`].
 pub(super) fn new_terms(request: &RunRequest, settings: &Settings, rule: Rule) -> Terms {
-    let is_plan_only = matches!(request.order, RunMode::PlanOnly(_));
+    let is_plan_only = request.order.is_plan_only();
     Terms {
         rule,
+        proposes_commands: matches!(request.order, RunMode::ProposeCommands { .. }),
         until_green: settings.all.until_green == Some(true) && !is_plan_only,
         flags: request.flags.clone(),
         ..Terms::default()

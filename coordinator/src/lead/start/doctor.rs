@@ -10,13 +10,16 @@ use super::config::{self, RunConfig};
 use super::{live_check, preflight, rule, target, trial};
 use crate::amount::Size;
 use crate::branches::starting_commit;
-use crate::core::{Score, Verdict};
+use crate::core::{ReasonCode, Score, Verdict};
 use crate::gate::logs;
 use crate::home::Home;
-use crate::lead::RunRequest;
+use crate::lead::{RunMode, RunRequest};
 use crate::settings::{Crew, Layer, ModelChoice, Rule, Settings};
 use crate::text::{some_of, tail};
 use crate::{Problem, Result, disk};
+
+const HOOK_FIX: &str = "Let in what the hook needs with sandbox.read, or install it with worktree.setup. \
+    The `pre-commit` program needs `pre-commit install-hooks` first.";
 
 pub enum Finding {
     Fine(String),
@@ -128,11 +131,16 @@ impl Doctor<'_> {
             rule.setup.clone().unwrap_or_else(|| "none is set or found".into())
         });
         let Some(test) = &rule.test else {
-            let fix = "A planner will choose one. To choose yourself, set `test` under [gate] in pleach.toml.";
+            let fix = "Set `test` under [gate] in pleach.toml, or have an agent propose one with \
+                       `pleach init --ask`. In a new project, a run's planner chooses one.";
             self.say("test", Finding::Doubtful(Problem::new(preflight::NO_TEST_COMMAND, fix)));
             return None;
         };
         self.say("test", Finding::Fine(test.clone()));
+        if let Ok(Some(passed_over)) = rule::passed_over(repo, tip, &rule) {
+            let fix = "If those tests must pass too, set `test` under [gate] in pleach.toml.";
+            self.say("test", Finding::Doubtful(Problem::new(passed_over, fix)));
+        }
 
         let (Some(policy), Some(())) = (policy, programs) else { return None };
         if let Err(problem) =
@@ -184,19 +192,35 @@ impl Doctor<'_> {
         let slot = home.slots()?.join(trial::SLOT.name());
         trial::remove_slot(self.repo, &slot)?;
         let files = home.new_run(true, 0)?;
-        let finding = match trial::test_target(self.repo, config, tip, &files) {
+        let target = target::choose(self.repo, self.request.into.as_deref());
+        let target = target.map(|target| target.name).unwrap_or_default();
+        let finding = match trial::test_target(self.repo, config, &target, tip, &files) {
             Ok(Verdict::Pass(score)) => describe_pass(&score),
             Ok(Verdict::Fail(failure) | Verdict::CouldNotRun(failure)) => {
                 let log = failure.log.and_then(|log| logs::read(&files, &log)).unwrap_or_default();
                 let cause =
                     format!("in a fresh worktree, {}\n{}", failure.summary, tail(&log, 600));
-                let fix = "Install or commit what is missing, or set worktree.setup or gate.test. \
-                           If the tests are meant to fail until the work is done, add --allow-red.";
+                let fix = if failure.code == ReasonCode::HookRefused {
+                    HOOK_FIX
+                } else {
+                    "Install or commit what is missing, or set worktree.setup or gate.test. \
+                     `pleach init --ask` has an agent propose both. \
+                     If the tests are meant to fail until the work is done, add --allow-red."
+                };
                 Finding::Broken(Problem::new(cause, fix))
             }
             Err(problem) => Finding::Broken(problem),
         };
+        let has_failed = matches!(finding, Finding::Broken(_));
         self.say("trial", finding);
+        if has_failed && is_hidden(&slot) && !self.repo.checkout().is_some_and(is_hidden) {
+            let cause = format!(
+                "the worktree's path, {}, has a hidden folder, and some programs refuse such files, as Express does",
+                slot.display()
+            );
+            let fix = "To move the worktrees, set XDG_STATE_HOME to a folder such as ~/state.";
+            self.say("path", Finding::Doubtful(Problem::new(cause, fix)));
+        }
         self.check_ignored_files(tip, Some(&slot.join("tree")));
         fs::remove_dir_all(files.dir()).map_err(Problem::at(files.dir()))?;
         trial::remove_slot(self.repo, &slot)
@@ -221,9 +245,23 @@ impl Doctor<'_> {
     }
 }
 
+fn is_hidden(path: &Path) -> bool {
+    path.iter().any(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
 fn load_settings(repo: &Repo, request: &RunRequest, tip: &Oid) -> Result<(Settings, Rule)> {
     let settings = Settings::load(repo, &request.flags, request.ignores_user_file)?;
-    let rule = rule::resolve(repo, tip, &settings.all, &Rule::default())?;
+    let mut rule = rule::resolve(repo, tip, &settings.all, &Rule::default())?;
+    // These are an agent's proposal. As flags, they would let files that they name into the sandbox.
+    if let RunMode::Plan(plan) = &request.order {
+        rule = Rule {
+            test: plan.test.clone(),
+            setup: plan.setup.clone(),
+            is_setup_detected: false,
+            new_project: false,
+            ..rule
+        };
+    }
     Ok((settings, rule))
 }
 
@@ -291,6 +329,13 @@ fn describe_pass(score: &Score) -> Finding {
             " ({} passing, {} failing, {} skipped)",
             tally.passed, tally.failed, tally.skipped
         );
+    }
+    if !score.unreadable.is_empty() {
+        let cause = format!(
+            "{result}, but neither JUnit XML nor TAP is in {}",
+            some_of(&score.unreadable, 3)
+        );
+        return Finding::Doubtful(Problem::new(cause, "Narrow gate.results."));
     }
     match &score.hint {
         None => Finding::Fine(result),

@@ -13,6 +13,7 @@ mod trial;
 
 use pleach_git::Repo;
 use pleach_locks::FileLock;
+use pleach_prompts::lead::ProposeCommands;
 
 pub use doctor::{Finding, doctor};
 pub(super) use preflight::require_program;
@@ -56,6 +57,10 @@ impl Lead {
         let run = match &request.order {
             RunMode::Goal(goal) | RunMode::PlanOnly(goal) => {
                 create_run(&repo, &request, goal.clone(), None)?
+            }
+            RunMode::ProposeCommands { failure } => {
+                let prompt = ProposeCommands { file: plan::FILE_NAME, failure: failure.as_deref() };
+                create_run(&repo, &request, Some(prompt.to_string()), None)?
             }
             RunMode::Plan(plan) => create_run(&repo, &request, plan.goal.clone(), Some(plan))?,
             RunMode::Resume | RunMode::ResumeReloading => resume_run(&repo, &request)?,
@@ -133,7 +138,7 @@ fn create_run(
     }
     // Rescued work gets branches, and the new run must not take their number.
     config.notes.extend(rescue::rescue_slots(repo)?);
-    let plan_only = matches!(request.order, RunMode::PlanOnly(_));
+    let plan_only = request.order.is_plan_only();
     let (branch_folder, highest_run) = branches::branch_folder(repo, &target.name)?;
     let files = Home::of(repo).new_run(plan_only, highest_run)?;
     let run = Run {

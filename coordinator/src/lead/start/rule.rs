@@ -26,6 +26,7 @@ pub(super) fn resolve(
     let commands = Rule {
         test: fallback.test.clone().or(detected.test),
         setup: fallback.setup.clone().or(detected.setup.clone()),
+        results: detected.results,
         ..Rule::default()
     };
     let mut rule = commands.overridden_by(settings, repo)?;
@@ -33,4 +34,10 @@ pub(super) fn resolve(
     rule.new_project = fallback.new_project
         || gate::is_new_project(repo, origin, rule.test.as_deref(), is_test_from_plan)?;
     Ok(rule)
+}
+
+/// Says which manifests a detected test command does not use. It is `None` for any other command.
+pub(super) fn passed_over(repo: &Repo, origin: &Oid, rule: &Rule) -> Result<Option<String>> {
+    let detected = detect::commands(repo, origin, None)?;
+    Ok(if detected.test == rule.test { detected.passed_over } else { None })
 }

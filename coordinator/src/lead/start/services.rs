@@ -56,7 +56,7 @@ impl Services {
         let meter = start_meter(state, &settings, inbox.clone())?;
         let slots = Arc::new(Slots::new(
             repo.clone(),
-            origin.clone(),
+            &state.run,
             settings.clone(),
             policy,
             meter.clone(),

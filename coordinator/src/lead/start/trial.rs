@@ -22,13 +22,14 @@ pub(super) const SLOT: SlotId = SlotId::Gate(0);
 pub(super) fn test_target(
     repo: &Repo,
     config: RunConfig,
+    target: &str,
     tip: &Oid,
     files: &RunFiles,
 ) -> Result<Verdict> {
     let run = Run {
         id: files.number.to_string(),
         goal: None,
-        into: String::new(),
+        into: target.to_owned(),
         origin: tip.clone(),
         branch_prefix: String::new(),
         plan_only: true,

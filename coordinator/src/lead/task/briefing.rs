@@ -7,7 +7,7 @@ use pleach_worker::protocol::TranscriptEntry;
 use super::TaskStep;
 use crate::core::{HandOff, RunState, Setback, Task, TaskState, Waiver, Work};
 use crate::lead::context::Context;
-use crate::settings::AgentChoice;
+use crate::settings::{AgentChoice, TestEdits};
 use crate::text::clip;
 use crate::{Result, transcript};
 
@@ -156,7 +156,8 @@ fn conversation_to_continue(
 /// Merges the target into the task's branch and `work`. Conflicts are committed with their markers.
 fn merge_target(repo: &Repo, step: &TaskStep, work: &mut Work) -> Result<TargetMerge> {
     let tip = &step.tip;
-    let merge = repo.replay(&work.base, &work.commit, tip)?;
+    let own = crate::gate::without_own_ticks(repo, step.task.spec.list.as_deref(), work)?;
+    let merge = repo.replay(&work.base, &own, tip)?;
     let mut commit_messages = Vec::new();
     if !merge.is_clean {
         for message in repo.messages(&work.base, tip, &merge.conflicts, MAX_CONFLICTING_COMMITS)? {
@@ -202,6 +203,12 @@ fn task_prompt(step: &TaskStep, agent: &AgentChoice, repo: &Repo, start: &Work) 
         commands: &commands,
         paths: &spec.paths.iter().map(ToString::to_string).collect::<Vec<_>>(),
         edits_tests: &spec.edits_tests.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        test_rule: match rule.test_edits {
+            TestEdits::Hold => prompts::TestRule::Hold,
+            TestEdits::Prove => prompts::TestRule::Prove,
+            TestEdits::Flag => prompts::TestRule::Flag,
+        },
+        list: spec.list.as_deref(),
         starts_red: rule.ratchet && !background.is_target_green,
         adds_failing_tests: rule.ratchet && spec.adds_failing_tests,
         neighbours: &background.neighbours,

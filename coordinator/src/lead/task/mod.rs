@@ -119,7 +119,16 @@ impl TaskStep {
             context.gate.own_check(own_check_for(work)).await?
         };
         Ok(match outcome {
-            OwnCheckOutcome::Passed(work) => Report::Passed { work, flaked: failed_before },
+            OwnCheckOutcome::Passed(work) => {
+                let own = own_check_for(work.clone());
+                let edits = block_in_place(|| context.gate.allowed_test_edits(&own))?;
+                if edits != self.task.test_edits {
+                    context
+                        .inbox
+                        .report(Event::TestsEdited { task: self.task.spec.id.clone(), edits });
+                }
+                Report::Passed { work, flaked: failed_before }
+            }
             OwnCheckOutcome::Refused(setback) => Report::Setback(setback),
             OwnCheckOutcome::Cancelled => Report::CutShort,
         })

@@ -1,10 +1,9 @@
-//! Turns one item of a checklist into a task's id and prompt.
+//! One item of a checklist: its id, and what is left to do of it.
 
-use pleach_prompts::plan::ItemUnderHeading;
 use unicode_normalization::UnicodeNormalization;
 
 use super::line::Line;
-use crate::plan::{TaskId, TaskSpec, slug};
+use crate::plan::{TaskId, slug};
 use crate::text::{clip, fingerprint};
 
 const MAX_HEADING_CHARS: usize = 200;
@@ -12,8 +11,12 @@ const MAX_HEADING_CHARS: usize = 200;
 /// An item of the outermost list, with all the lines that are nested under it.
 pub(super) struct Item<'a> {
     pub heading: Option<&'a str>,
+    /// The index of its section in the outline.
+    pub section: usize,
     pub indent: usize,
     pub lines: Vec<Line<'a>>,
+    /// The text and code that follow it without being nested under it. They are no part of its id.
+    pub text_after: Vec<&'a str>,
 }
 
 /// The part of an item that is still to do.
@@ -55,24 +58,15 @@ impl Item<'_> {
         remaining
     }
 
-    /// Makes the item's task. `shares_words` says that another item has the same words.
-    pub fn to_task(&self, prompt: String, shares_words: bool) -> TaskSpec {
-        let Some(heading) = self.heading else {
-            return TaskSpec { id: self.id(None), prompt, ..TaskSpec::default() };
-        };
-        let heading = clip(heading, MAX_HEADING_CHARS);
-        let id = if shares_words { self.id(Some(&heading)) } else { self.id(None) };
-        let prompt = ItemUnderHeading { item: &prompt, heading: &heading }.to_string();
-        TaskSpec { id, prompt, ..TaskSpec::default() }
-    }
-
     /// The item's first words, and a hash of all its words and of the heading that tells it apart.
     ///
     /// This must never change between releases, because landed items are recognised by their ids.
-    fn id(&self, heading: Option<&str>) -> TaskId {
+    pub fn id(&self, heading: Option<&str>) -> TaskId {
         let words = self.words();
         let hash = match heading {
-            Some(heading) => fingerprint(format!("{words}\n{heading}").as_bytes()),
+            Some(heading) => {
+                fingerprint(format!("{words}\n{}", clip(heading, MAX_HEADING_CHARS)).as_bytes())
+            }
             None => fingerprint(words.as_bytes()),
         };
         format!("{}-{:08x}", slug(&words), hash as u32).into()

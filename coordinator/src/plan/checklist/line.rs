@@ -34,6 +34,8 @@ pub(super) enum Marker {
 }
 
 pub(super) struct Line<'a> {
+    /// Its place in the file, from 0.
+    pub index: usize,
     pub indent: usize,
     pub marker: Option<Marker>,
     /// What follows the indentation, the bullet and the box.
@@ -41,7 +43,11 @@ pub(super) struct Line<'a> {
 }
 
 /// A box such as `[-]`, which may mean done or not done.
-pub(super) struct AmbiguousBox<'a>(pub &'a str);
+pub(super) struct AmbiguousBox<'a> {
+    pub text: &'a str,
+    /// The line as it reads if the box means begun.
+    pub if_open: Line<'a>,
+}
 
 /// A box at the start of a text.
 struct Checkbox {
@@ -55,7 +61,7 @@ impl<'a> Line<'a> {
     pub fn plain(source: &'a str) -> Line<'a> {
         let blanks = source.chars().take_while(|c| c.is_whitespace());
         let indent = blanks.map(|c| if c == '\t' { TAB_WIDTH } else { 1 }).sum();
-        Line { indent, marker: None, text: source.trim() }
+        Line { index: 0, indent, marker: None, text: source.trim() }
     }
 
     pub fn parse(source: &'a str) -> Result<Line<'a>, AmbiguousBox<'a>> {
@@ -63,7 +69,9 @@ impl<'a> Line<'a> {
         let (bullet, after_bullet) = split_bullet(line.text);
         let content = after_bullet.trim_start();
         if let Some(found) = AMBIGUOUS_BOX.find(content) {
-            return Err(AmbiguousBox(found.as_str().trim_end()));
+            let if_open =
+                Line::item(line.indent, Marker::OpenBox, content[found.end()..].trim_start());
+            return Err(AmbiguousBox { text: found.as_str().trim_end(), if_open });
         }
 
         let Some(checkbox) = markdown_box(content).or_else(|| informal_box(content)) else {
@@ -90,10 +98,10 @@ impl<'a> Line<'a> {
     /// The line that starts an item. Text that is crossed out counts as done, whatever the marker.
     fn item(indent: usize, marker: Marker, text: &'a str) -> Line<'a> {
         let Some(text) = crossed_out_text(text) else {
-            return Line { indent, marker: Some(marker), text };
+            return Line { index: 0, indent, marker: Some(marker), text };
         };
         let marker = if marker == Marker::Bullet { Marker::CrossedOut } else { Marker::TickedBox };
-        Line { indent, marker: Some(marker), text }
+        Line { index: 0, indent, marker: Some(marker), text }
     }
 
     pub fn has_box(&self) -> bool {

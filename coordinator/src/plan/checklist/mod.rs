@@ -1,20 +1,27 @@
-//! Turns a Markdown checklist into a plan.
+//! Turns a task list into a plan: a Markdown checklist, or a tool's list in JSON.
 
+mod boxes;
 mod item;
+mod json;
 mod line;
+mod markdown;
+mod order;
 mod outline;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use pleach_git::Repo;
 
-use super::{Plan, TRAILER, check_task_count};
+pub(crate) use boxes::{tick, without_new_ticks};
+
+use super::{Plan, TRAILER};
 use crate::{Problem, Result, branches, text};
-use item::Item;
 
 const MAX_BYTES: usize = 1 << 20;
+/// A tool's list keeps all its closed entries, with their comments.
+const MAX_JSON_BYTES: usize = 16 << 20;
 
 /// How far back the target's history is searched for tasks that have landed.
 const MAX_COMMITS: usize = 100_000;
@@ -29,17 +36,31 @@ pub struct Checklist {
     /// Bullets that were left out as remarks, because they have no box in a list that has boxes.
     pub without_box: usize,
     pub landed: usize,
+    /// A phrase for each other thing that was left out.
+    pub left_out: Vec<String>,
 }
 
 impl Checklist {
     /// Reads the file, and leaves out what has landed on the branch `into`, or on the current one.
     pub fn read(path: &Path, repo: &Repo, into: Option<&str>) -> Result<Checklist> {
-        let text = text::read_at_most(path, MAX_BYTES)?;
-        let mut list = Checklist::parse(&text, &path.display().to_string())?;
+        let name = path.display().to_string();
+        let text =
+            text::read_at_most(path, if is_json(&name) { MAX_JSON_BYTES } else { MAX_BYTES })?;
+        let mut list = Checklist::parse(&text, &name)?;
         let landed = landed_ids(repo, into)?;
         let listed = list.plan.tasks.len();
         list.plan.tasks.retain(|task| !landed.contains(&*task.id));
         list.landed = listed - list.plan.tasks.len();
+        let committed_path = committed_path(path, repo, into)?;
+        for task in list.plan.tasks.iter_mut().map(Arc::make_mut) {
+            task.after.retain(|id| !landed.contains(&**id));
+            task.list = committed_path.clone();
+        }
+        if is_json(&name) && !list.plan.tasks.is_empty() {
+            // This finds dependencies that form a cycle, and entries that share an id.
+            Plan::parse(&list.plan.to_toml()?, &format!("the plan for {name}"))
+                .map_err(|problem| Problem::new(problem.cause, format!("Correct {name}.")))?;
+        }
         Ok(list)
     }
 
@@ -47,41 +68,32 @@ impl Checklist {
     pub fn parse(text: &str, name: &str) -> Result<Checklist> {
         // A control character that ends the file must not join the last item, and so change its id.
         let text = text.trim_end_matches(|c: char| c.is_control() && !c.is_whitespace());
-        let items = outline::find_items(text, name)?;
-        if items.is_empty() {
-            let fix = "Write each task as `- [ ] What to do`, outside any code block.";
-            return Err(Problem::new(format!("{name} has no list items"), fix));
-        }
-        let list_has_boxes = items.iter().any(Item::has_box);
-        let mut items_by_words: HashMap<String, usize> = HashMap::new();
-        for item in &items {
-            *items_by_words.entry(item.words()).or_default() += 1;
-        }
-
-        let mut list = Checklist::default();
-        let mut ids = HashSet::new();
-        for item in &items {
-            let remaining = item.remaining();
-            list.open_under_ticked += remaining.open_under_ticked;
-            if list_has_boxes && !item.has_box() {
-                list.without_box += 1;
-                continue;
-            }
-            if remaining.lines.is_empty() || (list_has_boxes && !remaining.has_open_box()) {
-                list.ticked += 1;
-                continue;
-            }
-            // An empty box, as in a template, is no task.
-            let Some(prompt) = remaining.to_prompt() else { continue };
-            let shares_words = items_by_words[&item.words()] > 1;
-            let task = item.to_task(prompt, shares_words);
-            if ids.insert(task.id.clone()) {
-                list.plan.tasks.push(Arc::new(task));
-                check_task_count(list.plan.tasks.len(), name)?;
-            }
-        }
-        Ok(list)
+        // A list that was copied from a terminal may have its colours.
+        let lines: Vec<String> = text
+            .lines()
+            .map(|line| {
+                if line.contains('\x1b') { pleach_text::strip_ansi(line) } else { line.to_owned() }
+            })
+            .collect();
+        let text = lines.join("\n");
+        if is_json(name) { json::parse(&text, name) } else { markdown::parse(&text, name) }
     }
+}
+
+/// Whether the list with this file name is in JSON.
+pub(crate) fn is_json(name: &str) -> bool {
+    name.ends_with(".json") || name.ends_with(".jsonl")
+}
+
+/// The file's path in the repository, if the target has it.
+fn committed_path(path: &Path, repo: &Repo, into: Option<&str>) -> Result<Option<String>> {
+    if let (Some(checkout), Ok(real)) = (repo.checkout(), path.canonicalize())
+        && let Some(inside) = real.strip_prefix(checkout).ok().and_then(Path::to_str)
+        && repo.find_file(&branches::starting_commit(repo, into)?, inside)?.is_some()
+    {
+        return Ok(Some(inside.to_owned()));
+    }
+    Ok(None)
 }
 
 /// The task ids in the commit trailers of the branch `into`, or of the current one.

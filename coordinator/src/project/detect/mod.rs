@@ -4,46 +4,99 @@
 //! shows all results. A set-up command downloads all that the tests need, since they may have no
 //! network. It must work offline if there is nothing to download, and after a manifest was edited.
 
+mod folder;
+mod make;
 mod node;
 mod python;
-
-use std::path::PathBuf;
+mod stacks;
+mod suites;
 
 use pleach_git::{Oid, Repo};
+use pleach_text::shell;
 
-use crate::{Result, programs};
+pub(crate) use stacks::Stack;
+
+use self::folder::Project;
+use self::suites::Suite;
+use crate::Result;
+use crate::text::some_of;
+
+/// A test command that runs several suites starts with this.
+const SEVERAL_SUITES: &str = "failed=0; ";
+const MAX_PASSED_OVER_NAMED: usize = 6;
 
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Commands {
+pub(crate) struct Detected {
     pub test: Option<String>,
     pub setup: Option<String>,
+    /// A glob for the results files that the test command writes.
+    pub results: Option<String>,
+    /// Says which manifests the test command does not use, and why.
+    pub passed_over: Option<String>,
+}
+
+/// One suite's commands, which run in its own folder.
+#[derive(Debug, PartialEq)]
+struct Commands {
+    /// The program that must be installed.
+    program: &'static str,
+    setup: Option<String>,
+    test: String,
+    /// A command of the project's that `test` stands in for, and why.
+    replaces: Option<&'static str>,
+}
+
+impl Commands {
+    fn new(program: &'static str, setup: &str, test: &str) -> Commands {
+        Commands { program, setup: Some(setup.to_owned()), test: test.to_owned(), replaces: None }
+    }
 }
 
 /// Detects the commands for the files in `commit`. `given_test` is the user's own test command, if
 /// any: it will be used in place of the detected one, and may need another set-up.
-pub(crate) fn commands(repo: &Repo, commit: &Oid, given_test: Option<&str>) -> Result<Commands> {
-    let project = Project { repo, commit, files: repo.files(commit)? };
-    if project.has("Cargo.toml") {
-        return Ok(project.commands_with(
-            "cargo",
-            "fetch",
-            "cargo test --workspace --no-fail-fast",
-        ));
+pub(crate) fn commands(repo: &Repo, commit: &Oid, given_test: Option<&str>) -> Result<Detected> {
+    let files = repo.files(commit)?;
+    let top = Project { repo, commit, prefix: String::new(), files, given_test };
+    let (suites, passed_over) = suites::find(&top);
+
+    let mut tests = Vec::new();
+    let mut setups = Vec::new();
+    let mut globs = Vec::new();
+    for (index, suite) in suites.iter().enumerate() {
+        let Suite { prefix, stack, commands } = suite;
+        tests.push(in_folder(prefix, &commands.test));
+        if given_test.is_some_and(|test| !suite.is_needed_by(test, index == 0)) {
+            continue;
+        }
+        // Without its program there is no set-up: the user runs the tests some other way, which a
+        // failing set-up would block.
+        if let Some(setup) = &commands.setup
+            && top.find_program(commands.program).is_some()
+        {
+            setups.push(in_folder(prefix, setup));
+        }
+        if let Some(glob) = stack.and_then(|stack| stack.results) {
+            globs.push(format!("{prefix}{glob}"));
+        }
     }
-    if let Some(commands) = node::commands(&project) {
-        return Ok(commands);
-    }
-    if project.has("go.mod") {
-        return Ok(project.commands_with("go", "mod download", "go test -v ./..."));
-    }
-    let mut commands = python::commands(&project, given_test).unwrap_or_default();
-    // A Makefile's test target outranks loose Python test files, but not a Python manifest.
-    if !python::has_manifest(&project)
-        && let Some(test) = make_test_command(&project)
-    {
-        commands.test = Some(test);
-    }
-    Ok(commands)
+    let passed_over = match given_test {
+        None if !passed_over.is_empty() => Some(format!(
+            "the test command passes over {}",
+            some_of(&passed_over, MAX_PASSED_OVER_NAMED)
+        )),
+        _ => None,
+    };
+    Ok(Detected {
+        test: run_all(&tests),
+        setup: join(&setups, || format!("({})", setups.join(") && ("))),
+        results: join(&globs, || format!("{{{}}}", globs.join(","))),
+        passed_over,
+    })
+}
+
+/// Whether a test command that [`commands`] chose runs more than one suite.
+pub(crate) fn runs_several_suites(test: &str) -> bool {
+    test.contains(SEVERAL_SUITES)
 }
 
 /// Whether a set-up command that [`commands`] chose depends on nothing in `commit` but its manifests.
@@ -51,68 +104,33 @@ pub(crate) fn reads_only_manifests(repo: &Repo, commit: &Oid, setup: &str) -> Re
     match setup.split(' ').next() {
         Some("cargo" | "go") => Ok(true),
         Some("python3" | "uv") => Ok(!python::has_build_step(repo, commit)?),
-        // Node's installers run scripts, which can generate code from any file.
+        // Other installers run scripts, which can generate code from any file.
         _ => Ok(false),
     }
 }
 
-/// The files of one commit.
-struct Project<'a> {
-    repo: &'a Repo,
-    commit: &'a Oid,
-    files: Vec<String>,
+/// A command that runs each of the tests, and fails at its end if any of them did.
+fn run_all(tests: &[String]) -> Option<String> {
+    join(tests, || {
+        format!("{SEVERAL_SUITES}({}) || failed=1; exit $failed", tests.join(") || failed=1; ("))
+    })
 }
 
-impl Project<'_> {
-    fn has(&self, path: &str) -> bool {
-        self.files.iter().any(|file| file == path)
+/// One part stands for itself, and `several` puts more than one together.
+fn join(parts: &[String], several: impl Fn() -> String) -> Option<String> {
+    match parts {
+        [] => None,
+        [only] => Some(only.clone()),
+        _ => Some(several()),
     }
+}
 
-    /// A file's text, which is empty if there is no such file.
-    fn read(&self, path: &str) -> String {
-        match self.repo.load_file(self.commit, path) {
-            Ok(Some(bytes)) => pleach_text::from_output(&bytes).replace('\u{feff}', ""),
-            Ok(None) => String::new(),
-            Err(error) => {
-                tracing::warn!(path, %error, "could not read a file to detect the project's commands");
-                String::new()
-            }
+fn in_folder(prefix: &str, command: &str) -> String {
+    match prefix.strip_suffix('/') {
+        Some(folder) if command.contains("||") => {
+            format!("cd {} && ({command})", shell::quote(folder))
         }
+        Some(folder) => format!("cd {} && {command}", shell::quote(folder)),
+        None => command.to_owned(),
     }
-
-    fn find_program(&self, name: &str) -> Option<PathBuf> {
-        programs::find_for_slot(self.repo, name)
-    }
-
-    /// Pairs a test command with the set-up `tool setup_arguments`. If the tool is not installed,
-    /// there is no set-up: the user runs the tests some other way, which a failing set-up would block.
-    fn commands_with(&self, tool: &str, setup_arguments: &str, test: &str) -> Commands {
-        let is_installed = self.find_program(tool).is_some();
-        let setup = if is_installed { Some(format!("{tool} {setup_arguments}")) } else { None };
-        Commands { test: Some(test.to_owned()), setup }
-    }
-}
-
-/// The command for the Makefile's `test` or `check` target, if it has one.
-fn make_test_command(project: &Project) -> Option<String> {
-    // Make reads the first of these files that exists.
-    let file =
-        ["GNUmakefile", "makefile", "Makefile"].into_iter().find(|name| project.has(name))?;
-    let makefile = project.read(file);
-    let targets = make_targets(&makefile);
-    let target = ["test", "check"].into_iter().find(|name| targets.contains(name))?;
-    Some(format!("make -k {target}"))
-}
-
-fn make_targets(makefile: &str) -> Vec<&str> {
-    let mut targets = Vec::new();
-    for line in makefile.lines() {
-        let Some((names, rest)) = line.split_once(':') else { continue };
-        let is_recipe_or_comment = line.starts_with(['\t', '#']);
-        let is_assignment = names.contains('=') || rest.starts_with('=');
-        if !is_recipe_or_comment && !is_assignment {
-            targets.extend(names.split(' '));
-        }
-    }
-    targets
 }

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use pleach_git::{Oid, Repo};
 use toml::Value;
 
-use super::{Commands, Project};
+use super::{Commands, Project, make};
 use crate::Result;
 
 const PYTEST: &str = "python3 -m pytest -v --continue-on-collection-errors";
@@ -30,22 +30,39 @@ pub fn has_build_step(repo: &Repo, commit: &Oid) -> Result<bool> {
     Ok(false)
 }
 
-pub fn has_manifest(project: &Project) -> bool {
+fn has_manifest(project: &Project) -> bool {
     MANIFESTS.iter().any(|name| project.has(name))
 }
 
+/// A makefile's test rule outranks a mere requirements file, but not a manifest.
+pub fn commands_unless_make_runs_them(project: &Project) -> Option<Commands> {
+    if !has_manifest(project) && make::test_command(project).is_some() {
+        return None;
+    }
+    commands(project)
+}
+
 /// Returns `None` for a project that has neither a Python manifest nor Python tests.
-pub fn commands(project: &Project, given_test: Option<&str>) -> Option<Commands> {
+pub fn commands(project: &Project) -> Option<Commands> {
     if test_files(project).is_empty() && !has_manifest(project) {
         return None;
     }
     let dependencies = Dependencies::of(project);
     if !dependencies.has_any
-        && let Some(test) = test_without_setup(project, given_test)
+        && let Some(test) = test_without_setup(project, project.given_test)
     {
-        return Some(Commands { test: Some(test), setup: None });
+        return Some(Commands { setup: None, ..Commands::new("python3", "", &test) });
     }
-    Some(Commands { test: Some(PYTEST.into()), setup: Some(dependencies.setup_command(project)) })
+    // Only the virtual environment at the top of a worktree is put on the PATH.
+    let test = if project.prefix.is_empty() {
+        PYTEST.to_owned()
+    } else {
+        format!("PATH=\"$PWD/.venv/bin:$PATH\" {PYTEST}")
+    };
+    if project.has("uv.lock") && project.find_program("uv").is_some() {
+        return Some(Commands::new("uv", &dependencies.uv_setup(), &test));
+    }
+    Some(Commands::new("python3", &dependencies.pip_setup(), &test))
 }
 
 /// The test command for a project without dependencies. Returns `None` if pytest must be installed.
@@ -108,14 +125,6 @@ impl Dependencies {
             || pyproject.get("build-system").is_some()
             || pyproject.get("project").is_some();
         Dependencies { has_any, is_package, extras, groups, requirement_files, poetry_packages }
-    }
-
-    fn setup_command(&self, project: &Project) -> String {
-        if project.has("uv.lock") && project.find_program("uv").is_some() {
-            self.uv_setup()
-        } else {
-            self.pip_setup()
-        }
     }
 
     fn uv_setup(&self) -> String {
@@ -217,7 +226,7 @@ fn test_files<'a>(project: &'a Project) -> Vec<&'a str> {
     project.files.iter().map(String::as_str).filter(|path| is_test_file(path)).collect()
 }
 
-fn is_test_file(path: &str) -> bool {
+pub fn is_test_file(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
     let Some(stem) = name.strip_suffix(".py") else { return false };
     stem.starts_with("test_") || stem.ends_with("_test")
@@ -296,7 +305,13 @@ mod tests {
         }
         let repo = Repo::create(dir.path(), "main", "Start").unwrap();
         let commit = repo.head().unwrap().unwrap();
-        inspect(&Project { files: repo.files(&commit).unwrap(), repo: &repo, commit: &commit })
+        inspect(&Project {
+            files: repo.files(&commit).unwrap(),
+            repo: &repo,
+            commit: &commit,
+            prefix: String::new(),
+            given_test: None,
+        })
     }
 
     #[test]
@@ -304,7 +319,7 @@ mod tests {
         let manifest = "project.optional-dependencies = { test = ['a'], docs = ['b'] }
             dependency-groups.dev = ['c']";
         let files = ["pyproject.toml", "requirements/test.txt", "docs/requirements.txt"];
-        let setup = with_files(&files, manifest, |project| commands(project, None)?.setup).unwrap();
+        let setup = with_files(&files, manifest, |project| commands(project)?.setup).unwrap();
         let wanted = "-e '.[test]' --group dev -r requirements/test.txt pytest";
         assert!(setup.ends_with(wanted), "{setup}");
     }

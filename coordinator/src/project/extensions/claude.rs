@@ -67,6 +67,8 @@ struct HookJson {
     only_if: Option<String>,
     #[serde(default, rename = "async")]
     is_async: bool,
+    #[serde(flatten)]
+    other_fields: IndexMap<String, Value>,
 }
 
 /// Reads every settings file. The repository's come first, so that the user's hooks run last and
@@ -148,7 +150,13 @@ impl SettingsParser<'_> {
             self.note_left_out(&format!("the hooks for {name:?}, an event that pleach lacks"));
             return Ok(Vec::new());
         };
-        let groups: Vec<HookGroupJson> = serde_json::from_value(groups).map_err(|error| {
+        let groups = serde_json::from_value::<Vec<HookGroupJson>>(groups);
+        // The other events' hooks may be guards, without which no agent should run.
+        if let (HookEvent::Stop, Err(error)) = (event, &groups) {
+            self.note_left_out(&format!("the Stop hooks, because of an {error}"));
+            return Ok(Vec::new());
+        }
+        let groups = groups.map_err(|error| {
             Problem::new(
                 format!("{}: `hooks.{event_name}`: {error}", self.file_name),
                 r#"Write it as [{"matcher": "Bash", "hooks": [{"type": "command", "command": "..."}]}]."#,
@@ -157,6 +165,16 @@ impl SettingsParser<'_> {
         let mut hooks = Vec::new();
         for group in groups {
             for json in group.hooks {
+                for field in json.other_fields.keys() {
+                    if json.command.is_some()
+                        && !["type", "statusMessage"].contains(&field.as_str())
+                    {
+                        self.note_left_out(&format!(
+                            "the field {:?} of a {event_name} hook",
+                            clip(field, 40)
+                        ));
+                    }
+                }
                 match parse_hook(event, group.matcher.as_deref(), json, self.is_users) {
                     Ok(hook) => hooks.push(hook),
                     Err(why) => self.note_left_out(&format!("a {event_name} hook, since {why}")),

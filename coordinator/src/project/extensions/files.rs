@@ -80,7 +80,7 @@ impl<'a> CommittedFiles<'a> {
 }
 
 /// Joins a relative path to the folder of `file`. Returns `None` if it leads out of the repository.
-fn join_to_parent(file: &str, relative: &str) -> Option<String> {
+pub(super) fn join_to_parent(file: &str, relative: &str) -> Option<String> {
     let mut parts: Vec<&str> = file.split('/').collect();
     parts.pop();
     for part in relative.trim_end_matches('/').split('/') {

@@ -5,6 +5,7 @@
 
 mod claude;
 mod files;
+mod guides;
 mod hooks;
 mod permissions;
 mod servers;
@@ -56,10 +57,12 @@ pub(crate) fn gather(sources: &Sources) -> Result<Gathered> {
     let settings = claude::read_all(sources, &committed, &mut notes)?;
     let mut extensions = Extensions {
         skills: skills::find(&committed, sources.home.as_deref(), &mut notes),
-        servers: servers::find(sources, &committed, &settings, &mut notes)?,
+        servers: servers::find(sources, &committed, &settings, &mut notes),
         hooks: hooks::select(sources, &settings, &mut notes),
         permissions: permissions::merge(sources, &settings, &mut notes),
     };
+
+    guides::note_left_out(&committed, &mut notes);
 
     let mut readable = Vec::new();
     for skill in &extensions.skills {

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pleach_worker::protocol::{McpServer, Transport};
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::Sources;
 use super::claude::ClaudeSettings;
 use super::files::{CommittedFiles, parse_json};
 use crate::text::clip;
-use crate::{Problem, Result};
 
 const FILE: &str = ".mcp.json";
 
@@ -19,7 +19,7 @@ const PUBLIC_VARIABLES: &[&str] = &["HOME", "PATH", "USER"];
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an object with `mcpServers`")]
 struct McpJson {
-    mcp_servers: BTreeMap<String, ServerJson>,
+    mcp_servers: BTreeMap<String, Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -40,9 +40,12 @@ pub(super) fn find(
     committed: &CommittedFiles,
     settings: &[ClaudeSettings],
     notes: &mut Vec<String>,
-) -> Result<Vec<McpServer>> {
-    let Some(text) = committed.read(FILE)? else { return Ok(Vec::new()) };
-    let file: McpJson = parse_json(&text, FILE)?;
+) -> Vec<McpServer> {
+    let parsed = committed.read(FILE).and_then(|text| parse_json(&text.unwrap_or_default(), FILE));
+    let file: McpJson = parsed.unwrap_or_else(|problem| {
+        notes.push(format!("Left out every MCP server, because of {}.", problem.cause));
+        McpJson::default()
+    });
     let mut servers = Vec::new();
     for (name, json) in file.mcp_servers {
         if settings.iter().any(|file| file.disabled_servers.contains(&name)) {
@@ -52,11 +55,12 @@ pub(super) fn find(
         let environment = |name: &str| std::env::var(name).ok();
         let mut expander =
             VariableExpander::new(sources.is_trusted, sources.key_variables.clone(), environment);
-        let Some(transport) = parse_transport(&label, json, &mut expander)? else {
-            notes.push(format!(
-                "Left out the {label}, since pleach speaks only `stdio` and `http`."
-            ));
-            continue;
+        let transport = match parse_transport(json, &mut expander) {
+            Ok(transport) => transport,
+            Err(why) => {
+                notes.push(format!("Left out the {label}, since {why}."));
+                continue;
+            }
         };
         if !sources.is_trusted {
             if let Some(why) = why_trust_is_needed(&transport, sources.is_confined) {
@@ -73,7 +77,7 @@ pub(super) fn find(
         }
         servers.push(McpServer { name, transport });
     }
-    Ok(servers)
+    servers
 }
 
 /// Why a server can't run without `--trust`. Returns `None` if the sandbox would confine it.
@@ -85,20 +89,13 @@ fn why_trust_is_needed(transport: &Transport, is_confined: bool) -> Option<&'sta
     }
 }
 
-/// Returns `None` for a type of server that pleach does not support.
-fn parse_transport(
-    label: &str,
-    json: ServerJson,
-    expander: &mut VariableExpander,
-) -> Result<Option<Transport>> {
-    let missing = |field: &str| {
-        Problem::new(
-            format!("{FILE}: the {label} has no `{field}`"),
-            r#"Give it a "command", or else "type": "http" and a "url", and commit the file."#,
-        )
-    };
+/// An error is a phrase that says why pleach can't use the server.
+fn parse_transport(json: Value, expander: &mut VariableExpander) -> Result<Transport, String> {
+    let json: ServerJson =
+        serde_json::from_value(json).map_err(|error| format!("it has an {error}"))?;
+    let missing = |field: &str| format!("it has no `{field}`");
     let transport = match json.kind.as_deref() {
-        None if json.url.is_some() => return Err(missing("type")),
+        None if json.url.is_some() => return Err(r#"it has a `url` but no "type": "http""#.into()),
         None | Some("stdio") => Transport::Stdio {
             command: expander.expand(&json.command.ok_or_else(|| missing("command"))?),
             args: json.args.iter().map(|arg| expander.expand(arg)).collect(),
@@ -109,9 +106,9 @@ fn parse_transport(
             url: expander.expand(&json.url.ok_or_else(|| missing("url"))?),
             headers: expander.expand_values(json.headers),
         },
-        Some(_) => return Ok(None),
+        Some(_) => return Err("pleach speaks only `stdio` and `http`".into()),
     };
-    Ok(Some(transport))
+    Ok(transport)
 }
 
 /// Expands the environment variables in one server's settings.
@@ -169,7 +166,7 @@ impl VariableExpander {
     }
 
     /// A variable's value, or a phrase that says why the server does not get it.
-    fn value(&self, name: &str) -> std::result::Result<String, &'static str> {
+    fn value(&self, name: &str) -> Result<String, &'static str> {
         // A server starts in its worktree, and must not be led to the user's checkout.
         if name == "CLAUDE_PROJECT_DIR" || name == "PWD" {
             return Ok(".".into());

@@ -155,9 +155,7 @@ fn only_the_scripts_that_the_users_hooks_name_are_let_into_the_sandbox() {
 #[test]
 fn a_malformed_file_is_a_problem_and_what_pleach_lacks_is_a_note() {
     for (file, content, cause) in [
-        (".mcp.json", "{\n,", ".mcp.json: key must be a string at line 2"),
-        (".mcp.json", r#"{"mcpServers": {"a": {"url": "x"}}}"#, "\"a\" has no `type`"),
-        (".claude/settings.json", r#"{"hooks": {"Stop": [{}]}}"#, "missing field `hooks`"),
+        (".claude/settings.json", r#"{"hooks": {"PreToolUse": [{}]}}"#, "missing field `hooks`"),
         (".claude/settings.json", r#"{"permissions": {"deny": "Bash"}}"#, "expected a sequence"),
     ] {
         let fixture = Fixture::new(|root| write(root, &format!("app/{file}"), content));

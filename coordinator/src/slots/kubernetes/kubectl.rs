@@ -1,10 +1,14 @@
 //! Runs `kubectl` against the cluster that the settings name.
 
 use std::io::{self, BufRead, BufReader, Write};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Output, Stdio};
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
 
 use pleach_text::from_output;
 use pleach_worker::protocol::LOG_PREFIX;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use super::OWNER_LABEL;
@@ -12,6 +16,8 @@ use super::manifest::CONTAINER;
 use super::status::PodStatus;
 use crate::settings::Kubernetes;
 use crate::{Problem, Result};
+
+const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 impl Kubernetes {
     /// The names of the pods that were started for a repository.
@@ -87,7 +93,6 @@ impl Kubernetes {
     fn run_kubectl(&self, args: &[&str], input: &str) -> Result<String> {
         let mut child = self
             .kubectl_command()
-            .arg("--request-timeout=30s")
             .args(args)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -99,7 +104,7 @@ impl Kubernetes {
             // kubectl's own error, which is read below, says why it stopped.
             tracing::debug!(%error, "kubectl stopped reading its input");
         }
-        let output = child.wait_with_output().map_err(could_not_run)?;
+        let output = wait_with_time_limit(child).map_err(could_not_run)?;
         if !output.status.success() {
             let stderr = from_output(&output.stderr);
             let last_line = stderr.trim().lines().last().unwrap_or("kubectl failed");
@@ -119,6 +124,18 @@ impl Kubernetes {
         command.stderr(Stdio::piped());
         command
     }
+}
+
+/// kubectl's own `--request-timeout` can't be used: it turns off the configuration of a pod's own cluster.
+fn wait_with_time_limit(child: Child) -> io::Result<Output> {
+    let pid = Pid::from_child(&child);
+    let (sender, receiver) = mpsc::channel();
+    thread::spawn(move || sender.send(child.wait_with_output()));
+    if let Ok(output) = receiver.recv_timeout(TIME_LIMIT) {
+        return output;
+    }
+    kill_process(pid, Signal::KILL)?;
+    Err(io::Error::other(format!("it gave no answer in {} seconds", TIME_LIMIT.as_secs())))
 }
 
 fn could_not_run(error: io::Error) -> Problem {

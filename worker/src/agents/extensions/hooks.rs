@@ -19,6 +19,9 @@ const MAX_STDERR_BYTES: usize = 10_000;
 /// Stdout needs room for an `updatedInput` that holds a whole file.
 const MAX_STDOUT_BYTES: usize = 4 << 20;
 const READ_BUFFER_BYTES: usize = 64 << 10;
+/// The fields of `hookSpecificOutput` that are used.
+const SPECIFIC_FIELDS: &str = "additionalContext hookEventName permissionDecision \
+    permissionDecisionReason updatedInput updatedMCPToolOutput updatedToolOutput";
 
 pub struct HookRunner {
     hooks: Vec<CompiledHook>,
@@ -106,12 +109,12 @@ impl HookRunner {
     }
 
     /// Runs the PostToolUse hooks, and returns their feedback for the model. The call has already
-    /// run, so a hook's reason to block it is only feedback too.
+    /// run, so a hook's reason to block it is only feedback too. A hook may replace `result`.
     pub async fn post_tool_use(
         &self,
         id: &str,
         call: &ClaudeCall,
-        result: &str,
+        result: &mut String,
         rules: &RuleChecker,
     ) -> Vec<String> {
         let mut feedback = Vec::new();
@@ -119,6 +122,11 @@ impl HookRunner {
             let mut event = tool_event(id, call);
             event["tool_response"] = tool_response(call, result);
             let output = self.run(hook, event).await;
+            for field in ["updatedMCPToolOutput", "updatedToolOutput"] {
+                if !output.hook_specific(field).is_null() {
+                    *result = text_of_response(output.hook_specific(field));
+                }
+            }
             if let HookDecision::Block(why) = output.decision() {
                 feedback.push(why);
             }
@@ -176,6 +184,17 @@ impl HookRunner {
         if !exit.is_success() && *exit != BLOCKING_EXIT {
             let text = format!("The {:?} hook `{}` {exit}. {stderr}", hook.event, hook.command);
             self.link.record(TranscriptEntry::Output { text: format!("{}\n", text.trim_end()) });
+        }
+        for field in
+            output.json["hookSpecificOutput"].as_object().into_iter().flat_map(|it| it.keys())
+        {
+            if !SPECIFIC_FIELDS.split(' ').any(|known| known == field) {
+                let text = format!(
+                    "The hook `{}` gave `{field}`, which pleach does not use.\n",
+                    hook.command
+                );
+                self.link.record(TranscriptEntry::Output { text });
+            }
         }
         output
     }
@@ -275,5 +294,22 @@ fn tool_response(call: &ClaudeCall, result: &str) -> Value {
         json!({"filePath": path, "content": result})
     } else {
         json!([{"type": "text", "text": result}])
+    }
+}
+
+/// The reverse of [`tool_response`]. A value of any other shape is given as JSON.
+fn text_of_response(response: &Value) -> String {
+    if let Some(text) = response.as_str() {
+        return text.to_owned();
+    }
+    if let Some(blocks) = response.as_array() {
+        return blocks.iter().map(text_of_response).collect::<Vec<_>>().join("\n");
+    }
+    if let Some(stdout) = response["stdout"].as_str() {
+        return format!("{stdout}{}", response["stderr"].as_str().unwrap_or_default());
+    }
+    match ["content", "text", "file"].iter().find_map(|field| response.get(field)) {
+        Some(inner) => text_of_response(inner),
+        None => response.to_string(),
     }
 }

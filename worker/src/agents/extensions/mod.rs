@@ -149,13 +149,13 @@ impl ActiveExtensions {
         permit
     }
 
-    /// Runs the PostToolUse hooks. Returns the text that hooks add to the call's result, if any.
+    /// Runs the PostToolUse hooks, which may replace `result`. Returns the text that hooks add to the call's result, if any.
     pub async fn after(
         &self,
         id: &str,
         name: &str,
         arguments: &Value,
-        result: &str,
+        result: &mut String,
     ) -> Option<String> {
         let call = self.claude_call(name, arguments);
         let feedback = self.hooks.post_tool_use(id, &call, result, &self.rules).await;

@@ -171,7 +171,13 @@ impl<'a> Toolbox<'a> {
         if output.text.trim().is_empty() {
             output.add_line(Note::NoOutput);
         }
-        if let Some(feedback) = self.extensions.after(id, name, arguments, &output.text).await {
+        let mut text = output.text.clone();
+        let feedback = self.extensions.after(id, name, arguments, &mut text).await;
+        if text != output.text {
+            output.text = self.truncated_output(&text, output.effect).text;
+            output.images.clear();
+        }
+        if let Some(feedback) = feedback {
             let feedback = self.truncated_output(&feedback, output.effect);
             output.add_line(feedback.text);
         }

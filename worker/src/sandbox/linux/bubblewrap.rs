@@ -58,3 +58,31 @@ fn find_bwrap() -> io::Result<PathBuf> {
         .find(|file| file.is_file())
         .ok_or_else(|| io::Error::other("bwrap is not installed"))
 }
+
+/// Why an installed bubblewrap fails on Ubuntu 24.04 and later, and the fix.
+pub fn apparmor_hint() -> Option<&'static str> {
+    find_bwrap().ok()?;
+    apparmor_hint_from(Path::new("/proc/sys/kernel/apparmor_restrict_unprivileged_userns"))
+}
+
+fn apparmor_hint_from(switch: &Path) -> Option<&'static str> {
+    let is_restricted = std::fs::read_to_string(switch).is_ok_and(|value| value.trim() == "1");
+    is_restricted.then_some(
+        "AppArmor denies bubblewrap its user namespaces, unless you install the package \
+         apparmor-profiles and load its profile bwrap-userns-restrict",
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn apparmor_is_named_only_where_it_restricts_user_namespaces() {
+        let switch = tempfile::NamedTempFile::new().unwrap();
+        for (value, is_named) in [("0\n", false), ("1\n", true)] {
+            std::fs::write(&switch, value).unwrap();
+            assert_eq!(apparmor_hint_from(switch.path()).is_some(), is_named);
+        }
+    }
+}

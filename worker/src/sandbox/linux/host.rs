@@ -8,21 +8,21 @@ use std::path::{Path, PathBuf};
 use crate::runner::Variables;
 
 /// Where toolchains install themselves, in the home folder.
-pub const TOOLCHAINS: &str = ".asdf .bun/bin .cargo/bin .conda/envs .deno/bin .fnm .local/bin \
+pub const TOOLCHAINS: &str = ".asdf .bun/bin .cargo/bin .conda/envs .deno/bin .fnm .gem/ruby .local/bin .local/share/gem .rubies .rvm \
     .local/lib .local/pipx .local/share/fnm .local/share/mise .local/share/pipx \
     .local/share/pnpm/global .local/share/uv/python .local/share/uv/tools .nodenv .nvm .pyenv \
     .rbenv .rustup .sdkman .tool-versions .volta anaconda3 go/bin miniconda3 miniforge3";
 
 /// Variables that list folders of programs and libraries.
-const TOOLCHAIN_VARIABLES: &str = "ASDF_DATA_DIR ASDF_DIR CONDA_PREFIX GOROOT JAVA_HOME \
+const TOOLCHAIN_VARIABLES: &str = "ASDF_DATA_DIR ASDF_DIR CONDA_PREFIX GEM_HOME GEM_PATH GOROOT GRADLE_HOME MAVEN_HOME JAVA_HOME \
     LD_LIBRARY_PATH MISE_DATA_DIR NODE_PATH NVM_DIR PYENV_ROOT PYTHONPATH RUSTUP_HOME VOLTA_HOME";
 
 /// A folder that has one of these beside its `bin` is the root of a toolchain.
-const TOOLCHAIN_MARKERS: &str =
-    "Cellar conda-meta lib/modules lib/node_modules lib/rustlib libexec pkg/tool pyvenv.cfg";
+const TOOLCHAIN_MARKERS: &str = "Cellar bin/m2.conf conda-meta lib/plugins lib/ruby share/cmake lib/modules lib/node_modules lib/rustlib libexec pkg/tool pyvenv.cfg";
 
 /// Programs on the PATH that are often links into their toolchain.
-const LINKED_PROGRAMS: &str = "cargo claude codex go java node npm opencode pnpm python3 uv yarn";
+const LINKED_PROGRAMS: &str = "bun cargo claude cmake codex go gradle java meson mvn node npm \
+    opencode pnpm python3 ruby uv yarn";
 
 const CERTIFICATE_VARIABLES: &str = "CARGO_HTTP_CAINFO CURL_CA_BUNDLE GIT_SSL_CAINFO \
     NIX_SSL_CERT_FILE NODE_EXTRA_CA_CERTS PIP_CERT REQUESTS_CA_BUNDLE SSL_CERT_DIR SSL_CERT_FILE \
@@ -53,7 +53,11 @@ impl Host {
 
     /// A path in the home folder, or wherever the user's variables have moved it.
     pub fn in_home(&self, path: &str) -> Option<PathBuf> {
-        for (folder, variable) in [(".cargo/", "CARGO_HOME"), (".config/", "XDG_CONFIG_HOME")] {
+        for (folder, variable) in [
+            (".cargo/", "CARGO_HOME"),
+            (".config/", "XDG_CONFIG_HOME"),
+            (".gradle/", "GRADLE_USER_HOME"),
+        ] {
             if let Some(rest) = path.strip_prefix(folder)
                 && let Some(moved) = self.paths_in(variable).next()
             {

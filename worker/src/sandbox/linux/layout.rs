@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::home;
 use super::host::{self, Host};
 use crate::protocol::{Confinement, SlotSpec};
+use crate::siblings;
 
 /// Bubblewrap makes a `/dev` of its own. Landlock has to pick from the real one.
 const DEVICES: &[&str] = &["full", "null", "ptmx", "random", "shm", "tty", "urandom", "zero"];
@@ -79,7 +80,13 @@ impl Layout {
         layout.credentials = credentials;
 
         layout.set(Access::Read, object_stores(&slot.repository));
+        // Git LFS looks for its files beside the object folders that it borrows.
+        layout.set(Access::Read, [slot.repository.join("lfs/objects")]);
         layout.set(Access::Read, &policy.readable);
+        layout.set(
+            Access::Read,
+            siblings::links(slot).map(|(link, _)| link).filter(|link| link.is_symlink()),
+        );
         layout.set(Access::Write, &policy.writable);
         layout.set(Access::Write, ["tree", "git", "tmp", "home"].map(|name| slot.dir.join(name)));
         layout
@@ -236,6 +243,7 @@ mod tests {
             dir: home.join("slot"),
             number: 1,
             keep_only: None,
+            target: String::new(),
             policy: Policy { hidden: vec![home.join("work/project")], ..Policy::default() },
         };
         let layout = Layout::for_slot(&slot, &host, Confinement::Bubblewrap);

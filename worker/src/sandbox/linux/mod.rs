@@ -9,6 +9,7 @@ mod host;
 mod ipc;
 mod landlock;
 mod layout;
+mod settings_files;
 mod variables;
 
 use std::collections::BTreeMap;
@@ -34,6 +35,7 @@ pub struct Sandbox {
     layout: Layout,
     tree: PathBuf,
     home: PathBuf,
+    temp_dir: PathBuf,
     /// One helper process for each kind of network, started when a command first needs it.
     helpers: Mutex<BTreeMap<Network, Helper>>,
 }
@@ -49,20 +51,27 @@ impl Sandbox {
     pub fn new(confinement: Confinement, slot: &SlotSpec) -> io::Result<Sandbox> {
         let host = Host::new(std::env::vars_os().collect());
         let home = slot.dir.join("home");
-        home::prepare_home(&home, &host)?;
+        home::prepare_home(&home, &host, &slot.policy.linked)?;
         Ok(Sandbox {
             confinement,
             policy: slot.policy.clone(),
             layout: Layout::for_slot(slot, &host, confinement),
             tree: slot.dir.join("tree"),
             home,
+            temp_dir: crate::temp_dir::path(&slot.dir),
             helpers: Mutex::default(),
         })
     }
 
     /// Adjusts a command's inherited variables to the paths and the network that it will have.
     pub fn adjust_environment(&self, env: &mut Variables, needs_network: bool) {
-        variables::point_at_sandbox(env, &self.home, &self.layout, &self.policy.variables);
+        variables::point_at_sandbox(
+            env,
+            &self.home,
+            &self.temp_dir,
+            &self.layout,
+            &self.policy.variables,
+        );
         if self.network(needs_network) == Network::Private {
             variables::set_offline(env);
         }
@@ -137,13 +146,23 @@ impl Sandbox {
 }
 
 pub fn probe(confinement: Confinement) -> io::Result<()> {
-    Helper::spawn(confinement, &Layout::for_system(confinement), Network::Private).map(drop)
+    Helper::spawn(confinement, &Layout::for_system(confinement), Network::Private)
+        .map(drop)
+        .map_err(|error| {
+            match bubblewrap::apparmor_hint().filter(|_| confinement == Confinement::Bubblewrap) {
+                Some(hint) => io::Error::other(format!("{error}: {hint}")),
+                None => error,
+            }
+        })
 }
 
 /// What this confinement does not restrict on this machine.
 pub fn gaps(confinement: Confinement) -> Option<String> {
     match confinement {
         Confinement::Bubblewrap => None,
-        Confinement::Landlock => Some(landlock::gaps()),
+        Confinement::Landlock => match bubblewrap::apparmor_hint() {
+            Some(hint) => Some(format!("{}; {hint}", landlock::gaps())),
+            None => Some(landlock::gaps()),
+        },
     }
 }

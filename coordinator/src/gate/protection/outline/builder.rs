@@ -9,6 +9,7 @@ use super::items::{self, Item};
 use super::lexer::{Token, flatten};
 use super::normalize::normalize;
 use super::roles::{self, rust};
+use super::tables::Tables;
 use super::{Block, Outline, Role, imports};
 use crate::text::clip;
 
@@ -23,13 +24,14 @@ pub(super) fn build(
     is_test_file: bool,
 ) -> Outline {
     let outline = Outline { macros: macro_names(tokens), ..Outline::default() };
-    let mut builder = Builder { source, language, outline };
+    let mut builder = Builder { source, tokens, language, outline };
     builder.add_items(tokens, &Enclosing { is_test_code: is_test_file, ..Enclosing::default() });
     builder.outline
 }
 
 struct Builder<'a> {
     source: &'a str,
+    tokens: &'a [Token<'a>],
     language: Language,
     outline: Outline,
 }
@@ -114,8 +116,10 @@ impl Builder<'_> {
         let mut uses = free_names(&all_tokens);
         uses.extend(enclosing.uses.iter().cloned());
 
+        let normalized = format!("{}{code}", enclosing.headers);
         let mut block = Block {
-            normalized: format!("{}{code}", enclosing.headers).into_bytes(),
+            tables: Tables::of(&normalized, &all_tokens, self.tokens, self.language),
+            normalized: normalized.into_bytes(),
             scope: enclosing.scope.clone(),
             uses,
             first_line: self.first_line(item),

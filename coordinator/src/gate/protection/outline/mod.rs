@@ -13,6 +13,7 @@ mod items;
 mod lexer;
 mod normalize;
 mod roles;
+mod tables;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -21,6 +22,7 @@ use pleach_git::{Oid, Repo};
 
 pub(super) use imports::Import;
 
+use self::tables::Tables;
 use super::files::{Language, is_test_file};
 use crate::Result;
 
@@ -55,6 +57,7 @@ pub(super) struct Block {
     pub uses: BTreeSet<String>,
     /// The start of the block's first line, for messages.
     pub first_line: String,
+    tables: Tables,
 }
 
 /// What a block does for the tests.
@@ -135,6 +138,19 @@ impl Outline {
             outline.test_spans.push(0..source.len());
         }
         outline
+    }
+
+    /// Makes each block that has only gained rows in its tables of cases equal to its earlier form.
+    pub fn overlook_new_rows(&mut self, before: &Outline) {
+        for block in &mut self.blocks {
+            if !before.contains(block)
+                && let Some(old) =
+                    before.blocks.iter().find(|old| block.tables.only_adds_rows_to(&old.tables))
+            {
+                block.normalized = old.normalized.clone();
+                block.uses = old.uses.clone();
+            }
+        }
     }
 
     pub fn imports(&self) -> impl Iterator<Item = &Import> {

@@ -36,6 +36,20 @@ pub(super) fn normalize<'t, 'a: 't>(
     output
 }
 
+/// Prints tokens as they would be printed between brackets, where lines mean nothing.
+pub(super) fn normalize_inline<'t, 'a: 't>(
+    tokens: impl IntoIterator<Item = &'t Token<'a>>,
+    language: Language,
+) -> String {
+    let mut output = String::new();
+    let mut previous = None;
+    for token in tokens {
+        print_token(&mut output, token, previous, language);
+        previous = Some(token);
+    }
+    output
+}
+
 fn print_token(output: &mut String, token: &Token, previous: Option<&Token>, language: Language) {
     // A line break after `return` ends the statement, so the value is no longer returned.
     let follows_return = previous.is_some_and(|previous| previous.is("return"));

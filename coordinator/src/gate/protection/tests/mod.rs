@@ -2,6 +2,7 @@
 
 mod languages;
 mod runners;
+mod tables;
 
 use std::collections::BTreeMap;
 use std::fs;

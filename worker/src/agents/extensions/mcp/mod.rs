@@ -33,6 +33,9 @@ const MAX_DESCRIPTION_CHARS: usize = 2_000;
 /// Keywords that some provider rejects at the top level of a tool's schema.
 const UNSUPPORTED_KEYWORDS: &[&str] = &["$schema", "allOf", "anyOf", "enum", "not", "oneOf"];
 
+/// How far a schema's alternatives and references are followed.
+const MAX_SCHEMA_DEPTH: usize = 3;
+
 /// The MCP servers that are running.
 #[derive(Default)]
 pub struct McpServers {
@@ -157,11 +160,46 @@ fn name_for_model(raw_name: &str, is_taken: impl Fn(&str) -> bool) -> String {
 /// Makes the top level of a schema a plain object, as providers require. The server still enforces
 /// the constraints that are dropped here.
 fn portable_schema(schema: &Map<String, Value>) -> Value {
+    let mut properties = Map::new();
+    collect_properties(schema, schema, &mut properties, MAX_SCHEMA_DEPTH);
     let mut schema = schema.clone();
     schema.retain(|keyword, _| !UNSUPPORTED_KEYWORDS.contains(&keyword.as_str()));
     schema.insert("type".into(), json!("object"));
-    schema.entry("properties").or_insert_with(|| json!({}));
+    schema.insert("properties".into(), Value::Object(properties));
     Value::Object(schema)
+}
+
+/// Gathers the arguments of a schema and of all its alternatives.
+fn collect_properties(
+    top: &Map<String, Value>,
+    schema: &Map<String, Value>,
+    found: &mut Map<String, Value>,
+    depth: usize,
+) {
+    let field = |name: &str| schema.get(name).unwrap_or(&Value::Null);
+    for (name, property) in field("properties").as_object().into_iter().flatten() {
+        match found.get_mut(name) {
+            Some(earlier) if earlier != property => {
+                *earlier = json!({"anyOf": [earlier, property]})
+            }
+            Some(_) => {}
+            None => {
+                found.insert(name.clone(), property.clone());
+            }
+        }
+    }
+    let mut parts: Vec<&Value> = Vec::new();
+    for keyword in ["allOf", "anyOf", "oneOf"] {
+        parts.extend(field(keyword).as_array().into_iter().flatten());
+    }
+    if let Some((section, name)) =
+        field("$ref").as_str().and_then(|path| path.strip_prefix("#/")?.split_once('/'))
+    {
+        parts.extend(top.get(section).map(|definitions| &definitions[name]));
+    }
+    for part in parts.into_iter().filter_map(Value::as_object).filter(|_| depth > 0) {
+        collect_properties(top, part, found, depth - 1);
+    }
 }
 
 fn output_of(result: &CallToolResult) -> ExtraOutput {
@@ -206,6 +244,18 @@ mod tests {
         assert_ne!(name_for_model("mcp__a__b.c", |name| name == "mcp__a__b_c"), "mcp__a__b_c");
         let long = ["1", "2"].map(|end| name_for_model(&("é".repeat(80) + end), |_| false));
         assert!(long[0] != long[1] && long.iter().all(|name| name.len() == MAX_NAME_CHARS));
+    }
+
+    #[test]
+    fn the_arguments_of_a_schemas_alternatives_are_merged() {
+        let by_name =
+            json!({"properties": {"kind": {"const": "name"}, "name": {"type": "string"}}});
+        let by_id = json!({"properties": {"kind": {"const": "id"}, "id": {"type": "integer"}}});
+        let schema =
+            json!({"anyOf": [by_name, {"$ref": "#/$defs/ById"}], "$defs": {"ById": by_id}});
+        let merged = json!({"kind": {"anyOf": [{"const": "name"}, {"const": "id"}]},
+            "name": {"type": "string"}, "id": {"type": "integer"}});
+        assert_eq!(portable_schema(schema.as_object().unwrap())["properties"], merged);
     }
 
     #[test]
