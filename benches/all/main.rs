@@ -1,6 +1,6 @@
 //! Measures the figures in docs/benchmarks.md. Run `cargo bench`, or `cargo bench -- NAME...`.
 //!
-//! The benchmarks need Linux and an idle machine, and `tmux` and `mergetrain` on PATH.
+//! The benchmarks need Linux and an idle machine. docs/benchmarks.md names the programs they need.
 
 #![allow(clippy::unwrap_used)]
 
@@ -9,6 +9,7 @@ mod support;
 
 mod backlog;
 mod calls;
+mod gate;
 mod measure;
 mod memory;
 mod remote;
@@ -17,7 +18,7 @@ mod soak;
 mod status;
 mod tasks;
 
-const BENCHMARKS: [(&str, fn()); 12] = [
+const BENCHMARKS: [(&str, fn()); 15] = [
     ("overhead", tasks::against_a_serial_loop),
     ("throughput", tasks::against_the_limit),
     ("start", tasks::start_in_a_large_repository),
@@ -27,6 +28,9 @@ const BENCHMARKS: [(&str, fn()); 12] = [
     ("events", calls::ten_times_as_many),
     ("simulation", simulation::run),
     ("backlog", backlog::run),
+    ("chain", gate::chain),
+    ("shards", gate::shards),
+    ("appends", gate::appends),
     ("remote", remote::run),
     ("status", status::run),
     ("soak", soak::run),

@@ -42,10 +42,13 @@ impl TreeEdits<'_> {
         Ok(())
     }
 
-    /// Makes the path an ordinary file with this content.
+    /// Gives the path this content. A program stays one.
     pub fn write(&mut self, path: &str, content: impl Into<Vec<u8>>) -> Result<()> {
         let id = self.repo.git().args(["hash-object", "-w", "--stdin"]).input(content).oid()?;
-        push_nul_terminated(&mut self.entries, format!("100644 {id}\t{path}").as_bytes());
+        let list =
+            ["ls-tree", "--full-tree", "--format=%(objectmode)", self.start.as_str(), "--", path];
+        let mode = if self.repo.git().args(list).text()? == "100755" { "100755" } else { "100644" };
+        push_nul_terminated(&mut self.entries, format!("{mode} {id}\t{path}").as_bytes());
         Ok(())
     }
 

@@ -102,6 +102,8 @@ pub enum Note<'a> {
     Wrote { path: &'a str },
     #[template(block = "edited")]
     Edited { path: &'a str, line: usize },
+    #[template(block = "pulling")]
+    Pulling,
     #[template(block = "claimed")]
     Claimed,
     #[template(block = "held")]

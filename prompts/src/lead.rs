@@ -161,6 +161,26 @@ pub struct Rejection<'a> {
     pub reason: &'a str,
 }
 
+/// Tells an agent that files which it has seen have changed on the target.
+#[derive(Template)]
+#[template(
+    source = "Other work has landed that changes {{ files }}. Your folder lacks it until you use `pull`.",
+    ext = "txt"
+)]
+pub struct LandedMeanwhile<'a> {
+    pub files: &'a str,
+}
+
+/// The answer to an agent's `pull`.
+#[derive(Template)]
+#[template(
+    source = "{% if has_news %}The pull is done.{% else %}Nothing new has landed.{% endif %} Go on with your task.",
+    ext = "txt"
+)]
+pub struct Pulled {
+    pub has_news: bool,
+}
+
 /// Sends a task back to its agent.
 #[derive(Template)]
 #[template(path = "lead/comeback.md", escape = "none")]
@@ -171,6 +191,8 @@ pub struct Comeback<'a> {
     pub updated: bool,
     /// Git's account of each conflict in that merge.
     pub conflicts: &'a [String],
+    /// The first files in conflict, each with its lines between markers.
+    pub conflicting_lines: &'a [(String, String)],
     /// The messages of the commits that it conflicts with.
     pub their_intent: &'a [String],
     pub is_last_attempt: bool,
@@ -248,6 +270,8 @@ pub enum Setback<'a> {
     SuiteBroke { command: &'a str, tests: &'a str, output: Option<String> },
     #[template(block = "originals_fail")]
     OriginalsFail { tests: &'a str, output: Option<String> },
+    #[template(block = "settled_in_vain")]
+    SettledInVain { files: &'a str, failure: &'a str },
     #[template(block = "no_tests")]
     NoTests { command: &'a str },
     #[template(block = "edits_refused")]

@@ -109,6 +109,7 @@ fn comebacks() {
         setback: &failure.to_string(),
         updated: true,
         conflicts: &[],
+        conflicting_lines: &[],
         their_intent: &[],
         is_last_attempt: true,
     };
@@ -118,6 +119,10 @@ fn comebacks() {
         Comeback {
             setback: &Setback::Conflict { files: "src/lib.rs" }.to_string(),
             conflicts: &strings(&["CONFLICT (content): Merge conflict in src/lib.rs"]),
+            conflicting_lines: &[(
+                "src/lib.rs".into(),
+                "<<<<<<< yours\na\n=======\nb\n>>>>>>> main\n".into()
+            )],
             their_intent: &strings(&["Check types"]),
             is_last_attempt: false,
             ..comeback

@@ -31,6 +31,7 @@ pub struct ReportContent {
     pub assumptions: Vec<Item>,
     pub unreviewed: Vec<Item>,
     pub approved: Vec<Item>,
+    pub merges: Vec<Item>,
     pub flakes: Vec<Item>,
     pub conflicts: Vec<Item>,
 }
@@ -72,6 +73,7 @@ impl ReportContent {
             assumptions: assumptions(state),
             unreviewed: unreviewed(state),
             approved: approved(state, history),
+            merges: automatic_merges(state),
             flakes: most_frequent_first(&state.flakes, "flake"),
             conflicts: most_frequent_first(&state.conflicts, "conflict"),
         }
@@ -84,7 +86,7 @@ impl ReportContent {
 
     /// The lists that have entries, with their titles, most urgent first.
     pub fn lists(&self) -> impl Iterator<Item = (&'static str, &[Item])> {
-        let lists: [(_, &[Item]); 9] = [
+        let lists: [(_, &[Item]); 10] = [
             (TEST_EDITS_TITLE, &self.test_edits),
             ("Needs you", &self.needs_user),
             (GAPS_TITLE, &self.gaps),
@@ -92,6 +94,7 @@ impl ReportContent {
             ("Not reviewed", &self.unreviewed),
             ("Assumptions", &self.assumptions),
             ("Approved edits and commands", &self.approved),
+            ("Conflicts settled without a model", &self.merges),
             ("Flaky tests", &self.flakes),
             ("Files most fought over", &self.conflicts),
         ];
@@ -181,6 +184,25 @@ fn test_edits(state: &RunState) -> Vec<Item> {
                 &format!("{edit}. The agent's reason: {reason}"),
                 None,
             ));
+        }
+    }
+    items
+}
+
+fn automatic_merges(state: &RunState) -> Vec<Item> {
+    let mut items = Vec::new();
+    for task in state.board.tasks().filter(|task| task.state() == TaskState::Landed) {
+        for (files, how) in [
+            (&task.settled, "both sides' new lines kept"),
+            (&task.relocked, "lock file regenerated"),
+        ] {
+            if !files.is_empty() {
+                items.push(Item::new(
+                    &task.spec.id,
+                    &format!("{} ({how})", files.join(", ")),
+                    None,
+                ));
+            }
         }
     }
     items

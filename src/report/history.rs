@@ -125,6 +125,16 @@ impl History {
                     at,
                 );
             }
+            Event::ProbeStarted { test, slot, tasks } => {
+                let name = format!("probe of {}", some_of(tasks, 3));
+                self.open(
+                    IntervalOwner::Test(*test),
+                    Lane::Gate(*slot),
+                    &name,
+                    Activity::Tests,
+                    at,
+                );
+            }
             Event::Planned { .. } | Event::NotPlanned { .. } => {
                 self.close(&IntervalOwner::Planner, at, false);
             }

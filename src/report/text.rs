@@ -7,6 +7,7 @@ use super::content::{GAPS_TITLE, Item, ReportContent, TEST_EDITS_TITLE};
 use crate::terminal::{
     BOLD, BUSY, DIM, GOOD, HEIGHT, WARN, WIDTH, fixed_width, paint, truncate, wrap,
 };
+use pleach_coordinator::text::some_of;
 
 const MAX_NEEDS_USER_ITEMS: usize = 3;
 const MAX_GAPS: usize = 3;
@@ -75,6 +76,7 @@ fn facts(content: &ReportContent) -> Vec<String> {
             "Reviews",
             first_and_count(&content.unreviewed).map(|tasks| format!("missed for {tasks}")),
         ),
+        ("Merged", settled_conflicts(&content.merges)),
         ("Approved", first_and_count(&content.approved)),
     ];
     let mut lines = Vec::new();
@@ -88,6 +90,12 @@ fn facts(content: &ReportContent) -> Vec<String> {
 }
 
 /// A whole list on one line: its first item, and the number of the others.
+fn settled_conflicts(merges: &[Item]) -> Option<String> {
+    let tasks: Vec<&str> = merges.iter().map(|item| item.name.as_str()).collect();
+    (!tasks.is_empty())
+        .then(|| format!("conflicts settled without a model for {}", some_of(&tasks, 3)))
+}
+
 fn first_and_count(items: &[Item]) -> Option<String> {
     let (first, others) = items.split_first()?;
     let mut text = truncate(&format!("{}: {}", first.name, first.text), 44);

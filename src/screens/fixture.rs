@@ -126,7 +126,7 @@ impl RunFixture {
     fn enqueue(&mut self, number: usize) {
         self.start_work(number, 0);
         let work = Work { base: commit(0), commit: commit(99) };
-        let report = Report::Passed { work, flaked: None };
+        let report = Report::Passed { work, flaked: None, is_untested: false };
         self.apply_after(200, Event::Reported { task: id(number), report });
         self.apply_after(0, Event::Queued { task: id(number) });
     }

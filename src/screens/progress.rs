@@ -2,7 +2,7 @@
 
 use anstyle::Style;
 use pleach_coordinator::core::{
-    Event, LaunchNews, Report, RunState, Score, Step, Task, TaskState, Verdict,
+    Event, LaunchNews, ProbeKind, Report, RunState, Score, Step, Task, TaskState, Verdict,
 };
 use pleach_coordinator::journal;
 use pleach_coordinator::lead::Observer;
@@ -112,6 +112,13 @@ fn task_message(event: &Event, state: &RunState) -> Option<Message> {
             Message::new(BUSY, task, state.board.get(task).map(describe_start).unwrap_or_default())
         }
         Event::Reported { task, report } => Message::new(WARN, task, report_warning(report)?),
+        Event::Queued { task } if state.board.get(task).is_some_and(|task| task.is_untested) => {
+            Message::new(PLAIN, task, "is queued, and leaves its tests to the idle gate")
+        }
+        Event::Unqueued { task } => Message::new(WARN, task, "gets its own check after all"),
+        Event::Relocking { task } => {
+            Message::new(PLAIN, task, "conflicts in a lock file, which is regenerated")
+        }
         Event::Queued { task } => Message::new(PLAIN, task, "passed its own check, and is queued"),
         Event::SentBack { task, .. } => {
             let summary = &state.board.get(task)?.setback.as_ref()?.summary;
@@ -152,6 +159,8 @@ fn task_message(event: &Event, state: &RunState) -> Option<Message> {
 fn gate_message(event: &Event, state: &RunState) -> Option<Message> {
     let target = &state.run.into;
     let (style, text) = match event {
+        // Probes are many, and each culprit gets a line of its own.
+        Event::TestEnded { .. } if state.queue.is_screening() => return None,
         Event::TestStarted { batch: None, .. } => (PLAIN, format!("testing {target} itself")),
         Event::TestStarted { batch: Some(batch), .. } => {
             let tasks: &[TaskId] = match state.queue.batch(*batch) {
@@ -167,6 +176,12 @@ fn gate_message(event: &Event, state: &RunState) -> Option<Message> {
             verdict: Some(Verdict::Fail(failure) | Verdict::CouldNotRun(failure)),
             ..
         } => (WARN, failure.summary.clone()),
+        Event::ScreeningStarted { probes: ProbeKind::FailingTests } => {
+            (PLAIN, "looking for the culprits, with only the failing tests".into())
+        }
+        Event::ScreeningStarted { .. } => {
+            (PLAIN, "looking for the culprits, group by group".into())
+        }
         Event::BaselineLost { commit } => (
             WARN,
             format!("the results of {} can't be read, so it is tested again", commit.short()),

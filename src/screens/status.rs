@@ -161,6 +161,9 @@ fn queue_parts(status: &RunStatus) -> Vec<String> {
     } else if status.phase() == RunPhase::Running && queue.score.is_none() {
         parts.push(format!("{} is yet to pass its tests", status.state.run.into));
     }
+    if queue.is_screening() {
+        parts.push("looking for the culprits of a red batch".to_owned());
+    }
     if !queue.line.is_empty() {
         parts.push(format!("{} in line", queue.line.len()));
     }

@@ -1,6 +1,7 @@
 //! Tests of the built-in agent, against a server that refuses what providers refuse.
 
 mod context;
+mod landings;
 mod mistakes;
 mod tools;
 

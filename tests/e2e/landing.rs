@@ -57,6 +57,7 @@ fn a_failure_goes_back_as_text_and_is_mended() {
 fn conflicts_go_back_with_markers_and_cost_no_attempt() {
     let project = Project::confined_simple();
     project.commit(&[("list", "start\n")]);
+    project.set_user_settings("gate.settle_conflicts = false");
     let script = "if grep -q '^<<<<<<<' list; then grep -v '^[<=>]' list > new; mv new list; else echo $PLEACH_TASK >> list; fi";
     let tasks = ["a", "b", "c", "d", "e", "f"].map(|id| task(id, script));
     project.run_tasks(&tasks, &["--workers", "6"]).exits(0);
@@ -65,7 +66,11 @@ fn conflicts_go_back_with_markers_and_cost_no_attempt() {
     let order = project.landed();
     assert_has(
         &project.prompts(&order[1]),
-        &["merge conflict in list", &format!("Do {}.", order[0])],
+        &[
+            "merge conflict in list",
+            "<conflict file=\"list\">\n<<<<<<<",
+            &format!("Do {}.", order[0]),
+        ],
     );
     assert_eq!(project.task(&order[1])["attempts"], 1);
 }

@@ -11,6 +11,8 @@ mod builtin;
 mod caps;
 mod cheats;
 mod clean;
+mod conflicts;
+mod culprits;
 mod debug_log;
 mod demo;
 mod extensions;
@@ -41,6 +43,7 @@ mod rule;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod scheduler;
+mod shards;
 mod status;
 mod steering;
 mod views;

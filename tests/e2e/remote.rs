@@ -25,7 +25,7 @@ fn launcher(project: &mut Project, script: &str) -> String {
     format!("--launcher=sh {}", project.outside("launch.sh").display())
 }
 
-fn plain_launcher(project: &mut Project) -> String {
+pub fn plain_launcher(project: &mut Project) -> String {
     launcher(project, r#"exec "$@""#)
 }
 
@@ -206,7 +206,7 @@ fn frame(message: Value, payload: &[u8]) -> Vec<u8> {
 
 /// A launcher whose worker says these things, whatever it is asked.
 fn recorded_worker(project: &mut Project, release: &str, frames: &[Vec<u8>]) -> String {
-    let hello = frame(json!({"pleach_protocol": 1, "release": release}), b"");
+    let hello = frame(json!({"pleach_protocol": 2, "release": release}), b"");
     write(&project.outside("frames"), [hello, frames.concat()].concat());
     launcher(project, "cat $OUTSIDE/frames; cat > /dev/null")
 }

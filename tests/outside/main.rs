@@ -10,6 +10,7 @@ mod bubblewrap;
 mod clusters;
 mod formats;
 mod gutted;
+mod lock_files;
 mod mcp;
 mod more_stacks;
 mod outage;

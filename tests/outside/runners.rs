@@ -114,6 +114,23 @@ impl Gated {
         let is_from_runner = |line: &&str| line.starts_with("failed ");
         assert!(prompts.lines().filter(|line| !is_from_runner(line)).any(tells), "{prompts}");
     }
+
+    /// The culprit of a batch is found with the filter that pleach supplies for the runner.
+    #[track_caller]
+    fn picks_tests(&self) {
+        let Gated { project, source } = self;
+        project.set_user_settings("caps.attempts = 1\ngate = { quick = 'true', reruns = 0 }");
+        let tasks = [
+            task("good", "touch good"),
+            task("break", &format!("sed -i 's/a + b/a - b/' {source}")),
+        ];
+        let ended = project.start_backlog(&tasks, &["--allow-red"]).finish();
+        let ended = ended.exits(1).says(&["with only the failing tests"]);
+        assert_eq!(project.states(), ["first landed", "good landed", "break failed gate_failed"]);
+        assert!(!ended.stderr.contains("testing break"), "{ended}");
+        let why = project.pleach(&["why", "break"]).exits(0).stdout.to_lowercase();
+        assert!(why.contains("pleach_picks_no_test") && why.contains("adds"), "{why}");
+    }
 }
 
 #[test]
@@ -175,13 +192,17 @@ fn unittest() {
     gated(PYTHON, &["python"], "python3 -B -m unittest -v", None).holds_the_ratchet(1);
 }
 
-#[test]
-fn go_test() {
+fn go() -> Gated {
     let mut gated = gated(GO, &["go"], "go test -v ./...", None);
     gated.project.set_variable("CGO_ENABLED", "0");
     gated.project.set_variable("WARM", tool("go/warm-cache").to_str().unwrap());
     gated.project.sh(r#"mkdir -p ~/.cache && cp -r "$WARM" ~/.cache/go-build"#);
-    gated.holds_the_ratchet(1);
+    gated
+}
+
+#[test]
+fn go_test() {
+    go().holds_the_ratchet(1);
 }
 
 #[test]
@@ -204,4 +225,13 @@ fn jest_junit() {
     let reporter = tool("node/lib/node_modules/jest-junit");
     let test = format!("jest --no-cache --reporters=\"{}\"", reporter.display());
     gated(JAVASCRIPT, &["node"], &test, Some("junit.xml")).holds_the_ratchet(1);
+}
+
+#[test]
+fn failing_tests_are_run_alone() {
+    gated(RUST, &[], "cargo test --no-fail-fast", None).picks_tests();
+    gated(PYTHON, &["python"], "python3 -B -m pytest", None).picks_tests();
+    gated(PYTHON, &["python"], "python3 -B -m unittest -v", None).picks_tests();
+    gated(JAVASCRIPT, &["node"], "jest --no-cache --verbose", None).picks_tests();
+    go().picks_tests();
 }

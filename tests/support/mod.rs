@@ -225,6 +225,19 @@ impl Project {
         self.start_tasks(tasks, flags).finish()
     }
 
+    /// Starts the tasks in turn, and lets the gate go on only once all of them are queued. They are
+    /// held up by one more task, `first`.
+    pub fn start_backlog(&self, tasks: &[Task], flags: &[&str]) -> Live {
+        let gate = self.latch("gate");
+        let check = "check = 'case $PWD in */gate-*) cat $OUTSIDE/gate;; esac'";
+        let mut all = vec![task("first", "touch first").with(check)];
+        all.extend_from_slice(tasks);
+        let mut run = self.start_tasks(&all, &[&["--workers=1"], flags].concat());
+        let _held = gate.reached_once();
+        run.wait_for_count("is queued", all.len());
+        run
+    }
+
     /// Gives each task this many attempts, in place of all other settings of the user's.
     pub fn with_attempts(&self, attempts: u32) -> &Project {
         self.set_user_settings(&format!("caps.attempts = {attempts}"));

@@ -1,7 +1,7 @@
 //! Runs a check's commands and gathers their raw results.
 
-use std::fs;
-use std::io::{self, Read};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
@@ -27,7 +27,13 @@ pub(crate) async fn run(
     // A background process could swap a file for a link, and a `Dir` follows no link out of the tree.
     let tree = Dir::open_ambient_dir(runner.tree(), cap_std::ambient_authority())?;
     let mut command_results = Vec::new();
-    for command in &job.commands {
+    let tests_file = runner.temp_dir().join("picked-tests");
+    if let Some(tests) = &job.picked_tests {
+        let lines: String = tests.iter().map(|test| format!("{test}\n")).collect();
+        // The file must be new, because an existing one could be a link that set-up has planted.
+        File::create_new(&tests_file)?.write_all(lines.as_bytes())?;
+    }
+    for (index, command) in job.commands.iter().enumerate() {
         link.report_activity(format!("check: {command}"));
         // Only the reports that this command writes count, so older ones are removed or skipped.
         let mut stale = Vec::new();
@@ -40,7 +46,15 @@ pub(crate) async fn run(
 
         let shell = Command::sh(command).ignoring_users_shell();
         // Without `CI`, some runners watch the files and never end.
-        let shell = shell.env("CI", "1").env("PYTEST_ADDOPTS", pytest_options());
+        let mut shell = shell.env("CI", "1").env("PYTEST_ADDOPTS", pytest_options());
+        if job.picked_tests.is_some() {
+            shell = shell.env("PLEACH_TESTS", &tests_file);
+        }
+        if let (0, Some((shard, shards))) = (index, job.shard) {
+            shell = shell
+                .env("PLEACH_SHARD", shard.to_string())
+                .env("PLEACH_SHARDS", shards.to_string());
+        }
         let finished = runner.run_tests(shell, job.time_limit, &job.result_lines).await;
 
         let mut reports = find_reports();

@@ -8,10 +8,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::link::Link;
 use crate::protocol::{
-    AgentJob, CheckJob, Ending, HooksJob, Job, JobKind, Outcome, Policy, SlotSpec,
+    AgentJob, CheckJob, EditJob, Ending, HooksJob, Job, JobKind, Outcome, Policy, SlotSpec,
 };
 use crate::records::{UnsavedWork, ignore_missing};
-use crate::runner::Runner;
+use crate::runner::{Command, Runner};
 use crate::save::Saved;
 use crate::setup::SetupOutcome;
 use crate::slot::{Slot, SlotError, io_error_at};
@@ -55,6 +55,7 @@ pub(crate) async fn run(
     match &job.kind {
         JobKind::Agent(agent) => running.run_agent(agent).await,
         JobKind::Hooks(hooks) => running.run_hooks(hooks).await,
+        JobKind::Edit(edit) => running.run_edit(edit, &runner).await,
         JobKind::Check(check) => running.run_check(check, &runner).await,
     }
 }
@@ -120,6 +121,24 @@ impl RunningJob<'_> {
         Ok(Outcome::Hooked { commit: self.slot.save(&unsaved)?.commit, message })
     }
 
+    async fn run_edit(&self, edit: &EditJob, runner: &Runner) -> Result<Outcome, SlotError> {
+        self.link.report_activity(edit.command.clone());
+        let command = Command::sh(&edit.command).with_network().ignoring_users_shell();
+        let Some(finished) =
+            self.run_and_clean_up(runner, runner.run(command, edit.time_limit)).await
+        else {
+            return Ok(Outcome::Cancelled);
+        };
+        let unsaved = UnsavedWork {
+            start: self.job.commit.clone(),
+            branch: None,
+            product: None,
+            restored: Vec::new(),
+        };
+        let result = finished.into_result(&edit.command, Vec::new());
+        Ok(Outcome::Edited { commit: self.slot.save(&unsaved)?.commit, result })
+    }
+
     async fn run_check(&self, check: &CheckJob, runner: &Runner) -> Result<Outcome, SlotError> {
         if let Some(folder) = &check.held_out {
             check::copy_over(folder, runner.tree()).map_err(io_error_at(folder))?;
@@ -166,6 +185,9 @@ impl RunningJob<'_> {
         let last_port = first_port + PORTS_PER_SLOT - 1;
         let mut variables = vec![
             ("PLEACH_SLOT", number.to_string()),
+            // Only the gate splits the suite.
+            ("PLEACH_SHARD", "1".to_owned()),
+            ("PLEACH_SHARDS", "1".to_owned()),
             ("PORT", first_port.to_string()),
             ("PLEACH_PORTS", format!("{first_port}-{last_port}")),
         ];

@@ -1,6 +1,6 @@
 //! Lets any part of a worker send messages to the lead, and matches answers to their calls.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -22,6 +22,7 @@ pub struct Link {
     open_calls: Arc<Mutex<HashMap<u64, AnswerSender>>>,
     next_call: Arc<AtomicU64>,
     notices: Arc<Mutex<Vec<String>>>,
+    landed_files: Arc<Mutex<BTreeSet<String>>>,
 }
 
 /// The meter's answer to a model call. Dropping the body abandons the call.
@@ -56,6 +57,7 @@ impl Link {
             open_calls: Arc::default(),
             next_call: Arc::default(),
             notices: Arc::default(),
+            landed_files: Arc::default(),
         };
         (link, outgoing)
     }
@@ -111,6 +113,11 @@ impl Link {
         std::mem::take(&mut self.notices())
     }
 
+    /// Removes and returns the files that landings have changed since the last call.
+    pub fn take_landed_files(&self) -> BTreeSet<String> {
+        std::mem::take(&mut self.landed_files.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
     /// Passes a message from the lead to the call that waits for it, or stores it if it is a notice.
     pub fn deliver(&self, answer: ToWorker, payload: Bytes) {
         let caller = match &answer {
@@ -122,6 +129,13 @@ impl Link {
             }
             ToWorker::Notice(text) => {
                 self.notices().push(text.clone());
+                return;
+            }
+            ToWorker::Landed { files } => {
+                self.landed_files
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .extend(files.iter().cloned());
                 return;
             }
             _ => return,

@@ -172,6 +172,7 @@ fn job_name(kind: &JobKind) -> &'static str {
         JobKind::Agent(_) => "agent",
         JobKind::Check(_) => "check",
         JobKind::Hooks(_) => "hooks",
+        JobKind::Edit(_) => "edit",
     }
 }
 
@@ -180,6 +181,7 @@ fn outcome_name(outcome: &Outcome) -> &'static str {
         Outcome::Worked { .. } => "worked",
         Outcome::Checked(_) => "checked",
         Outcome::Hooked { .. } => "hooked",
+        Outcome::Edited { .. } => "edited",
         Outcome::SetupFailed(_) => "setup_failed",
         Outcome::Broken(_) => "broken",
         Outcome::Cancelled => "cancelled",
@@ -202,6 +204,7 @@ async fn read_from_lead(
             (ToWorker::Job(job), _) => {
                 // Discard unread notices: they were meant for an agent that has ended.
                 link.take_notices();
+                link.take_landed_files();
                 cancel_on_drop = CancellationToken::new().drop_guard();
                 if jobs.send(QueuedJob { job, cancel: cancel_on_drop.token().clone() }).is_err() {
                     break;

@@ -114,6 +114,7 @@ impl Slot {
         let (settings, branch, target_commit) = match &job.kind {
             JobKind::Agent(agent) => ("", agent.branch.as_deref(), &agent.base),
             JobKind::Hooks(hooks) => (&*hooks.git_settings, Some(&*hooks.branch), &hooks.base),
+            JobKind::Edit(_) => ("", None, &job.commit),
             JobKind::Check(check) => ("", None, check.parent.as_ref().unwrap_or(&job.commit)),
         };
         let branch = branch.filter(|name| !name.is_empty()).unwrap_or(DEFAULT_BRANCH);

@@ -7,7 +7,7 @@ use pleach_locks::{Claim, PathPattern};
 use pleach_meter::Fact;
 use serde::{Deserialize, Serialize};
 
-use super::{Built, PlannerFailure, Reason, Report, Run, Setback, Step, Terms, Verdict};
+use super::{Built, PlannerFailure, ProbeKind, Reason, Report, Run, Setback, Step, Terms, Verdict};
 use crate::plan::{Plan, TaskId, TaskSpec};
 use crate::settings::{Layer, Limits};
 
@@ -189,6 +189,26 @@ pub enum Event {
     /// The first batch is red, so the search for its shortest red prefix begins.
     BatchFailed {
         batch: u64,
+    },
+    /// The tasks of the red batch are tested in independent groups, in place of that search.
+    ScreeningStarted {
+        probes: ProbeKind,
+    },
+    /// A gate slot tests these tasks on the tip, to find out whether a culprit is among them. It
+    /// ends as any test does, but nothing lands on its word.
+    ProbeStarted {
+        test: u64,
+        slot: usize,
+        tasks: Vec<TaskId>,
+    },
+    ScreeningEnded,
+    /// The task has skipped its own check and failed the gate, so it gets that check after all.
+    Unqueued {
+        task: TaskId,
+    },
+    /// The task's only real conflicts are in lock files, which are regenerated before its next check.
+    Relocking {
+        task: TaskId,
     },
     /// These tests failed and then passed on the same code.
     Flaked {

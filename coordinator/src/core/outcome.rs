@@ -32,7 +32,12 @@ pub enum Report {
     Passed {
         work: Work,
         flaked: Option<Vec<String>>,
+        /// The check left the tests to the gate, which was idle.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_untested: bool,
     },
+    /// The agent has asked for the target to be merged in, and then goes on.
+    Pulls,
     /// The reviewer raised no objection. If that is because it failed, `missed` says how.
     Reviewed {
         missed: Option<String>,
@@ -74,6 +79,9 @@ pub struct Setback {
     /// An own check failed because of the machine or the set-up, so no test of it was flaky.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub could_not_run: bool,
+    /// It is a conflict that regenerating lock files can settle.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_relocking: bool,
 }
 
 impl Setback {
@@ -88,6 +96,7 @@ impl Setback {
             work: None,
             doubts_target: false,
             could_not_run: false,
+            needs_relocking: false,
         }
     }
 
@@ -145,6 +154,9 @@ pub struct Built {
     pub refused: Vec<(TaskId, Setback)>,
     /// Tasks that don't fit on top of work which may yet fail. They wait for its verdict.
     pub deferred: Vec<TaskId>,
+    /// The tasks whose conflicts were settled by keeping both sides' insertions, with those files.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub settled: Vec<(TaskId, Vec<String>)>,
 }
 
 /// Why one attempt of the planner gave no plan.

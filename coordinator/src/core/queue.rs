@@ -1,18 +1,23 @@
 //! The merge queue: a line of tasks, and a stack of batches that are each built on the one before.
 //!
 //! Only the first batch can land, and only on the tip that it was built on. A red batch is taken
-//! apart, and its tasks go through again in smaller batches until the one at fault is left.
+//! apart. Its tasks are screened if that is cheap, and otherwise go through again in smaller batches
+//! until the one at fault is left.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use pleach_git::Oid;
 use serde::{Deserialize, Serialize};
 
 use super::batch::BatchStatus;
-use super::{Batch, Built, Reason, ReasonCode, Score, Setback, Verdict};
+use super::screening::{Culprit, Screening};
+use super::{Batch, Built, ProbeKind, Reason, ReasonCode, Score, Setback, Verdict};
 use crate::plan::TaskId;
+use crate::settings::Limits;
 
-const MAX_BATCH_SIZE: usize = 16;
+/// The size limit of a batch, unless a red one is unlikely or cheap to take apart.
+const USUAL_BATCH_SIZE: usize = 16;
+const MAX_BATCH_SIZE: usize = 256;
 
 /// Batches shrink once more than this many of the last 32 tasks were red.
 const REDS_BEFORE_SHRINKING: u32 = 3;
@@ -38,6 +43,14 @@ pub struct Queue {
     /// Every test that occupies a gate slot, including those that have been cancelled.
     pub(super) running: BTreeMap<u64, RunningTest>,
     pub(super) search: Option<CulpritSearch>,
+    /// While there is one, its tasks stay at the front of the line, and no batch is formed.
+    #[serde(default)]
+    pub(super) screening: Option<Screening>,
+    #[serde(default)]
+    pub(super) screened: Option<Screened>,
+    /// How many tasks have landed since the last one was red.
+    #[serde(default)]
+    green_streak: usize,
     /// The test of the tip itself that is under way.
     pub(super) running_tip_test: Option<u64>,
     /// How often in a row the slot or worker that tested the tip has failed.
@@ -70,6 +83,15 @@ pub(super) struct TipFailures {
     pub count: u32,
 }
 
+/// What the last screening has left. It is forgotten at the next landing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Screened {
+    /// How many tasks at the front of the line it has cleared, until they are in a batch.
+    pub cleared: usize,
+    /// If it found no cause: how it probed, and which tests had failed.
+    pub in_vain: Option<(ProbeKind, Vec<String>)>,
+}
+
 /// The search for the task that turns the queue red.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct CulpritSearch {
@@ -80,6 +102,9 @@ pub(super) struct CulpritSearch {
     /// The test that last showed it.
     pub test: u64,
     pub failure: Setback,
+    /// It has not been narrowed yet, so a screening may take its place.
+    #[serde(default)]
+    pub is_new: bool,
 }
 
 impl Queue {
@@ -95,6 +120,9 @@ impl Queue {
             stack: VecDeque::new(),
             running: BTreeMap::new(),
             search: None,
+            screening: None,
+            screened: None,
+            green_streak: 0,
             running_tip_test: None,
             tip_losses: 0,
             tip_failures: None,
@@ -148,6 +176,7 @@ impl Queue {
     /// Whether a running test's verdict could still matter.
     pub(super) fn awaits(&self, test: u64) -> bool {
         self.running_tip_test == Some(test)
+            || self.screening.as_ref().is_some_and(|it| it.losses_of(test).is_some())
             || self.stack.iter().any(|batch| batch.is_under_test(test))
     }
 
@@ -155,14 +184,85 @@ impl Queue {
     pub(super) fn losses_of(&self, test: u64) -> u32 {
         match self.stack.iter().find(|batch| batch.is_under_test(test)) {
             Some(batch) => batch.losses,
-            None => self.tip_losses,
+            None => {
+                self.screening.as_ref().and_then(|it| it.losses_of(test)).unwrap_or(self.tip_losses)
+            }
         }
     }
 
-    /// The size limit for a new batch. Large batches save time only while most of them are green.
-    pub(super) fn batch_limit(&self) -> usize {
+    /// The size limit for a new batch. Unless failing tests can be run alone, large batches save
+    /// time only while most of them are green.
+    pub(super) fn batch_limit(&self, can_pick_tests: bool) -> usize {
         let reds = self.recent_reds.count_ones();
-        if reds <= REDS_BEFORE_SHRINKING { MAX_BATCH_SIZE } else { (u32::BITS / reds) as usize }
+        if can_pick_tests {
+            MAX_BATCH_SIZE
+        } else if reds <= REDS_BEFORE_SHRINKING {
+            (self.green_streak / 4).clamp(USUAL_BATCH_SIZE, MAX_BATCH_SIZE)
+        } else {
+            (u32::BITS / reds) as usize
+        }
+    }
+
+    pub fn is_screening(&self) -> bool {
+        self.screening.is_some()
+    }
+
+    /// The tests that a probe runs, unless it runs the whole suite.
+    pub fn probed_tests(&self) -> Option<&[String]> {
+        let screening = self.screening.as_ref()?;
+        (screening.kind == ProbeKind::FailingTests).then_some(&screening.tests)
+    }
+
+    pub(super) fn screening_started(
+        &mut self,
+        kind: ProbeKind,
+        flakes: &BTreeSet<String>,
+        limits: &Limits,
+    ) {
+        let Some(search) = self.search.take() else { return };
+        let tasks: Vec<TaskId> = self.line.iter().take(search.red_prefix).cloned().collect();
+        let mut tests = search.failure.names.clone();
+        tests.retain(|test| !flakes.contains(test));
+        self.screening = Some(Screening::new(
+            kind,
+            &tasks,
+            search.failure,
+            tests,
+            limits.gate_slots,
+            limits.reruns,
+        ));
+    }
+
+    pub(super) fn probe_started(&mut self, test: u64, slot: usize) {
+        self.last_test_number = test;
+        self.running.insert(test, RunningTest { slot, loss: None });
+        if let Some(screening) = &mut self.screening {
+            screening.probe_started(test);
+        }
+    }
+
+    /// Leaves the cleared tasks at the front of the line, and those that clash with them behind.
+    pub(super) fn screening_ended(&mut self) {
+        let Some(screening) = self.screening.take() else { return };
+        let count = self.line.iter().take_while(|task| screening.tasks().contains(task)).count();
+        let has_found_cause = screening.has_found_cause && !screening.is_useless;
+        let in_vain = (!has_found_cause).then(|| (screening.kind, screening.failure.names.clone()));
+        if screening.is_useless {
+            let (test, failure) = (self.last_test_number, screening.failure);
+            self.search = Some(CulpritSearch {
+                red_prefix: count,
+                times_red: 1,
+                test,
+                failure,
+                is_new: true,
+            });
+            self.screened = Some(Screened { cleared: 0, in_vain });
+            return;
+        }
+        let (postponed, cleared): (Vec<_>, Vec<_>) =
+            self.line.drain(..count).partition(|task| screening.postponed.contains(task));
+        self.screened = Some(Screened { cleared: cleared.len(), in_vain });
+        self.put_first_in_line([cleared, postponed].concat());
     }
 
     /// Moves these tasks from the front of the line into a new batch.
@@ -172,6 +272,9 @@ impl Queue {
         let parent = previous.unwrap_or_else(|| self.tip.clone());
         self.stack.push_back(Batch::new(number, parent, tasks.to_vec()));
         self.last_batch = number;
+        if let Some(screened) = &mut self.screened {
+            screened.cleared = 0;
+        }
         self.git_busy_with = Some(number);
     }
 
@@ -184,6 +287,9 @@ impl Queue {
         // A search is about the tasks in their order, so it ends when one of them drops out.
         if built.tasks.len() != batch.tasks.len() {
             self.search = None;
+            if self.stack.is_empty() {
+                self.screened = None;
+            }
         }
         if built.commit.is_some() {
             (batch.tasks, batch.task_commits) = built.tasks.iter().cloned().unzip();
@@ -215,6 +321,8 @@ impl Queue {
             batch.losses += 1;
         } else if self.running_tip_test == Some(test) {
             self.tip_losses += 1;
+        } else if let Some(screening) = &mut self.screening {
+            screening.probe_lost(test);
         }
     }
 
@@ -238,6 +346,10 @@ impl Queue {
                 Some(Verdict::Fail(failure)) => self.tip_failed(failure, false),
                 Some(Verdict::CouldNotRun(failure)) => self.tip_failed(failure, true),
             }
+        } else if let Some(screening) = &mut self.screening
+            && let Some(flaky) = screening.probe_ended(test, verdict)
+        {
+            self.unrecorded_flakes.get_or_insert_default().extend(flaky);
         }
     }
 
@@ -255,7 +367,8 @@ impl Queue {
             _ => 1,
         };
         self.return_batches_to_line(0);
-        self.search = Some(CulpritSearch { red_prefix, times_red, test, failure });
+        let is_new = self.search.is_none();
+        self.search = Some(CulpritSearch { red_prefix, times_red, test, failure, is_new });
     }
 
     /// Takes the first batch off the stack, now that the target stands on it.
@@ -270,6 +383,13 @@ impl Queue {
             self.tip_passed(score.clone(), *newest_test);
         }
         self.recent_reds = self.recent_reds.unbounded_shl(batch.tasks.len() as u32);
+        self.green_streak += batch.tasks.len();
+        if let Some(Screened { in_vain: Some((_, tests)), .. }) = self.screened.take()
+            && self.search.is_none()
+        {
+            // The same tasks have now passed together, so the failure was a flake.
+            self.unrecorded_flakes = Some(tests);
+        }
 
         let mut red_prefix_left = 0;
         if let Some(mut search) = self.search.take() {
@@ -279,6 +399,7 @@ impl Queue {
                 self.unrecorded_flakes = Some(search.failure.names);
             } else {
                 search.red_prefix = red_prefix_left;
+                search.is_new = false;
                 self.search = Some(search);
             }
         }
@@ -290,11 +411,37 @@ impl Queue {
         Some(batch)
     }
 
-    /// Ends the search and takes its one remaining task out of the line, if that is this task.
-    pub(super) fn take_culprit(&mut self, task: &str) -> Option<CulpritSearch> {
-        self.line.pop_front_if(|first| **first == *task)?;
+    /// Takes the task out of the line, if a screening or a search has found it at fault.
+    pub(super) fn take_culprit(&mut self, task: &str) -> Option<Culprit> {
+        let culprit = match &mut self.screening {
+            Some(screening) => {
+                let position = screening.culprits.iter().position(|it| *it.task == *task)?;
+                self.line.retain(|other| **other != *task);
+                let mut culprit = screening.culprits.remove(position);
+                // The same tests have just passed on the tip, so there is no later test to wait for.
+                if screening.kind == ProbeKind::FailingTests {
+                    culprit.test = 0;
+                }
+                culprit
+            }
+            None => {
+                let task = self.line.pop_front_if(|first| **first == *task)?;
+                let CulpritSearch { test, failure, .. } = self.search.take()?;
+                self.screened = None;
+                Culprit { task, test, failure }
+            }
+        };
         self.recent_reds = (self.recent_reds << 1) | 1;
-        self.search.take()
+        self.green_streak = 0;
+        Some(culprit)
+    }
+
+    /// The failure of the first batch, if it has failed.
+    pub(super) fn first_failure(&self) -> Option<&Setback> {
+        match &self.stack.front()?.status {
+            BatchStatus::Failed { failure, .. } => Some(failure),
+            _ => None,
+        }
     }
 
     /// Takes a task out of the queue. Returns false if git is landing it at this moment.
@@ -304,9 +451,9 @@ impl Queue {
         }
         if let Some(position) = self.stack.iter().position(|batch| batch.tasks.contains(task)) {
             self.return_batches_to_line(position);
-            self.search = None;
+            self.end_search();
         } else if self.line.contains(task) {
-            self.search = None;
+            self.end_search();
         }
         for batch in &mut self.stack {
             batch.deferred.retain(|other| other != task);
@@ -362,6 +509,9 @@ impl Queue {
         let judged = self.stack.iter().take_while(|batch| batch.has_verdict()).count();
         self.return_batches_to_line(judged);
         self.running.clear();
+        if let Some(screening) = &mut self.screening {
+            screening.lead_died();
+        }
         self.postponed = None;
         self.landing_failures.clear();
         self.git_busy_with = None;
@@ -389,7 +539,13 @@ impl Queue {
 
     fn discard_batches(&mut self) {
         self.return_batches_to_line(0);
+        self.end_search();
+    }
+
+    fn end_search(&mut self) {
         self.search = None;
+        self.screening = None;
+        self.screened = None;
     }
 
     /// Returns the tasks of the batch at `position`, and of all later ones, to the line.

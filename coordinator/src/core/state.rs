@@ -6,7 +6,7 @@ use pleach_git::Oid;
 use pleach_meter::{Cap, Limit, Spend, weighted};
 use serde::{Deserialize, Serialize};
 
-use super::{Board, Machines, Phase, Queue, Reason, Rounds, Run, Task, TaskState, Terms};
+use super::{Board, Machines, Phase, Queue, Reason, Rounds, Run, Step, Task, TaskState, Terms};
 use crate::plan::TaskId;
 use crate::settings::crew;
 
@@ -197,6 +197,33 @@ impl RunState {
             }
         }
         commits
+    }
+
+    /// Whether the gate would test this task's work at once and by itself. Its own check would then
+    /// only run the same tests on the same files first.
+    pub fn may_skip_own_tests(&self, task: &Task) -> bool {
+        let Terms { rule, has_reviewer, .. } = &self.terms;
+        let queue = &self.queue;
+        let is_gate_idle =
+            queue.line.is_empty() && queue.stack.is_empty() && queue.running.is_empty();
+        let is_first_check =
+            task.setback.is_none() && task.rerun_of.is_none() && task.work.is_none();
+        let is_checking = |other: &Task| {
+            matches!(other.phase, Phase::Working { .. }) && other.next == Step::Check
+        };
+        // A failure at the gate costs one more run, which is worth it only where tasks wait in turn.
+        let is_in_chain = !task.dependents.is_empty() || !task.spec.after.is_empty();
+        // The gate's output is hidden if held-out tests ran.
+        let is_same_test = rule.quick.is_none() && rule.held_out.is_none();
+        is_gate_idle
+            && is_first_check
+            && is_in_chain
+            && is_same_test
+            && !has_reviewer
+            && self
+                .board
+                .holding()
+                .all(|other| other.spec.id == task.spec.id || !is_checking(other))
     }
 
     /// Whether a model call of this task or planner is under way.

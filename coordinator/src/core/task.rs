@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use pleach_git::{LeftOut, Oid};
 use pleach_locks::PathPattern;
+use pleach_prompts::lead::Setback as SetbackText;
 use serde::{Deserialize, Serialize};
 
 use super::{HandOff, Reason, ReasonCode, Report, Setback, TaskState, Waiver, Work};
 use crate::plan::TaskSpec;
 use crate::settings::Limits;
+use crate::text::some_of;
 
 /// A conversation that has failed this often is more likely to mislead than to help.
 const FAILURES_BEFORE_NEW_CONVERSATION: u32 = 2;
@@ -109,6 +111,24 @@ pub struct Task {
     /// Its edits of the user's tests that need no approval under `prove` or `flag`, one on each line.
     #[serde(skip_serializing_if = "is_default")]
     pub test_edits: Vec<String>,
+    /// `work` went straight to an idle gate, without the tests of its own check.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_untested: bool,
+    /// The tests that failed when it did so, until its work changes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) failed_untested: Option<Vec<String>>,
+    /// The files in which its latest merge kept both sides' insertions.
+    #[serde(skip_serializing_if = "is_default")]
+    pub settled: Vec<String>,
+    /// The files of a conflict that was settled by regenerating lock files.
+    #[serde(skip_serializing_if = "is_default")]
+    pub relocked: Vec<String>,
+    /// Its agent has asked for the target to be merged in.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) wants_pull: bool,
+    /// How often it has asked for that in this attempt.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) pulls: u32,
     /// Why its work was last refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setback: Option<Setback>,
@@ -236,6 +256,25 @@ impl Task {
     pub(super) fn ends_kept_checks(&self) -> bool {
         self.must_be_tested_alone()
             || self.waivers.iter().any(|waiver| !matches!(waiver, Waiver::ToolCall(_)))
+    }
+
+    /// If its tests failed after pleach had settled a conflict for it: that conflict, with the failure.
+    pub(super) fn failure_as_conflict(&self) -> Option<Setback> {
+        let failure = self.setback.as_ref()?;
+        let names = [self.settled.as_slice(), &self.relocked].concat();
+        if names.is_empty()
+            || !matches!(failure.code, ReasonCode::CheckFailed | ReasonCode::GateFailed)
+        {
+            return None;
+        }
+        let files = some_of(&names, 5);
+        let summary = format!("it conflicts in {files}, and an automatic merge fails the tests");
+        let text = SetbackText::SettledInVain { files: &files, failure: &failure.detail };
+        Some(Setback {
+            names,
+            log: failure.log.clone(),
+            ..Setback::new(ReasonCode::Conflict, summary, text)
+        })
     }
 
     pub(super) fn has_unheard_messages(&self) -> bool {

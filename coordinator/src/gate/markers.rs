@@ -13,6 +13,24 @@ enum Seen {
     Middle,
 }
 
+/// The lines from each opening marker to its closing one, up to about `max_bytes`.
+pub(crate) fn first_conflicts(text: &str, max_bytes: usize) -> String {
+    let mut lines = String::new();
+    let mut is_inside = false;
+    for line in text.lines() {
+        let sign = parse_marker(line).map(|(sign, _)| sign);
+        is_inside |= sign == Some('<');
+        if is_inside && lines.len() + line.len() > max_bytes {
+            return lines + "[…]\n";
+        }
+        if is_inside {
+            lines += &format!("{line}\n");
+        }
+        is_inside &= sign != Some('>');
+    }
+    lines
+}
+
 /// Counts each marker of pleach's own merges, and each whole set of other markers that is not in a
 /// Markdown code fence.
 pub(super) fn count(path: &str, text: &str) -> usize {

@@ -4,7 +4,7 @@ use pleach_git::{Oid, Repo};
 use pleach_prompts::lead::Setback as SetbackText;
 
 use super::inspect::inspect;
-use super::{Candidate, ticks};
+use super::{Candidate, conflicts, ticks};
 use crate::Result;
 use crate::core::{Built, ReasonCode, Setback, Work};
 use crate::settings::Rule;
@@ -26,7 +26,8 @@ pub(crate) struct MergeContext<'a> {
 
 /// What became of one candidate.
 enum Merged {
-    Commit(Oid),
+    /// With the files in which both sides' insertions were kept.
+    Commit(Oid, Vec<String>),
     Conflict(Setback),
     Refused(Setback),
 }
@@ -44,7 +45,10 @@ pub(crate) fn merge(
         let id = candidate.id.clone();
         let is_on_unlanded_work = head != *context.tip;
         match merge_one(repo, context, candidate, &head)? {
-            Merged::Commit(commit) => {
+            Merged::Commit(commit, settled) => {
+                if !settled.is_empty() {
+                    built.settled.push((id.clone(), settled));
+                }
                 titles += &format!("\n- {id}: {}", candidate.title);
                 built.tasks.push((id, commit.clone()));
                 head = commit;
@@ -75,23 +79,45 @@ fn merge_one(
     candidate: &Candidate,
     head: &Oid,
 ) -> Result<Merged> {
-    let work = ticks::without_own_ticks(repo, candidate.list.as_deref(), &candidate.work)?;
-    let merge = repo.replay(&candidate.work.base, &work, head)?;
+    let commit_without_ticks =
+        ticks::without_own_ticks(repo, candidate.list.as_deref(), &candidate.work)?;
+    let work = Work { base: candidate.work.base.clone(), commit: commit_without_ticks };
+    let merge = repo.replay(&work.base, &work.commit, head)?;
+    let mut tree = merge.tree.clone();
     if !merge.is_clean {
-        let files = some_of(&merge.conflicts, 5);
-        let summary = format!("it conflicts with {} in {files}", context.target);
-        let text = SetbackText::Conflict { files: &files };
-        let setback = Setback::new(ReasonCode::Conflict, summary, text);
-        return Ok(Merged::Conflict(Setback { names: merge.conflicts, ..setback }));
+        let settlement = if context.rule.leaves_conflicts {
+            None
+        } else {
+            conflicts::settle(repo, &work, head, &merge)?
+        };
+        match settlement {
+            Some(settlement) if settlement.lock_files.is_empty() => tree = settlement.tree,
+            // Regenerating a lock file takes a slot, which the task's next check has.
+            _ => {
+                let setback = conflict(context.target, merge.conflicts);
+                return Ok(Merged::Conflict(Setback {
+                    needs_relocking: settlement.is_some(),
+                    ..setback
+                }));
+            }
+        }
     }
-    let tree = ticks::with_item_ticked(repo, candidate, merge.tree, context)?;
+    let tree = ticks::with_item_ticked(repo, candidate, tree, context)?;
     let commit = commit(repo, context, &tree, &[head], &candidate.final_message(repo)?)?;
     // The merged diff can differ from the candidate's own, as when git follows a renamed file.
     let merged = candidate.with_work(Work { base: head.clone(), commit: commit.clone() });
     match inspect(repo, &merged, context.origin, context.rule)? {
         Some(setback) => Ok(Merged::Refused(setback)),
-        None => Ok(Merged::Commit(commit)),
+        None => Ok(Merged::Commit(commit, merge.conflicts)),
     }
+}
+
+pub(crate) fn conflict(target: &str, names: Vec<String>) -> Setback {
+    let files = some_of(&names, 5);
+    let summary = format!("it conflicts with {target} in {files}");
+    let setback =
+        Setback::new(ReasonCode::Conflict, summary, SetbackText::Conflict { files: &files });
+    Setback { names, ..setback }
 }
 
 fn commit(

@@ -10,10 +10,12 @@
 mod baseline;
 mod baseline_store;
 mod candidate;
+mod conflicts;
 mod diff_checks;
 mod diff_facts;
 mod hook_files;
 mod hooks;
+mod insertions;
 mod inspect;
 mod judge;
 mod land;
@@ -23,9 +25,11 @@ mod merge;
 mod new_project;
 mod originals;
 mod own_check;
+mod probe;
 mod protection;
 mod red_suite;
 mod results;
+mod shards;
 mod test;
 mod test_request;
 mod ticks;
@@ -38,9 +42,11 @@ use pleach_git::{Oid, Repo};
 use tokio::sync::Semaphore;
 
 pub(crate) use candidate::Candidate;
+pub(crate) use conflicts::Relocked;
 pub(crate) use judge::failed_slot;
 pub(crate) use land::{LandingOutcome, recover_landing};
-pub(crate) use merge::{MergeContext, merge};
+pub(crate) use markers::first_conflicts;
+pub(crate) use merge::{MergeContext, conflict, merge};
 pub(crate) use new_project::is_new_project;
 pub(crate) use own_check::{OwnCheck, OwnCheckOutcome};
 pub(crate) use test::TestOutcome;
@@ -64,6 +70,9 @@ pub(crate) struct Gate {
     test_permits: Semaphore,
     /// How long one test command or commit hook may take.
     time_limit: Duration,
+    shards: usize,
+    /// How many slots, numbered in a row, the shards of one test share.
+    slots_per_test: usize,
 }
 
 impl Gate {
@@ -76,6 +85,8 @@ impl Gate {
             passes: Mutex::default(),
             test_permits: Semaphore::new(settings.tests_at_once()),
             time_limit: settings.test_time(),
+            shards: settings.shards(),
+            slots_per_test: settings.limits().slots_per_test,
         }
     }
 

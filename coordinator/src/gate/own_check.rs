@@ -20,6 +20,8 @@ use crate::settings::{Rule, TestEdits};
 pub(crate) struct OwnCheck<'a> {
     pub candidate: Candidate,
     pub kept_checks: Vec<String>,
+    /// The gate is about to run the same tests on the same files, so they are left to it.
+    pub skips_tests: bool,
     pub rule: &'a Rule,
     /// Where the target stood when the run began.
     pub origin: &'a Oid,
@@ -56,6 +58,9 @@ impl Gate {
             && let Some(setback) = self.inspect_own_diff(&own)?
         {
             return Ok(OwnCheckOutcome::Refused(setback));
+        }
+        if own.skips_tests {
+            return Ok(OwnCheckOutcome::Passed(own.candidate.work));
         }
         self.test_own_work(own).await
     }

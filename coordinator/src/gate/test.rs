@@ -75,7 +75,7 @@ impl Gate {
             block_in_place(|| self.baselines.read(&request.parent, request.test_command()));
         let mut baseline = match (stored, request.purpose) {
             (Some(baseline), _) => baseline,
-            (None, Purpose::Batch) => return Ok(TestOutcome::BaselineLost),
+            (None, Purpose::Batch | Purpose::Probe) => return Ok(TestOutcome::BaselineLost),
             // An own check lands nothing. What it can't compare, the batch's test will.
             (None, Purpose::OwnCheck) => Baseline::default(),
             // The target is judged as if it were new, which gives a new baseline.
@@ -148,10 +148,16 @@ impl Gate {
         let Some(_permit) = cancel.run_until_cancelled(self.test_permits.acquire()).await else {
             return Ok(Outcome::Cancelled);
         };
-        let client = match &tag {
-            Some(tag) => Client::Check(tag.id.as_str().into()),
-            None => Client::Queue,
-        };
+        let check = self.check_job(request)?;
+        match slot {
+            SlotId::Gate(first_slot) if self.shards > 1 => {
+                self.run_shards(request, check, first_slot, cancel).await
+            }
+            _ => self.run_check(request, check, slot, tag, cancel).await,
+        }
+    }
+
+    pub(super) fn check_job(&self, request: &TestRequest) -> Result<CheckJob> {
         let held_out = match request.purpose {
             Purpose::OwnCheck => None,
             _ => request.rule.held_out.clone(),
@@ -164,20 +170,37 @@ impl Gate {
                 detect::reads_only_manifests(&self.repo, &request.commit, setup)
             })?;
         }
+        Ok(CheckJob {
+            commands: request.commands(),
+            parent: Some(request.parent.clone()),
+            picked_tests: None,
+            shard: None,
+            results: request.rule.results.clone(),
+            result_lines: results::RESULT_LINES.to_owned(),
+            held_out,
+            setup_reads_only_manifests,
+            time_limit: self.time_limit,
+        })
+    }
+
+    pub(super) async fn run_check(
+        &self,
+        request: &TestRequest,
+        check: CheckJob,
+        slot: SlotId,
+        tag: Option<TaskTag>,
+        cancel: &CancellationToken,
+    ) -> Result<Outcome> {
+        let client = match &tag {
+            Some(tag) => Client::Check(tag.id.as_str().into()),
+            None => Client::Queue,
+        };
         let job = Job {
             commit: request.commit.clone(),
             setup: request.rule.setup.clone(),
             task: tag,
             failure_log: None,
-            kind: JobKind::Check(CheckJob {
-                commands: request.commands(),
-                parent: Some(request.parent.clone()),
-                results: request.rule.results.clone(),
-                result_lines: results::RESULT_LINES.to_owned(),
-                held_out,
-                setup_reads_only_manifests,
-                time_limit: self.time_limit,
-            }),
+            kind: JobKind::Check(check),
         };
         self.slots.run(slot, job, client, cancel).await
     }
@@ -191,7 +214,7 @@ impl Gate {
     ) -> Result<Verdict> {
         match judgement {
             Judgement::Pass { score, baseline, proof } => {
-                if request.purpose == Purpose::OwnCheck {
+                if matches!(request.purpose, Purpose::OwnCheck | Purpose::Probe) {
                     return Ok(Verdict::Pass(score));
                 }
                 self.baselines.store(&request.commit, &baseline)?;
@@ -220,7 +243,11 @@ impl Gate {
     }
 
     /// Returns the log's name, if it could be written.
-    fn write_log(&self, request: &TestRequest, runs: &[CommandResult]) -> Option<String> {
+    pub(super) fn write_log(
+        &self,
+        request: &TestRequest,
+        runs: &[CommandResult],
+    ) -> Option<String> {
         let name = match (request.purpose, request.sole_candidate()) {
             (Purpose::OwnCheck, Some(candidate)) => {
                 logs::of_own_check(&candidate.id, &request.commit)

@@ -14,6 +14,8 @@ pub(crate) enum Purpose {
     OwnCheck,
     /// The merged commit of a batch. This is the only test that lets anything land.
     Batch,
+    /// Some tasks of a red batch, to find out whether a culprit is among them.
+    Probe,
     /// A commit of the target that has not passed before: its first, or one that a person made.
     NewTarget,
     /// A commit of the target that has passed before, to see whether it still does.
@@ -74,7 +76,7 @@ impl TestRequest {
 
     /// Whether its output must not reach a worker, because held-out tests ran.
     pub(super) fn hides_output(&self) -> bool {
-        self.purpose == Purpose::Batch && self.rule.held_out.is_some()
+        matches!(self.purpose, Purpose::Batch | Purpose::Probe) && self.rule.held_out.is_some()
     }
 
     /// The candidate, if it is tested alone. Only then can its waivers excuse a test result: in a

@@ -19,10 +19,11 @@ use super::agent_run::JobControl;
 use super::context::Context;
 use super::notify::Notification;
 use super::planner::PlannerAttempt;
+use super::probe::Probe;
 use super::queue::{self, BatchJob};
 use super::task::TaskStep;
 use crate::Problem;
-use crate::core::{Event, RunState, SlotId};
+use crate::core::{Event, RunState, SlotId, Step};
 use crate::journal::Input;
 use crate::plan::TaskId;
 use crate::slots::Notice;
@@ -31,6 +32,7 @@ use crate::slots::Notice;
 const NEAR_CAP_SHARE: f64 = 0.85;
 /// It is told sooner if only this many calls like its last would fit.
 const CALLS_TO_WRAP_UP: f64 = 4.0;
+const MAX_LANDED_FILES: usize = 10_000;
 
 pub(super) struct Effects {
     context: Arc<Context>,
@@ -50,6 +52,8 @@ pub(super) struct Effects {
 struct RunningJob {
     /// Where the target stood when the job began, which its work may be measured against.
     tip: Oid,
+    /// The commit of the target up to which its agent has been told of landings.
+    told_of: Oid,
     cancel: CancellationToken,
     notices: mpsc::UnboundedSender<Notice>,
     /// How many of the user's messages the job has been given.
@@ -106,8 +110,14 @@ impl Effects {
             Event::TestStarted { test, slot, batch } => {
                 let cancel = self.tests.entry(*test).or_default().clone();
                 let request = queue::test_request_for(state, *batch);
-                let slot = SlotId::Gate(*slot);
+                let slot = first_gate_slot(*slot, state);
                 self.prepared.push(queue::test(context, *test, request, slot, cancel).boxed());
+            }
+            Event::ProbeStarted { test, slot, tasks } => {
+                let cancel = self.tests.entry(*test).or_default().clone();
+                let probe = Probe::new(state, *test, tasks);
+                self.prepared
+                    .push(probe.run(context, first_gate_slot(*slot, state), cancel).boxed());
             }
             Event::TestEnded { test, .. } => {
                 self.tests.remove(test);
@@ -131,6 +141,7 @@ impl Effects {
         self.context.meter.set_parked(state.parked());
         if self.has_landed {
             self.has_landed = false;
+            self.tell_agents_of_landing(state);
             queue::remove_old_results(&self.context, state, self.jobs.values().map(|job| &job.tip));
         }
         for (test, cancel) in &self.tests {
@@ -173,11 +184,32 @@ impl Effects {
         self.notifications.join_all().await;
     }
 
+    /// Gives each built-in agent that is at work the files that have changed since it was last told.
+    fn tell_agents_of_landing(&mut self, state: &RunState) {
+        let tip = &state.queue.tip;
+        let mut files_since: HashMap<Oid, Vec<String>> = HashMap::new();
+        for (id, job) in &mut self.jobs {
+            let Some(task) = state.board.get(id).filter(|task| task.next == Step::Agent) else {
+                continue;
+            };
+            if !self.context.crew.for_task(&task.spec, false).is_builtin() {
+                continue;
+            }
+            let since = std::mem::replace(&mut job.told_of, tip.clone());
+            let files = files_since.entry(since).or_insert_with_key(|since| {
+                let changes = self.context.repo.changes(since, tip).unwrap_or_default();
+                changes.into_iter().take(MAX_LANDED_FILES).map(|change| change.path).collect()
+            });
+            job.send(Notice::Landed { files: files.clone() });
+        }
+    }
+
     fn add_job(&mut self, id: &TaskId, state: &RunState) -> JobControl {
         let cancel = CancellationToken::new();
         let (sender, notices) = mpsc::unbounded_channel();
         let job = RunningJob {
             tip: state.queue.tip.clone(),
+            told_of: state.queue.tip.clone(),
             cancel: cancel.clone(),
             notices: sender,
             // The job's prompt has all the messages so far.
@@ -203,6 +235,11 @@ impl Effects {
     }
 }
 
+/// The core counts the tests that can run at once, and each of those may have several slots.
+fn first_gate_slot(number: usize, state: &RunState) -> SlotId {
+    SlotId::Gate((number - 1) * state.terms.limits.slots_per_test.max(1) + 1)
+}
+
 impl RunningJob {
     /// Cancels the job if it is no longer wanted, and passes on any new messages.
     fn update(&mut self, id: &TaskId, state: &RunState) {
@@ -211,13 +248,13 @@ impl RunningJob {
         }
         if self.cap_warning == CapWarning::Due {
             self.cap_warning = CapWarning::Sent;
-            self.send(Notice { text: prompts::CapIsNear.to_string(), on_heard: None });
+            self.send(Notice::Text { text: prompts::CapIsNear.to_string(), on_heard: None });
         }
         let Some(task) = state.board.get(id) else { return };
         while let Some(text) = task.messages.get(self.messages_sent) {
             self.messages_sent += 1;
             let heard = Event::Heard { task: id.clone(), messages: self.messages_sent };
-            self.send(Notice {
+            self.send(Notice::Text {
                 text: prompts::Message { text }.to_string(),
                 on_heard: Some(heard),
             });

@@ -10,6 +10,7 @@ mod effects;
 mod locks;
 mod notify;
 mod planner;
+mod probe;
 mod queue;
 mod start;
 mod task;

@@ -13,6 +13,7 @@ use crate::core::{Event, Reason, ReasonCode, RunState, SlotId};
 use crate::gate::{
     self, Candidate, LandingOutcome, MergeContext, Purpose, TestOutcome, TestRequest, logs,
 };
+use crate::plan::TaskId;
 use crate::settings::Rule;
 use crate::{Problem, Result};
 
@@ -32,11 +33,7 @@ pub(super) struct BatchJob {
 impl BatchJob {
     pub fn new(state: &RunState, number: u64) -> Option<BatchJob> {
         let batch = state.queue.batch(number)?;
-        let mut candidates = Vec::new();
-        for id in &batch.tasks {
-            let task = state.board.get(id)?;
-            candidates.push(candidate_of(task, state.branch(id), task.work.clone()?));
-        }
+        let candidates = candidates_of(state, &batch.tasks)?;
         Some(BatchJob {
             number,
             target: state.run.into.clone(),
@@ -129,6 +126,10 @@ pub(super) fn test_request_for(state: &RunState, batch: Option<u64>) -> TestRequ
                 candidates.push(candidate_of(task, state.branch(id), merged));
             }
         }
+        let mut failed_before = queue.earlier_failures(batch.number).to_vec();
+        for task in batch.tasks.iter().filter_map(|id| state.board.get(id)) {
+            failed_before.extend(task.failed_untested.iter().flatten().cloned());
+        }
         let up_to_batch = queue.stack.iter().filter(|other| other.number <= batch.number);
         let coming: Vec<_> = up_to_batch.flat_map(|other| &other.tasks).collect();
         return TestRequest {
@@ -142,7 +143,7 @@ pub(super) fn test_request_for(state: &RunState, batch: Option<u64>) -> TestRequ
             rule: state.terms.rule.clone(),
             is_blank_project: false,
             flakes: state.known_flakes(),
-            failed_before: queue.earlier_failures(batch.number).to_vec(),
+            failed_before,
         };
     }
     let has_passed_before = queue.last_passed.as_ref() == Some(&queue.tip);
@@ -169,7 +170,27 @@ pub(super) async fn test(
     slot: SlotId,
     cancel: CancellationToken,
 ) -> Event {
-    match context.gate.test(request.clone(), slot, None, &cancel).await {
+    let outcome = context.gate.test(request.clone(), slot, None, &cancel).await;
+    test_ended(&context, test, request, outcome)
+}
+
+pub(super) fn candidates_of(state: &RunState, tasks: &[TaskId]) -> Option<Vec<Candidate>> {
+    let mut candidates = Vec::new();
+    for id in tasks {
+        let task = state.board.get(id)?;
+        candidates.push(candidate_of(task, state.branch(id), task.work.clone()?));
+    }
+    Some(candidates)
+}
+
+/// The event that ends a test or a probe.
+pub(super) fn test_ended(
+    context: &Context,
+    test: u64,
+    request: TestRequest,
+    outcome: Result<TestOutcome>,
+) -> Event {
+    match outcome {
         Ok(TestOutcome::Judged(verdict)) => Event::TestEnded { test, verdict: Some(verdict) },
         Ok(TestOutcome::Cancelled) => Event::TestEnded { test, verdict: None },
         Ok(TestOutcome::BaselineLost) => {

@@ -2,3 +2,5 @@
 
 pub(crate) mod detect;
 pub(crate) mod extensions;
+pub(crate) mod filters;
+pub(crate) mod lock_files;

@@ -89,6 +89,10 @@ impl AgentChoice {
         if key.len() < MIN_KEY_LENGTH { None } else { Some(key) }
     }
 
+    pub(crate) fn is_builtin(&self) -> bool {
+        matches!(self.agent, Agent::Builtin { .. })
+    }
+
     /// Whether the agent keeps its conversation between attempts, and so need only be told what is new.
     pub(crate) fn keeps_conversation(&self) -> bool {
         !matches!(self.agent, Agent::Command { .. })

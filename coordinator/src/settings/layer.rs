@@ -126,6 +126,12 @@ pub struct Caps {
 pub struct Gate {
     pub test: Option<String>,
     pub quick: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub only: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shards: Option<NonZeroU16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settle_conflicts: Option<bool>,
     pub results: Option<String>,
     pub protect: Option<Vec<PathPattern>>,
     #[serde(skip_serializing_if = "Option::is_none")]

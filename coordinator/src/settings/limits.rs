@@ -20,7 +20,11 @@ const DEFAULT_ROUNDS_WITHOUT_GAIN: u32 = 3;
 #[serde(default)]
 pub struct Limits {
     pub workers: usize,
+    /// How many commits the gate can test at one time.
     pub gate_slots: usize,
+    /// How many slots each of those tests has for its shards. 0 stands for 1.
+    #[serde(skip_serializing_if = "is_one_slot")]
+    pub slots_per_test: usize,
     /// Attempts for each task, and for the planner in each round.
     pub attempts: u32,
     /// How often failed tests are run again before a task is blamed.
@@ -39,13 +43,31 @@ pub struct Limits {
     pub stops_at_usage_limit: bool,
 }
 
+fn is_one_slot(slots: &usize) -> bool {
+    *slots <= 1
+}
+
+impl Limits {
+    /// How many slots the gate has in all.
+    pub fn all_gate_slots(&self) -> usize {
+        self.gate_slots * self.slots_per_test.max(1)
+    }
+}
+
 impl Settings {
+    pub(crate) fn shards(&self) -> usize {
+        self.all.gate.shards.map_or(1, |shards| shards.get().into())
+    }
+
     pub fn limits(&self) -> Limits {
         let caps = &self.all.caps;
         let gate = &self.all.gate;
+        let slots = gate.slots.map_or(self.shards(), |slots| slots.get().into());
+        let slots_per_test = self.shards().min(slots);
         Limits {
             workers: self.all.workers.map_or(DEFAULT_WORKERS, |workers| workers.get().into()),
-            gate_slots: gate.slots.map_or(1, |slots| slots.get().into()),
+            gate_slots: slots / slots_per_test,
+            slots_per_test,
             attempts: caps.attempts.map_or(DEFAULT_ATTEMPTS, u32::from),
             reruns: gate.reruns.map_or(1, u32::from),
             kept_checks: gate.kept_checks.map_or(DEFAULT_KEPT_CHECKS, usize::from),

@@ -7,6 +7,7 @@ use pleach_locks::PathPattern;
 use serde::{Deserialize, Serialize};
 
 use super::Layer;
+use crate::project::filters;
 use crate::{Problem, Result};
 
 /// What happens when a task edits the user's tests without `edits_tests`. The strictest comes first.
@@ -30,6 +31,12 @@ pub struct Rule {
     pub test: Option<String>,
     /// The command for a worker's own check, in place of `test`.
     pub quick: Option<String>,
+    /// The command that runs just the tests named in the file `$PLEACH_TESTS`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub only: Option<String>,
+    /// Every conflict goes back to its agent.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub leaves_conflicts: bool,
     /// The command that makes a worktree ready to build.
     pub setup: Option<String>,
     /// pleach would choose this very command, and so knows what it reads.
@@ -60,6 +67,20 @@ impl Rule {
         self.quick.as_ref().or(self.test.as_ref())
     }
 
+    /// Whether there is a command for [`Rule::command_for`] to give.
+    pub(crate) fn can_pick_tests(&self) -> bool {
+        self.command_for(&[]).is_some()
+    }
+
+    /// The command that runs just the tests with these ids. An empty `only` turns that off.
+    pub(crate) fn command_for(&self, tests: &[String]) -> Option<String> {
+        match &self.only {
+            Some(only) if only.trim().is_empty() => None,
+            Some(only) => Some(only.clone()),
+            None => filters::command_for(self.test.as_deref()?, tests),
+        }
+    }
+
     /// This rule, changed wherever `settings` sets something.
     pub(crate) fn overridden_by(&self, settings: &Layer, repo: &Repo) -> Result<Rule> {
         let gate = settings.gate.clone();
@@ -72,6 +93,10 @@ impl Rule {
         Ok(Rule {
             test: gate.test.or(own.test),
             quick: gate.quick.or(own.quick),
+            only: gate.only.or(own.only),
+            leaves_conflicts: gate
+                .settle_conflicts
+                .map_or(own.leaves_conflicts, |settles| !settles),
             is_setup_detected: own.is_setup_detected && setup == own.setup,
             // An empty command turns set-up off.
             setup: setup.filter(|setup| !setup.trim().is_empty()),

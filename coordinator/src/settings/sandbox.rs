@@ -140,7 +140,13 @@ pub(super) fn resolve_path(key: &str, path: &Path) -> Result<PathBuf> {
 /// This scans the text and does not parse it as shell, so that it also finds a path in a
 /// redirection, a quoted assignment or a nested `sh -c '…'`.
 fn files_named_in_commands(user: &Layer) -> Vec<PathBuf> {
-    let commands = [&user.agent_command, &user.gate.test, &user.gate.quick, &user.worktree.setup];
+    let commands = [
+        &user.agent_command,
+        &user.gate.test,
+        &user.gate.quick,
+        &user.gate.only,
+        &user.worktree.setup,
+    ];
     let mut files = Vec::new();
     for command in commands {
         let Some(command) = command else { continue };

@@ -79,6 +79,7 @@ impl RemoteSync {
             JobKind::Hooks(hooks) => {
                 Some(upload_to(Some(hooks.branch.clone()).filter(|name| !name.is_empty())))
             }
+            JobKind::Edit(_) => Some(upload_to(None)),
             JobKind::Check(_) => None,
         };
         Ok(())
@@ -116,7 +117,10 @@ impl RemoteSync {
 
     /// Returns the outcome with the lead's own commit in place of the one that the worker names.
     pub fn finish_job(&mut self, mut outcome: Outcome, repo: &Repo) -> io::Result<Outcome> {
-        if let Outcome::Worked { commit, .. } | Outcome::Hooked { commit, .. } = &mut outcome {
+        if let Outcome::Worked { commit, .. }
+        | Outcome::Hooked { commit, .. }
+        | Outcome::Edited { commit, .. } = &mut outcome
+        {
             let Upload { start, saved, .. } = self.upload()?;
             *commit = saved.as_ref().unwrap_or(start).clone();
             self.remember(repo.tree_of(commit).map_err(io::Error::other)?);

@@ -38,10 +38,11 @@ pub(crate) struct AgentLink<'a> {
 }
 
 /// A message for a running agent.
-pub(crate) struct Notice {
-    pub text: String,
-    /// The event to report once the message is in the agent's transcript.
-    pub on_heard: Option<Event>,
+pub(crate) enum Notice {
+    /// `on_heard` is the event to report once the text is in the agent's transcript.
+    Text { text: String, on_heard: Option<Event> },
+    /// A landing has changed these files. The agent is told of those that it has seen.
+    Landed { files: Vec<String> },
 }
 
 pub(super) struct Session<'a, 'client> {
@@ -51,7 +52,7 @@ pub(super) struct Session<'a, 'client> {
     cancel: &'a CancellationToken,
     calls: Calls,
     /// Notices that were sent to the worker, and are not yet in the transcript.
-    unheard: Vec<Notice>,
+    unheard: Vec<(String, Event)>,
     /// When the meter first refused one of the agent's calls.
     refused_at: Option<Instant>,
     /// When the worker was told to cancel the job.
@@ -124,9 +125,14 @@ impl<'a, 'client> Session<'a, 'client> {
     }
 
     async fn send_notice(&mut self, notice: Notice) -> io::Result<()> {
-        self.process.stream.send(&ToWorker::Notice(notice.text.clone()), &[]).await?;
-        self.unheard.push(notice);
-        Ok(())
+        let message = match notice {
+            Notice::Text { text, on_heard } => {
+                self.unheard.extend(on_heard.map(|event| (text.clone(), event)));
+                ToWorker::Notice(text)
+            }
+            Notice::Landed { files } => ToWorker::Landed { files },
+        };
+        self.process.stream.send(&message, &[]).await
     }
 
     async fn cancel_job(&mut self) -> io::Result<()> {
@@ -173,8 +179,7 @@ impl<'a, 'client> Session<'a, 'client> {
                     for event in agent.on_prompt.drain(..) {
                         inbox.report(event);
                     }
-                    let heard = self.unheard.extract_if(.., |notice| notice.text == *text);
-                    for event in heard.filter_map(|notice| notice.on_heard) {
+                    for (_, event) in self.unheard.extract_if(.., |(notice, _)| notice == text) {
                         inbox.report(event);
                     }
                 }

@@ -12,6 +12,10 @@ pub struct Commit {
     pub tasks: Vec<TaskId>,
     /// A test fails that has always passed.
     pub is_red: bool,
+    /// The tests that its own tasks break, and that fail when they are run alone too.
+    pub failing: Vec<String>,
+    /// It does not compile.
+    pub is_broken: bool,
     pub is_by_hand: bool,
     /// The gate has run on this very commit, and it passed.
     pub has_passed: bool,
@@ -38,16 +42,26 @@ impl Commit {
             Nature::Conflicts(group) => self.conflicting[group] += 1,
             Nature::Clashes(group) => {
                 self.clashing[group] += 1;
-                self.is_red |= self.clashing[group] > 1;
+                if self.clashing[group] > 1 {
+                    self.fail(format!("clash {group}"));
+                }
             }
-            Nature::Red => self.is_red = true,
-            Nature::RedOnce => self.is_red |= attempt == 1,
+            Nature::Red => self.fail(task.to_string()),
+            Nature::RedOnce if attempt == 1 => self.fail(task.to_string()),
+            Nature::RedInWholeSuite => self.is_red = true,
+            Nature::BrokenOnce if attempt > 1 => {}
+            Nature::Broken | Nature::BrokenOnce => (self.is_red, self.is_broken) = (true, true),
             Nature::Fixes(test) => self.fixed |= 1 << test,
             Nature::Breaks(test) => self.broken |= 1 << test,
             _ => {}
         }
         self.tasks.push(task.clone());
         true
+    }
+
+    pub fn fail(&mut self, test: String) {
+        self.is_red = true;
+        self.failing.push(test);
     }
 
     /// One bit for each of the tests that failed at the start, and pass here.
@@ -78,6 +92,7 @@ impl History {
         Commit {
             parent: Some(parent.clone()),
             tasks: Vec::new(),
+            failing: Vec::new(),
             is_by_hand: false,
             has_passed: false,
             ..*self.get(parent)

@@ -74,6 +74,18 @@ fn a_backlog_takes_at_most_12_rounds_on_four_slots() {
 }
 
 #[test]
+fn where_tests_can_be_picked_a_backlog_takes_three_runs_of_the_suite() {
+    let mut picked_runs = 0;
+    for seed in seeds() {
+        let world = World::new(Scenario::backlog(seed, 64, 6, 1).picking_tests()).run();
+        world.assert_promises_were_kept();
+        assert_eq!(world.test_runs, 3, "seed {seed}");
+        picked_runs = picked_runs.max(world.picked_runs);
+    }
+    println!("and at most {picked_runs} runs of the failing tests");
+}
+
+#[test]
 fn batches_shrink_only_when_failures_are_frequent() {
     let largest_late_batch = |reds| {
         let world = World::new(Scenario::backlog(1, 200, reds, 1)).run();
@@ -83,6 +95,7 @@ fn batches_shrink_only_when_failures_are_frequent() {
         );
         *world.batch_sizes[world.batch_sizes.len() / 2..].iter().max().unwrap()
     };
-    assert_eq!(largest_late_batch(4), 16);
+    assert!(largest_late_batch(4) >= 16);
+    assert!(largest_late_batch(0) > 16);
     assert!(largest_late_batch(80) <= 4);
 }

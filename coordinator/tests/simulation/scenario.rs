@@ -20,6 +20,16 @@ pub enum Nature {
     RedOnce,
     /// Always fails the gate.
     Red,
+    /// On the first attempt it does not compile at the gate, which hides every other failure.
+    #[allow(dead_code, reason = "for the benchmarks")]
+    BrokenOnce,
+    /// Never compiles at the gate.
+    Broken,
+    /// Always fails the whole suite, and never a run of a few tests.
+    RedInWholeSuite,
+    /// On the first attempt it is red together with the task of this number.
+    #[allow(dead_code, reason = "for the benchmarks")]
+    ClashesOnceWith(usize),
     /// Red together with any other task of this group.
     Clashes(usize),
     /// In conflict with any other task of this group that its base does not hold.
@@ -72,6 +82,10 @@ pub struct Scenario {
     pub tasks: Vec<Task>,
     pub limits: Limits,
     pub ratchet: bool,
+    /// Failing tests can be run alone.
+    pub picks_tests: bool,
+    /// The chance that any run of the whole suite fails in a flaky test.
+    pub flake_chance: f64,
     pub has_reviewer: bool,
     pub pace: Pace,
     pub accidents: Accidents,
@@ -88,6 +102,8 @@ impl Scenario {
             tasks,
             limits: Limits { attempts: 6, reruns: rng.u32(0..3), ..limits },
             ratchet: false,
+            picks_tests: rng.bool(),
+            flake_chance: 0.0,
             has_reviewer: false,
             pace: Pace::Random,
             accidents: Accidents {
@@ -144,6 +160,8 @@ impl Scenario {
             tasks,
             limits: limits(branches, gate_slots),
             ratchet: false,
+            picks_tests: false,
+            flake_chance: 0.0,
             has_reviewer: false,
             pace: Pace::Lockstep,
             accidents: Accidents::default(),
@@ -151,7 +169,8 @@ impl Scenario {
         }
     }
 
-    /// Each task locks a folder of its own, and the red ones are fixed at their second attempt.
+    /// Each task locks a folder of its own, and the red ones are fixed at their second attempt. A
+    /// tenth of those don't compile, and a tenth clash with a neighbour. One run in 100 is flaky.
     #[allow(dead_code, reason = "for the benchmarks")]
     pub fn large(
         tasks: usize,
@@ -161,15 +180,26 @@ impl Scenario {
         pace: Pace,
     ) -> Scenario {
         let mut scenario = Scenario::backlog(1, tasks, reds, gate_slots);
-        for Task { spec, nature } in &mut scenario.tasks {
+        for (number, Task { spec, nature }) in scenario.tasks.iter_mut().enumerate() {
             Arc::make_mut(spec).paths = vec![format!("src/{}/**", spec.id).parse().unwrap()];
-            *nature = if *nature == Nature::Red { Nature::RedOnce } else { Nature::Good };
+            if *nature == Nature::Red {
+                *nature = match number % 10 {
+                    0 => Nature::BrokenOnce,
+                    1 => Nature::ClashesOnceWith(number - 1),
+                    _ => Nature::RedOnce,
+                };
+            }
         }
         Scenario {
             pace,
-            limits: Limits { attempts: 2, reruns: 1, ..limits(workers, gate_slots) },
+            flake_chance: 0.01,
+            limits: Limits { attempts: 4, reruns: 1, ..limits(workers, gate_slots) },
             ..scenario
         }
+    }
+
+    pub fn picking_tests(self) -> Scenario {
+        Scenario { picks_tests: true, ..self }
     }
 
     pub fn nature(&self, id: &str) -> Nature {
@@ -195,6 +225,7 @@ fn random_task(number: usize, rng: &mut Rng) -> Task {
         5 => Nature::Endless,
         6..=9 => Nature::Clashes(rng.usize(0..2)),
         10..=13 => Nature::Conflicts(rng.usize(0..2)),
+        14 => [Nature::Broken, Nature::RedInWholeSuite][rng.usize(..2)],
         _ => Nature::Good,
     };
     let mut spec = TaskSpec { id: id(number), ..TaskSpec::default() };

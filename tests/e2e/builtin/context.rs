@@ -205,7 +205,7 @@ fn forty_turns_are_read_from_the_cache_and_the_fixed_prefix_is_small() {
             usage.prompt(),
             calls[0].usage.prompt(),
         );
-        assert_eq!((calls.len(), first.tools.len()), (40, 12));
+        assert_eq!((calls.len(), first.tools.len()), (40, 13));
         // Real tokenizers get about three bytes of JSON into a token.
         assert!(share >= 90.0 && prefix / 3 < 3000);
     }

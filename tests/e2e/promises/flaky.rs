@@ -28,9 +28,9 @@ fn a_flake_that_has_since_been_steady_guards_again_under_the_ratchet() {
         ("tests/shaky.sh", "test ! -e broken && ! { test -e t0 && mkdir $OUTSIDE/once; }"),
     ]);
     let mut tasks = vec![task("t0", "touch t0")];
-    for (n, script) in [(1, "touch t1"), (2, "touch t2"), (3, "touch broken")] {
+    for (n, script) in [(1, "touch t1"), (2, "touch t2"), (3, "touch t3"), (4, "touch broken")] {
         tasks.push(task(&format!("t{n}"), script).with(&format!("after = ['t{}']", n - 1)));
     }
     project.with_attempts(1).run_tasks(&tasks, &["--allow-red"]).exits(1).says(&["flaky: shaky"]);
-    assert_eq!(project.landed(), ["t0", "t1", "t2"]);
+    assert_eq!(project.landed(), ["t0", "t1", "t2", "t3"]);
 }

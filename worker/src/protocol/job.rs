@@ -47,7 +47,7 @@ impl Job {
         match &self.kind {
             JobKind::Agent(agent) => &agent.base,
             JobKind::Hooks(hooks) => &hooks.base,
-            JobKind::Check(_) => &self.commit,
+            JobKind::Check(_) | JobKind::Edit(_) => &self.commit,
         }
     }
 
@@ -77,6 +77,7 @@ impl Job {
                     paths.push(folder);
                 }
             }
+            JobKind::Edit(_) => {}
             JobKind::Check(check) => {
                 if let Some(folder) = &mut check.held_out {
                     paths.push(folder);
@@ -100,6 +101,7 @@ pub enum JobKind {
     Agent(Box<AgentJob>),
     Check(CheckJob),
     Hooks(HooksJob),
+    Edit(EditJob),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -195,6 +197,12 @@ pub struct CheckJob {
     /// The commit that commands see as the target branch, if that is not the checked commit itself.
     #[serde(default)]
     pub parent: Option<Oid>,
+    /// The ids of the tests that the commands find in the file `$PLEACH_TESTS`.
+    #[serde(default)]
+    pub picked_tests: Option<Vec<String>>,
+    /// Which shard of the suite the first command runs, from 1, and of how many.
+    #[serde(default)]
+    pub shard: Option<(usize, usize)>,
     /// A glob for the results files that the commands write.
     pub results: Option<String>,
     /// A regular expression for the lines that must be kept of a huge output.
@@ -206,6 +214,13 @@ pub struct CheckJob {
     #[serde(default)]
     pub setup_reads_only_manifests: bool,
     /// The limit for each command.
+    pub time_limit: Duration,
+}
+
+/// A command that has the network, and whose changes to the files are saved on no branch.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct EditJob {
+    pub command: String,
     pub time_limit: Duration,
 }
 
@@ -232,6 +247,11 @@ pub struct HooksJob {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
+    /// The command ended, and the files are in `commit`.
+    Edited {
+        commit: Oid,
+        result: CommandResult,
+    },
     /// The agent ended, and its files are in `commit`.
     Worked {
         commit: Oid,
@@ -274,6 +294,8 @@ pub enum Ending {
     NeedsApproval {
         call: String,
     },
+    /// The agent wants the target merged in, and will then go on.
+    Pulls,
     /// The agent's own login has reached a usage limit. `resets_at` is in seconds since 1970.
     UsageLimit {
         resets_at: Option<u64>,

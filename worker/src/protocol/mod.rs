@@ -29,7 +29,7 @@ pub use transcript::{Image, Memory, ToolCall, ToolSpec, TranscriptEntry};
 pub use crate::compat::protocol::*;
 
 /// Raise this on any change that an older peer could misread.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// Starts each line of a worker's stderr that belongs in the run's diagnostic log.
 pub const LOG_PREFIX: &str = "pleach-log: ";
@@ -78,6 +78,10 @@ pub enum ToWorker {
     Cancel,
     /// A message for the agent, to be passed on between two of its steps.
     Notice(String),
+    /// A landing has changed these files on the target.
+    Landed {
+        files: Vec<String>,
+    },
     /// The status and headers of the answer to a `Request`.
     Response {
         call: u64,

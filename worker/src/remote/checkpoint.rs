@@ -62,9 +62,11 @@ impl Checkpointer {
         lead: &mut Writer<impl AsyncWrite + Unpin>,
     ) -> io::Result<()> {
         let tree = match message {
-            ToLead::Done(Outcome::Worked { commit, .. } | Outcome::Hooked { commit, .. }) => {
-                Some(self.slot.repo.tree_of(commit).map_err(io::Error::other)?)
-            }
+            ToLead::Done(
+                Outcome::Worked { commit, .. }
+                | Outcome::Hooked { commit, .. }
+                | Outcome::Edited { commit, .. },
+            ) => Some(self.slot.repo.tree_of(commit).map_err(io::Error::other)?),
             ToLead::Done(Outcome::Broken(_)) => self.snapshot().await,
             // An agent that resumes on another machine must find the edits that its transcript shows.
             ToLead::Transcript(TranscriptEntry::ToolResult { .. }) => self.snapshot().await,
@@ -157,6 +159,7 @@ fn has_failed(outcome: &Outcome) -> bool {
         }
         Outcome::Checked(results) => results.iter().any(|result| !result.exit.is_success()),
         Outcome::Hooked { message, .. } => message.is_err(),
+        Outcome::Edited { result, .. } => !result.exit.is_success(),
         Outcome::SetupFailed(_) | Outcome::Broken(_) => true,
         Outcome::Cancelled => false,
     }

@@ -2,7 +2,8 @@
 
 use super::FREE_LOSSES;
 use crate::core::batch::BatchStatus;
-use crate::core::{Event, Reason, ReasonCode, RunState, Task, Verdict};
+use crate::core::screening::Screening;
+use crate::core::{Event, ProbeKind, Reason, ReasonCode, RunState, Verdict};
 use crate::plan::TaskId;
 
 /// A landing that was rolled back is tried this often in all. Then its tasks are held.
@@ -35,7 +36,11 @@ pub(super) fn advance(state: &RunState) -> Option<Event> {
     if target_needs_test {
         return pause_for_red_target(state).or_else(|| test_target(state));
     }
+    if let Some(screening) = &queue.screening {
+        return screen(state, screening);
+    }
     conclude_first_batch(state)
+        .or_else(|| start_screening(state))
         .or_else(|| name_culprit(state))
         .or_else(|| test_target_for_suspects(state))
         .or_else(|| test_batch(state))
@@ -70,9 +75,55 @@ fn conclude_first_batch(state: &RunState) -> Option<Event> {
     }
     match first.status {
         BatchStatus::Passed { .. } => Some(Event::LandingStarted { batch: first.number }),
-        BatchStatus::Failed { .. } => Some(Event::BatchFailed { batch: first.number }),
+        BatchStatus::Failed { .. } => match first.tasks.as_slice() {
+            [task] if state.board.get(task).is_some_and(|task| task.is_untested) => {
+                Some(Event::Unqueued { task: task.clone() })
+            }
+            _ => Some(Event::BatchFailed { batch: first.number }),
+        },
         BatchStatus::Building | BatchStatus::Untested | BatchStatus::Testing { .. } => None,
     }
+}
+
+/// Tries the cheapest way that has not just failed. On one slot, probes of the whole suite would
+/// take more runs than the search does.
+fn start_screening(state: &RunState) -> Option<Event> {
+    let queue = &state.queue;
+    let search = queue.search.as_ref()?;
+    if !search.is_new
+        || search.red_prefix < 2
+        || !queue.stack.is_empty()
+        || queue.git_busy_with.is_some()
+    {
+        return None;
+    }
+    let tried = queue.screened.as_ref().and_then(|it| it.in_vain.as_ref()).map(|(kind, _)| *kind);
+    let are_tests_at_fault =
+        search.failure.doubts_target && search.failure.code == ReasonCode::GateFailed;
+    if tried.is_none() && are_tests_at_fault && state.terms.rule.can_pick_tests() {
+        Some(Event::ScreeningStarted { probes: ProbeKind::FailingTests })
+    } else if tried != Some(ProbeKind::WholeSuite) && state.terms.limits.gate_slots > 1 {
+        Some(Event::ScreeningStarted { probes: ProbeKind::WholeSuite })
+    } else {
+        None
+    }
+}
+
+fn screen(state: &RunState, screening: &Screening) -> Option<Event> {
+    if screening.is_over() {
+        return Some(match screening.culprits.first() {
+            Some(culprit) if !screening.is_useless => {
+                Event::Suspected { task: culprit.task.clone() }
+            }
+            _ => Event::ScreeningEnded,
+        });
+    }
+    let tasks = screening.next_group()?.to_vec();
+    Some(Event::ProbeStarted {
+        test: state.queue.last_test_number + 1,
+        slot: free_slot(state)?,
+        tasks,
+    })
 }
 
 /// Names the task that the search has come down to, once it has failed its reruns too.
@@ -116,9 +167,16 @@ fn test_batch(state: &RunState) -> Option<Event> {
 }
 
 fn start_test(state: &RunState, batch: Option<u64>) -> Option<Event> {
+    Some(Event::TestStarted {
+        test: state.queue.last_test_number + 1,
+        slot: free_slot(state)?,
+        batch,
+    })
+}
+
+fn free_slot(state: &RunState) -> Option<usize> {
     let is_free = |slot: &usize| state.queue.running.values().all(|test| test.slot != *slot);
-    let slot = (1..=state.terms.limits.gate_slots).find(is_free)?;
-    Some(Event::TestStarted { test: state.queue.last_test_number + 1, slot, batch })
+    (1..=state.terms.limits.gate_slots).find(is_free)
 }
 
 /// A batch is formed only when a slot is free to test it, so that it is as large as it can be.
@@ -127,7 +185,11 @@ fn form_batch(state: &RunState) -> Option<Event> {
     let free_slots = state.terms.limits.gate_slots.saturating_sub(queue.running.len());
     let would_build_on_red =
         queue.stack.iter().any(|batch| matches!(batch.status, BatchStatus::Failed { .. }));
-    if free_slots == 0 || queue.git_busy_with.is_some() || would_build_on_red {
+    if queue.line.is_empty()
+        || free_slots == 0
+        || queue.git_busy_with.is_some()
+        || would_build_on_red
+    {
         return None;
     }
     let tasks = take_from_line(state, batch_size(state, free_slots));
@@ -141,7 +203,12 @@ fn form_batch(state: &RunState) -> Option<Event> {
 /// gate slots.
 fn batch_size(state: &RunState, free_slots: usize) -> usize {
     let queue = &state.queue;
-    let Some(search) = &queue.search else { return queue.batch_limit() };
+    let Some(search) = &queue.search else {
+        return match &queue.screened {
+            Some(screened) if screened.cleared > 0 => screened.cleared,
+            _ => queue.batch_limit(state.terms.rule.can_pick_tests()),
+        };
+    };
     let in_batches: usize = queue.stack.iter().map(|batch| batch.tasks.len()).sum();
     let unbatched = search.red_prefix.saturating_sub(in_batches);
     if unbatched <= 1 {
@@ -162,7 +229,7 @@ fn batch_size(state: &RunState, free_slots: usize) -> usize {
 fn take_from_line(state: &RunState, size: usize) -> Vec<TaskId> {
     let mut tasks = Vec::new();
     for id in state.queue.line.iter().take(size) {
-        if state.board.get(id).is_some_and(Task::must_be_tested_alone) {
+        if state.board.get(id).is_some_and(|task| task.must_be_tested_alone() || task.is_untested) {
             if tasks.is_empty() {
                 tasks.push(id.clone());
             }

@@ -25,6 +25,10 @@ fn after_report(state: &RunState, task: &Task, report: &Report) -> Event {
         Report::Worked { .. } | Report::Passed { .. } | Report::Reviewed { .. } => {
             after_success(state, task)
         }
+        Report::Pulls => continue_in_slot(state, task),
+        Report::Setback(setback) if setback.needs_relocking => {
+            Event::Relocking { task: task.spec.id.clone() }
+        }
         Report::Setback(setback) if setback.doubts_target => {
             after_failed_tests(state, task, setback)
         }
@@ -126,7 +130,7 @@ fn blame(state: &RunState, task: &Task, setback: &Setback) -> Event {
             | ReasonCode::FilesLeftOut
             | ReasonCode::RequestRejected
     );
-    if is_free_once && !is_repeat {
+    if (is_free_once && !is_repeat) || task.failure_as_conflict().is_some() {
         return send_back(false);
     }
     let repeats_refused_edit = code.is_refused_edit() && is_repeat;

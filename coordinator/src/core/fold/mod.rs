@@ -71,6 +71,13 @@ impl RunState {
             Event::TestEnded { test, verdict } => self.test_ended(*test, verdict.as_ref()),
             Event::BaselineLost { commit } => self.queue.baseline_lost(commit),
             Event::BatchFailed { .. } => self.queue.first_batch_failed(),
+            Event::ScreeningStarted { probes } => {
+                self.queue.screening_started(*probes, &self.known_flakes(), &self.terms.limits)
+            }
+            Event::ProbeStarted { test, slot, .. } => self.queue.probe_started(*test, *slot),
+            Event::ScreeningEnded => self.queue.screening_ended(),
+            Event::Unqueued { task } => self.unqueued(task),
+            Event::Relocking { task } => self.relocking(task),
             Event::Flaked { tests } => self.flaked(tests),
             Event::LandingStarted { batch } => self.queue.git_busy_with = Some(*batch),
             Event::PassExpired { .. } => self.queue.abandon_batches(),

@@ -1,6 +1,6 @@
 //! What the merge queue's events do to tasks and to the run.
 
-use crate::core::{Built, HandOff, Phase, Reason, Report, RunState, Verdict};
+use crate::core::{Built, HandOff, Phase, Reason, Report, RunState, Step, Verdict};
 use crate::plan::TaskId;
 
 /// Enough counts of passing tests to draw their trend.
@@ -11,6 +11,12 @@ impl RunState {
     pub(super) fn batch_built(&mut self, batch: u64, built: &Built) {
         let was_wanted = self.queue.batch_built(batch, built);
         if was_wanted {
+            for (id, _) in &built.tasks {
+                let settled = built.settled.iter().find(|(task, _)| task == id);
+                self.edit(id, |task| {
+                    task.settled = settled.map(|(_, files)| files.clone()).unwrap_or_default()
+                });
+            }
             for (task, setback) in built.conflicts.iter().chain(&built.refused) {
                 self.reported(task, &Report::Setback(setback.clone()));
             }
@@ -18,8 +24,9 @@ impl RunState {
     }
 
     pub(super) fn test_ended(&mut self, test: u64, verdict: Option<&Verdict>) {
+        let is_probe = self.queue.screening.is_some() && self.queue.running_tip_test != Some(test);
         self.queue.test_ended(test, verdict);
-        if let Some(Verdict::Pass(score)) = verdict {
+        if let Some(Verdict::Pass(score)) = verdict.filter(|_| !is_probe) {
             for (flake, passes) in &mut self.passes_since_flake {
                 *passes = if score.unsteady.contains(flake) { 0 } else { *passes + 1 };
             }
@@ -50,6 +57,11 @@ impl RunState {
         for (id, commit) in batch.tasks.iter().zip(batch.task_commits) {
             self.board.set_phase(id, Phase::Landed { commit });
             self.edit(id, |task| task.setback = None);
+            if let Some(tests) = self.board.get_mut(id).and_then(|task| task.failed_untested.take())
+            {
+                // The same work has now passed the same gate.
+                self.queue.unrecorded_flakes.get_or_insert_default().extend(tests);
+            }
             self.share_what_landed(id);
             self.rounds.tasks_ended += 1;
         }
@@ -58,6 +70,24 @@ impl RunState {
             self.rounds.remember(score);
         }
         self.record_pass_count();
+    }
+
+    pub(super) fn unqueued(&mut self, id: &TaskId) {
+        let failed_tests = self.queue.first_failure().map(|failure| failure.names.clone());
+        self.queue.remove(id);
+        self.edit(id, |task| {
+            task.failed_untested = failed_tests;
+            task.next = Step::Check;
+        });
+        self.await_next_step(id);
+    }
+
+    pub(super) fn relocking(&mut self, id: &TaskId) {
+        self.edit(id, |task| {
+            task.relocked = task.setback.take().map(|conflict| conflict.names).unwrap_or_default();
+            task.next = Step::Check;
+        });
+        self.await_next_step(id);
     }
 
     pub(super) fn landing_refused(&mut self, tasks: &[TaskId], reason: &Reason) {

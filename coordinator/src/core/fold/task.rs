@@ -38,6 +38,7 @@ impl RunState {
         task.base = Some(base.clone());
         task.agent = Some(agent.to_owned());
         task.briefed = true;
+        task.wants_pull = false;
     }
 
     pub(super) fn reported(&mut self, id: &str, report: &Report) {
@@ -55,7 +56,8 @@ impl RunState {
                 task.summary = summary.clone();
                 task.next = Step::Check;
             }
-            Report::Passed { work, flaked } => {
+            Report::Passed { work, flaked, is_untested } => {
+                task.is_untested = *is_untested;
                 if task.work.is_none() {
                     self.checked_count += 1;
                     self.checked_spend += spend;
@@ -67,6 +69,7 @@ impl RunState {
                 let needs_review = self.terms.has_reviewer && !task.skips_review;
                 task.next = if needs_review { Step::Review } else { Step::Gate };
                 if let Some(tests) = flaked {
+                    task.failed_untested = None;
                     self.flaked(tests);
                 }
             }
@@ -80,6 +83,10 @@ impl RunState {
                     *self.conflicts.entry(file.clone()).or_default() += 1;
                 }
             }
+            Report::Pulls => {
+                task.wants_pull = true;
+                task.pulls += 1;
+            }
             Report::Blocked(_) | Report::CutShort | Report::Lost(_) | Report::Interrupted(_) => {}
         }
         self.board.add_report(id, report.clone());
@@ -91,11 +98,11 @@ impl RunState {
         let test_number = match self.queue.take_culprit(id) {
             // An own check has no test number, so the target must pass after the next test starts.
             None => self.queue.last_test_number + 1,
-            Some(search) => {
-                let needs_target_test = search.failure.doubts_target;
-                task.setback = Some(search.failure);
+            Some(culprit) => {
+                let needs_target_test = culprit.failure.doubts_target;
+                task.setback = Some(culprit.failure);
                 // A failure of the task's `check` says nothing about the target, and needs no wait.
-                if needs_target_test { search.test } else { 0 }
+                if needs_target_test { culprit.test } else { 0 }
             }
         };
         self.board.set_phase(id, Phase::Suspected { red: test_number });
@@ -135,6 +142,13 @@ impl RunState {
         if matches!(task.report, Some(Report::Lost(_) | Report::CutShort)) {
             return;
         }
+        if let Some(conflict) = task.failure_as_conflict() {
+            task.setback = Some(conflict);
+        }
+        task.settled.clear();
+        task.relocked.clear();
+        task.failed_untested = None;
+        task.pulls = 0;
         task.next = Step::Agent;
         task.briefed = false;
         task.flakes_excused = 0;

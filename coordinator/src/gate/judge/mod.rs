@@ -74,9 +74,39 @@ pub(super) fn judge(
         Purpose::Batch => {
             Some(Passed { parent: request.parent.clone(), commit: request.commit.clone() })
         }
-        Purpose::OwnCheck | Purpose::NewTarget | Purpose::TargetAgain => None,
+        Purpose::OwnCheck | Purpose::Probe | Purpose::NewTarget | Purpose::TargetAgain => None,
     };
     Judgement::Pass { score: comparison.score(), baseline: comparison.next_baseline(), proof }
+}
+
+/// The setback if a run of only the tests `picked` shows any of them to fail, or the suite not to load.
+pub(super) fn picked_tests(
+    request: &TestRequest,
+    baseline: &Baseline,
+    picked: &[String],
+    ran: &CommandResult,
+) -> Option<Setback> {
+    let results = results::read(ran);
+    let wording = Wording::new(request, ran, results.as_ref());
+    let setback = match &results {
+        Some(results) => {
+            let mut failing: Vec<_> = results
+                .load_errors
+                .iter()
+                .filter(|it| !baseline.load_errors.contains(&it.id()))
+                .collect();
+            let failed =
+                results.tests.iter().filter(|test| test.outcome == results::Outcome::Failed);
+            failing.extend(failed.filter(|test| picked.contains(&test.id())));
+            if failing.is_empty() && !results.stopped_early {
+                return None;
+            }
+            wording.tests_failed(&failing)
+        }
+        None if ran.exit.is_success() => return None,
+        None => wording.command_failed(),
+    };
+    Some(Setback { doubts_target: true, ..setback })
 }
 
 /// The verdict when set-up failed. That is fine only on a new project's first commit.

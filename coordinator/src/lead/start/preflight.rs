@@ -97,12 +97,12 @@ pub(super) fn require_open_files(limits: &Limits) -> Result<()> {
     const FOR_THE_LEAD: u64 = 48;
     const FOR_EACH_SLOT: u64 = 8;
     let Some(allowed) = getrlimit(Resource::Nofile).maximum else { return Ok(()) };
-    let needed = FOR_THE_LEAD + FOR_EACH_SLOT * (limits.workers + limits.gate_slots) as u64;
+    let needed = FOR_THE_LEAD + FOR_EACH_SLOT * (limits.workers + limits.all_gate_slots()) as u64;
     if needed <= allowed {
         return Ok(());
     }
     let slots = allowed.saturating_sub(FOR_THE_LEAD) / FOR_EACH_SLOT;
-    let workers = slots.saturating_sub(limits.gate_slots as u64).max(1);
+    let workers = slots.saturating_sub(limits.all_gate_slots() as u64).max(1);
     Err(Problem::new(
         format!(
             "{} need {needed} open files, and the hard limit is {allowed}",

@@ -14,6 +14,9 @@ use crate::lead::agent_run::{AgentOutput, AgentResult, AgentRun, JobControl};
 use crate::lead::context::Context;
 use crate::text::{clip, one_line};
 
+/// Each pull starts a new job, with a new limit on its steps and its time.
+const MAX_PULLS: u32 = 20;
+
 pub(super) async fn run(
     step: &TaskStep,
     context: &Context,
@@ -90,6 +93,11 @@ fn conclude(step: &TaskStep, context: &Context, base: Oid, result: AgentResult) 
     {
         return Ok(Report::Setback(setback));
     }
+    if matches!(ending, Ending::Pulls) && task.pulls >= MAX_PULLS {
+        return Ok(report_of(Ending::GaveUp {
+            why: format!("it used `pull` over {MAX_PULLS} times"),
+        }));
+    }
     Ok(report_of(ending))
 }
 
@@ -122,6 +130,7 @@ fn report_of(ending: Ending) -> Report {
             let text = SetbackText::GaveUp { why: &clip(&why, 4000) };
             Report::Setback(Setback::new(ReasonCode::AgentFailed, one_line(&why, 300), text))
         }
+        Ending::Pulls => Report::Pulls,
         Ending::Interrupted { why } => Report::Interrupted(why),
         Ending::Rejected { why } => conversation_ended(ReasonCode::RequestRejected, &why),
         Ending::Declined { why } => conversation_ended(ReasonCode::ModelRefused, &why),

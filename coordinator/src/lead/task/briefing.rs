@@ -6,6 +6,7 @@ use pleach_worker::protocol::TranscriptEntry;
 
 use super::TaskStep;
 use crate::core::{HandOff, RunState, Setback, Task, TaskState, Waiver, Work};
+use crate::gate;
 use crate::lead::context::Context;
 use crate::settings::{AgentChoice, TestEdits};
 use crate::text::clip;
@@ -18,6 +19,8 @@ const MAX_HAND_OFFS: usize = 8;
 const MAX_TASKS_TO_COME: usize = 20;
 const MAX_RECENT_SUBJECTS: usize = 5;
 const MAX_LEFT_OUT: usize = 12;
+const MAX_FILES_QUOTED: usize = 3;
+const MAX_QUOTED_BYTES: usize = 1500;
 const MAX_CONFLICTS: usize = 30;
 const MAX_CONFLICTING_COMMITS: usize = 4;
 const MAX_COMMIT_MESSAGE_CHARACTERS: usize = 1500;
@@ -46,6 +49,8 @@ pub(super) struct Background {
 /// What came of merging the target into a task's branch.
 #[derive(Default)]
 struct TargetMerge {
+    /// The first files in conflict, each with its lines between markers.
+    conflicting_lines: Vec<(String, String)>,
     /// Git's description of each conflict.
     conflicts: Vec<String>,
     /// The messages of the landed commits that changed the conflicting files.
@@ -109,7 +114,7 @@ impl Briefing {
         let mut start = step.saved_work(&context.repo)?;
         // A task that is sent back must see what it clashed with, so the target is merged in first.
         let mut merge = None;
-        if task.untold_setback().is_some() && start.base != step.tip {
+        if (task.untold_setback().is_some() || task.wants_pull) && start.base != step.tip {
             merge = Some(merge_target(&context.repo, step, &mut start)?);
         }
 
@@ -123,7 +128,10 @@ impl Briefing {
             (task.untold_setback(), &task.messages[task.heard.min(task.messages.len())..])
         };
         if let Some(setback) = setback {
-            parts.push(setback_prompt(step, setback, merge));
+            parts.push(comeback(step, &setback_text(step, setback), merge));
+        } else if task.wants_pull {
+            let text = prompts::Pulled { has_news: merge.is_some() }.to_string();
+            parts.push(comeback(step, &text, merge));
         }
         if setback.is_some() && !task.left_out.is_empty() {
             let listed = task.left_out.iter().take(MAX_LEFT_OUT);
@@ -156,7 +164,7 @@ fn conversation_to_continue(
 /// Merges the target into the task's branch and `work`. Conflicts are committed with their markers.
 fn merge_target(repo: &Repo, step: &TaskStep, work: &mut Work) -> Result<TargetMerge> {
     let tip = &step.tip;
-    let own = crate::gate::without_own_ticks(repo, step.task.spec.list.as_deref(), work)?;
+    let own = gate::without_own_ticks(repo, step.task.spec.list.as_deref(), work)?;
     let merge = repo.replay(&work.base, &own, tip)?;
     let mut commit_messages = Vec::new();
     if !merge.is_clean {
@@ -167,8 +175,17 @@ fn merge_target(repo: &Repo, step: &TaskStep, work: &mut Work) -> Result<TargetM
     let commit = repo.commit(&merge.tree, &[&work.commit, tip], "Merge what has landed")?;
     repo.move_task_branch(&step.branch, &commit)?;
     *work = Work { base: tip.clone(), commit };
+    let mut conflicting_lines = Vec::new();
+    for path in merge.conflicts.iter().take(MAX_FILES_QUOTED) {
+        let text =
+            pleach_text::from_output(&repo.load_file(&merge.tree, path)?.unwrap_or_default());
+        let lines = gate::first_conflicts(&text, MAX_QUOTED_BYTES);
+        if !lines.is_empty() {
+            conflicting_lines.push((path.clone(), lines));
+        }
+    }
     let conflicts = merge.notes.into_iter().take(MAX_CONFLICTS).collect();
-    Ok(TargetMerge { conflicts, commit_messages })
+    Ok(TargetMerge { conflicts, conflicting_lines, commit_messages })
 }
 
 fn task_prompt(step: &TaskStep, agent: &AgentChoice, repo: &Repo, start: &Work) -> Result<String> {
@@ -224,19 +241,23 @@ fn task_prompt(step: &TaskStep, agent: &AgentChoice, repo: &Repo, start: &Work) 
     Ok(prompt.to_string())
 }
 
-fn setback_prompt(step: &TaskStep, setback: &Setback, merge: Option<TargetMerge>) -> String {
-    let mut text = setback.detail.clone();
+fn setback_text(step: &TaskStep, setback: &Setback) -> String {
     if let [waiver @ Waiver::ToolCall(call)] = setback.needed_waivers().as_slice()
         && step.task.waivers.contains(waiver)
     {
-        text = prompts::Setback::CallAllowed { call }.to_string();
+        return prompts::Setback::CallAllowed { call }.to_string();
     }
+    setback.detail.clone()
+}
+
+fn comeback(step: &TaskStep, text: &str, merge: Option<TargetMerge>) -> String {
     let was_merged = merge.is_some();
     let merge = merge.unwrap_or_default();
     let prompt = prompts::Comeback {
-        setback: &text,
+        setback: text,
         updated: was_merged,
         conflicts: &merge.conflicts,
+        conflicting_lines: &merge.conflicting_lines,
         their_intent: &merge.commit_messages,
         is_last_attempt: step.task.is_on_last_attempt(&step.limits),
     };

@@ -22,8 +22,11 @@ use super::agent_run::JobControl;
 use super::context::Context;
 use crate::Result;
 use crate::core::{Event, ReasonCode, Report, RunState, Setback, SlotId, Step, Task, Work};
-use crate::gate::{OwnCheck, OwnCheckOutcome};
+use crate::gate::{self, OwnCheck, OwnCheckOutcome, Relocked};
 use crate::settings::{Limits, Rule};
+use crate::text::tail;
+
+const MAX_OUTPUT_BYTES: usize = 2000;
 
 /// One step of a task, with all that it needs from the state as it was when the step was decided.
 pub(super) struct TaskStep {
@@ -34,7 +37,9 @@ pub(super) struct TaskStep {
     tip: Oid,
     /// Where the target stood when the run began.
     origin: Oid,
+    target: String,
     rule: Rule,
+    may_skip_tests: bool,
     kept_checks: Vec<String>,
     kept_since: BTreeMap<String, Oid>,
     limits: Limits,
@@ -52,7 +57,9 @@ impl TaskStep {
             branch: state.branch(id),
             tip: state.queue.tip.clone(),
             origin: state.run.origin.clone(),
+            target: state.run.into.clone(),
             rule: state.terms.rule.clone(),
+            may_skip_tests: task.next == Step::Check && state.may_skip_own_tests(task),
             kept_checks: state.kept_checks(&[&task.spec.id]),
             kept_since: state.kept_since(),
             limits: state.terms.limits.clone(),
@@ -90,6 +97,7 @@ impl TaskStep {
     async fn own_check(&self, context: &Context, cancel: &CancellationToken) -> Result<Report> {
         let own_check_for = |work: Work| OwnCheck {
             kept_checks: self.kept_checks_at(&work.base, context),
+            skips_tests: self.may_skip_tests && work.base == self.tip,
             candidate: candidate_of(&self.task, self.branch.clone(), work),
             rule: &self.rule,
             origin: &self.origin,
@@ -112,7 +120,21 @@ impl TaskStep {
             failed_before = Some(failure.names.clone());
             context.gate.test_own_work(own_check_for(work)).await?
         } else {
-            let work = block_in_place(|| self.saved_work(&context.repo))?;
+            let mut work = block_in_place(|| self.saved_work(&context.repo))?;
+            if !self.task.relocked.is_empty() && work.base != self.tip {
+                work = match context.gate.relock(&own_check_for(work), &self.tip).await? {
+                    Relocked::Merged(work) => work,
+                    Relocked::Failed(output) => {
+                        let mut conflict = gate::conflict(&self.target, self.task.relocked.clone());
+                        conflict.detail =
+                            format!("{}\n\n{}", conflict.detail, tail(&output, MAX_OUTPUT_BYTES))
+                                .trim_end()
+                                .to_owned();
+                        return Ok(Report::Setback(conflict));
+                    }
+                    Relocked::Cancelled => return Ok(Report::CutShort),
+                };
+            }
             if let Some(setback) = block_in_place(|| self.unfixed_flake(&context.repo, &work))? {
                 return Ok(Report::Setback(setback.clone()));
             }
@@ -127,7 +149,7 @@ impl TaskStep {
                         .inbox
                         .report(Event::TestsEdited { task: self.task.spec.id.clone(), edits });
                 }
-                Report::Passed { work, flaked: failed_before }
+                Report::Passed { work, flaked: failed_before, is_untested: own.skips_tests }
             }
             OwnCheckOutcome::Refused(setback) => Report::Setback(setback),
             OwnCheckOutcome::Cancelled => Report::CutShort,

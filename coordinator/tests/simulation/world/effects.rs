@@ -1,12 +1,13 @@
 //! Plays the effects: agents, the meter, own checks, reviews and the gate.
 
 use pleach_coordinator::core::{
-    Batch, Built, Event, ReasonCode, Report, Score, Setback, Step, Tally, Verdict, Work,
+    Batch, Built, Event, ReasonCode, Report, Score, Setback, Step, Tally, TaskState, Verdict, Work,
 };
 use pleach_coordinator::plan::TaskId;
 use pleach_git::Oid;
 use pleach_meter::{Fact, Limit, Spend, Tokens};
 
+use super::super::history::Commit;
 use super::super::scenario::{Nature, Pace, RED_TESTS};
 use super::{World, strikes};
 
@@ -26,6 +27,7 @@ pub enum Effect {
     },
     Check {
         task: TaskId,
+        skips_tests: bool,
     },
     Review {
         task: TaskId,
@@ -40,6 +42,12 @@ pub enum Effect {
         commit: Oid,
         parent: Option<Oid>,
         is_on_tip: bool,
+    },
+    /// `picked` is `None` if it runs the whole suite.
+    Probe {
+        test: u64,
+        tasks: Vec<TaskId>,
+        picked: Option<Vec<String>>,
     },
     Land {
         batch: Batch,
@@ -64,7 +72,19 @@ impl World {
             Event::Started { task, step: Step::Review, .. } => {
                 Effect::Review { task: task.clone() }
             }
-            Event::Started { task, .. } => Effect::Check { task: task.clone() },
+            Event::Started { task, .. } => {
+                let may_skip = self.state.may_skip_own_tests(self.state.board.get(task).unwrap());
+                Effect::Check {
+                    task: task.clone(),
+                    skips_tests: may_skip && self.branches[task] == tip,
+                }
+            }
+            Event::ProbeStarted { test, tasks, .. } => {
+                let picked = queue.probed_tests().map(<[String]>::to_vec);
+                self.test_runs += usize::from(picked.is_none());
+                self.picked_runs += usize::from(picked.is_some());
+                Effect::Probe { test: *test, tasks: tasks.clone(), picked }
+            }
             Event::BatchFormed { batch: number, tasks } => {
                 self.batch_sizes.push(tasks.len());
                 Effect::Build { batch: batch(number), tip }
@@ -93,7 +113,7 @@ impl World {
     pub(super) fn finish(&mut self, effect: Effect) -> Vec<Event> {
         let reported = |task, report| vec![Event::Reported { task, report }];
         match effect {
-            Effect::Agent { task, .. } | Effect::Check { task } | Effect::Review { task }
+            Effect::Agent { task, .. } | Effect::Check { task, .. } | Effect::Review { task }
                 if strikes(&mut self.scenario.accidents.lost_workers, &mut self.rng) =>
             {
                 reported(task, Report::Lost("killed".into()))
@@ -108,7 +128,10 @@ impl World {
             }
             Effect::Agent { task, is_done: false } => self.reserve_call(task),
             Effect::Call { task, call } => vec![self.settle_call(task, call)],
-            Effect::Check { task } => reported(task.clone(), self.own_check(&task)),
+            Effect::Check { task, skips_tests } => {
+                reported(task.clone(), self.own_check(&task, skips_tests))
+            }
+            Effect::Probe { test, tasks, picked } => vec![self.probe(test, &tasks, picked)],
             Effect::Review { task } => reported(task.clone(), self.review(&task)),
             Effect::Build { batch, tip } => vec![self.build(&batch, &tip)],
             Effect::Test { test, commit, parent, is_on_tip } => {
@@ -144,12 +167,12 @@ impl World {
         Event::Meter(settled)
     }
 
-    fn own_check(&self, task: &TaskId) -> Report {
-        if self.scenario.nature(task) == Nature::Sloppy && self.attempt(task) == 1 {
+    fn own_check(&self, task: &TaskId, is_untested: bool) -> Report {
+        if !is_untested && self.scenario.nature(task) == Nature::Sloppy && self.attempt(task) == 1 {
             return Report::Setback(test_failure(ReasonCode::CheckFailed, "real"));
         }
         let base = self.branches[task].clone();
-        Report::Passed { work: Work { commit: base.clone(), base }, flaked: None }
+        Report::Passed { work: Work { commit: base.clone(), base }, flaked: None, is_untested }
     }
 
     fn review(&mut self, task: &TaskId) -> Report {
@@ -184,8 +207,7 @@ impl World {
         let mut commit = self.history.child_of(&batch.parent);
         for task in &batch.tasks {
             let nature = self.scenario.nature(task);
-            let base = &self.state.board.get(task).unwrap().work.as_ref().unwrap().base;
-            if commit.replay(task, nature, self.attempt(task), self.history.get(base)) {
+            if self.replay(task, &mut commit) {
                 built.tasks.push((task.clone(), tip.clone()));
             } else if built.tasks.is_empty() && batch.parent == *tip {
                 let names = vec![format!("{nature:?}")];
@@ -200,6 +222,85 @@ impl World {
             built.commit = Some(self.history.add(commit));
         }
         Event::BatchBuilt { batch: batch.number, built }
+    }
+
+    /// Returns false if the task conflicts.
+    fn replay(&self, task: &TaskId, commit: &mut Commit) -> bool {
+        let nature = self.scenario.nature(task);
+        let base = &self.state.board.get(task).unwrap().work.as_ref().unwrap().base;
+        match nature {
+            Nature::ClashesOnceWith(other)
+                if self.attempt(task) == 1 && self.holds(commit, other) =>
+            {
+                commit.fail(task.to_string())
+            }
+            Nature::Sloppy if self.attempt(task) == 1 => commit.fail(task.to_string()),
+            _ => {}
+        }
+        commit.replay(task, nature, self.attempt(task), self.history.get(base))
+    }
+
+    /// Whether the task with this number is in the commit, or in any that it is built on.
+    fn holds(&self, commit: &Commit, number: usize) -> bool {
+        let id = &self.scenario.tasks[number].spec.id;
+        let mut parents =
+            std::iter::successors(commit.parent.clone(), |it| self.history.get(it).parent.clone())
+                .take_while(|parent| *parent != self.state.queue.tip);
+        commit.tasks.contains(id)
+            || self.state.board.get(id).unwrap().state() == TaskState::Landed
+            || parents.any(|parent| self.history.get(&parent).tasks.contains(id))
+    }
+
+    fn probe(&mut self, test: u64, tasks: &[TaskId], picked: Option<Vec<String>>) -> Event {
+        if !self.state.wants_test(test) {
+            return Event::TestEnded { test, verdict: None };
+        }
+        if strikes(&mut self.scenario.accidents.lost_gates, &mut self.rng) {
+            return Event::TestLost { test, failure: test_failure(ReasonCode::GateFailed, "lost") };
+        }
+        let tip = self.state.queue.tip.clone();
+        let mut commit = self.history.child_of(&tip);
+        for task in tasks {
+            self.replay(task, &mut commit);
+        }
+        let failure = match picked {
+            None => self.failure_of(&commit, Some(&tip)),
+            Some(_) if commit.is_broken => Some(Vec::new()),
+            Some(picked) => {
+                if !commit.keeps_the_gains_of(self.history.get(&tip)) {
+                    commit.failing.push("gain".into());
+                }
+                if self.is_flaky_now() {
+                    commit.failing.push("flaky".into());
+                }
+                commit.failing.retain(|test| picked.contains(test));
+                Some(commit.failing).filter(|tests| !tests.is_empty())
+            }
+        };
+        let verdict = failure.map_or(Verdict::Pass(Score::default()), failed);
+        Event::TestEnded { test, verdict: Some(verdict) }
+    }
+
+    /// The tests that fail in a run of the whole suite, if that fails.
+    fn failure_of(&mut self, commit: &Commit, parent: Option<&Oid>) -> Option<Vec<String>> {
+        let mut failing = commit.failing.clone();
+        if parent.is_some_and(|parent| !commit.keeps_the_gains_of(self.history.get(parent))) {
+            failing.push("gain".into());
+        }
+        if commit.is_broken {
+            Some(Vec::new())
+        } else if !failing.is_empty() {
+            Some(failing)
+        } else if commit.is_red {
+            Some(vec!["only with the others".into()])
+        } else {
+            self.is_flaky_now().then(|| vec!["flaky".into()])
+        }
+    }
+
+    fn is_flaky_now(&mut self) -> bool {
+        strikes(&mut self.scenario.accidents.flakes, &mut self.rng)
+            || self.rng.f64() < self.scenario.flake_chance
     }
 
     fn finish_test(
@@ -231,14 +332,9 @@ impl World {
     }
 
     fn judge(&mut self, id: &Oid, parent: Option<&Oid>) -> Verdict {
-        let commit = self.history.get(id);
-        let loses_a_gain =
-            parent.is_some_and(|parent| !commit.keeps_the_gains_of(self.history.get(parent)));
-        if commit.is_red || loses_a_gain {
-            return Verdict::Fail(test_failure(ReasonCode::GateFailed, "real"));
-        }
-        if strikes(&mut self.scenario.accidents.flakes, &mut self.rng) {
-            return Verdict::Fail(test_failure(ReasonCode::GateFailed, "flaky"));
+        let commit = self.history.get(id).clone();
+        if let Some(tests) = self.failure_of(&commit, parent) {
+            return failed(tests);
         }
         let mut score = Score { green: true, ..Score::default() };
         if self.scenario.ratchet {
@@ -273,6 +369,10 @@ impl World {
 
 pub fn landed(batch: &Batch) -> Event {
     Event::Landed { commit: batch.commit.clone().unwrap(), tasks: batch.tasks.clone() }
+}
+
+fn failed(names: Vec<String>) -> Verdict {
+    Verdict::Fail(Setback { names, ..test_failure(ReasonCode::GateFailed, "") })
 }
 
 fn test_failure(code: ReasonCode, test: &str) -> Setback {

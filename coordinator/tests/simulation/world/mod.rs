@@ -24,7 +24,10 @@ pub struct World {
     pub scenario: Scenario,
     pub state: RunState,
     pub clock: u64,
+    /// The runs of the whole suite at the gate.
     pub test_runs: usize,
+    /// The runs of only the failing tests.
+    pub picked_runs: usize,
     pub batch_sizes: Vec<usize>,
     rng: Rng,
     history: History,
@@ -56,6 +59,7 @@ impl World {
             state: first_state(&history.target),
             clock: 0,
             test_runs: 0,
+            picked_runs: 0,
             batch_sizes: Vec::new(),
             rng: Rng::with_seed(scenario.seed),
             scenario,
@@ -126,7 +130,12 @@ impl World {
     fn lead_started(&self) -> Event {
         let ratchet = self.scenario.ratchet;
         Event::LeadStarted(Box::new(Terms {
-            rule: Rule { test: Some("test".into()), ratchet, ..Rule::default() },
+            rule: Rule {
+                test: Some("test".into()),
+                only: self.scenario.picks_tests.then(|| "only".into()),
+                ratchet,
+                ..Rule::default()
+            },
             limits: self.scenario.limits.clone(),
             has_reviewer: self.scenario.has_reviewer,
             ..Terms::default()
@@ -200,7 +209,7 @@ impl World {
         if let Some(effect) = self.effect_of(&event) {
             let ticks = self.duration_of(&effect);
             let end = self.schedule(ticks, effect);
-            if let Event::TestStarted { test, .. } = &event {
+            if let Event::TestStarted { test, .. } | Event::ProbeStarted { test, .. } = &event {
                 self.tests.insert(*test, end);
             }
         }
@@ -212,11 +221,16 @@ impl World {
     fn duration_of(&mut self, effect: &Effect) -> u64 {
         match (self.scenario.pace, effect) {
             (Pace::Random, _) => self.rng.u64(0..10),
-            (Pace::Lockstep, Effect::Test { .. }) => 1,
+            (Pace::Lockstep, Effect::Test { .. } | Effect::Probe { .. }) => 1,
+            (Pace::Steady { .. }, Effect::Check { skips_tests: true, .. }) => 0,
+            (Pace::Steady { test, .. }, Effect::Probe { picked: Some(_), .. }) => test / 10,
             (Pace::Steady { agent, .. }, Effect::Agent { .. }) => {
                 self.rng.u64(agent / 2..agent * 3 / 2)
             }
-            (Pace::Steady { test, .. }, Effect::Test { .. } | Effect::Check { .. }) => test,
+            (
+                Pace::Steady { test, .. },
+                Effect::Test { .. } | Effect::Probe { .. } | Effect::Check { .. },
+            ) => test,
             _ => 0,
         }
     }

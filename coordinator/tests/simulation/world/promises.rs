@@ -138,7 +138,7 @@ impl World {
             landed.iter().any(|other| *other != id && self.scenario.nature(other) == nature);
         let gained_tests = self.history.get(&self.history.target).gained_tests();
         match nature {
-            Nature::Red => &[Failed],
+            Nature::Red | Nature::Broken | Nature::RedInWholeSuite => &[Failed],
             Nature::Clashes(_) if has_rival => &[Failed],
             Nature::Endless => &[Capped],
             // It lands only while its test is red anyway, and then that test never passes.

@@ -4,6 +4,7 @@ mod calls;
 mod compaction;
 mod conversation;
 pub(super) mod explore;
+mod landings;
 pub(super) mod memory;
 mod nudge;
 mod repeats;
@@ -83,6 +84,9 @@ impl BuiltinAgent<'_> {
     async fn step(&mut self) -> ControlFlow<Ending> {
         let Toolbox { model, link, .. } = self.tools;
         for notice in link.take_notices() {
+            self.conversation.add_prompt(&notice);
+        }
+        if let Some(notice) = landings::notice(self.tools, self.conversation.entries()) {
             self.conversation.add_prompt(&notice);
         }
         if let Err(error) = self.compactor.compact_if_due(&mut self.conversation).await {

@@ -53,6 +53,7 @@ enum BuiltinCall {
     Todo { items: Vec<String> },
     Ask { question: String, assumption: String },
     Setup {},
+    Pull {},
     Claim { paths: Vec<String> },
 }
 
@@ -90,7 +91,7 @@ impl<'a> Toolbox<'a> {
             specs.retain(|spec| spec.name != "setup");
         }
         if harness.duty != Duty::Task {
-            specs.retain(|spec| spec.name != "claim");
+            specs.retain(|spec| spec.name != "claim" && spec.name != "pull");
         }
         specs.extend(extensions.tools().iter().map(|tool| ToolSpec {
             name: tool.name.clone(),
@@ -212,6 +213,10 @@ impl<'a> Toolbox<'a> {
             BuiltinCall::Todo { items } => accept_todo_list(&items),
             BuiltinCall::Ask { question, assumption } => Ok(self.ask(question, &assumption)),
             BuiltinCall::Setup {} => Ok(setup::run(self).await),
+            BuiltinCall::Pull {} => {
+                Ok(ToolOutput::new(Note::Pulling, Effect::MayHaveChanged)
+                    .with_ending(Ending::Pulls))
+            }
             BuiltinCall::Claim { paths } => self.claim(&paths).await,
         }
     }
