@@ -15,7 +15,9 @@ use clap::{CommandFactory, Parser};
 use pleach_coordinator::{Problem, Result};
 
 use args::{Cli, Command};
-use commands::{clean, demo, doctor, init, inspect, internal, lock, logs, plan, run, steer};
+use commands::{
+    clean, demo, doctor, init, inspect, internal, lock, logs, plan, run, steer, submit, wait,
+};
 use run_status::RunStatus;
 
 fn main() -> ExitCode {
@@ -34,7 +36,13 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Init { ask, options } => init::run(ask, &options),
         Command::Doctor { live, options } => doctor::run(&options, live),
         Command::Run(args) => run::run(args),
-        Command::Resume { reload_settings, options } => run::resume(options, reload_settings),
+        Command::Resume { reload_settings, which, options } => {
+            run::resume(which.run, options, reload_settings)
+        }
+        Command::Submit { branches, options } => submit::submit(&branches, &options),
+        Command::Sync { reference, options } => submit::sync(reference.as_deref(), &options),
+        Command::Undo { task, which, options } => submit::undo(which.run, &task, &options),
+        Command::Wait { tasks, json, which } => wait::run(which.run, &tasks, json),
         Command::Plan(args) => plan::run(args),
         Command::Status { watch: true, which, .. } => watch::run(RunStatus::load(which.run)?),
         Command::Status { json, which, .. } => inspect::status(which.run, json),
@@ -48,13 +56,19 @@ fn dispatch(command: Command) -> Result<u8> {
         }
         Command::Events { follow, which } => logs::events(which.run, follow),
         Command::Runs => inspect::runs(),
-        Command::Approve { tasks } => steer::approve(&tasks),
-        Command::Reject { task, text } => steer::reject(&task, text.as_deref().unwrap_or_default()),
-        Command::Retry { task, as_is } => steer::retry(&task, as_is),
-        Command::Stop { task } => steer::stop(task.as_deref()),
-        Command::Add { text, after } => steer::add(&text, &after),
-        Command::Set { key, value } => steer::set(&key, &value),
-        Command::Tell { task, text } => steer::tell(&task, &text),
+        Command::Approve { tasks, which } => steer::approve(which.run, &tasks),
+        Command::Reject { task, text, which } => {
+            steer::reject(which.run, &task, text.as_deref().unwrap_or_default())
+        }
+        Command::Retry { task, as_is, which } => steer::retry(which.run, &task, as_is),
+        Command::Stop { task, which } => steer::stop(which.run, task.as_deref()),
+        Command::Drop { task, which } => steer::drop_task(which.run, &task),
+        Command::Add { plan: Some(plan), which, .. } => steer::add_plan(which.run, &plan),
+        Command::Add { text, after, which, .. } => {
+            steer::add(which.run, &text.unwrap_or_default(), &after)
+        }
+        Command::Set { key, value, which } => steer::set(which.run, &key, &value),
+        Command::Tell { task, text, which } => steer::tell(which.run, &task, &text),
         Command::Locks => lock::list(),
         Command::Lock { globs, command } => lock::hold(globs, &command),
         Command::Clean { dry_run, unlanded } => {

@@ -8,7 +8,7 @@ use pleach_git::{Oid, Repo};
 use pleach_worker::Retired;
 
 use crate::amount::Size;
-use crate::core::{Phase, Task};
+use crate::core::{Phase, PullState, RunState, Task};
 use crate::home::{Home, RunFiles};
 use crate::journal::{self, Journal};
 use crate::settings::Launcher;
@@ -63,7 +63,8 @@ pub enum Step {
 /// Tells `report` of each step as it is taken. One that fails does not stop the others.
 pub fn clean(repo: &Repo, options: Options, mut report: impl FnMut(Step)) -> Result<()> {
     let home = Home::of(repo);
-    let _no_lead_starts = home.become_lead()?;
+    let no_lead_starts = home.lock_start()?;
+    let _lead = no_lead_starts.become_only_lead()?;
     // A newer release's slots may hold work in a form that this one would not see.
     for run in home.runs() {
         journal::refuse_newer(&run.journal())?;
@@ -165,7 +166,9 @@ fn clean_run(
         // A branch that is named after none of the run's tasks is the user's own.
         let Some(task) = state.board.get(id) else { continue };
         let Some(at) = repo.branch_tip(&branch)? else { continue };
-        let is_unwanted = options.unlanded || has_landed(repo, task, &at, target.as_ref());
+        let is_unwanted = options.unlanded
+            || is_in_merged_pull(&state, task, &at)
+            || has_landed(repo, task, &at, target.as_ref());
         let may_go = is_unwanted && !repo.is_checked_out(&branch)?;
         if may_go && !options.dry_run {
             repo.delete_branches(&[(branch.clone(), at.clone())])?;
@@ -194,4 +197,13 @@ fn has_landed(repo: &Repo, task: &Task, branch_tip: &Oid, target: Option<&Oid>) 
     };
     // If git can't tell, the branch is kept.
     work.commit == *branch_tip && matches!(repo.contains(target, commit), Ok(true))
+}
+
+/// Whether a branch stands at work that the task's own pull request has had merged.
+fn is_in_merged_pull(state: &RunState, task: &Task, branch_tip: &Oid) -> bool {
+    let (Some(pull), Some(work)) = (state.pulls.get(&task.spec.id), &task.work) else {
+        return false;
+    };
+    pull.state == PullState::Merged
+        && (work.commit == *branch_tip || pull.pushed.as_ref() == Some(branch_tip))
 }

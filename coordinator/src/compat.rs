@@ -20,6 +20,18 @@ pub(crate) mod core {
     }
 }
 
+impl crate::home::Home {
+    /// The first of [`Self::live_runs`].
+    pub fn live_run(&self) -> crate::Result<Option<std::path::PathBuf>> {
+        Ok(self.live_runs()?.into_iter().next())
+    }
+
+    /// [`Self::worker_slot_of`] the first lead.
+    pub fn worker_slot(&self, number: usize) -> crate::Result<std::path::PathBuf> {
+        self.worker_slot_of(crate::core::LeadNumber::default(), number)
+    }
+}
+
 pub(crate) mod lead {
     pub use crate::lead::{RunMode as Order, RunRequest as Request, doctor as examine};
 

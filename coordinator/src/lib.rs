@@ -9,7 +9,12 @@ mod compat;
 
 // What the user's commands do.
 pub mod clean;
+pub mod submit;
+
+// What happens next, and who does it?
 pub mod lead;
+
+// How does a command change a run?
 pub mod steer;
 
 // May this change land?

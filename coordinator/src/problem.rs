@@ -61,3 +61,17 @@ impl From<pleach_worker::SlotError> for Problem {
         Problem::plain(error)
     }
 }
+
+impl From<pleach_forge::Error> for Problem {
+    fn from(error: pleach_forge::Error) -> Problem {
+        use pleach_forge::Error;
+        match error {
+            Error::Setup { cause, fix } => Problem::new(cause, fix),
+            Error::Refused { cause, .. } => Problem::new(
+                cause,
+                "Check that the forge's token is valid, and may write to this repository.",
+            ),
+            Error::Temporary { cause, .. } => Problem::new(cause, "Try again later."),
+        }
+    }
+}

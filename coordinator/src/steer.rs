@@ -8,11 +8,11 @@ use pleach_prompts::lead::Rejection;
 use serde_json::json;
 
 use crate::core::{Event, Phase, RunState, Task, TaskState};
-use crate::home::RunFiles;
+use crate::home::{Home, RunFiles};
 use crate::journal::Journal;
-use crate::plan::{self, TaskId, TaskSpec};
+use crate::plan::{self, Plan, TaskId, TaskSpec};
 use crate::settings::{self, Layer, Settings};
-use crate::text::suggest;
+use crate::text::{some_of, suggest};
 use crate::{Problem, Result, on_target};
 
 const SETTABLE: [&str; 7] =
@@ -38,6 +38,7 @@ pub fn approve_all(files: &RunFiles, ids: &[String]) -> Result<RunState> {
 pub fn reject(files: &RunFiles, id: &str, reason: &str) -> Result<RunState> {
     record_all(files, |state| {
         let task = held_for_approval(state, id)?;
+        require_agent(find(state, id)?)?;
         let text = Rejection { reason: reason.trim() }.to_string();
         Ok(vec![Event::Told { task: task.clone(), text }, Event::Retried { task, as_is: false }])
     })
@@ -77,6 +78,7 @@ pub fn retry(files: &RunFiles, id: &str, as_is: bool) -> Result<RunState> {
 pub fn tell(files: &RunFiles, id: &str, text: &str) -> Result<RunState> {
     record(files, |state| {
         let task = find(state, id)?;
+        require_agent(task)?;
         match task.state() {
             _ if text.trim().is_empty() => {
                 Err(Problem::new("the message is empty", "Say what the agent should know."))
@@ -88,6 +90,67 @@ pub fn tell(files: &RunFiles, id: &str, text: &str) -> Result<RunState> {
             _ => Ok(Event::Told { task: task.spec.id.clone(), text: text.trim().to_owned() }),
         }
     })
+}
+
+fn require_agent(task: &Task) -> Result<()> {
+    if task.has_no_agent {
+        let id = &task.spec.id;
+        return Err(Problem::new(
+            format!("{id} was submitted, and has no agent"),
+            format!("Submit it again once it is fixed, or give it up with `pleach drop {id}`."),
+        ));
+    }
+    Ok(())
+}
+
+/// Gives a task up. Its branch stays, and it no longer counts against the run.
+pub fn drop_task(files: &RunFiles, id: &str) -> Result<RunState> {
+    record(files, |state| {
+        let task = find(state, id)?;
+        let is_landing =
+            state.queue.landing().is_some_and(|batch| batch.tasks.contains(&task.spec.id));
+        if is_landing || task.state() == TaskState::Landed {
+            return Err(Problem::new(
+                format!("{id} can't be dropped: it has landed"),
+                format!("To take it back, run `pleach undo {id}`."),
+            ));
+        }
+        Ok(Event::Dropped { task: task.spec.id.clone(), why: "you dropped it".into() })
+    })
+}
+
+/// Adds the tasks of the plan file called `name`, which may come after the run's own.
+/// Returns the run and that plan.
+pub fn add_plan(files: &RunFiles, text: &str, name: &str) -> Result<(RunState, Plan)> {
+    let mut added = Plan::default();
+    let state = record(files, |state| {
+        let earlier: Vec<TaskId> = state.board.tasks().map(|task| task.spec.id.clone()).collect();
+        added = Plan::parse_continuation(text, name, Some(&earlier))?;
+        let mut roles: Vec<&str> =
+            state.terms.limits.role_caps.keys().map(String::as_str).collect();
+        roles.push(plan::DEFAULT_ROLE);
+        for task in &added.tasks {
+            if !roles.contains(&task.role()) {
+                let cause = format!(
+                    "`{}` has the role `{}`, which this run does not",
+                    task.id,
+                    task.role()
+                );
+                return Err(Problem::new(cause, suggest(task.role(), &roles)));
+            }
+            // A lead checks its agents when it starts.
+            if task.agent.is_some() && Home::of(&files.repository()).has_live_lead(files)? {
+                let cause =
+                    format!("`{}` names an agent, and a live run can't take on another", task.id);
+                return Err(Problem::new(
+                    cause,
+                    "Run `pleach stop`, add the plan, then `pleach resume`.",
+                ));
+            }
+        }
+        Ok(Event::PlanAdded { tasks: added.tasks.clone() })
+    })?;
+    Ok((state, added))
 }
 
 /// Stops one task, with its work saved.
@@ -183,14 +246,29 @@ fn parse_setting(key: &str, value: &str) -> Result<Layer> {
         .map_err(|error| Problem::plain(format!("`{name}` can't be {value}: {error}")))
 }
 
-/// The task with this id, or an error that suggests the nearest.
+/// The task with this id, or the only one whose id starts with it. An error suggests the nearest.
 pub fn find<'a>(state: &'a RunState, id: &str) -> Result<&'a Task> {
-    state.board.get(id).ok_or_else(|| {
-        let ids: Vec<_> = state.board.tasks().map(|task| &*task.spec.id).collect();
-        let fix =
-            if ids.is_empty() { "It has no tasks yet.".to_owned() } else { suggest(id, &ids) };
-        Problem::new(format!("run {} has no task `{id}`", state.run.id), fix)
-    })
+    if let Some(task) = state.board.get(id) {
+        return Ok(task);
+    }
+    let matching: Vec<&Task> =
+        state.board.tasks().filter(|task| !id.is_empty() && task.spec.id.starts_with(id)).collect();
+    match matching[..] {
+        [task] => Ok(task),
+        [] => {
+            let ids: Vec<_> = state.board.tasks().map(|task| &*task.spec.id).collect();
+            let fix =
+                if ids.is_empty() { "It has no tasks yet.".to_owned() } else { suggest(id, &ids) };
+            Err(Problem::new(format!("run {} has no task `{id}`", state.run.id), fix))
+        }
+        _ => {
+            let ids: Vec<_> = matching.iter().map(|task| &task.spec.id).collect();
+            Err(Problem::new(
+                format!("`{id}` could be {}", some_of(&ids, 6)),
+                "Type more of the id.",
+            ))
+        }
+    }
 }
 
 fn record(files: &RunFiles, command: impl FnOnce(&RunState) -> Result<Event>) -> Result<RunState> {
@@ -198,7 +276,7 @@ fn record(files: &RunFiles, command: impl FnOnce(&RunState) -> Result<Event>) ->
 }
 
 /// Checks a command against the run as it stands, and records it in the same transaction.
-fn record_all(
+pub(crate) fn record_all(
     files: &RunFiles,
     command: impl FnOnce(&RunState) -> Result<Vec<Event>>,
 ) -> Result<RunState> {
@@ -212,6 +290,9 @@ fn record_all(
         }
     }
     for event in command(journal.state())? {
+        if matches!(event, Event::Dropped { .. } | Event::PlanAdded { .. } | Event::Submitted(_)) {
+            journal.upgrade()?;
+        }
         journal.record(&event)?;
     }
     journal.commit()?;

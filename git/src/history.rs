@@ -1,6 +1,6 @@
 //! Reads the commits that a branch has gained or lost.
 
-use crate::command::{nul_separated, output_text};
+use crate::command::{Git, nul_separated, output_text};
 use crate::{Oid, Repo, Result};
 
 pub struct Commit {
@@ -16,24 +16,23 @@ impl Repo {
     /// The commits in the history of `new` that are not in that of `old`, newest first. If `old` has
     /// been pruned, that is all of them.
     pub fn commits_since(&self, old: &Oid, new: &Oid, trailer: &str) -> Result<Vec<Commit>> {
-        let trailers = format!("%(trailers:key={trailer},valueonly,unfold,separator= )");
-        let format = format!("--format=%H %at {trailers}%n%B");
-        let mut log = self.git().args(["log", "-z", "--no-show-signature", &format, new.as_str()]);
+        let mut log = self.log_command(new, trailer);
         if self.has_commit(old)? {
             log = log.arg(format!("^{old}"));
         }
-        let mut commits = Vec::new();
-        for entry in nul_separated(&log.arg("--").bytes()?).map(output_text) {
-            let (header, message) = entry.split_once('\n').unwrap_or((&entry, ""));
-            let mut words = header.split_whitespace().map(str::to_owned);
-            commits.push(Commit {
-                id: words.next().unwrap_or_default().try_into()?,
-                author_time: words.next().unwrap_or_default(),
-                message: message.to_owned(),
-                trailers: words.collect(),
-            });
-        }
-        Ok(commits)
+        read_commits(log)
+    }
+
+    /// The commits in the history of `tip` whose messages have any of these texts, newest first.
+    pub fn commits_with(&self, tip: &Oid, texts: &[String], trailer: &str) -> Result<Vec<Commit>> {
+        let log = self.log_command(tip, trailer).args(["--topo-order", "--fixed-strings"]);
+        read_commits(log.flag_for_each("--grep", texts))
+    }
+
+    fn log_command(&self, tip: &Oid, trailer: &str) -> Git {
+        let trailers = format!("%(trailers:key={trailer},valueonly,unfold,separator= )");
+        let format = format!("--format=%H %at {trailers}%n%B");
+        self.git().args(["log", "-z", "--no-show-signature", &format, tip.as_str()])
     }
 
     /// The subjects of the newest commits in this one's history, leaving out merges.
@@ -66,10 +65,10 @@ impl Repo {
         Ok(self.find_commit(commit.as_str())?.is_some())
     }
 
-    /// The commit that an id names, whole or abbreviated.
-    pub fn find_commit(&self, hex: &str) -> Result<Option<Oid>> {
+    /// The commit that an id, a branch or any other revision names.
+    pub fn find_commit(&self, revision: &str) -> Result<Option<Oid>> {
         let find = ["rev-parse", "--quiet", "--verify", "--end-of-options"];
-        self.git().args(find).arg(format!("{hex}^{{commit}}")).optional_oid()
+        self.git_in_checkout().args(find).arg(format!("{revision}^{{commit}}")).optional_oid()
     }
 
     /// `None` for a root commit, and for one that the repository lacks.
@@ -88,4 +87,19 @@ impl Repo {
         let merge = self.replay(base, commit, tip)?;
         Ok(merge.is_clean && merge.tree == self.tree_of(tip)?)
     }
+}
+
+fn read_commits(log: Git) -> Result<Vec<Commit>> {
+    let mut commits = Vec::new();
+    for entry in nul_separated(&log.arg("--").bytes()?).map(output_text) {
+        let (header, message) = entry.split_once('\n').unwrap_or((&entry, ""));
+        let mut words = header.split_whitespace().map(str::to_owned);
+        commits.push(Commit {
+            id: words.next().unwrap_or_default().try_into()?,
+            author_time: words.next().unwrap_or_default(),
+            message: message.to_owned(),
+            trailers: words.collect(),
+        });
+    }
+    Ok(commits)
 }

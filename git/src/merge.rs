@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::process::Output;
 
-use crate::command::{log_failure, output_text};
+use crate::command::{Git, log_failure, output_text};
 use crate::{Error, Git2Result, Oid, Repo, Result};
 
 /// The first git whose `merge-tree` has `--merge-base`.
@@ -38,11 +38,7 @@ impl Repo {
             return Ok(Merge { tree, conflicts: Vec::new(), notes: Vec::new(), is_clean: true });
         }
 
-        let mut git =
-            self.git_in_checkout().args(["merge-tree", "--write-tree", "-z", "--name-only"]);
-        if self.version()? >= ATTRIBUTE_SOURCE_VERSION {
-            git = git.env("GIT_ATTR_SOURCE", onto.as_str());
-        }
+        let mut git = self.merge_tree_command(onto)?;
         if self.version()? >= MERGE_BASE_OPTION_VERSION {
             git = git.arg(format!("--merge-base={base}")).args([onto.as_str(), work.as_str()]);
         } else {
@@ -52,6 +48,20 @@ impl Repo {
             git = git.args([ours.as_str(), theirs.as_str()]);
         }
         parse_merge_tree(&git.output_allowing(1)?)
+    }
+
+    /// Merges `other` into `onto` as `git merge` would, from all of their common history.
+    pub fn merge(&self, onto: &Oid, other: &Oid) -> Result<Merge> {
+        let git = self.merge_tree_command(onto)?.args([onto.as_str(), other.as_str()]);
+        parse_merge_tree(&git.output_allowing(1)?)
+    }
+
+    fn merge_tree_command(&self, onto: &Oid) -> Result<Git> {
+        let git = self.git_in_checkout().args(["merge-tree", "--write-tree", "-z", "--name-only"]);
+        if self.version()? >= ATTRIBUTE_SOURCE_VERSION {
+            return Ok(git.env("GIT_ATTR_SOURCE", onto.as_str()));
+        }
+        Ok(git)
     }
 
     /// Merges trees whose changes don't meet, which saves a process for most tasks. Returns `None`
@@ -181,7 +191,6 @@ mod tests {
     use fastrand::Rng;
 
     use super::*;
-    use crate::command::Git;
 
     /// Paths with their text.
     type Files = BTreeMap<String, String>;

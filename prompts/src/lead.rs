@@ -266,6 +266,8 @@ pub enum Setback<'a> {
         /// `None` where held-out tests ran.
         output: Option<String>,
     },
+    #[template(block = "only_some_tests_ran")]
+    OnlySomeTestsRan,
     #[template(block = "suite_broke")]
     SuiteBroke { command: &'a str, tests: &'a str, output: Option<String> },
     #[template(block = "originals_fail")]

@@ -6,6 +6,7 @@
 pub mod agent;
 mod compat;
 pub mod extensions;
+pub mod forge;
 pub mod lead;
 pub mod outside;
 pub mod plan;

@@ -17,6 +17,8 @@ pub fn hand_over(lead: Lead) -> Result<u8> {
     for note in lead.notes() {
         terminal::print_progress(terminal::one_line(note));
     }
+    let number = lead.files().number;
+    let waits_for_tests = !lead.state().terms.is_for_submissions;
     // Release the run, so that the new lead can take it.
     drop(lead);
     let log = File::options()
@@ -27,15 +29,17 @@ pub fn hand_over(lead: Lead) -> Result<u8> {
     let earlier_bytes = log.metadata().map_err(Problem::at(&log_path))?.len() as usize;
     let program = std::env::current_exe().map_err(Problem::plain)?;
     let mut child = Command::new(program)
-        .args(["resume", "--yes", "--detached"])
+        .args(["resume", "--yes", "--detached", "--run", &number.to_string()])
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(log)
         .spawn()
         .map_err(Problem::plain)?;
-    terminal::print_progress(
-        "Waiting until the tests have passed on the target. To give up: pleach stop",
-    );
+    if waits_for_tests {
+        terminal::print_progress(
+            "Waiting until the tests have passed on the target. To give up: pleach stop",
+        );
+    }
     if !wait_until_ready(&mut child) {
         return report_early_end(child, &log_path, earlier_bytes);
     }

@@ -8,7 +8,6 @@ use pleach_coordinator::Result;
 use pleach_coordinator::home::{Home, RunFiles};
 use pleach_coordinator::journal::Journal;
 
-use crate::run_status::{has_live_lead, open_run};
 use crate::terminal::BufferedOutput;
 
 /// No file changes when a lead is killed or stdout is closed, so those two must be polled for.
@@ -38,7 +37,7 @@ pub struct RunReader {
 impl RunReader {
     pub fn open(run: Option<u64>) -> Result<RunReader> {
         let home = Home::of(&crate::current_repo()?);
-        let (files, journal) = open_run(&home, run)?;
+        let (files, journal) = home.open_run(run)?;
         Ok(RunReader { home, files, journal, output: BufferedOutput::open() })
     }
 
@@ -55,7 +54,7 @@ impl RunReader {
         }
         loop {
             // Check the lead before reading, so that the last read follows the lead's last write.
-            let lead_was_alive = has_live_lead(&self.home, &self.files)?;
+            let lead_was_alive = self.home.has_live_lead(&self.files)?;
             self.print_new(printer)?;
             if !lead_was_alive || self.output.is_closed() || !printer.expects_more(&self.journal) {
                 return Ok(());

@@ -42,9 +42,11 @@ enum LogSource {
 impl LogSource {
     fn find(state: &RunState, name: &str, review: bool) -> Result<LogSource> {
         match steer::find(state, name) {
-            Ok(_) if review => Ok(LogSource::Reviewer { task: name.to_owned() }),
-            Ok(_) => Ok(LogSource::Worker { task: name.to_owned() }),
-            Err(_) if name == "planner" && !review => Ok(LogSource::Planner),
+            _ if name == "planner" && !review && state.board.get(name).is_none() => {
+                Ok(LogSource::Planner)
+            }
+            Ok(task) if review => Ok(LogSource::Reviewer { task: task.spec.id.to_string() }),
+            Ok(task) => Ok(LogSource::Worker { task: task.spec.id.to_string() }),
             Err(problem) => Err(problem),
         }
     }

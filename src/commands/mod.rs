@@ -14,3 +14,5 @@ pub mod plan;
 mod propose;
 pub mod run;
 pub mod steer;
+pub mod submit;
+pub mod wait;

@@ -22,15 +22,22 @@ use crate::{exit_code, terminal};
 pub fn run(args: RunArgs) -> Result<u8> {
     let order = match &args.plan {
         Some(path) => RunMode::Plan(Plan::parse(&text::read(path)?, &path.display().to_string())?),
-        None => RunMode::Goal(read_goal(&args.goal, args.options.until_green)?),
+        None => {
+            let Options { until_green, keep_open, issues, .. } = &args.options;
+            match read_goal(&args.goal, *until_green || *keep_open || issues.is_some())? {
+                // Its tasks will come from issues, or from `pleach add`.
+                None if !until_green => RunMode::Plan(Plan::default()),
+                goal => RunMode::Goal(goal),
+            }
+        }
     };
     let request = build_request(crate::current_dir()?, order, &args.options);
     run_lead(request, &args.options)
 }
 
-pub fn resume(options: Options, reload_settings: bool) -> Result<u8> {
+pub fn resume(run: Option<u64>, options: Options, reload_settings: bool) -> Result<u8> {
     let mode = if reload_settings { RunMode::ResumeReloading } else { RunMode::Resume };
-    let request = build_request(crate::current_dir()?, mode, &options);
+    let request = RunRequest { run, ..build_request(crate::current_dir()?, mode, &options) };
     run_lead(request, &options)
 }
 
@@ -51,20 +58,29 @@ pub fn build_request(dir: PathBuf, order: RunMode, options: &Options) -> RunRequ
         ignores_user_file: false,
         without_sandbox,
         checks_providers: options.detach,
+        run: None,
+        describe: Some(crate::report::pull_request_body),
     }
 }
 
 /// Leads the run to its end, prints its summary, and returns its exit code.
 pub fn run_lead(request: RunRequest, options: &Options) -> Result<u8> {
-    let dir = request.dir.clone();
-    let confirms_plans = request.confirm.is_some();
+    let repo = Repo::discover(&request.dir)?;
     let parent = if options.detached { Some(detach::Parent::leave()?) } else { None };
-    let lead = Lead::prepare(request)?;
+    lead_to_end(Lead::prepare(request)?, repo, options, parent)
+}
+
+pub(super) fn lead_to_end(
+    lead: Lead,
+    repo: Repo,
+    options: &Options,
+    parent: Option<detach::Parent>,
+) -> Result<u8> {
     if options.detach {
         return detach::hand_over(lead);
     }
     let files = lead.files().clone();
-    let repo = Repo::discover(&dir)?;
+    let confirms_plans = lead.confirms_plans();
     let mut observer = TerminalObserver {
         progress: Progress::default(),
         repo: &repo,
@@ -123,16 +139,22 @@ impl Observer for TerminalObserver<'_> {
             if self.view.as_ref().is_some_and(ViewThread::is_open) {
                 self.view = None;
             }
-        } else if self.view.is_none() && state.has_begun && watch::is_available() {
+        } else if self.view.is_none()
+            && state.has_begun
+            && !state.terms.is_for_submissions
+            && watch::is_available()
+        {
             self.view = Some(ViewThread::spawn(self.repo, self.files.clone()));
         }
     }
 }
 
-/// Whether the target has passed. A project with no tests yet starts with its planner.
+/// Whether the target has passed. A project with no tests yet starts with its planner, and
+/// submissions need only be queued.
 fn has_started(state: &RunState) -> bool {
-    let is_under_way =
-        state.queue.score.is_some() || matches!(state.planning, Planning::UnderWay { .. });
+    let is_under_way = state.queue.score.is_some()
+        || state.terms.is_for_submissions
+        || matches!(state.planning, Planning::UnderWay { .. });
     is_under_way && state.exit_code.is_none() && state.paused.is_none()
 }
 
@@ -143,7 +165,9 @@ fn print_summary(repo: Repo, state: RunState, files: RunFiles) -> Result<u8> {
     {
         terminal::print_error(&problem);
     } else {
-        terminal::print(screens::summary(&RunStatus::new(repo, files, state, false)?));
+        terminal::print(screens::summary(
+            &RunStatus::new(repo, files, state, false)?.naming_its_run(),
+        ));
     }
     Ok(code)
 }

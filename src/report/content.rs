@@ -60,7 +60,7 @@ impl ReportContent {
         let duration = elapsed(state.started_at, status.end_time());
         ReportContent {
             title: format!("Run {}, {outcome} after {duration}", state.run.id),
-            target: short_line(&state.run.into),
+            target: short_line(state.destination()),
             goal: state.run.goal.as_deref().map(short_line).filter(|goal| !goal.is_empty()),
             task_count: state.board.tasks().len(),
             unlanded: unlanded(state),
@@ -76,6 +76,24 @@ impl ReportContent {
             merges: automatic_merges(state),
             flakes: most_frequent_first(&state.flakes, "flake"),
             conflicts: most_frequent_first(&state.conflicts, "conflict"),
+        }
+    }
+
+    /// Leaves out all that is not about this task.
+    pub fn keep_only(&mut self, task: &str) {
+        for items in [
+            &mut self.test_edits,
+            &mut self.gaps,
+            &mut self.assumptions,
+            &mut self.unreviewed,
+            &mut self.approved,
+            &mut self.merges,
+        ] {
+            items.retain(|item| item.name == task);
+        }
+        for items in [&mut self.needs_user, &mut self.landed, &mut self.flakes, &mut self.conflicts]
+        {
+            items.clear();
         }
     }
 
@@ -107,9 +125,9 @@ fn short_line(text: &str) -> String {
 }
 
 fn unlanded(state: &RunState) -> Option<String> {
-    use TaskState::{Capped, Failed, Held, Queued, Skipped, Waiting, Working};
+    use TaskState::{Capped, Dropped, Failed, Held, Queued, Skipped, Waiting, Working};
     let mut counts = Vec::new();
-    for task_state in [Held, Failed, Capped, Working, Queued, Waiting, Skipped] {
+    for task_state in [Held, Failed, Capped, Working, Queued, Waiting, Skipped, Dropped] {
         let count = state.count(task_state);
         if count > 0 {
             counts.push(format!("{count} {}", task_state.name()));
@@ -149,7 +167,7 @@ fn needs_user(status: &RunStatus) -> Vec<Item> {
         items.push(Item::new(
             "the run",
             "it ended before its work was done",
-            Some("pleach resume"),
+            Some(&status.command("resume")),
         ));
     }
     for task in status.state.board.tasks() {
@@ -194,7 +212,7 @@ fn automatic_merges(state: &RunState) -> Vec<Item> {
     for task in state.board.tasks().filter(|task| task.state() == TaskState::Landed) {
         for (files, how) in [
             (&task.settled, "both sides' new lines kept"),
-            (&task.relocked, "lock file regenerated"),
+            (&task.relocked, "lock file regenerated, and both sides' new lines kept in any other"),
         ] {
             if !files.is_empty() {
                 items.push(Item::new(

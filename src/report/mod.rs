@@ -18,6 +18,7 @@ mod text;
 
 use std::path::Path;
 
+use pleach_coordinator::home::RunFiles;
 use pleach_coordinator::journal::Journal;
 use pleach_coordinator::{Problem, Result};
 
@@ -58,6 +59,20 @@ pub fn run(run: Option<u64>, format: Option<Format>, file: Option<&Path>) -> Res
         _ => terminal::print(report),
     }
     Ok(exit_code::SUCCESS)
+}
+
+/// The body of the pull request for one task, or for the whole run.
+pub fn pull_request_body(files: &RunFiles, task: Option<&str>) -> Result<String> {
+    let journal = Journal::open(&files.journal())?;
+    let status =
+        RunStatus::new(crate::current_repo()?, files.clone(), journal.state().clone(), true)?;
+    let history = History::replay(&status, journal.records(0))?;
+    let mut content = ReportContent::new(&status, &history);
+    let Some(task) = task.and_then(|id| status.state.board.get(id)) else {
+        return Ok(markdown::render_for_run(&content));
+    };
+    content.keep_only(&task.spec.id);
+    Ok(markdown::render_for_task(&content, &status.state, task))
 }
 
 fn render(status: &RunStatus, history: &History, format: Format) -> Result<String> {

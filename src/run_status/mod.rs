@@ -6,8 +6,7 @@ use std::collections::HashSet;
 
 use pleach_coordinator::core::{Phase, Reason, ReasonCode, RunState, Task, TaskState};
 use pleach_coordinator::home::{Home, RunFiles};
-use pleach_coordinator::journal::{self, Journal};
-use pleach_coordinator::{Problem, Result, on_target};
+use pleach_coordinator::{Problem, Result, journal, on_target, steer};
 use pleach_git::Repo;
 use pleach_locks::Claim;
 
@@ -25,6 +24,7 @@ pub struct RunStatus {
     pub parked: HashSet<String>,
     /// Milliseconds since 1970, like the times in the journal.
     pub now: u64,
+    pub needs_run_flag: bool,
 }
 
 /// Whether a run is making progress.
@@ -50,22 +50,43 @@ impl RunPhase {
 }
 
 impl RunStatus {
-    pub fn load_newest() -> Result<RunStatus> {
-        RunStatus::load(None)
-    }
-
-    /// Loads the run with this number, or the newest run if no number is given.
+    /// Loads the run with this number, or the current run if no number is given.
     pub fn load(number: Option<u64>) -> Result<RunStatus> {
         let repo = crate::current_repo()?;
         let home = Home::of(&repo);
         // Check for a lead both before and after reading the journal, so that a lead which starts
         // or ends in between is not taken for dead.
-        let live_before = home.live_run()?;
-        let (files, journal) = open_run(&home, number)?;
-        let live_after = home.live_run()?;
-        let this_run = Some(files.dir());
-        let lead_is_alive = live_before.as_deref() == this_run || live_after.as_deref() == this_run;
-        RunStatus::new(repo, files, journal.into_state(), lead_is_alive)
+        let live_before = home.live_runs()?;
+        let (files, journal) = home.open_run(number)?;
+        let lead_is_alive =
+            live_before.iter().any(|dir| dir == files.dir()) || home.has_live_lead(&files)?;
+        let status = RunStatus::new(repo, files, journal.into_state(), lead_is_alive)?;
+        Ok(if number.is_some() { status.naming_its_run() } else { status })
+    }
+
+    /// Has the commands that it suggests name their run, unless they would mean it anyway.
+    pub fn naming_its_run(self) -> RunStatus {
+        let current = Home::of(&self.repo).current_run();
+        let is_current = current.is_ok_and(|(files, _)| files.number == self.files.number);
+        RunStatus { needs_run_flag: !is_current, ..self }
+    }
+
+    /// The start of a command line for this run, such as `pleach retry`.
+    pub fn command(&self, name: &str) -> String {
+        if self.needs_run_flag {
+            format!("pleach {name} --run {}", self.files.number)
+        } else {
+            format!("pleach {name}")
+        }
+    }
+
+    /// The id of the task that the user means by this id, or by this start of one.
+    pub fn whole_id(&self, start: &str) -> Result<&str> {
+        Ok(&steer::find(&self.state, start)?.spec.id)
+    }
+
+    pub fn whole_ids(&self, starts: &[String]) -> Result<Vec<String>> {
+        starts.iter().map(|start| Ok(self.whole_id(start)?.to_owned())).collect()
     }
 
     pub fn new(
@@ -78,7 +99,16 @@ impl RunStatus {
         let state = on_target::as_in_git(&repo, state)?;
         let locks = held_locks(&repo)?;
         let parked = state.parked();
-        Ok(RunStatus { repo, files, state, lead_is_alive, locks, parked, now: journal::now() })
+        Ok(RunStatus {
+            repo,
+            files,
+            state,
+            lead_is_alive,
+            locks,
+            parked,
+            now: journal::now(),
+            needs_run_flag: false,
+        })
     }
 
     /// When the run ended, or the current time if it is still going.
@@ -163,7 +193,7 @@ impl RunStatus {
         let has_branch = match task.state() {
             TaskState::Working | TaskState::Queued => true,
             TaskState::Landed => false,
-            _ => task.attempts > 0 && self.branch_exists(&branch),
+            _ => (task.attempts > 0 || task.submission.is_some()) && self.branch_exists(&branch),
         };
         has_branch.then_some(branch)
     }
@@ -177,21 +207,6 @@ impl RunStatus {
             }
         }
     }
-}
-
-/// Opens the run with this number, or the newest run if no number is given.
-pub fn open_run(home: &Home, number: Option<u64>) -> Result<(RunFiles, Journal)> {
-    let Some(number) = number else { return home.current_run() };
-    let Some(files) = home.runs().into_iter().find(|run| run.number == number) else {
-        return Err(Problem::new(format!("there is no run {number}"), "`pleach runs` lists them."));
-    };
-    let journal = Journal::open(&files.journal())?;
-    Ok((files, journal))
-}
-
-/// Whether a lead is working on this run.
-pub fn has_live_lead(home: &Home, files: &RunFiles) -> Result<bool> {
-    Ok(home.live_run()?.as_deref() == Some(files.dir()))
 }
 
 pub fn held_locks(repo: &Repo) -> Result<Vec<Claim>> {

@@ -34,6 +34,18 @@ impl RunStatus {
         binaries: Binaries,
         on_line: impl FnMut(&[u8]) -> ControlFlow<()>,
     ) -> Result<()> {
+        if let Some(submission) = task
+            .submission
+            .as_ref()
+            .filter(|_| task.has_no_agent || task.state() == TaskState::Landed)
+        {
+            let work = &submission.work;
+            return Ok(self.repo.patch(
+                &[work.base.clone(), work.commit.clone()],
+                binaries,
+                on_line,
+            )?);
+        }
         if let Phase::Landed { commit } = &task.phase {
             return Ok(self.repo.patch(std::slice::from_ref(commit), binaries, on_line)?);
         }
@@ -52,6 +64,10 @@ impl RunStatus {
 
     /// Where `commit` forked from the target or, if they share no history, where the task began.
     fn patch_base(&self, task: &Task, commit: &Oid) -> Result<Option<Oid>> {
+        // A task with a pull request of its own does not start from the target.
+        if self.state.has_pull_per_task() {
+            return Ok(task.base.clone());
+        }
         let fork_point = self.repo.merge_base(commit, &self.state.queue.tip)?;
         Ok(fork_point.or_else(|| task.base.clone()))
     }
@@ -60,7 +76,7 @@ impl RunStatus {
     /// A slot on another machine has no snapshot.
     fn worktree_snapshot(&self, task: &Task, branch: &str) -> Option<(Oid, WorktreePreview)> {
         let Phase::Working { slot } = task.phase else { return None };
-        match Home::of(&self.repo).worker_slot(slot) {
+        match Home::of(&self.repo).worker_slot_of(self.state.terms.lead, slot) {
             Ok(dir) => pleach_worker::work_in_progress(&self.repo, &dir, branch),
             Err(error) => {
                 tracing::debug!(slot, %error, "could not find a worker's slot");

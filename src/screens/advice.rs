@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use pleach_coordinator::amount::Count;
-use pleach_coordinator::core::{ReasonCode, RunState, TaskState};
+use pleach_coordinator::core::{ReasonCode, RunState, SubmissionKind, TaskState};
 use pleach_coordinator::settings::TestEdits;
 use pleach_text::shell;
 
@@ -13,10 +13,11 @@ use crate::terminal::one_line;
 /// The command that continues a task, preceded by `pleach why` if the user should look first.
 pub fn advice(status: &RunStatus, id: &str, code: ReasonCode) -> Option<String> {
     let command = continue_command(status, id, code)?;
+    let why = status.command("why");
     if code.can_be_approved() {
-        Some(format!("pleach why {id}, and if you agree: {command}"))
+        Some(format!("{why} {id}, and if you agree: {command}"))
     } else if code.task_state() == TaskState::Failed {
-        Some(format!("pleach why {id}, and to try again: {command}"))
+        Some(format!("{why} {id}, and to try again: {command}"))
     } else {
         Some(command)
     }
@@ -24,31 +25,68 @@ pub fn advice(status: &RunStatus, id: &str, code: ReasonCode) -> Option<String> 
 
 /// The command that continues a task. A skipped task has none: it follows its dependency.
 pub(super) fn continue_command(status: &RunStatus, id: &str, code: ReasonCode) -> Option<String> {
-    let retry = format!("pleach retry {id}");
+    let [retry, tell, approve, resume] =
+        ["retry", "tell", "approve", "resume"].map(|name| status.command(name));
+    let retry = format!("{retry} {id}");
     let command = match code {
-        ReasonCode::DependencyFailed => return None,
-        ReasonCode::Question => format!("pleach tell {id} \"YOUR ANSWER\""),
+        ReasonCode::DependencyFailed | ReasonCode::Dropped => return None,
+        ReasonCode::Question => format!("{tell} {id} \"YOUR ANSWER\""),
         ReasonCode::CheckoutInTheWay => {
-            let next = if status.lead_is_alive { &retry } else { "pleach resume" };
+            let next = if status.lead_is_alive { &retry } else { &resume };
             format!("{}, then: {next}", how_to_make_way(status, id))
         }
-        ReasonCode::ModelRefused => format!("pleach tell {id} \"HOW TO GO ABOUT IT\""),
-        ReasonCode::Deadline => "pleach resume".into(),
-        _ if code.can_be_approved() => format!("pleach approve {id}"),
-        _ => raise_caps_command(&status.state, status.lead_is_alive, [(id, code)]).unwrap_or(retry),
+        ReasonCode::ModelRefused => format!("{tell} {id} \"HOW TO GO ABOUT IT\""),
+        ReasonCode::Deadline => resume,
+        _ if code.can_be_approved() => format!("{approve} {id}"),
+        _ => raise_caps_command(status, [(id, code)])
+            .or_else(|| how_to_submit_again(status, id, code))
+            .unwrap_or(retry),
     };
     Some(command)
 }
 
-/// The command that switches to `--test-edits prove`, if that could free a task that is held.
-pub(super) fn prove_command(status: &RunStatus, code: ReasonCode) -> Option<&'static str> {
-    if code != ReasonCode::TestsEdited || status.state.terms.rule.test_edits != TestEdits::Hold {
-        None
-    } else if status.lead_is_alive {
-        Some("pleach stop, then: pleach resume --test-edits prove")
-    } else {
-        Some("pleach resume --test-edits prove")
+/// A submission that has failed is its author's to fix.
+fn how_to_submit_again(status: &RunStatus, id: &str, code: ReasonCode) -> Option<String> {
+    let task = status
+        .state
+        .board
+        .get(id)
+        .filter(|task| task.has_no_agent && task.state() == TaskState::Failed)?;
+    let quoted = |name: &str| shell::quote(&one_line(name));
+    let into = quoted(&status.state.run.into);
+    match &task.submission.as_ref()?.kind {
+        SubmissionKind::Branch(name) => {
+            Some(format!("fix the branch, then: pleach submit {} --into {into}", quoted(name)))
+        }
+        SubmissionKind::Sync(name) if code == ReasonCode::Conflict => Some(format!(
+            "git merge {0}, or have an agent do it: pleach sync {0} --into {into} --model MODEL",
+            quoted(name)
+        )),
+        SubmissionKind::Sync(name) => {
+            Some(format!("merge {} on a branch, fix that, and submit it", quoted(name)))
+        }
+        SubmissionKind::Undo { .. } => {
+            Some("revert it on a branch, fix that, and submit it".into())
+        }
+        SubmissionKind::Pushed => None,
     }
+}
+
+/// The command that switches to `--test-edits prove`, if that could free a task that is held.
+pub(super) fn prove_command(status: &RunStatus, code: ReasonCode) -> Option<String> {
+    let terms = &status.state.terms;
+    if code != ReasonCode::TestsEdited
+        || terms.rule.test_edits != TestEdits::Hold
+        || terms.is_for_submissions
+    {
+        return None;
+    }
+    let resume = format!("{} --test-edits prove", status.command("resume"));
+    Some(if status.lead_is_alive {
+        format!("{}, then: {resume}", status.command("stop"))
+    } else {
+        resume
+    })
 }
 
 /// The three causes share one code, on which programs depend, so only the text tells them apart.
@@ -63,22 +101,22 @@ fn how_to_make_way(status: &RunStatus, id: &str) -> &'static str {
 
 /// The command line that doubles each cap which stopped one of these workers, if any cap did.
 pub(super) fn raise_caps_command<'a>(
-    state: &RunState,
-    lead_is_alive: bool,
+    status: &RunStatus,
     stopped: impl IntoIterator<Item = (&'a str, ReasonCode)>,
 ) -> Option<String> {
+    let RunStatus { state, lead_is_alive, .. } = status;
     let caps: BTreeSet<_> =
         stopped.into_iter().filter_map(|(id, code)| DoubledCap::new(state, id, code)).collect();
     if caps.is_empty() {
         return None;
     }
     let mut commands = Vec::new();
-    let mut resume = "pleach resume".to_owned();
+    let mut resume = status.command("resume");
     for cap in caps {
         if !lead_is_alive && let Some(flag) = cap.flag() {
             resume += &format!(" {flag}");
         } else {
-            commands.push(format!("pleach set {} {}", cap.key(), cap.value));
+            commands.push(format!("{} {} {}", status.command("set"), cap.key(), cap.value));
         }
     }
     if !lead_is_alive {

@@ -72,7 +72,7 @@ fn dead_lead(status: &RunStatus) -> Option<Alert> {
     let ago = elapsed(status.state.last_event_at, status.now);
     let problem =
         format!("The lead is dead, so nothing is running. It was last heard from {ago} ago.");
-    Some(Alert { style: BAD, problem, fix: "pleach resume".into() })
+    Some(Alert { style: BAD, problem, fix: status.command("resume") })
 }
 
 fn run_obstacle(status: &RunStatus) -> Option<Alert> {

@@ -1,7 +1,7 @@
 //! Prints the first lines of a run: what it will do, with which agents, and who pays.
 
-use pleach_coordinator::core::RunState;
-use pleach_coordinator::settings::{AgentChoice, Crew, RemoteSlots};
+use pleach_coordinator::core::{ForgeTerms, RunState};
+use pleach_coordinator::settings::{AgentChoice, Crew, PullMode, RemoteSlots};
 use pleach_coordinator::text::counted;
 use pleach_worker::protocol::Policy;
 
@@ -10,6 +10,9 @@ use crate::terminal::{self, BOLD, one_line, paint};
 
 pub(super) fn print(state: &RunState, crew: &Crew, policy: &Policy, notes: &[String]) {
     print_target_and_commands(state);
+    if let Some(forge) = &state.terms.forge {
+        print_field("forge", &describe_forge(forge));
+    }
     print_agents(crew);
     let is_metered = crew.members().any(|(_, agent)| agent.model.is_some() || agent.has_login());
     if is_metered {
@@ -40,12 +43,30 @@ fn print_target_and_commands(state: &RunState) {
         print_field("plan", &format!("for {target}"));
     } else {
         let workers = counted(state.terms.limits.workers, "worker");
-        print_field("run", &format!("{}, into {target}, with {workers}", state.run.id));
+        let crew = if state.terms.has_no_agent { "no agent" } else { &workers };
+        print_field("run", &format!("{}, into {target}, with {crew}", state.run.id));
         print_field("test", rule.test.as_deref().unwrap_or("none yet; the plan will give one"));
     }
     if let Some(setup) = &rule.setup {
         print_field("setup", setup);
     }
+}
+
+fn describe_forge(forge: &ForgeTerms) -> String {
+    let ForgeTerms { remote, base, branch_prefix, .. } = forge;
+    let mut text = match forge.pull_requests {
+        Some(PullMode::Run) => {
+            format!("one pull request into {remote}'s {base}, from {branch_prefix}all")
+        }
+        Some(PullMode::Task) => {
+            format!("a pull request into {remote}'s {base} for each task, from {branch_prefix}TASK")
+        }
+        None => format!("nothing is pushed to {remote}"),
+    };
+    if let Some(label) = &forge.label {
+        text += &format!("; issues labelled {label} become tasks");
+    }
+    text
 }
 
 fn print_agents(crew: &Crew) {

@@ -20,7 +20,7 @@ pub(super) fn id_column_width<'a>(ids: impl Iterator<Item = &'a str>) -> usize {
 
 pub(super) fn state_style(state: TaskState) -> Style {
     match state {
-        TaskState::Waiting | TaskState::Skipped => DIM,
+        TaskState::Waiting | TaskState::Skipped | TaskState::Dropped => DIM,
         TaskState::Working | TaskState::Queued => BUSY,
         TaskState::Landed => GOOD,
         TaskState::Held | TaskState::Capped => WARN,
@@ -153,4 +153,14 @@ pub(super) fn join_sections(sections: &[Vec<String>]) -> String {
     let texts: Vec<_> =
         sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n")).collect();
     texts.join("\n\n")
+}
+
+/// For example, "landed on main". Work for a pull request is on none of the user's branches.
+pub fn landed_where(state: &RunState) -> String {
+    let branch = one_line(state.destination());
+    if state.destination() == state.run.into {
+        format!("landed on {branch}")
+    } else {
+        format!("passed, for merging into {branch}")
+    }
 }

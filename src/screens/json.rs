@@ -1,6 +1,6 @@
 //! The JSON of `status --json` and `events`. Programs depend on it, so fields are only ever added.
 
-use pleach_coordinator::core::{Machines, Phase, Task};
+use pleach_coordinator::core::{Machines, Phase, Pull, Pulls, Task};
 use pleach_coordinator::journal::Record;
 use pleach_coordinator::{Problem, Result};
 use pleach_locks::Claim;
@@ -54,6 +54,8 @@ fn run_json(status: &RunStatus) -> Value {
         "flakes": flakes,
         "soft_cap": state.terms.has_soft_cap,
         "remote": remote,
+        "pull_request": pull_json(state.pulls.get(Pulls::OF_RUN)),
+        "passed_over": state.pulls.passed_over.values().collect::<Vec<_>>(),
         "exit_code": state.exit_code,
         "usd": state.spend.usd(),
         "tokens": tokens_json(state.spend.tokens),
@@ -89,7 +91,18 @@ fn task_json(status: &RunStatus, task: &Task) -> Value {
         "commit": commit,
         "missing": task.missing(),
         "test_edits": task.test_edits,
+        "issue": task.issue,
+        "pull_request": pull_json(status.state.pulls.get(&task.spec.id)),
     })
+}
+
+fn pull_json(pull: Option<&Pull>) -> Value {
+    match pull {
+        Some(Pull { number: Some(number), url, state, .. }) => {
+            json!({"number": number, "url": url, "state": state})
+        }
+        _ => Value::Null,
+    }
 }
 
 fn lock_json(claim: &Claim) -> Value {

@@ -8,7 +8,7 @@ use pleach_coordinator::Problem;
 use pleach_coordinator::core::{Reason, ReasonCode, RunState, TaskState};
 use pleach_coordinator::home::RunFiles;
 
-use super::advice::{DoubledCap, raise_caps_command};
+use super::advice::DoubledCap;
 use crate::terminal::one_line;
 
 /// How much of the end of a log is searched for a denial by the sandbox.
@@ -38,6 +38,11 @@ pub fn obstacle(state: &RunState, files: &RunFiles) -> Option<Problem> {
                 test_log_lines(state, files)
             )
         }
+        ReasonCode::CouldNotRun if text.contains("PLEACH_SHARD") => {
+            format!(
+                "Have the command pick its share by $PLEACH_SHARD and $PLEACH_SHARDS, or remove gate.shards, {again}."
+            )
+        }
         ReasonCode::CouldNotRun => format!(
             "{}Install what is missing, or give another command with --test, {again}. \
              If you edit pleach.toml instead, run `pleach resume --reload-settings`.",
@@ -52,6 +57,10 @@ pub fn obstacle(state: &RunState, files: &RunFiles) -> Option<Problem> {
         ReasonCode::NoProgress => "See `pleach why TASK` for what failed. \
              Add a task or a stronger --model, then `pleach resume`."
             .into(),
+        ReasonCode::ForgeFailed => {
+            "The work is kept here. Check the forge and your token, then run `pleach resume`."
+                .into()
+        }
         ReasonCode::Deadline => "`pleach resume` goes on for as long again.".into(),
         ReasonCode::DiskFull => format!(
             "Free some space (`pleach clean` removes the worktrees), {again}. \
@@ -75,8 +84,7 @@ fn how_to_raise_planner_cap(state: &RunState, code: ReasonCode) -> Option<String
     if state.run.plan_only {
         return Some(format!("set {} to {}", cap.key(), cap.value));
     }
-    let command = raise_caps_command(state, false, [(&*planner, code)])?;
-    Some(format!("`{command}`"))
+    Some(format!("`pleach set {} {} && pleach resume`", cap.key(), cap.value))
 }
 
 /// The lines that name the log of the target's failed tests, and a sandbox setting that would help.

@@ -13,8 +13,8 @@ use pleach_git::WhyLeftOut;
 use pleach_meter::Fact;
 use pleach_worker::protocol::Policy;
 
-use super::banner;
 use super::format::{elapsed, format_cap, format_tally, state_style};
+use super::{banner, pulls};
 use crate::terminal::{self, BAD, BUSY, DIM, GOOD, PLAIN, WARN, one_line, paint};
 
 #[derive(Default)]
@@ -151,6 +151,19 @@ fn task_message(event: &Event, state: &RunState) -> Option<Message> {
         Event::Assumed { task, text } => Message::new(PLAIN, task, format!("assumes: {text}")),
         Event::Told { task, .. } => Message::new(PLAIN, task, "has a message from you"),
         Event::Added { task } => Message::new(PLAIN, &task.id, "was added"),
+        Event::PlanAdded { tasks } => {
+            Message::new(PLAIN, "plan", format!("{} added", counted(tasks.len(), "task")))
+        }
+        Event::Submitted(submission) => Message::new(PLAIN, &submission.task.id, "was submitted"),
+        Event::Dropped { task, why } => Message::new(DIM, task, format!("dropped: {why}")),
+        Event::Offered { task, commit } => {
+            Message::new(GOOD, task, format!("passed the gate, as {}", commit.short()))
+        }
+        Event::LeftAsItWas { task } => Message::new(PLAIN, task, "has changed nothing"),
+        Event::Forge(fact) => {
+            let (subject, text) = pulls::progress(fact)?;
+            Message::new(if subject == "forge" { WARN } else { PLAIN }, subject, text)
+        }
         _ => return None,
     };
     Some(message)

@@ -3,10 +3,10 @@
 use pleach_coordinator::core::{RunState, Task, TaskState};
 use pleach_coordinator::text::{counted, some_of};
 
-use super::alerts;
 use super::format::{elapsed, flaky_line, format_spend, join_sections, spend_bar, tests_line};
 use super::summary::{headline, next_step};
 use super::task_table::{TableEntry, table_entries, task_table};
+use super::{alerts, pulls};
 use crate::run_status::{RunPhase, RunStatus};
 use crate::terminal::{
     BAD, BOLD, DIM, GOOD, HEIGHT, PLAIN, Row, WARN, WIDTH, paint, truncate, wrap,
@@ -60,6 +60,30 @@ pub fn overview(status: &RunStatus, width: usize, bar_width: usize) -> Vec<Row> 
     }
     if let Some(gaps) = gaps_line(state) {
         rows.push(row(WARN, &gaps));
+    }
+    rows.extend(pulls::overview(state).map(|line| row(PLAIN, &line)));
+    if let Some(why) = state.pulls.passed_over.values().next() {
+        let more = state.pulls.passed_over.len() - 1;
+        rows.push(row(
+            WARN,
+            &if more == 0 {
+                format!("Forge: {why}")
+            } else {
+                format!("Forge: {} passed over, such as: {why}", more + 1)
+            },
+        ));
+    }
+    if let Some(trouble) = state.pulls.trouble.as_ref().filter(|_| state.obstacle().is_none()) {
+        rows.push(row(WARN, &format!("Forge: {}", trouble.text)));
+    }
+    if state.terms.keeps_open && status.lead_is_alive && state.is_idle() {
+        rows.push(row(
+            PLAIN,
+            &format!(
+                "The run is idle, and kept open for more work. To end it: {}",
+                status.command("stop")
+            ),
+        ));
     }
     rows.push(spend_row(state, width, bar_width));
     if state.terms.has_soft_cap {

@@ -1,15 +1,15 @@
 //! The summary that ends `run` and `resume`: the result, what needs the user, and the next step.
 
-use pleach_coordinator::core::{Phase, Reason, ReasonCode, RunState, Task, TaskState};
+use pleach_coordinator::core::{Phase, PullState, Reason, ReasonCode, RunState, Task, TaskState};
 use pleach_coordinator::text::{counted, some_of};
 use pleach_text::shell;
 
 use super::advice::{advice, prove_command, raise_caps_command};
 use super::format::{
-    attempts_suffix, elapsed, flaky_line, format_run_spend, join_sections, short_path, state_style,
-    tests_line,
+    attempts_suffix, elapsed, flaky_line, format_run_spend, join_sections, landed_where,
+    short_path, state_style, tests_line,
 };
-use super::obstacle;
+use super::{obstacle, pulls};
 use crate::exit_code;
 use crate::run_status::RunStatus;
 use crate::terminal::{BAD, BOLD, DIM, WIDTH, one_line, paint, wrap};
@@ -20,11 +20,38 @@ const MAX_ASSUMPTIONS: usize = 20;
 const MAX_STOPPED_TASKS: usize = 20;
 
 pub fn summary(status: &RunStatus) -> String {
-    let mut sections = vec![totals(status), remarks(&status.state), problems(status)];
+    let mut sections =
+        vec![totals(status), pulls::lines(&status.state), remarks(&status.state), problems(status)];
     if let Some(next) = next_step(status) {
         sections.push(vec![next]);
     }
     format!("\n{}", join_sections(&sections))
+}
+
+/// How each of these tasks stands, with the next step for any that has stopped.
+pub fn outcomes(status: &RunStatus, ids: &[String]) -> String {
+    let mut lines = Vec::new();
+    for task in ids.iter().filter_map(|id| status.state.board.get(id)) {
+        let id = paint(BOLD, &task.spec.id);
+        match &task.phase {
+            Phase::Landed { commit } => {
+                lines.push(format!("{id} {}, as {}", landed_where(&status.state), commit.short()))
+            }
+            Phase::Stopped(reason) => {
+                lines.extend(stopped_task_lines(status, task, reason));
+                lines.extend(
+                    advice(status, &task.spec.id, reason.code)
+                        .map(|command| format!("Next: {command}")),
+                );
+            }
+            _ => lines.push(format!(
+                "{id} is still {}. See {}",
+                task.state().name(),
+                status.command("status")
+            )),
+        }
+    }
+    lines.join("\n")
 }
 
 pub(super) fn headline(status: &RunStatus) -> String {
@@ -36,8 +63,11 @@ pub(super) fn headline(status: &RunStatus) -> String {
     let time = elapsed(state.started_at, status.end_time());
     let landed = state.count(TaskState::Landed);
     let tasks = counted(state.board.tasks().len(), "task");
-    let target = one_line(&state.run.into);
-    format!("Run {}, {phase} after {time}: {landed} of {tasks} landed on {target}", state.run.id)
+    format!(
+        "Run {}, {phase} after {time}: {landed} of {tasks} {}",
+        state.run.id,
+        landed_where(state)
+    )
 }
 
 fn totals(status: &RunStatus) -> Vec<String> {
@@ -59,7 +89,9 @@ fn totals(status: &RunStatus) -> Vec<String> {
     if !editors.is_empty() {
         lines.push(format!("Edited your tests: {} (see pleach report)", some_of(&editors, 3)));
     }
-    for task_state in [TaskState::Skipped, TaskState::Queued, TaskState::Waiting] {
+    for task_state in
+        [TaskState::Skipped, TaskState::Dropped, TaskState::Queued, TaskState::Waiting]
+    {
         let tasks = state.board.tasks().filter(|task| task.state() == task_state);
         let ids: Vec<_> = tasks.map(|task| &task.spec.id).collect();
         if !ids.is_empty() {
@@ -176,7 +208,7 @@ fn next_command(status: &RunStatus) -> String {
     if let Some(command) = advice_for_first(|code| code == ReasonCode::Question) {
         return command;
     }
-    if let Some(command) = raise_caps_command(state, status.lead_is_alive, stopped.clone()) {
+    if let Some(command) = raise_caps_command(status, stopped.clone()) {
         return command;
     }
     if let Some(command) = advice_for_first(|code| code == ReasonCode::CheckoutInTheWay) {
@@ -184,19 +216,29 @@ fn next_command(status: &RunStatus) -> String {
     }
     let was_interrupted = matches!(state.exit_code, None | Some(exit_code::INTERRUPTED));
     if was_interrupted || state.board.has_ready_tasks() {
-        return "pleach resume".into();
+        return status.command("resume");
     }
     if let Some(command) = advice_for_first(|_| true) {
         return command;
+    }
+    if state.pulls.iter().any(|(_, pull)| pull.state == PullState::Open) {
+        return format!(
+            "review and merge. To have comments dealt with: {}",
+            status.command("resume")
+        );
     }
     let target = shell::quote(&one_line(&state.run.into));
     format!("git log --oneline {}..{target}", state.run.origin.short())
 }
 
-/// The tasks that stopped for a reason of their own, which excludes skipped tasks.
+/// The tasks that stopped for a reason of their own, which excludes skipped and dropped tasks.
 pub(super) fn stopped_tasks(state: &RunState) -> impl Iterator<Item = (&Task, &Reason)> {
     state.board.tasks().filter_map(|task| match &task.phase {
-        Phase::Stopped(reason) if task.state() != TaskState::Skipped => Some((task, reason)),
+        Phase::Stopped(reason)
+            if !matches!(task.state(), TaskState::Skipped | TaskState::Dropped) =>
+        {
+            Some((task, reason))
+        }
         _ => None,
     })
 }

@@ -19,7 +19,7 @@ const STALLED_AFTER: Duration = Duration::from_secs(300);
 const COMMAND_VERBS: [&str; 6] = ["bash", "shell", "check:", "checking", "setting", "waits"];
 
 /// The states that most need the user's attention come first.
-const STATE_ORDER: [TaskState; 8] = [
+const STATE_ORDER: [TaskState; 9] = [
     TaskState::Held,
     TaskState::Capped,
     TaskState::Failed,
@@ -27,6 +27,7 @@ const STATE_ORDER: [TaskState; 8] = [
     TaskState::Queued,
     TaskState::Waiting,
     TaskState::Skipped,
+    TaskState::Dropped,
     TaskState::Landed,
 ];
 

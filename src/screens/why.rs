@@ -45,7 +45,10 @@ pub fn why(status: &RunStatus, task: &Task) -> Result<String> {
         paragraphs.push(next);
     }
     if task.attempts > 0 {
-        paragraphs.push(paint(DIM, format_args!("More: pleach logs {id}, pleach diff {id}")));
+        paragraphs.push(paint(
+            DIM,
+            format_args!("More: {} {id}, {} {id}", status.command("logs"), status.command("diff")),
+        ));
     }
     Ok(paragraphs.join("\n\n"))
 }
@@ -60,7 +63,12 @@ fn heading(task: &Task) -> String {
 
 fn explain_state(status: &RunStatus, task: &Task) -> Option<String> {
     if let Phase::Landed { commit } = &task.phase {
-        return Some(format!("It is commit {} on {}.", commit.short(), status.state.run.into));
+        let place = if status.state.has_pull_per_task() {
+            "its pull request"
+        } else {
+            &status.state.run.into
+        };
+        return Some(format!("It is commit {} on {place}.", commit.short()));
     }
     if let Some(reason) = status.reason(task) {
         return Some(reason.text);
@@ -90,6 +98,9 @@ fn facts(status: &RunStatus, task: &Task) -> Vec<String> {
     if let Some(branch) = status.branch(task) {
         facts.push(format!("Its work is on {branch}."));
     }
+    if let Some(url) = state.pulls.get(state.pull_name(id)).and_then(|pull| pull.url.as_ref()) {
+        facts.push(format!("The pull request is {url}"));
+    }
     if task.attempts > 0 {
         let attempts = counted(task.attempts as usize, "attempt");
         let spend = state.spend_of(id);
@@ -99,6 +110,13 @@ fn facts(status: &RunStatus, task: &Task) -> Vec<String> {
             facts
                 .push(format!("It has had {attempts}: {}.", format_spend(spend, state.cap_of(id))));
         }
+    }
+    let merged = [task.settled.as_slice(), &task.relocked].concat();
+    if !merged.is_empty() {
+        facts.push(format!(
+            "Its conflicts in {} were settled without a model.",
+            some_of(&merged, 6)
+        ));
     }
     if let Some(why) = &task.missed_review {
         facts.push(format!("It was not reviewed: {why}"));
@@ -148,7 +166,11 @@ fn setback_paragraphs(status: &RunStatus, task: &Task, setback: &Setback) -> Res
         // The question has already been shown as the task's reason.
         Some(ReasonCode::Question) => Ok(Vec::new()),
         _ => {
-            let title = "Its last setback, as the agent is told of it";
+            let title = if task.has_no_agent {
+                "What the gate found"
+            } else {
+                "Its last setback, as the agent is told of it"
+            };
             let mut paragraphs = vec![quotation(title, &setback.detail)];
             if let Some(log) = &setback.log {
                 paragraphs.push(format!("The whole log is {}", short_path(&status.files.log(log))));
@@ -196,10 +218,11 @@ fn next_step(status: &RunStatus, task: &Task) -> Option<String> {
         _ => "To go on:",
     };
     let mut steps = format!("{} {command}", paint(BOLD, label));
-    if code.can_be_approved() {
+    if code.can_be_approved() && !task.has_no_agent {
         steps += &format!(
-            "\n{} pleach reject {} \"WHY\"",
+            "\n{} {} {} \"WHY\"",
             paint(BOLD, "To send it back:"),
+            status.command("reject"),
             task.spec.id
         );
     }

@@ -23,7 +23,7 @@ use pleach_git::Repo;
 use ratatui::crossterm::event::Event;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
-use crate::run_status::{RunStatus, has_live_lead};
+use crate::run_status::RunStatus;
 use crate::{exit_code, terminal};
 use screen::Screen;
 pub use screen::is_available;
@@ -167,7 +167,7 @@ fn handle_wakeup(wakeup: Wakeup, view: &mut View, status: &RunStatus) -> Control
 }
 
 fn refresh_status(status: &mut RunStatus, journal: &mut Journal, is_in_lead: bool) -> Result<()> {
-    let lead_is_alive = is_in_lead || has_live_lead(&Home::of(&status.repo), &status.files)?;
+    let lead_is_alive = is_in_lead || Home::of(&status.repo).has_live_lead(&status.files)?;
     let mut has_new_events = false;
     journal.catch_up(|_, _| has_new_events = true)?;
     if has_new_events || lead_is_alive != status.lead_is_alive {

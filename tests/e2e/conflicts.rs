@@ -82,10 +82,7 @@ fn a_lock_file_is_regenerated_on_local_and_remote_slots() {
         assert_eq!(project.read("uv.lock"), "a b c m\n");
         assert_eq!(project.lines("agent-runs").len(), 3);
         assert!(!project.files("main").contains(&"stray".to_owned()));
-        project
-            .pleach(&["report", "--format=markdown"])
-            .exits(0)
-            .says(&["(lock file regenerated)"]);
+        project.pleach(&["report", "--format=markdown"]).exits(0).says(&["(lock file regenerated"]);
         project.assert_never_red("test ! -e uv.lock || sh check.sh");
     }
 }

@@ -46,6 +46,7 @@ mod scheduler;
 mod shards;
 mod status;
 mod steering;
+mod team;
 mod views;
 #[cfg(target_os = "linux")]
 mod week;

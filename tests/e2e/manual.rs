@@ -63,7 +63,9 @@ fn pages() -> Vec<Page> {
     let top = Path::new(env!("CARGO_MANIFEST_DIR"));
     let docs = fs::read_dir(top.join("docs")).unwrap().map(|entry| entry.unwrap().path());
     let docs = docs.filter(|path| path.extension().is_some_and(|ending| ending == "md"));
-    docs.chain([top.join("README.md"), top.join("AGENTS.md")]).map(Page::read).collect()
+    docs.chain(["README.md", "AGENTS.md", "skills/pleach/SKILL.md"].map(|path| top.join(path)))
+        .map(Page::read)
+        .collect()
 }
 
 /// Takes the result of each check, so that a manual in which nothing was found fails too.

@@ -8,6 +8,7 @@ mod support;
 mod agents;
 mod bubblewrap;
 mod clusters;
+mod forges;
 mod formats;
 mod gutted;
 mod lock_files;

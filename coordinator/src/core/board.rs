@@ -73,6 +73,18 @@ impl Board {
         task.dependents.iter().map(|&index| &self.tasks[index])
     }
 
+    /// Every task that comes after this one, directly or through others, in the plan's order.
+    pub fn built_on(&self, task: &Task) -> Vec<&Task> {
+        let mut found = BTreeSet::new();
+        let mut to_visit = task.dependents.clone();
+        while let Some(index) = to_visit.pop() {
+            if found.insert(index) {
+                to_visit.extend(&self.tasks[index].dependents);
+            }
+        }
+        found.into_iter().map(|index| &self.tasks[index]).collect()
+    }
+
     /// The locks that people and other programs hold, and that a task waits for.
     pub fn outside_locks(&self) -> &[Claim] {
         &self.outside_locks
@@ -346,7 +358,10 @@ impl Board {
     }
 
     fn will_never_land(&self, index: usize) -> bool {
-        matches!(self.tasks[index].state(), TaskState::Failed | TaskState::Skipped)
+        matches!(
+            self.tasks[index].state(),
+            TaskState::Failed | TaskState::Skipped | TaskState::Dropped
+        )
     }
 
     fn mark_if_ready(&mut self, index: usize) {

@@ -7,7 +7,10 @@ use pleach_locks::{Claim, PathPattern};
 use pleach_meter::Fact;
 use serde::{Deserialize, Serialize};
 
-use super::{Built, PlannerFailure, ProbeKind, Reason, Report, Run, Setback, Step, Terms, Verdict};
+use super::{
+    Built, ForgeFact, PlannerFailure, ProbeKind, Reason, Report, Run, Setback, Step, Submission,
+    Terms, Verdict,
+};
 use crate::plan::{Plan, TaskId, TaskSpec};
 use crate::settings::{Layer, Limits};
 
@@ -143,6 +146,16 @@ pub enum Event {
     Added {
         task: Arc<TaskSpec>,
     },
+    /// A person added the tasks of a plan, which may depend on each other.
+    PlanAdded {
+        tasks: Vec<Arc<TaskSpec>>,
+    },
+    Submitted(Arc<Submission>),
+    /// The task is given up, and no longer counts against the run.
+    Dropped {
+        task: TaskId,
+        why: String,
+    },
     Set {
         limits: Box<Limits>,
         flags: Box<Layer>,
@@ -156,6 +169,21 @@ pub enum Event {
     TestsEdited {
         task: TaskId,
         edits: Vec<String>,
+    },
+
+    Forge(ForgeFact),
+    /// Under `--pr task`, this takes the place of landing: the commit may be pushed.
+    Offered {
+        task: TaskId,
+        commit: Oid,
+    },
+    /// A task that has landed has feedback to deal with, or a commit to merge in.
+    Reopened {
+        task: TaskId,
+    },
+    /// A task that was reopened has changed nothing, and counts as landed again.
+    LeftAsItWas {
+        task: TaskId,
     },
 
     BatchFormed {

@@ -11,6 +11,8 @@ pub struct Reason {
 }
 
 impl Reason {
+    pub(crate) const UNDONE: &str = "you undid it";
+
     pub fn new(code: ReasonCode, text: impl Into<String>) -> Reason {
         Reason { code, text: text.into() }
     }
@@ -79,6 +81,11 @@ pub enum ReasonCode {
     RequestRejected,
     // The run can't go on.
     AccountRefused,
+    ForgeFailed,
+    // A task was given up.
+    Dropped,
+    // A task's pull request has a comment or a failed check.
+    Feedback,
 }
 
 /// A task's state, as users know it.
@@ -93,6 +100,7 @@ pub enum TaskState {
     Capped,
     Failed,
     Skipped,
+    Dropped,
 }
 
 impl TaskState {
@@ -106,6 +114,7 @@ impl TaskState {
             TaskState::Capped => "capped",
             TaskState::Failed => "failed",
             TaskState::Skipped => "skipped",
+            TaskState::Dropped => "dropped",
         }
     }
 }
@@ -120,6 +129,7 @@ impl ReasonCode {
             | RequestRejected => TaskState::Held,
             WorkerTokens | WorkerUsd | RunTokens | RunUsd | Deadline => TaskState::Capped,
             DependencyFailed => TaskState::Skipped,
+            Dropped => TaskState::Dropped,
             _ => TaskState::Failed,
         }
     }

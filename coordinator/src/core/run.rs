@@ -3,6 +3,7 @@
 use pleach_git::Oid;
 use serde::{Deserialize, Serialize};
 
+use super::{ForgeTerms, LeadNumber};
 use crate::settings::{Layer, Limits, Remote, Rule};
 
 /// What never changes in a run.
@@ -38,6 +39,19 @@ pub struct Terms {
     /// The planner is asked only for the project's set-up and test commands.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub proposes_commands: bool,
+    /// An idle run waits for more work, and does not end.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_open: bool,
+    /// The run was started for submissions, so it needs no model.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_for_submissions: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_no_agent: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forge: Option<ForgeTerms>,
+    /// Tells this lead's slots from those of other leads in the repository.
+    #[serde(skip_serializing_if = "LeadNumber::is_first")]
+    pub lead: LeadNumber,
     pub remote: Option<Remote>,
     /// The flags given so far, which a later `resume` need not repeat.
     pub flags: Layer,

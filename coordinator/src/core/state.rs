@@ -6,7 +6,9 @@ use pleach_git::Oid;
 use pleach_meter::{Cap, Limit, Spend, weighted};
 use serde::{Deserialize, Serialize};
 
-use super::{Board, Machines, Phase, Queue, Reason, Rounds, Run, Step, Task, TaskState, Terms};
+use super::{
+    Board, Machines, Phase, Pulls, Queue, Reason, Rounds, Run, Step, Task, TaskState, Terms,
+};
 use crate::plan::TaskId;
 use crate::settings::crew;
 
@@ -28,6 +30,7 @@ pub struct RunState {
     /// The part of `spend` for calls that reported no usage, and were charged the most they could cost.
     pub assumed_spend: Spend,
     pub machines: Machines,
+    pub pulls: Pulls,
     /// How often each test has failed and then passed. The empty name stands for the whole suite.
     pub flakes: BTreeMap<String, u32>,
     /// How many gate runs in a row each of those tests has passed since.
@@ -96,6 +99,7 @@ impl RunState {
             spend: Spend::default(),
             assumed_spend: Spend::default(),
             machines: Machines::default(),
+            pulls: Pulls::default(),
             flakes: BTreeMap::new(),
             passes_since_flake: BTreeMap::new(),
             conflicts: BTreeMap::new(),
@@ -213,12 +217,10 @@ impl RunState {
         };
         // A failure at the gate costs one more run, which is worth it only where tasks wait in turn.
         let is_in_chain = !task.dependents.is_empty() || !task.spec.after.is_empty();
-        // The gate's output is hidden if held-out tests ran.
-        let is_same_test = rule.quick.is_none() && rule.held_out.is_none();
         is_gate_idle
             && is_first_check
             && is_in_chain
-            && is_same_test
+            && rule.has_one_test_command()
             && !has_reviewer
             && self
                 .board
@@ -238,6 +240,7 @@ impl RunState {
         }
         match &self.planning {
             Planning::Failed(reason) if !self.interrupted => Some(reason),
+            _ if self.pulls.is_trouble_lasting => self.pulls.trouble.as_ref(),
             _ => None,
         }
     }
@@ -248,7 +251,7 @@ impl RunState {
             return false;
         }
         match self.board.get(id) {
-            Some(task) if task.stop_requested => false,
+            Some(task) if task.stop_request.is_some() => false,
             Some(task) if !task.next.needs_model() => true,
             _ => self.can_call_a_model(),
         }
@@ -276,7 +279,17 @@ impl RunState {
     }
 
     pub(super) fn can_call_a_model(&self) -> bool {
-        self.halted.is_none() && self.resting_until.is_none()
+        self.halted.is_none() && self.resting_until.is_none() && !self.terms.has_no_agent
+    }
+
+    /// Whether a live lead would take on more work.
+    pub fn is_open(&self) -> bool {
+        self.exit_code.is_none() && !self.is_winding_down()
+    }
+
+    /// Whether nothing is left that could happen without a person.
+    pub fn is_idle(&self) -> bool {
+        super::decide::is_idle(self)
     }
 
     pub(super) fn is_winding_down(&self) -> bool {

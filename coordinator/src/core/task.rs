@@ -9,7 +9,7 @@ use pleach_locks::PathPattern;
 use pleach_prompts::lead::Setback as SetbackText;
 use serde::{Deserialize, Serialize};
 
-use super::{HandOff, Reason, ReasonCode, Report, Setback, TaskState, Waiver, Work};
+use super::{HandOff, Reason, ReasonCode, Report, Setback, Submission, TaskState, Waiver, Work};
 use crate::plan::TaskSpec;
 use crate::settings::Limits;
 use crate::text::some_of;
@@ -68,6 +68,27 @@ pub struct Task {
     /// The user added it to the run, with `pleach add`.
     #[serde(skip_serializing_if = "is_default")]
     pub(super) is_added_by_user: bool,
+    /// The commits that it stands for, if a person made or asked for them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub submission: Option<Arc<Submission>>,
+    /// It is a submission that no agent has taken over.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_no_agent: bool,
+    /// The number of the issue that it comes from.
+    #[serde(skip_serializing_if = "is_default")]
+    pub issue: Option<u64>,
+    /// The commit with which it had landed when it was last reopened.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) landed_before: Option<Oid>,
+    /// Where its own branch stood then.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) landed_work: Option<Oid>,
+    /// The edits of the user's tests that it had landed by then.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) landed_test_edits: Vec<String>,
+    /// How often it has been sent the failures of a forge's CI.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) ci_failures: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub next: Step,
     /// The paths that it locks: those in the plan, and those that it has claimed since.
@@ -166,9 +187,9 @@ pub struct Task {
     #[serde(skip_serializing_if = "is_default")]
     pub heard: usize,
 
-    /// The user has asked it to stop, and its slot has not yet reported.
+    /// Why the user has asked it to stop, while its slot has not yet reported.
     #[serde(skip_serializing_if = "is_default")]
-    pub(super) stop_requested: bool,
+    pub(super) stop_request: Option<Reason>,
     /// A report that the core has not yet decided on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) report: Option<Report>,
@@ -184,6 +205,17 @@ pub struct Task {
 }
 
 impl Task {
+    pub(crate) fn of_submission(submission: &Arc<Submission>) -> Task {
+        Task {
+            spec: submission.task.clone(),
+            base: Some(submission.work.base.clone()),
+            work: Some(submission.work.clone()),
+            submission: Some(submission.clone()),
+            has_no_agent: true,
+            ..Task::default()
+        }
+    }
+
     pub fn state(&self) -> TaskState {
         match &self.phase {
             Phase::Waiting => TaskState::Waiting,
@@ -192,6 +224,11 @@ impl Task {
             Phase::Landed { .. } => TaskState::Landed,
             Phase::Stopped(reason) => reason.code.task_state(),
         }
+    }
+
+    /// Its agent's own account of its latest work.
+    pub fn account(&self) -> String {
+        HandOff::parse(&self.summary).summary
     }
 
     /// What its agent says is not done. Nothing checks this.
@@ -235,7 +272,9 @@ impl Task {
     /// Whether the next attempt should start afresh, and not continue the agent's conversation.
     pub(crate) fn needs_new_conversation(&self) -> bool {
         let Some(setback) = self.untold_setback() else { return false };
-        if setback.code == ReasonCode::Conflict || setback.code.is_agents_request() {
+        if matches!(setback.code, ReasonCode::Conflict | ReasonCode::Feedback)
+            || setback.code.is_agents_request()
+        {
             return false;
         }
         setback.code == ReasonCode::AgentFailed
@@ -247,6 +286,7 @@ impl Task {
     /// not tell its results from those of the rest of a batch.
     pub(super) fn must_be_tested_alone(&self) -> bool {
         self.spec.adds_failing_tests
+            || self.submission.as_ref().is_some_and(|submission| submission.changes_tests)
             || !self.spec.edits_tests.is_empty()
             || !self.test_edits.is_empty()
             || self.waivers.iter().any(Waiver::excuses_a_result)
@@ -255,6 +295,7 @@ impl Task {
     /// Whether it may change what earlier tasks' checks test, so that those can't hold it back.
     pub(super) fn ends_kept_checks(&self) -> bool {
         self.must_be_tested_alone()
+            || self.submission.is_some()
             || self.waivers.iter().any(|waiver| !matches!(waiver, Waiver::ToolCall(_)))
     }
 
@@ -284,9 +325,9 @@ impl Task {
     /// Whether it is held for something that its agent asked or did, and so can put right.
     pub(super) fn is_held_for_its_agent(&self) -> bool {
         let Phase::Stopped(reason) = &self.phase else { return false };
-        reason.code.is_agents_request()
-            || reason.code.is_refused_edit()
-            || reason.code.ends_conversation()
+        let code = reason.code;
+        !self.has_no_agent
+            && (code.is_agents_request() || code.is_refused_edit() || code.ends_conversation())
     }
 
     /// The files of the merge conflict that it is resolving.

@@ -25,7 +25,9 @@ pub(super) struct DiffFacts {
     /// The words of deleted paths, and the words that some file now has fewer of.
     dropped_words: HashSet<String>,
     new_test_files: Vec<String>,
-    /// The paths and old content of the changed files that `edits_tests` covers.
+    /// The changed files that are just as people wrote them.
+    by_people: HashSet<String>,
+    /// The paths and old content of those, and of the changed files that `edits_tests` covers.
     editable_text: String,
     /// The script that the test command runs now exists. It is found out only for a new project.
     has_test_script: bool,
@@ -51,14 +53,17 @@ impl DiffFacts {
         let mut all = Vec::new();
         for candidate in &request.candidates {
             let work = &candidate.work;
-            let mut facts = DiffFacts::default();
+            let mut facts =
+                DiffFacts { by_people: candidate.files_by_people(repo)?, ..DiffFacts::default() };
             for change in repo.changes(&work.base, &work.commit)? {
                 let path = &change.path;
                 let old = &read_text(repo, &work.base, path)?;
                 let new = &read_text(repo, &work.commit, path)?;
                 facts.add(candidate, &FileChange { path, kind: change.kind, old, new });
             }
-            if request.rule.test_edits != TestEdits::Hold || baseline.originals.is_some() {
+            if candidate.test_edits(&request.rule) != TestEdits::Hold
+                || baseline.originals.is_some()
+            {
                 facts.edits = Edits::of(repo, candidate, &request.origin, &request.rule)?;
             }
             if baseline.awaits_tests {
@@ -83,7 +88,9 @@ impl DiffFacts {
             }
             return;
         }
-        if candidate.edits_tests.iter().any(|pattern| pattern.covers(path)) {
+        if self.by_people.contains(path)
+            || candidate.edits_tests.iter().any(|pattern| pattern.covers(path))
+        {
             self.editable_text += &format!("{path}\n{old}\n");
         }
         if kind == ChangeKind::Deleted {

@@ -24,7 +24,9 @@ pub(super) fn inspect(
     origin: &Oid,
     rule: &Rule,
 ) -> Result<Option<Setback>> {
-    let changes = repo.changes(&candidate.work.base, &candidate.work.commit)?;
+    let by_people = candidate.files_by_people(repo)?;
+    let mut changes = repo.changes(&candidate.work.base, &candidate.work.commit)?;
+    changes.retain(|change| !by_people.contains(&change.path));
     let setback = if let Some(setback) = diff_checks::mass_deletion(repo, candidate, &changes)? {
         setback
     } else if let Some(setback) = diff_checks::huge_files(repo, candidate, &changes)? {
@@ -47,7 +49,7 @@ pub(super) struct Edits {
     pub violations: Vec<Violation>,
     /// The waivers that would approve them.
     pub waivers: Vec<Waiver>,
-    /// The files whose edits have been approved.
+    /// The files whose edits have been approved, or were made by a person.
     pub approved_paths: Vec<String>,
 }
 
@@ -73,7 +75,12 @@ impl Edits {
             violations: protection::find_violations(repo, work, &rules)?,
             ..Edits::default()
         };
+        let by_people = candidate.files_by_people(repo)?;
         for path in edits.paths() {
+            if by_people.contains(&path) {
+                edits.approved_paths.push(path);
+                continue;
+            }
             // An approval covers these exact lines, wherever a later merge puts them in the file.
             let change = repo.change_id(&work.base, &work.commit, &path)?;
             let waiver = Waiver::Edit { path: path.clone(), change };
@@ -100,6 +107,19 @@ impl Edits {
     }
 }
 
+/// A candidate's edits of the user's tests that the rule lets land unapproved, if they pass.
+pub(crate) fn allowed_test_edits(
+    repo: &Repo,
+    candidate: &Candidate,
+    origin: &Oid,
+    rule: &Rule,
+) -> Result<Vec<String>> {
+    if candidate.test_edits(rule) == TestEdits::Hold {
+        return Ok(Vec::new());
+    }
+    Ok(Edits::of(repo, candidate, origin, rule)?.messages())
+}
+
 /// Refuses the edits that need approval under the rule, and lack it.
 fn protected_edits(
     repo: &Repo,
@@ -112,7 +132,7 @@ fn protected_edits(
         return Ok(None);
     }
     let has_protected_file = edits.violations.iter().any(|violation| violation.is_protected_file);
-    let is_allowed = match rule.test_edits {
+    let is_allowed = match candidate.test_edits(rule) {
         _ if has_protected_file => false,
         TestEdits::Hold => false,
         TestEdits::Prove => originals::can_be_restored(repo, candidate, origin, rule)?,

@@ -4,7 +4,7 @@ use pleach_git::{Oid, Repo};
 use pleach_prompts::lead::Setback as SetbackText;
 
 use super::inspect::inspect;
-use super::{Candidate, conflicts, ticks};
+use super::{Author, Candidate, conflicts, ticks};
 use crate::Result;
 use crate::core::{Built, ReasonCode, Setback, Work};
 use crate::settings::Rule;
@@ -33,6 +33,7 @@ enum Merged {
 }
 
 /// Replays each candidate's diff as one commit on top of the one before, and inspects that commit.
+/// A candidate that keeps its own history gets a merge commit.
 pub(crate) fn merge(
     repo: &Repo,
     context: &MergeContext,
@@ -67,7 +68,13 @@ pub(crate) fn merge(
         count => {
             // A merge commit keeps the untested commits in between off the target's first parents.
             let message = format!("Merge {count} tasks\n{titles}");
-            Some(commit(repo, context, &repo.tree_of(&head)?, &[context.parent, &head], &message)?)
+            Some(commit(
+                repo,
+                context.signs_commits,
+                &repo.tree_of(&head)?,
+                &[context.parent, &head],
+                &message,
+            )?)
         }
     };
     Ok(built)
@@ -81,8 +88,20 @@ fn merge_one(
 ) -> Result<Merged> {
     let commit_without_ticks =
         ticks::without_own_ticks(repo, candidate.list.as_deref(), &candidate.work)?;
-    let work = Work { base: candidate.work.base.clone(), commit: commit_without_ticks };
-    let merge = repo.replay(&work.base, &work.commit, head)?;
+    let mut work = Work { base: candidate.work.base.clone(), commit: commit_without_ticks };
+    let merge = if candidate.merges.as_ref() == Some(&work.commit) {
+        work.base = repo.merge_base(head, &work.commit)?.unwrap_or(work.base);
+        if candidate.may_fast_forward
+            && work.base == *head
+            && work.commit != *head
+            && candidate.author == Author::Person
+        {
+            return Ok(Merged::Commit(work.commit, Vec::new()));
+        }
+        repo.merge(head, &work.commit)?
+    } else {
+        repo.replay(&work.base, &work.commit, head)?
+    };
     let mut tree = merge.tree.clone();
     if !merge.is_clean {
         let settlement = if context.rule.leaves_conflicts {
@@ -103,7 +122,10 @@ fn merge_one(
         }
     }
     let tree = ticks::with_item_ticked(repo, candidate, tree, context)?;
-    let commit = commit(repo, context, &tree, &[head], &candidate.final_message(repo)?)?;
+    let mut parents = vec![head];
+    parents.extend(candidate.merges.iter().filter(|merged| *merged != head));
+    let commit =
+        commit(repo, context.signs_commits, &tree, &parents, &candidate.final_message(repo)?)?;
     // The merged diff can differ from the candidate's own, as when git follows a renamed file.
     let merged = candidate.with_work(Work { base: head.clone(), commit: commit.clone() });
     match inspect(repo, &merged, context.origin, context.rule)? {
@@ -120,14 +142,14 @@ pub(crate) fn conflict(target: &str, names: Vec<String>) -> Setback {
     Setback { names, ..setback }
 }
 
-fn commit(
+pub(super) fn commit(
     repo: &Repo,
-    context: &MergeContext,
+    signs: bool,
     tree: &Oid,
     parents: &[&Oid],
     message: &str,
 ) -> Result<Oid> {
-    if context.signs_commits {
+    if signs {
         Ok(repo.signed_commit(tree, parents, message)?)
     } else {
         Ok(repo.commit(tree, parents, message)?)

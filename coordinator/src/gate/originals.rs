@@ -79,7 +79,9 @@ fn originals_for(
     // An own check that can't be compared leaves the proof to the gate.
     let is_comparable = request.purpose == Purpose::Batch
         || (request.runs_whole_suite() && !baseline.command.is_empty());
-    if request.rule.test_edits == TestEdits::Flag || !is_comparable {
+    let mode =
+        request.sole_candidate().map_or(request.rule.test_edits, |it| it.test_edits(&request.rule));
+    if mode == TestEdits::Flag || !is_comparable {
         return None;
     }
     if baseline.originals.is_some() && !drops_them {
@@ -104,6 +106,7 @@ fn exempt_paths(
     let mut paths = HashSet::new();
     for (candidate, diff) in request.candidates.iter().zip(diffs) {
         paths.extend(diff.edits.approved_paths.iter().cloned());
+        paths.extend(candidate.files_by_people(repo)?);
         for Change { path, .. } in repo.changes(&candidate.work.base, &candidate.work.commit)? {
             if candidate.edits_tests.iter().any(|pattern| pattern.covers(&path)) {
                 paths.insert(path);

@@ -11,11 +11,11 @@ use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
 use super::hooks::HooksOutcome;
-use super::inspect::{Edits, inspect};
+use super::inspect::inspect;
 use super::{Candidate, Gate, Purpose, TestOutcome, TestRequest};
 use crate::Result;
 use crate::core::{ReasonCode, Setback, SlotId, Verdict, Work};
-use crate::settings::{Rule, TestEdits};
+use crate::settings::Rule;
 
 pub(crate) struct OwnCheck<'a> {
     pub candidate: Candidate,
@@ -59,15 +59,15 @@ impl Gate {
         {
             return Ok(OwnCheckOutcome::Refused(setback));
         }
-        if own.skips_tests {
-            return Ok(OwnCheckOutcome::Passed(own.candidate.work));
-        }
         self.test_own_work(own).await
     }
 
     /// The last step of the own check by itself, which is all that a rerun repeats.
     pub async fn test_own_work(&self, own: OwnCheck<'_>) -> Result<OwnCheckOutcome> {
         let work = own.candidate.work.clone();
+        if own.skips_tests {
+            return Ok(OwnCheckOutcome::Passed(work));
+        }
         let request = TestRequest {
             purpose: Purpose::OwnCheck,
             commit: work.commit.clone(),
@@ -95,14 +95,6 @@ impl Gate {
             }
             TestOutcome::Cancelled | TestOutcome::BaselineLost => OwnCheckOutcome::Cancelled,
         })
-    }
-
-    /// The edits of the user's tests in work that has passed, which the rule lets land unapproved.
-    pub fn allowed_test_edits(&self, own: &OwnCheck) -> Result<Vec<String>> {
-        if own.rule.test_edits == TestEdits::Hold {
-            return Ok(Vec::new());
-        }
-        Ok(Edits::of(&self.repo, &own.candidate, own.origin, own.rule)?.messages())
     }
 
     /// An empty diff is refused only here. Once merged, it means that another task made the same change.

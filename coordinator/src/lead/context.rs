@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crossbeam::channel::Sender;
 use pleach_git::{Oid, Repo};
 use pleach_meter::Meter;
 use pleach_worker::protocol::Harness;
@@ -28,4 +29,13 @@ pub(super) struct Context {
     pub slots: Arc<Slots>,
     pub gate: Gate,
     pub inbox: Inbox,
+    /// Wakes the thread that follows the forge, if the run has one.
+    pub forge_bell: Sender<()>,
+}
+
+impl Context {
+    pub fn wake_forge(&self) {
+        // A full channel already holds a wake-up, and a closed one means that there is no such thread.
+        _ = self.forge_bell.try_send(());
+    }
 }

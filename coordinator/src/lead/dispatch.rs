@@ -13,7 +13,7 @@ use super::context::Context;
 use super::effects::Effects;
 use super::locks::TaskLocks;
 use super::{Observer, watchdog};
-use crate::core::{Event, RunState, decide};
+use crate::core::{Event, ForgeFact, RunState, decide};
 use crate::journal::{Input, Journal};
 use crate::{Result, on_target};
 
@@ -114,6 +114,7 @@ impl<'a> Dispatcher<'a> {
         if was_steered {
             let state = self.journal.state();
             self.effects.update_caps(state);
+            self.context.wake_forge();
             self.locks.release_ended(state);
             self.locks.take_for_work_under_way(state)?;
         }
@@ -188,6 +189,9 @@ impl<'a> Dispatcher<'a> {
         self.effects.prepare(event, state);
         self.has_locks_to_free |= match event {
             Event::Landed { .. } | Event::Stopped { .. } | Event::LandingRefused { .. } => true,
+            Event::Offered { .. }
+            | Event::LeftAsItWas { .. }
+            | Event::Forge(ForgeFact::Closed { .. }) => true,
             Event::TargetMoved { .. }
             | Event::TakenOffTarget { .. }
             | Event::FoundOnTarget { .. } => true,

@@ -20,7 +20,7 @@ use super::context::Context;
 use super::notify::Notification;
 use super::planner::PlannerAttempt;
 use super::probe::Probe;
-use super::queue::{self, BatchJob};
+use super::queue::{self, BatchJob, first_gate_slot};
 use super::task::TaskStep;
 use crate::Problem;
 use crate::core::{Event, RunState, SlotId, Step};
@@ -41,6 +41,8 @@ pub(super) struct Effects {
     prepared_notifications: Vec<Notification>,
     /// Whether anything has landed in this transaction.
     has_landed: bool,
+    /// Whether anything has happened in it that the forge may have to be told of.
+    has_news_for_forge: bool,
     /// The job of each task or planner that has a worker's slot.
     jobs: HashMap<TaskId, RunningJob>,
     /// The tests that have a gate slot, by their number.
@@ -75,6 +77,7 @@ impl Effects {
             prepared: Vec::new(),
             prepared_notifications: Vec::new(),
             has_landed: false,
+            has_news_for_forge: false,
             jobs: HashMap::new(),
             tests: HashMap::new(),
             notifications: JoinSet::new(),
@@ -133,6 +136,8 @@ impl Effects {
             }
             _ => {}
         }
+        self.has_news_for_forge |=
+            !matches!(event, Event::Meter(_) | Event::Active { .. } | Event::Forge(_));
         self.prepared_notifications.extend(Notification::for_event(event, state));
     }
 
@@ -143,6 +148,9 @@ impl Effects {
             self.has_landed = false;
             self.tell_agents_of_landing(state);
             queue::remove_old_results(&self.context, state, self.jobs.values().map(|job| &job.tip));
+        }
+        if std::mem::take(&mut self.has_news_for_forge) {
+            self.context.wake_forge();
         }
         for (test, cancel) in &self.tests {
             if !state.wants_test(*test) {
@@ -192,7 +200,8 @@ impl Effects {
             let Some(task) = state.board.get(id).filter(|task| task.next == Step::Agent) else {
                 continue;
             };
-            if !self.context.crew.for_task(&task.spec, false).is_builtin() {
+            if !self.context.crew.for_task(&task.spec, false).is_ok_and(|agent| agent.is_builtin())
+            {
                 continue;
             }
             let since = std::mem::replace(&mut job.told_of, tip.clone());
@@ -233,11 +242,6 @@ impl Effects {
             job.cap_warning = CapWarning::Due;
         }
     }
-}
-
-/// The core counts the tests that can run at once, and each of those may have several slots.
-fn first_gate_slot(number: usize, state: &RunState) -> SlotId {
-    SlotId::Gate((number - 1) * state.terms.limits.slots_per_test.max(1) + 1)
 }
 
 impl RunningJob {

@@ -25,7 +25,8 @@ impl TaskLocks {
 
     /// Takes the locks of work that an earlier lead or a steering command has put in the queue.
     pub fn take_for_work_under_way(&mut self, state: &RunState) -> Result<()> {
-        for task in state.board.holding() {
+        // A submission locks no path, and would only wait for a namesake in another run.
+        for task in state.board.holding().filter(|task| !task.has_no_agent) {
             self.try_take(task)?;
         }
         Ok(())

@@ -7,12 +7,14 @@ mod agent_run;
 mod context;
 mod dispatch;
 mod effects;
+mod forge;
 mod locks;
 mod notify;
 mod planner;
 mod probe;
 mod queue;
 mod start;
+mod submission;
 mod task;
 mod watchdog;
 
@@ -22,8 +24,12 @@ use pleach_worker::protocol::Policy;
 
 pub use crate::compat::lead::*;
 pub use start::{Finding, Lead, detected_rule, doctor};
+pub(crate) use start::{Target, choose_target};
+pub(crate) use submission::{merge_submission, submission_events};
 
-use crate::core::{Event, RunState};
+use crate::Result;
+use crate::core::{Event, RunState, Submission};
+use crate::home::RunFiles;
 use crate::plan::Plan;
 use crate::settings::{Crew, Layer, WithoutSandbox};
 
@@ -43,7 +49,13 @@ pub struct RunRequest {
     pub without_sandbox: WithoutSandbox,
     /// The checks may reach the providers: a run tries their keys, and the doctor tries each model.
     pub checks_providers: bool,
+    /// The number of the run to resume, if not the current one.
+    pub run: Option<u64>,
+    pub describe: Option<Describe>,
 }
+
+/// Writes a pull request's body in Markdown: for one task of a run, or for all of it.
+pub type Describe = fn(&RunFiles, Option<&str>) -> Result<String>;
 
 pub type Confirm = fn(&Plan) -> bool;
 
@@ -57,10 +69,12 @@ pub enum RunMode {
     /// Have the planner write a plan that holds only `setup` and `test`. `failure` says how the
     /// last such commands failed.
     ProposeCommands { failure: Option<String> },
-    /// Go on with the newest run, under the rule and project settings that it started with.
+    /// Go on with the current run, under the rule and project settings that it started with.
     Resume,
-    /// Go on with the newest run, under the settings files as they are now.
+    /// Go on with the current run, under the settings files as they are now.
     ResumeReloading,
+    /// Put these through the gate. That needs no model.
+    Submit(Vec<Submission>),
 }
 
 impl RunMode {

@@ -226,3 +226,8 @@ pub(super) fn remove_old_results<'a>(
 fn queue_failed(what: &str, problem: &Problem) -> Event {
     Event::QueueFailed { reason: Reason::new(ReasonCode::GitFailed, format!("{what}: {problem}")) }
 }
+
+/// The core counts the tests that can run at once, and each of those may have several slots.
+pub(super) fn first_gate_slot(number: usize, state: &RunState) -> SlotId {
+    SlotId::Gate((number - 1) * state.terms.limits.slots_per_test.max(1) + 1)
+}

@@ -1,12 +1,15 @@
 //! Checks the journal's landings against git, where people reset, rebase and revert.
 
+mod earlier;
 mod target_change;
 
 use pleach_git::{Oid, Repo};
 
+pub(crate) use self::earlier::EarlierLandings;
+pub(crate) use self::target_change::REVERT_NOTE;
 use self::target_change::TargetChange;
 use crate::Result;
-use crate::core::{Event, Phase, RunState, Task};
+use crate::core::{Event, Phase, Reason, RunState, Task};
 
 /// The run as git now has it. This copy is for showing, and is never stored.
 pub fn as_in_git(repo: &Repo, mut state: RunState) -> Result<RunState> {
@@ -32,7 +35,7 @@ pub(crate) fn catch_up(repo: &Repo, state: &RunState, tip: &Oid) -> Result<Vec<E
 
 /// An event for each task whose state is not true of a target that stands at `tip`.
 fn corrections(repo: &Repo, state: &RunState, tip: &Oid) -> Result<Vec<Event>> {
-    if *tip == state.queue.tip {
+    if *tip == state.queue.tip || state.has_pull_per_task() {
         return Ok(Vec::new());
     }
     let change = TargetChange::read(repo, state, tip)?;
@@ -43,7 +46,10 @@ fn corrections(repo: &Repo, state: &RunState, tip: &Oid) -> Result<Vec<Event>> {
             Phase::Working { .. } => {}
             Phase::Landed { commit } => {
                 if change.has_removed(task, commit)? {
-                    events.push(Event::TakenOffTarget { task: id });
+                    events.push(Event::TakenOffTarget { task: id.clone() });
+                    if change.was_undone(task) {
+                        events.push(Event::Dropped { task: id, why: Reason::UNDONE.into() });
+                    }
                 }
             }
             _ => {

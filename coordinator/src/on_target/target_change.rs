@@ -9,7 +9,7 @@ use crate::core::{Phase, ReasonCode, RunState, Task, TaskState};
 use crate::plan::TRAILER;
 
 /// `git revert` writes this, and then the id of the commit.
-const REVERT_NOTE: &str = "This reverts commit ";
+pub(crate) const REVERT_NOTE: &str = "This reverts commit ";
 
 pub(super) struct TargetChange<'a> {
     repo: &'a Repo,
@@ -17,6 +17,8 @@ pub(super) struct TargetChange<'a> {
     gained: Vec<Commit>,
     /// The ids of the tasks that a gained commit says it reverts.
     reverted_tasks: HashSet<String>,
+    /// Those of them that `pleach undo` has reverted.
+    undone_tasks: HashSet<String>,
     /// `None` if git has pruned the old tip, as it does some weeks after a reset.
     comparison: Option<WithOldTip>,
 }
@@ -47,14 +49,24 @@ impl<'a> TargetChange<'a> {
             let changed_files = changes.into_iter().map(|change| change.path).collect();
             comparison = Some(WithOldTip { lost, changed_files });
         }
+        let undone_tasks =
+            reverted_tasks(repo, gained.iter().filter(|commit| !commit.trailers.is_empty()))?;
         let reverted_tasks = reverted_tasks(repo, &gained)?;
-        Ok(TargetChange { repo, tip, gained, reverted_tasks, comparison })
+        Ok(TargetChange { repo, tip, gained, reverted_tasks, undone_tasks, comparison })
+    }
+
+    pub fn was_undone(&self, task: &Task) -> bool {
+        self.undone_tasks.contains(&*task.spec.id)
     }
 
     /// Whether the work of a task that landed as `commit` is gone.
     pub fn has_removed(&self, task: &Task, commit: &Oid) -> Result<bool> {
         if self.copy_of(task).is_some() {
             return Ok(false);
+        }
+        // A sync that only moved the target forward has no commit of its own.
+        if task.submission.as_ref().is_some_and(|submission| submission.work.commit == *commit) {
+            return Ok(!self.repo.has_commit(commit)? || !self.repo.contains(self.tip, commit)?);
         }
         let Some(parent) = self.repo.first_parent(commit)? else { return Ok(true) };
         let is_in_doubt = match &self.comparison {
@@ -151,7 +163,10 @@ fn is_landing_of(commit: &Commit, task: &Task) -> bool {
 }
 
 /// The tasks whose commits, or whose batch's merge commit, these commits revert.
-fn reverted_tasks(repo: &Repo, commits: &[Commit]) -> Result<HashSet<String>> {
+pub(super) fn reverted_tasks<'a>(
+    repo: &Repo,
+    commits: impl IntoIterator<Item = &'a Commit>,
+) -> Result<HashSet<String>> {
     let mut tasks = HashSet::new();
     for commit in commits {
         for rest in commit.message.split(REVERT_NOTE).skip(1) {

@@ -173,10 +173,21 @@ impl Settings {
         Ok(AgentChoice { agent, model: Some(choice), instructions: role.prompt.clone() })
     }
 
-    /// Every variable that may hold a provider's key, so that no worker inherits one. That includes
+    /// Every variable that may hold a provider's key or a forge's token, so that no worker inherits one. That includes
     /// those of presets that the user has replaced.
     pub(crate) fn key_variables(&self) -> Vec<String> {
-        self.provider_definitions().flat_map(|(_, provider)| provider.secret_variables()).collect()
+        let keys =
+            self.provider_definitions().flat_map(|(_, provider)| provider.secret_variables());
+        keys.chain(self.token_variables()).collect()
+    }
+
+    /// Whether the settings name a model or an agent. A key that is merely in the shell does not count.
+    pub(crate) fn names_an_agent(&self) -> bool {
+        let all = &self.all;
+        all.model.is_some()
+            || all.agent.is_some()
+            || all.agent_command.is_some()
+            || all.roles.contains_key(super::crew::WORKER)
     }
 
     /// The presets, and then the user's own providers.

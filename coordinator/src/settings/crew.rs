@@ -19,9 +19,10 @@ pub(crate) const REVIEWER: &str = "reviewer";
 const RESERVED_ROLES: [&str; 3] = [PLANNER, LAST_ATTEMPT, REVIEWER];
 
 /// Every agent that a run may start. All are checked before any money is spent.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Crew {
-    worker: AgentChoice,
+    /// `None` in a run that only puts people's commits through the gate.
+    worker: Option<AgentChoice>,
     /// Every choice other than the plain worker's.
     others: BTreeMap<RoleKey, AgentChoice>,
 }
@@ -49,21 +50,26 @@ impl Crew {
         self.others.get(&RoleKey::for_role(name))
     }
 
-    pub(crate) fn planner(&self) -> &AgentChoice {
-        self.role(PLANNER).unwrap_or(&self.worker)
+    pub(crate) fn planner(&self) -> Result<&AgentChoice> {
+        self.role_or_worker(&RoleKey::for_role(PLANNER))
     }
 
-    pub(crate) fn for_task(&self, task: &TaskSpec, is_last_attempt: bool) -> &AgentChoice {
+    pub(crate) fn for_task(&self, task: &TaskSpec, is_last_attempt: bool) -> Result<&AgentChoice> {
         if is_last_attempt && let Some(choice) = self.role(LAST_ATTEMPT) {
-            return choice;
+            return Ok(choice);
         }
-        self.others.get(&RoleKey::for_task(task)).unwrap_or(&self.worker)
+        self.role_or_worker(&RoleKey::for_task(task))
+    }
+
+    fn role_or_worker(&self, key: &RoleKey) -> Result<&AgentChoice> {
+        let choice = self.others.get(key).or(self.worker.as_ref());
+        choice.ok_or_else(|| Problem::plain("this run has no agent"))
     }
 
     /// Each agent with the name of its role, the worker first.
     pub fn members(&self) -> impl Iterator<Item = (&str, &AgentChoice)> {
         let others = self.others.iter().map(|(key, choice)| (key.role.as_str(), choice));
-        std::iter::once((WORKER, &self.worker)).chain(others)
+        self.worker.iter().map(|worker| (WORKER, worker)).chain(others)
     }
 
     /// The name and the instructions of each role that a task may name, other than the worker's.
@@ -97,7 +103,7 @@ impl Settings {
         tasks: impl Iterator<Item = &'a TaskSpec> + Clone,
     ) -> Result<Crew> {
         let worker = self.choose_agent(&self.role_settings(WORKER))?;
-        let mut crew = Crew { worker, others: BTreeMap::new() };
+        let mut crew = Crew { worker: Some(worker), others: BTreeMap::new() };
 
         for (name, role) in &self.all.roles {
             if name != WORKER {

@@ -10,7 +10,8 @@ use pleach_worker::protocol::Rules;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Kubernetes, RemoteSlots, TestEdits, providers};
+use super::forge::Forge;
+use super::{Kubernetes, PullMode, RemoteSlots, TestEdits, providers};
 use crate::amount::{Count, Dollars, Size, Span};
 use crate::plan::AgentKind;
 use crate::{Problem, Result, text};
@@ -26,11 +27,18 @@ pub struct Layer {
     pub agent_login: Option<bool>,
     pub allow_red: Option<bool>,
     pub until_green: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep_open: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pr: Option<PullMode>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub issues: Option<String>,
     pub notify: Option<String>,
     pub trust: Option<bool>,
     pub launcher: Option<String>,
     pub remote: Option<RemoteSlots>,
     pub kubernetes: Kubernetes,
+    pub forge: Forge,
     pub caps: Caps,
     pub gate: Gate,
     pub worktree: Worktree,
@@ -152,8 +160,13 @@ pub struct Worktree {
     pub keep: Option<Vec<String>>,
 }
 
-/// Settings with which a cloned repository could take the user's key, leave the sandbox or misstate the bill.
-const USER_ONLY: [&str; 11] = [
+/// Settings with which a cloned repository could take the user's key, leave the sandbox, push, or
+/// misstate the bill.
+const USER_ONLY: [&str; 15] = [
+    "pr",
+    "issues",
+    "forge",
+    "keep_open",
     "launcher",
     "remote",
     "kubernetes",

@@ -2,6 +2,7 @@
 
 mod agent;
 pub mod crew;
+mod forge;
 mod layer;
 mod limits;
 mod providers;
@@ -19,6 +20,7 @@ use pleach_worker::protocol::{Harness, Policy, Rules};
 pub use crate::compat::settings::*;
 pub use agent::{AgentChoice, ModelChoice};
 pub use crew::Crew;
+pub use forge::PullMode;
 pub use layer::{Caps, Gate, Layer, Sandbox, SandboxMode, parse_choice};
 pub use limits::Limits;
 pub use remote::{Kubernetes, Launcher, Remote, RemoteSlots};

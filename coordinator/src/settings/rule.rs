@@ -67,6 +67,11 @@ impl Rule {
         self.quick.as_ref().or(self.test.as_ref())
     }
 
+    /// Whether an own check would run and show just what the gate does. Held-out tests hide its output.
+    pub(crate) fn has_one_test_command(&self) -> bool {
+        self.quick.is_none() && self.held_out.is_none()
+    }
+
     /// Whether there is a command for [`Rule::command_for`] to give.
     pub(crate) fn can_pick_tests(&self) -> bool {
         self.command_for(&[]).is_some()
@@ -79,6 +84,16 @@ impl Rule {
             Some(only) => Some(only.clone()),
             None => filters::command_for(self.test.as_deref()?, tests),
         }
+    }
+
+    /// The settings with which another run tests as this one did.
+    pub(crate) fn as_settings(&self) -> Layer {
+        let mut settings = Layer { allow_red: Some(self.ratchet), ..Layer::default() };
+        settings.gate.test = self.test.clone();
+        settings.gate.results = self.results.clone();
+        settings.gate.held_out = self.held_out.clone();
+        settings.worktree.setup = self.setup.clone();
+        settings
     }
 
     /// This rule, changed wherever `settings` sets something.

@@ -202,7 +202,7 @@ impl<'a> Launch<'a> {
     }
 
     fn spec(&self) -> SlotSpec {
-        let Slots { repo, settings, dir, policy, .. } = self.slots;
+        let Slots { repo, settings, dir, policy, lead, .. } = self.slots;
         let keep_only = match self.slot {
             SlotId::Gate(_) => Some(settings.keep()),
             SlotId::Worker(_) => None,
@@ -211,8 +211,8 @@ impl<'a> Launch<'a> {
             repository: repo.common_dir().to_owned(),
             checkout: repo.checkout().map(ToOwned::to_owned),
             included: None,
-            dir: dir.join(self.slot.name()),
-            number: self.slot.number(),
+            dir: dir.join(lead.slot_name(self.slot)),
+            number: lead.slot_number(self.slot),
             keep_only,
             policy: policy.clone(),
             target: self.slots.target.clone(),

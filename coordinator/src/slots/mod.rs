@@ -9,8 +9,9 @@ mod remote_sync;
 mod session;
 mod stream;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use pleach_git::{Oid, Repo};
 use pleach_meter::Meter;
@@ -24,7 +25,7 @@ use self::launch::Launch;
 use self::pool::Pool;
 use self::process::WorkerProcess;
 use self::session::Session;
-use crate::core::{Event, LaunchNews, Run, SlotId};
+use crate::core::{Event, LaunchNews, LeadNumber, RunState, SlotId};
 use crate::home::Home;
 use crate::journal::Inbox;
 use crate::plan::TaskId;
@@ -45,6 +46,9 @@ pub(crate) struct Slots {
     target: String,
     /// Labels the Kubernetes pods of this repository.
     owner: String,
+    lead: LeadNumber,
+    /// A job holds its slot's entry while it runs, since tasks can share a gate slot.
+    turns: Mutex<HashMap<SlotId, Arc<tokio::sync::Mutex<()>>>>,
     settings: Settings,
     policy: Policy,
     meter: Meter,
@@ -76,23 +80,26 @@ impl Client<'_> {
 impl Slots {
     pub fn new(
         repo: Arc<Repo>,
-        run: &Run,
+        state: &RunState,
         settings: Settings,
         policy: Policy,
         meter: Meter,
         inbox: Inbox,
     ) -> Result<Slots> {
         let home = Home::of(&repo);
-        let pool =
-            Pool::new(settings.key_variables(), &policy.variables).map_err(Problem::plain)?;
+        let RunState { run, terms, .. } = state;
+        let pool = Pool::new(terms.lead, settings.key_variables(), &policy.variables)
+            .map_err(Problem::plain)?;
         let dir = home.slots()?;
         let owner = home.owner()?;
         Ok(Slots {
             repo,
             dir,
             origin: run.origin.clone(),
-            target: run.into.clone(),
+            target: state.destination().to_owned(),
             owner,
+            lead: terms.lead,
+            turns: Mutex::default(),
             settings,
             policy,
             meter,
@@ -114,6 +121,16 @@ impl Slots {
         client: Client<'_>,
         cancel: &CancellationToken,
     ) -> Result<Outcome> {
+        let turn = self
+            .turns
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(slot)
+            .or_default()
+            .clone();
+        let Some(_turn) = cancel.run_until_cancelled(turn.lock()).await else {
+            return Ok(Outcome::Cancelled);
+        };
         let mut process = match self.pool.take(slot) {
             Some(process) => process,
             None => match Launch::new(self, slot, cancel).run(client.id()).await? {
@@ -159,7 +176,7 @@ impl Slots {
             self.inbox.report(Event::Launch { slot: slot.name(), news });
             return Problem::plain(why);
         }
-        let dir = self.dir.join(slot.name());
+        let dir = self.dir.join(self.lead.slot_name(slot));
         match block_in_place(|| pleach_worker::rescue_slot(self.repo.common_dir(), &dir)) {
             Ok(_) => Problem::plain(why),
             Err(error) => {

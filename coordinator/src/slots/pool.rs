@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::process::Command;
 
 use super::process::WorkerProcess;
-use crate::core::SlotId;
+use crate::core::{LeadNumber, SlotId};
 use crate::settings::Launcher;
 
 /// Secrets that a launcher needs in order to reach its machines. A job's commands never see them.
@@ -19,6 +19,7 @@ const LAUNCHER_SECRETS: [&str; 2] = ["SSH_AUTH_SOCK", "SLURM_JWT"];
 pub(super) struct Pool {
     /// The pleach binary.
     program: PathBuf,
+    lead: LeadNumber,
     /// The variables that hold providers' keys.
     keys: Vec<String>,
     /// The variables whose names suggest a secret.
@@ -48,12 +49,13 @@ impl Counter {
 
 impl Pool {
     /// Workers inherit no key, and no other secret except the variables in `allowed`.
-    pub fn new(keys: Vec<String>, allowed: &[String]) -> io::Result<Pool> {
+    pub fn new(lead: LeadNumber, keys: Vec<String>, allowed: &[String]) -> io::Result<Pool> {
         let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
         let secrets =
             names.filter(|name| pleach_worker::is_secret(name) && !allowed.contains(name));
         Ok(Pool {
             program: std::env::current_exe()?,
+            lead,
             keys,
             secrets: secrets.collect(),
             idle: Mutex::default(),
@@ -109,7 +111,7 @@ impl Pool {
             Launcher::Command(script) => {
                 let mut command = Command::new("sh");
                 command.args(["-c", &format!("{script} pleach worker")]);
-                command.env("PLEACH_SLOT", slot.number().to_string());
+                command.env("PLEACH_SLOT", self.lead.slot_number(slot).to_string());
                 for name in &self.secrets {
                     if !LAUNCHER_SECRETS.contains(&name.as_str()) {
                         command.env_remove(name);
@@ -120,7 +122,12 @@ impl Pool {
             Launcher::Kubernetes(cluster) => {
                 // Secrets stay set: a cloud's sign-in may need them, and kubectl passes none on.
                 let mut command = Command::new(&self.program);
-                command.args(["pod", owner, &slot.name(), &serde_json::to_string(cluster)?]);
+                command.args([
+                    "pod",
+                    owner,
+                    &self.lead.slot_name(slot),
+                    &serde_json::to_string(cluster)?,
+                ]);
                 if let Some(paths) = absolute_kubeconfig() {
                     command.env("KUBECONFIG", paths);
                 }

@@ -79,7 +79,14 @@ impl Week {
             let id = self.new_task();
             let mut args = vec!["add", &id];
             if let Some(after) = &after {
-                args.extend(["--after", after]);
+                let plan = format!("[[task]]\nid = '{id}'\nprompt = '{id}'\nafter = ['{after}']\n");
+                write(&self.project.dir.with_file_name("more.toml"), plan);
+                args = self
+                    .choose(&[
+                        &["add", &id, "--after", after][..],
+                        &["add", "--plan", "../more.toml"],
+                    ])
+                    .to_vec();
             }
             self.pleach(&args).exits(0);
             self.tasks.last_mut().unwrap().after = after;

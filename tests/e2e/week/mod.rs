@@ -6,6 +6,7 @@
 mod agents;
 mod promises;
 mod steps;
+mod team;
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -37,6 +38,8 @@ struct Week {
     green_commits: BTreeSet<String>,
     /// The user's uncommitted files, stash and settings, as they must stay.
     belongings: String,
+    /// The branches that were submitted, and the remote's refs, as they must stay.
+    teams_refs: String,
 }
 
 #[test]
@@ -77,6 +80,7 @@ impl Week {
         ]);
         project.sh("git branch release; echo 2 > mine/tracked; git stash -q
             echo 3 > mine/tracked; echo 4 > mine/untracked");
+        project.sh("git clone -q --bare . ../origin; git remote add origin ../origin; git clone -q ../origin ../mate");
         project.with_attempts(1);
         wrap_git(&mut project);
         let server = serve(&mut project, agents::reply);
@@ -89,8 +93,10 @@ impl Week {
             story: Vec::new(),
             green_commits: BTreeSet::new(),
             belongings: String::new(),
+            teams_refs: String::new(),
         };
         week.belongings = week.list_belongings();
+        week.teams_refs = week.list_teams_refs();
         week
     }
 
@@ -110,6 +116,8 @@ impl Week {
             self.add_tasks();
             self.user_works();
             self.check_promises(None);
+            self.team_works();
+            self.check_promises(None);
             let code = self.resume_with_trouble();
             self.check_promises(code);
         }
@@ -120,8 +128,11 @@ impl Week {
     fn finish_all_work(&mut self) {
         let ended = self.pleach(&["resume"]);
         self.check_promises(Some(ended.code));
-        for state in self.project.states() {
-            if let Some(id) = state.strip_suffix(" held not_on_target") {
+        for task in self.status()["tasks"].as_array().unwrap() {
+            let id = task["id"].as_str().unwrap();
+            let was_undone = task["state"] == "dropped"
+                && self.tasks.iter().any(|task| task.id == id && task.is_sound);
+            if task["reason_code"] == "not_on_target" || was_undone {
                 self.pleach(&["retry", id]).exits(0);
             }
         }
@@ -133,7 +144,12 @@ impl Week {
     }
 
     fn pleach(&mut self, args: &[&str]) -> Ended {
-        let ended = self.project.pleach(args);
+        let mut args = args.to_vec();
+        // Submissions get runs of their own, which are newer than the week's.
+        if ["add", "resume", "retry", "drop", "wait"].contains(&args[0]) {
+            args.push("--run=1");
+        }
+        let ended = self.project.pleach(&args);
         self.story.push(format!("pleach {}: {ended}", args.join(" ")));
         assert!(!ended.stderr.contains("panicked"));
         ended

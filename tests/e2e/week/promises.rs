@@ -7,7 +7,7 @@ use super::{SETUP, WORKER_CAP, Week};
 impl Week {
     /// `exit_code` is that of a run which has just ended by itself.
     pub(super) fn check_promises(&mut self, exit_code: Option<i32>) {
-        let status = self.project.status();
+        let status = self.status();
         self.check_green();
         self.check_capped(&status);
         self.check_nothing_lost();
@@ -16,11 +16,22 @@ impl Week {
     }
 
     pub(super) fn check_that_sound_work_has_landed(&self) {
-        let states = self.project.states();
         for task in &self.tasks {
-            let has_landed = states.contains(&format!("{} landed", task.id));
-            assert_eq!(has_landed, task.is_sound, "{}: {states:?}", task.id);
+            let state = self.state_of(&task.id);
+            assert_eq!(state == "landed", task.is_sound, "{}: {state}", task.id);
         }
+    }
+
+    pub(super) fn status(&self) -> Value {
+        serde_json::from_str(&self.project.pleach(&["status", "--json", "--run=1"]).exits(0).stdout)
+            .unwrap()
+    }
+
+    pub(super) fn state_of(&self, id: &str) -> String {
+        let status = self.status();
+        let task =
+            status["tasks"].as_array().unwrap().iter().find(|task| task["id"] == id).unwrap();
+        task["state"].as_str().unwrap().to_owned()
     }
 
     pub(super) fn list_belongings(&self) -> String {
@@ -75,6 +86,11 @@ impl Week {
 
     fn check_guest(&self) {
         assert_eq!(self.list_belongings(), self.belongings);
+        assert_eq!(
+            self.list_teams_refs(),
+            self.teams_refs,
+            "pleach has pushed, or moved a person's branch"
+        );
         let on_release = self.project.git("log release --format=%B");
         assert!(!on_release.contains("Pleach-Task"), "pleach has moved another branch");
         assert!(!self.project.dir.join(".git/index.lock").exists());
@@ -96,7 +112,11 @@ impl Week {
             assert!(!(is_on_target(&task.id) && lacks_prerequisite), "{} landed too soon", task.id);
         }
         if exit_code == Some(0) {
-            assert!(self.tasks.iter().all(|task| is_on_target(&task.id)));
+            assert!(
+                self.tasks
+                    .iter()
+                    .all(|task| is_on_target(&task.id) || self.state_of(&task.id) == "dropped")
+            );
         }
     }
 }

@@ -1,7 +1,7 @@
 //! When a run ends, and with which exit code.
 
 use super::{planner, schedule};
-use crate::core::{Event, Planning, ReasonCode, RunState, TaskState};
+use crate::core::{Event, Planning, ReasonCode, RunState, Task, TaskState};
 
 const SUCCESS: u8 = 0;
 const WORK_IS_LEFT: u8 = 1;
@@ -11,16 +11,27 @@ const INTERRUPTED: u8 = 130;
 
 /// Ends the run if there is nothing left to wait for. Call it only when nothing can be started.
 pub(super) fn finish(state: &RunState) -> Option<Event> {
-    if has_running_effects(state) {
-        return None;
-    }
-    let has_cause_to_wait = waits_for_usage_reset(state)
-        || waits_for_outside_lock(state)
-        || state.queue.postponed.is_some();
-    if has_cause_to_wait && !state.is_winding_down() {
+    // A run that can't call its model has more to tell the user than to wait for.
+    let stays_open = state.terms.keeps_open
+        && !state.run.plan_only
+        && state.is_open()
+        && state.obstacle().is_none()
+        && state.run_cap_hit.is_none();
+    if stays_open || has_more_to_come(state) {
         return None;
     }
     Some(Event::Finished { exit_code: exit_code(state) })
+}
+
+pub(super) fn has_more_to_come(state: &RunState) -> bool {
+    if has_running_effects(state) {
+        return true;
+    }
+    !state.is_winding_down()
+        && (waits_for_usage_reset(state)
+            || waits_for_outside_lock(state)
+            || state.queue.postponed.is_some()
+            || state.waits_for_forge())
 }
 
 fn has_running_effects(state: &RunState) -> bool {
@@ -65,13 +76,16 @@ fn has_succeeded(state: &RunState) -> bool {
     if paused_at_start || state.planning != Planning::Done {
         return false;
     }
+    if state.pulls.is_trouble_lasting || state.pulls.has_unpublished_work() {
+        return false;
+    }
+    let is_settled = |task: &Task| matches!(task.state(), TaskState::Landed | TaskState::Dropped);
     if state.terms.until_green {
         // The planner answers for its own tasks, and plans anew for those that fail.
         let mut users_tasks = state.board.tasks().filter(|task| task.is_added_by_user);
-        return planner::is_complete(state)
-            && users_tasks.all(|task| task.state() == TaskState::Landed);
+        return planner::is_complete(state) && users_tasks.all(is_settled);
     }
-    state.run.plan_only || state.count(TaskState::Landed) == state.board.tasks().len()
+    state.run.plan_only || state.board.tasks().all(is_settled)
 }
 
 fn is_capped(state: &RunState) -> bool {

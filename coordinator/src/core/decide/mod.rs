@@ -2,6 +2,7 @@
 
 mod caps;
 mod ending;
+mod forge;
 mod planner;
 mod queue;
 mod reports;
@@ -32,11 +33,18 @@ pub fn decide(state: &RunState) -> Option<Event> {
     ending::finish(state)
 }
 
+pub(super) fn is_idle(state: &RunState) -> bool {
+    follow_up(state).is_none()
+        && start_something(state).is_none()
+        && !ending::has_more_to_come(state)
+}
+
 /// Decides on what has just been reported. This goes on even while the run winds down.
 fn follow_up(state: &RunState) -> Option<Event> {
     reports::follow_up(state)
         .or_else(|| planner::follow_up(state))
         .or_else(|| queue::follow_up(state))
+        .or_else(|| forge::reopen_task(state))
 }
 
 fn start_something(state: &RunState) -> Option<Event> {

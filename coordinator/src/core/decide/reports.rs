@@ -18,15 +18,15 @@ pub(super) fn follow_up(state: &RunState) -> Option<Event> {
 }
 
 fn after_report(state: &RunState, task: &Task, report: &Report) -> Event {
-    if task.stop_requested {
-        return stop(task, Reason::stopped_by_user());
+    if let Some(reason) = &task.stop_request {
+        return stop(task, reason.clone());
     }
     match report {
         Report::Worked { .. } | Report::Passed { .. } | Report::Reviewed { .. } => {
             after_success(state, task)
         }
         Report::Pulls => continue_in_slot(state, task),
-        Report::Setback(setback) if setback.needs_relocking => {
+        Report::Setback(setback) if setback.needs_relocking && !task.has_no_agent => {
             Event::Relocking { task: task.spec.id.clone() }
         }
         Report::Setback(setback) if setback.doubts_target => {
@@ -47,10 +47,12 @@ fn after_success(state: &RunState, task: &Task) -> Event {
     let id = task.spec.id.clone();
     if task.has_unheard_messages() {
         Event::Recalled { task: id }
-    } else if task.next == Step::Gate {
-        Event::Queued { task: id }
-    } else {
+    } else if task.next != Step::Gate {
         continue_in_slot(state, task)
+    } else if let Some(commit) = state.pulls.get(&id).and_then(|pull| pull.tested.clone()) {
+        Event::Offered { task: id, commit }
+    } else {
+        Event::Queued { task: id }
     }
 }
 
@@ -112,6 +114,16 @@ fn blame(state: &RunState, task: &Task, setback: &Setback) -> Event {
     let code = setback.code;
     let is_repeat = task.sent_back_for.contains(&code);
 
+    if let Some(submission) = task.submission.as_ref().filter(|_| task.has_no_agent) {
+        if submission.goes_to_agent_for(code) && !state.terms.has_no_agent {
+            return send_back(false);
+        }
+        return stop(task, setback.reason());
+    }
+    // The answer to feedback may well be words alone.
+    if code == ReasonCode::NoChange && task.landed_before.is_some() {
+        return Event::LeftAsItWas { task: task.spec.id.clone() };
+    }
     if code.is_agents_request() {
         // A message that came in the meantime may well be the answer.
         if task.has_unheard_messages() {

@@ -20,10 +20,9 @@ impl RunState {
         self.queue.lead_died();
         self.machines.awaited.clear();
         for id in self.board.lead_died() {
-            if self.board.get(&id).is_some_and(|task| task.stop_requested) {
-                self.board.set_phase(&id, Phase::Stopped(Reason::stopped_by_user()));
-            } else {
-                self.board.set_phase(&id, Phase::Waiting);
+            match self.board.get(&id).and_then(|task| task.stop_request.clone()) {
+                Some(reason) => self.board.set_phase(&id, Phase::Stopped(reason)),
+                None => self.board.set_phase(&id, Phase::Waiting),
             }
         }
     }
@@ -56,6 +55,10 @@ impl RunState {
         });
         self.restart_work_stopped_by_limits();
         self.halted = None;
+        self.pulls.was_in_step = false;
+        self.pulls.trouble = None;
+        self.pulls.is_trouble_lasting = false;
+        self.offer_target();
         self.usage_limit_lifted();
         self.interrupted = false;
         self.exit_code = None;
@@ -72,7 +75,7 @@ impl RunState {
         let limits = self.terms.limits.clone();
         self.restart_tasks(|task| match task.state() {
             TaskState::Capped => true,
-            TaskState::Failed => task.attempts_left(&limits) > 0,
+            TaskState::Failed => task.attempts_left(&limits) > 0 && !task.has_no_agent,
             _ => false,
         });
         if let Planning::Failed(why) = &self.planning

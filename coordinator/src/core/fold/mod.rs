@@ -1,5 +1,6 @@
 //! The fold: the only way in which a run's state changes. Each event goes to one handler.
 
+mod forge;
 mod lead;
 mod meter;
 mod planner;
@@ -59,10 +60,22 @@ impl RunState {
             Event::Retried { task, as_is } => self.retried(task, *as_is),
             Event::Approved { task } => self.approved(task),
             Event::StopAsked { task } => self.stop_asked(task),
-            Event::Added { task } => self.added(task),
+            Event::Added { task } => self.added(std::slice::from_ref(task)),
+            Event::PlanAdded { tasks } => self.added(tasks),
+            Event::Submitted(submission) => self.submitted(submission),
+            Event::Dropped { task, why } => self.dropped(task, why),
             Event::Set { limits, flags } => self.limits_set(limits, flags),
 
-            Event::BatchFormed { batch, tasks } => self.queue.batch_formed(*batch, tasks),
+            Event::Forge(fact) => self.forge_reported(fact),
+            Event::Offered { task, commit } => self.offered(task, commit),
+            Event::Reopened { task } => self.reopened(task),
+            Event::LeftAsItWas { task } => self.left_as_it_was(task),
+
+            Event::BatchFormed { batch, tasks } => {
+                // A submission gets here with no step in a worker's slot.
+                self.has_begun = true;
+                self.queue.batch_formed(*batch, tasks)
+            }
             Event::BatchBuilt { batch, built } => self.batch_built(*batch, built),
             Event::TestStarted { test, slot, batch } => {
                 self.queue.test_started(*test, *slot, *batch)

@@ -1,6 +1,6 @@
 //! What the merge queue's events do to tasks and to the run.
 
-use crate::core::{Built, HandOff, Phase, Reason, Report, RunState, Step, Verdict};
+use crate::core::{Built, HandOff, Phase, Reason, Report, RunState, Step, SubmissionKind, Verdict};
 use crate::plan::TaskId;
 
 /// Enough counts of passing tests to draw their trend.
@@ -34,6 +34,7 @@ impl RunState {
         if let Some(score) = &self.queue.score {
             self.rounds.remember(score);
         }
+        self.offer_target();
         if self.passing.is_empty() {
             self.record_pass_count();
         }
@@ -64,7 +65,9 @@ impl RunState {
             }
             self.share_what_landed(id);
             self.rounds.tasks_ended += 1;
+            self.drop_task_undone_by(id);
         }
+        self.offer_target();
         if let Some(score) = &self.queue.score {
             self.rounds.credit_landing(score);
             self.rounds.remember(score);
@@ -101,6 +104,19 @@ impl RunState {
     pub(super) fn queue_failed(&mut self, reason: &Reason) {
         self.queue.abandon_batches();
         self.paused = Some(reason.clone());
+    }
+
+    /// Another run learns of an undo from git.
+    fn drop_task_undone_by(&mut self, id: &TaskId) {
+        let Some(submission) = self.board.get(id).and_then(|task| task.submission.clone()) else {
+            return;
+        };
+        if let SubmissionKind::Undo { run, task } = &submission.kind
+            && *run == self.run.id
+        {
+            self.dropped(task, Reason::UNDONE);
+            self.unqueue_tasks_that_lack_a_prerequisite();
+        }
     }
 
     /// Passes a landed task's notes on to later agents, and its check to the gate.

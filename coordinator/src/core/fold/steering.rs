@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::core::{Phase, Reason, RunState, Step};
+use crate::core::{Phase, Reason, ReasonCode, RunState, Step, Submission, Task};
 use crate::plan::{TaskId, TaskSpec};
 use crate::settings::{Layer, Limits};
 
@@ -16,9 +16,35 @@ impl RunState {
         }
     }
 
-    pub(super) fn added(&mut self, spec: &Arc<TaskSpec>) {
-        self.board.add(std::slice::from_ref(spec));
-        self.edit(&spec.id, |task| task.is_added_by_user = true);
+    pub(super) fn added(&mut self, specs: &[Arc<TaskSpec>]) {
+        self.board.add(specs);
+        for spec in specs {
+            self.edit(&spec.id, |task| task.is_added_by_user = true);
+        }
+    }
+
+    pub(super) fn submitted(&mut self, submission: &Arc<Submission>) {
+        let id = &submission.task.id;
+        self.added(std::slice::from_ref(&submission.task));
+        self.edit(id, |task| {
+            *task = Task {
+                is_added_by_user: true,
+                chain_length: task.chain_length,
+                ..Task::of_submission(submission)
+            }
+        });
+        self.await_next_step(id);
+    }
+
+    /// A task in a slot is dropped once its files are saved.
+    pub(super) fn dropped(&mut self, id: &TaskId, why: &str) {
+        let Some(task) = self.board.get_mut(id) else { return };
+        let reason = Reason::new(ReasonCode::Dropped, why);
+        if matches!(task.phase, Phase::Working { .. }) {
+            task.stop_request = Some(reason);
+        } else if self.queue.remove(id) {
+            self.stopped(id, &reason);
+        }
     }
 
     pub(super) fn recalled(&mut self, id: &TaskId) {
@@ -66,7 +92,9 @@ impl RunState {
     pub(super) fn stop_asked(&mut self, id: &TaskId) {
         let Some(task) = self.board.get_mut(id) else { return };
         match task.phase {
-            Phase::Working { .. } => task.stop_requested = true,
+            Phase::Working { .. } => {
+                task.stop_request.get_or_insert_with(Reason::stopped_by_user);
+            }
             Phase::Waiting | Phase::Queued | Phase::Suspected { .. } => {
                 let is_out_of_queue = self.queue.remove(id);
                 if is_out_of_queue {

@@ -41,7 +41,7 @@ impl RunState {
         self.edit(id, |task| task.setback = None);
     }
 
-    fn unqueue_tasks_that_lack_a_prerequisite(&mut self) {
+    pub(super) fn unqueue_tasks_that_lack_a_prerequisite(&mut self) {
         let mut ids = Vec::new();
         for task in self.board.holding() {
             if task.state() == TaskState::Queued && task.unlanded_prerequisites > 0 {

@@ -120,9 +120,10 @@ impl RunState {
     }
 
     pub(super) fn sent_back(&mut self, id: &TaskId, costs_attempt: bool) {
-        if costs_attempt {
-            self.edit(id, |task| task.failures += 1);
-        }
+        self.edit(id, |task| {
+            task.failures += u32::from(costs_attempt);
+            task.has_no_agent = false;
+        });
         self.return_to_agent(id);
         self.await_next_step(id);
     }
@@ -165,10 +166,15 @@ impl RunState {
 
     /// Puts a task in line for its next step: for the gate, or for a worker's slot.
     pub(super) fn await_next_step(&mut self, id: &TaskId) {
+        let has_own_pull = self.has_pull_per_task();
         let Some(task) = self.board.get_mut(id) else { return };
-        task.stop_requested = false;
+        task.stop_request = None;
+        if task.has_no_agent {
+            task.next = Step::Gate;
+        }
         // A prerequisite can be taken off the target. The work is checked again once that is back.
-        if task.next == Step::Gate && task.unlanded_prerequisites > 0 {
+        // A task with a pull request of its own meets the gate in its check, and never joins the line.
+        if task.next == Step::Gate && (task.unlanded_prerequisites > 0 || has_own_pull) {
             task.next = Step::Check;
         }
         if task.next == Step::Gate {

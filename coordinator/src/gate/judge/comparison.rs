@@ -8,7 +8,7 @@ use crate::core::{Score, Tally};
 use crate::gate::baseline::{Baseline, BaselineTest};
 use crate::gate::diff_facts::DiffFacts;
 use crate::gate::results::{self, Outcome, Results, Test};
-use crate::gate::{Purpose, TestRequest};
+use crate::gate::{Author, Purpose, TestRequest};
 
 /// Output that puts the fault with the machine.
 const MACHINE_FAULTS: [&str; 6] = [
@@ -173,7 +173,7 @@ impl<'a> Comparison<'a> {
     }
 
     fn is_new_test_the_users(&self, test: &Test) -> bool {
-        if self.request.candidates.is_empty() {
+        if self.request.candidates.iter().all(|candidate| candidate.author == Author::Person) {
             return true;
         }
         // A red suite can hide tests behind an error. One that no candidate added was there before.

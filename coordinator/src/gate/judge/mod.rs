@@ -9,6 +9,7 @@ mod tests;
 mod wording;
 
 use pleach_git::Oid;
+use pleach_prompts::lead::Setback as SetbackText;
 use pleach_worker::protocol::{CommandResult, Exit};
 
 pub(super) use self::originals::judge_originals;
@@ -106,7 +107,8 @@ pub(super) fn picked_tests(
         None if ran.exit.is_success() => return None,
         None => wording.command_failed(),
     };
-    Some(Setback { doubts_target: true, ..setback })
+    let detail = format!("{}\n\n{}", setback.detail, SetbackText::OnlySomeTestsRan);
+    Some(Setback { doubts_target: true, detail, ..setback })
 }
 
 /// The verdict when set-up failed. That is fine only on a new project's first commit.

@@ -5,9 +5,9 @@ use pleach_worker::protocol::{CommandResult, Exit};
 use super::comparison::Comparison;
 use super::wording::Wording;
 use crate::core::{Setback, Tally, Waiver};
-use crate::gate::Purpose;
 use crate::gate::baseline::BaselineTest;
 use crate::gate::results::{self, Outcome, Test};
+use crate::gate::{Author, Purpose};
 
 /// pytest exits with this code when it finds no tests.
 const PYTEST_NO_TESTS: Exit = Exit::Code(5);
@@ -145,6 +145,7 @@ fn lost_tests<'a>(comparison: &Comparison<'a>) -> Vec<&'a BaselineTest> {
     if let (Some(candidate), [diff]) = (comparison.request.sole_candidate(), comparison.diffs) {
         lost.retain(|test| {
             let is_excused = candidate.waivers.contains(&Waiver::LostTest(test.id()))
+                || candidate.author == Author::Person
                 || diff.may_edit_test(&test.name)
                 || (test.is_users && diff.has_allowed_edits());
             !is_excused

@@ -137,6 +137,10 @@ impl Case {
 
     fn and_another_candidate(mut self) -> Case {
         self.request.candidates.push(Candidate {
+            author: crate::gate::Author::Agent,
+            merges: None,
+            may_fast_forward: false,
+            test_edits: None,
             id: "task".into(),
             title: String::new(),
             plain_message: None,

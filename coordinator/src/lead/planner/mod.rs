@@ -20,7 +20,7 @@ use crate::core::{
 };
 use crate::gate::logs;
 use crate::plan::{FILE_NAME, Plan, TaskId, TaskSpec};
-use crate::settings::{TestEdits, crew};
+use crate::settings::{AgentChoice, TestEdits, crew};
 use crate::{Problem, Result, text, transcript};
 
 /// One attempt of the planner, with all that it needs from the state as it was when it was decided.
@@ -74,7 +74,10 @@ impl PlannerAttempt {
         if let Some(progress) = &mut self.progress {
             progress.tests = logs::read(&context.files, &logs::of_red_suite(&self.tip));
         }
-        let agent_run = self.agent_run(&context);
+        let agent_run = match context.crew.planner() {
+            Ok(agent) => self.agent_run(agent, &context),
+            Err(problem) => return no_plan(problem.cause),
+        };
         let base = agent_run.start.base.clone();
         let AgentResult { commit, ending, .. } = match agent_run.run(&context, &mut control).await {
             Ok(ended) => ended,
@@ -140,8 +143,7 @@ impl PlannerAttempt {
         }
     }
 
-    fn agent_run<'a>(&self, context: &'a Context) -> AgentRun<'a> {
-        let agent = context.crew.planner();
+    fn agent_run<'a>(&self, agent: &'a AgentChoice, context: &Context) -> AgentRun<'a> {
         let rule = &self.terms.rule;
         let mut start = Work::empty_at(&self.tip);
         let mut history = Vec::new();
@@ -155,7 +157,7 @@ impl PlannerAttempt {
             parts.push(rejected.to_string());
         }
         if history.is_empty() {
-            parts.insert(0, self.job_prompt(context));
+            parts.insert(0, self.job_prompt(agent, context));
         }
         // A gate's log would give the held-out tests away.
         let failure_log = match rule.held_out {
@@ -180,7 +182,7 @@ impl PlannerAttempt {
         }
     }
 
-    fn job_prompt(&self, context: &Context) -> String {
+    fn job_prompt(&self, agent: &AgentChoice, context: &Context) -> String {
         if self.terms.proposes_commands {
             return self.goal.clone();
         }
@@ -192,7 +194,7 @@ impl PlannerAttempt {
             // Where tests go unnamed, only a green result lands.
             may_be_red: self.terms.rule.ratchet
                 && self.score.as_ref().is_none_or(|score| score.hint.is_none()),
-            instructions: context.crew.planner().instructions.as_deref(),
+            instructions: agent.instructions.as_deref(),
             roles: &context.crew.task_roles(),
             until_green: self.terms.until_green,
             setup: self.terms.rule.setup.as_deref(),

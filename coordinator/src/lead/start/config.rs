@@ -39,10 +39,10 @@ impl RunConfig {
     pub fn for_new_run(
         repo: &Repo,
         request: &RunRequest,
+        settings: Settings,
         origin: &Oid,
         plan: Option<&Plan>,
     ) -> Result<RunConfig> {
-        let settings = Settings::load(repo, &request.flags, request.ignores_user_file)?;
         let plan = plan.cloned().unwrap_or_default();
         let from_plan = Rule { test: plan.test, setup: plan.setup, ..Rule::default() };
         let rule = match request.order {
@@ -73,7 +73,10 @@ impl RunConfig {
             Some(journalled) if !reloads => journalled.clone(),
             _ => settings::read_project_file(repo)?,
         };
-        let settings = Settings::with_project(project, &flags, request.ignores_user_file)?;
+        let mut settings = Settings::with_project(project, &flags, request.ignores_user_file)?;
+        if earlier.forge.as_ref().is_some_and(|forge| forge.has_own_target) {
+            settings.flag_test_edits_by_default();
+        }
         let mut terms = earlier.clone();
         terms.flags = flags;
         if reloads {
@@ -83,7 +86,8 @@ impl RunConfig {
             terms.rule = earlier.rule.overridden_by(&request.flags, repo)?;
             terms.until_green = request.flags.until_green.unwrap_or(earlier.until_green);
         }
-        let tasks: Vec<&TaskSpec> = state.board.tasks().map(|task| &*task.spec).collect();
+        let tasks: Vec<&TaskSpec> =
+            state.board.tasks().filter(|task| !task.has_no_agent).map(|task| &*task.spec).collect();
         let mut config = RunConfig::check(repo, request, origin, settings, terms, &tasks)?;
 
         if earlier.project.is_none() && !reloads {
@@ -105,7 +109,15 @@ impl RunConfig {
         terms: Terms,
         tasks: &[&TaskSpec],
     ) -> Result<RunConfig> {
-        let crew = checked_crew(repo, request, &settings, &terms.rule, origin, tasks)?;
+        let needs_agent = !terms.is_for_submissions || !tasks.is_empty();
+        let mut crew = Crew::default();
+        if needs_agent || settings.names_an_agent() {
+            match checked_crew(repo, request, &settings, &terms.rule, origin, tasks) {
+                Ok(checked) => crew = checked,
+                Err(problem) if needs_agent => return Err(problem),
+                Err(problem) => tracing::info!(%problem, "the submissions go on with no agent"),
+            }
+        }
         require_programs(repo, origin, &settings, &terms.rule)?;
         let policy = sandbox_policy(repo, request, &settings, &terms.rule)?;
         let signs_commits = preflight::signs_commits(repo)?;
@@ -115,7 +127,9 @@ impl RunConfig {
             live_check::require_valid_keys(&crew)?;
         }
         let mut config = RunConfig::assemble(repo, origin, settings, terms, crew, policy)?;
-        config.notes.extend(preflight::uncommitted_files_note(repo)?);
+        if needs_agent {
+            config.notes.extend(preflight::uncommitted_files_note(repo)?);
+        }
         if config.settings.project.gate.test_edits > Some(config.terms.rule.test_edits) {
             config.notes.push(LOOSER_TEST_EDITS.to_owned());
         }
@@ -141,6 +155,11 @@ impl RunConfig {
         terms.limits = settings.limits();
         terms.has_soft_cap = crew.members().any(|(_, member)| member.has_login());
         terms.has_reviewer = crew.role(crew::REVIEWER).is_some();
+        terms.has_no_agent = crew.members().next().is_none();
+        // The user's own file must not make `pleach submit` wait for ever.
+        let keep_open =
+            if terms.is_for_submissions { terms.flags.keep_open } else { settings.all.keep_open };
+        terms.keeps_open = keep_open == Some(true);
         terms.remote = settings.remote.clone();
         terms.project = Some(settings.project.clone());
 
@@ -171,10 +190,12 @@ impl RunConfig {
 /// The terms of a new run, as far as they are known before [`RunConfig::assemble`].
 pub(super) fn new_terms(request: &RunRequest, settings: &Settings, rule: Rule) -> Terms {
     let is_plan_only = request.order.is_plan_only();
+    let is_for_submissions = matches!(request.order, RunMode::Submit(_));
     Terms {
         rule,
         proposes_commands: matches!(request.order, RunMode::ProposeCommands { .. }),
-        until_green: settings.all.until_green == Some(true) && !is_plan_only,
+        until_green: settings.all.until_green == Some(true) && !is_plan_only && !is_for_submissions,
+        is_for_submissions,
         flags: request.flags.clone(),
         ..Terms::default()
     }

@@ -186,12 +186,15 @@ impl Doctor<'_> {
     }
 
     /// Tests the target as a run would at its start, and removes all that it took to do so.
-    fn run_trial(&mut self, config: RunConfig, tip: &Oid) -> Result<()> {
+    fn run_trial(&mut self, mut config: RunConfig, tip: &Oid) -> Result<()> {
         let home = Home::of(self.repo);
-        let _lead_lock = home.become_lead()?;
-        let slot = home.slots()?.join(trial::SLOT.name());
+        let start = home.lock_start()?;
+        let lead = start.become_lead()?;
+        config.terms.lead = lead.number;
+        let slot = home.slots()?.join(lead.number.slot_name(trial::SLOT));
         trial::remove_slot(self.repo, &slot)?;
         let files = home.new_run(true, 0)?;
+        drop(start);
         let target = target::choose(self.repo, self.request.into.as_deref());
         let target = target.map(|target| target.name).unwrap_or_default();
         let finding = match trial::test_target(self.repo, config, &target, tip, &files) {

@@ -3,7 +3,9 @@
 mod checkout_paths;
 mod config;
 mod doctor;
+mod forge;
 mod live_check;
+mod open;
 mod preflight;
 mod rescue;
 mod rule;
@@ -12,38 +14,30 @@ mod target;
 mod trial;
 
 use pleach_git::Repo;
-use pleach_locks::FileLock;
-use pleach_prompts::lead::ProposeCommands;
 
 pub use doctor::{Finding, doctor};
 pub(super) use preflight::require_program;
 pub use rule::detected_rule;
+pub(crate) use target::{Target, choose as choose_target};
 
-use self::config::RunConfig;
+use self::open::{OpenRun, Opener};
 use self::services::Services;
 use super::dispatch::Dispatcher;
+use super::forge::Follower;
 use super::locks::TaskLocks;
-use super::queue::BatchJob;
-use super::{Confirm, Observer, RunMode, RunRequest};
-use crate::core::{Batch, Event, Run, RunState};
-use crate::home::{Home, RunFiles};
-use crate::journal::{Input, Journal};
-use crate::plan::{self, Plan};
-use crate::{Problem, Result, branches, diagnostics, on_target};
+use super::{Confirm, Describe, Observer, RunRequest};
+use crate::core::RunState;
+use crate::home::{Home, LeadLock, RunFiles};
+use crate::journal::Input;
+use crate::{Result, diagnostics};
 
-/// A process that has become a repository's lead, with a run that is ready to go.
+/// A process that has become a lead, with a run that is ready to go.
 pub struct Lead {
     repo: Repo,
     run: OpenRun,
     confirm: Option<Confirm>,
-    _lead_lock: FileLock,
-}
-
-/// A run whose journal has this lead's start in it.
-struct OpenRun {
-    files: RunFiles,
-    journal: Journal,
-    config: RunConfig,
+    describe: Option<Describe>,
+    _lead_lock: LeadLock,
 }
 
 impl Lead {
@@ -51,22 +45,28 @@ impl Lead {
     pub fn prepare(request: RunRequest) -> Result<Lead> {
         let repo = Repo::discover(&request.dir)?;
         repo.require_supported_git()?;
-        let home = Home::of(&repo);
-        let lock = home.become_lead()?;
+        let start = Home::of(&repo).lock_start()?;
+        let lock = start.become_lead()?;
         repo.wait_for_landing()?;
-        let run = match &request.order {
-            RunMode::Goal(goal) | RunMode::PlanOnly(goal) => {
-                create_run(&repo, &request, goal.clone(), None)?
-            }
-            RunMode::ProposeCommands { failure } => {
-                let prompt = ProposeCommands { file: plan::FILE_NAME, failure: failure.as_deref() };
-                create_run(&repo, &request, Some(prompt.to_string()), None)?
-            }
-            RunMode::Plan(plan) => create_run(&repo, &request, plan.goal.clone(), Some(plan))?,
-            RunMode::Resume | RunMode::ResumeReloading => resume_run(&repo, &request)?,
-        };
-        home.announce(&lock, &run.files)?;
-        Ok(Lead { repo, run, confirm: request.confirm, _lead_lock: lock })
+        let run =
+            Opener { repo: &repo, request: &request, start: &start, lead: lock.number }.open()?;
+        lock.announce(&run.files, &open::claim_of(run.journal.state()))?;
+        Ok(Lead {
+            repo,
+            run,
+            confirm: request.confirm,
+            describe: request.describe,
+            _lead_lock: lock,
+        })
+    }
+
+    /// Whether the user will be asked to confirm the plan.
+    pub fn confirms_plans(&self) -> bool {
+        self.confirm.is_some()
+    }
+
+    pub fn state(&self) -> &RunState {
+        self.run.journal.state()
     }
 
     pub fn files(&self) -> &RunFiles {
@@ -80,9 +80,11 @@ impl Lead {
 
     /// Runs until no task can move without a person.
     pub fn run(self, observer: &mut dyn Observer) -> Result<RunState> {
-        let OpenRun { files, journal, config } = self.run;
+        let OpenRun { files, journal, config, forge } = self.run;
         let home = Home::of(&self.repo);
-        diagnostics::log_to(files.debug_log(), config.secrets());
+        let mut secrets = config.secrets();
+        secrets.extend(forge.iter().map(|connection| connection.forge.token().to_owned()));
+        diagnostics::log_to(files.debug_log(), secrets);
         tracing::info!(
             version = env!("CARGO_PKG_VERSION"),
             pid = std::process::id(),
@@ -90,7 +92,7 @@ impl Lead {
         );
         observer.starting(journal.state(), &config.crew, &config.policy, &config.notes);
 
-        let Services { context, inputs, runtime } =
+        let Services { context, inputs, runtime, forge_wakes } =
             Services::start(self.repo, files, config, self.confirm, journal.state())?;
         let _in_runtime = runtime.enter();
         target::create_if_new(&context.repo, journal.state())?;
@@ -98,6 +100,10 @@ impl Lead {
         let steering_watcher = context.files.on_wake(move || inbox.send(Input::Wake));
         if let Err(error) = &steering_watcher {
             tracing::warn!(%error, "steering commands will be noticed only once a second");
+        }
+
+        if let Some(connection) = forge {
+            Follower::spawn(&context, connection, self.describe, forge_wakes)?;
         }
 
         let locks = TaskLocks::new(home.locks(), context.inbox.clone());
@@ -119,79 +125,4 @@ impl Lead {
         runtime.shutdown_background();
         result
     }
-}
-
-fn create_run(
-    repo: &Repo,
-    request: &RunRequest,
-    goal: Option<String>,
-    plan: Option<&Plan>,
-) -> Result<OpenRun> {
-    plan::check_goal_size(goal.as_deref(), "the goal")?;
-    let target = target::choose(repo, request.into.as_deref())?;
-    let mut config = RunConfig::for_new_run(repo, request, &target.tip, plan)?;
-    if plan.is_some() && config.terms.rule.test.is_none() {
-        return Err(Problem::new(
-            preflight::NO_TEST_COMMAND,
-            "Give one with --test CMD, as `test` under [gate] in pleach.toml, or as `test` at the top of the plan.",
-        ));
-    }
-    // Rescued work gets branches, and the new run must not take their number.
-    config.notes.extend(rescue::rescue_slots(repo)?);
-    let plan_only = request.order.is_plan_only();
-    let (branch_folder, highest_run) = branches::branch_folder(repo, &target.name)?;
-    let files = Home::of(repo).new_run(plan_only, highest_run)?;
-    let run = Run {
-        id: files.number.to_string(),
-        goal,
-        into: target.name,
-        origin: target.tip,
-        branch_prefix: format!("{branch_folder}/{}/", files.number),
-        plan_only,
-        makes_target: target.is_new && !plan_only,
-    };
-    let mut first_events = vec![Event::LeadStarted(Box::new(config.terms.clone()))];
-    if let Some(plan) = plan {
-        first_events.push(Event::Planned { plan: plan.clone() });
-    }
-    let journal = Journal::create(&files.journal(), run, &first_events)?;
-    Ok(OpenRun { files, journal, config })
-}
-
-fn resume_run(repo: &Repo, request: &RunRequest) -> Result<OpenRun> {
-    let (files, mut journal) = Home::of(repo).current_run()?;
-    let state = journal.state();
-    if request.into.as_ref().is_some_and(|into| *into != state.run.into) {
-        let cause =
-            format!("run {} lands on {}, and that can't change", state.run.id, state.run.into);
-        return Err(Problem::new(cause, "Leave out --into, or start a new run."));
-    }
-    let tip = target::current_tip(repo, state)?;
-    if let Some(Batch { parent, commit: Some(commit), .. }) = state.queue.landing()
-        && *parent == tip
-        && journal.has_first_format()?
-    {
-        repo.undo_half_landing(&state.run.into, parent, commit)?;
-    }
-    let mut config = RunConfig::for_resumed_run(repo, request, state)?;
-    config.notes.extend(rescue::rescue_slots(repo)?);
-
-    journal.begin(|_, _| {})?;
-    journal.upgrade()?;
-    let state = journal.state();
-    if let Some(batch) = state.queue.landing()
-        && let Some(job) = BatchJob::new(state, batch.number)
-        && let Some(landed) = job.recover_landing(repo)?
-    {
-        journal.record(&landed)?;
-    }
-    journal.record(&Event::LeadStarted(Box::new(config.terms.clone())))?;
-    for event in on_target::catch_up(repo, journal.state(), &tip)? {
-        journal.record(&event)?;
-    }
-    if tip != journal.state().queue.tip {
-        journal.record(&Event::TargetMoved { tip, keeps_baseline: false })?;
-    }
-    journal.commit()?;
-    Ok(OpenRun { files, journal, config })
 }

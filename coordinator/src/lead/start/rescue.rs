@@ -1,6 +1,6 @@
 //! Saves what earlier leads' workers left in their slots, before any slot is reset.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use pleach_git::{Repo, WhyLeftOut};
 use pleach_worker::{Rescue, Retired, SlotError};
@@ -10,10 +10,9 @@ use crate::text::some_of;
 use crate::{Result, branches};
 
 /// Returns what the user should be told. A slot that fails is named there, and stops no run.
-pub(super) fn rescue_slots(repo: &Repo) -> Result<Vec<String>> {
+pub(super) fn rescue_slots(repo: &Repo, slots: &[PathBuf]) -> Result<Vec<String>> {
     let home = Home::of(repo);
     let former_slots = pleach_worker::former_slots(repo, &home.slots()?);
-    let slots = home.slot_dirs()?;
     if former_slots.is_empty() && slots.is_empty() {
         return Ok(Vec::new());
     }
@@ -30,7 +29,7 @@ pub(super) fn rescue_slots(repo: &Repo) -> Result<Vec<String>> {
         notes.extend(describe(&slot, removal));
     }
     for slot in slots {
-        notes.extend(describe(&slot, pleach_worker::recover_slot(repo, &slot, &prefix)));
+        notes.extend(describe(slot, pleach_worker::recover_slot(repo, slot, &prefix)));
     }
     Ok(notes)
 }

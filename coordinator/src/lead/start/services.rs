@@ -30,6 +30,8 @@ pub(super) struct Services {
     /// What effects report.
     pub inputs: Receiver<Input>,
     pub runtime: Runtime,
+    /// The other end of [`Context::forge_bell`].
+    pub forge_wakes: Receiver<()>,
 }
 
 impl Services {
@@ -56,13 +58,14 @@ impl Services {
         let meter = start_meter(state, &settings, inbox.clone())?;
         let slots = Arc::new(Slots::new(
             repo.clone(),
-            &state.run,
+            state,
             settings.clone(),
             policy,
             meter.clone(),
             inbox.clone(),
         )?);
         let gate = Gate::new(repo.clone(), slots.clone(), files.clone(), &settings);
+        let (forge_bell, forge_wakes) = crossbeam::channel::bounded(1);
         let context = Arc::new(Context {
             repo,
             files,
@@ -76,8 +79,9 @@ impl Services {
             slots,
             gate,
             inbox,
+            forge_bell,
         });
-        Ok(Services { context, inputs, runtime })
+        Ok(Services { context, inputs, runtime, forge_wakes })
     }
 }
 

@@ -6,7 +6,7 @@ use crate::branches::{starting_commit, target_tip};
 use crate::core::RunState;
 use crate::{Problem, Result};
 
-pub(super) struct Target {
+pub(crate) struct Target {
     pub name: String,
     pub tip: Oid,
     /// The branch does not exist yet.
@@ -14,7 +14,7 @@ pub(super) struct Target {
 }
 
 /// The branch `into`, or else the one that is checked out.
-pub(super) fn choose(repo: &Repo, into: Option<&str>) -> Result<Target> {
+pub(crate) fn choose(repo: &Repo, into: Option<&str>) -> Result<Target> {
     let Some(name) = into.map(str::to_owned).or(repo.current_branch()?) else {
         return Err(Problem::new(
             "no branch is checked out",

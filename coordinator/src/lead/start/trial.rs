@@ -38,7 +38,7 @@ pub(super) fn test_target(
     let started = Event::LeadStarted(Box::new(config.terms.clone()));
     let state = Journal::create(&files.journal(), run, &[started])?.into_state();
     let repo = Repo::discover(repo.checkout().unwrap_or(repo.common_dir()))?;
-    let Services { context, inputs, runtime } =
+    let Services { context, inputs, runtime, .. } =
         Services::start(repo, files.clone(), config, None, &state)?;
 
     let cancel = CancellationToken::new();

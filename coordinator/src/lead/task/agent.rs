@@ -31,7 +31,7 @@ pub(super) async fn run(
     }
 
     let is_last_retry = task.failures > 0 && task.is_on_last_attempt(&step.limits);
-    let agent = context.crew.for_task(&task.spec, is_last_retry);
+    let agent = context.crew.for_task(&task.spec, is_last_retry)?;
     let briefing = block_in_place(|| Briefing::prepare(step, agent, context))?;
     let base = briefing.start.base.clone();
     let mut on_prompt =

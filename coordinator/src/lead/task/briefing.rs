@@ -1,11 +1,12 @@
 //! What an agent is given for its next attempt: which files, which conversation and which prompt.
 
 use pleach_git::Repo;
+use pleach_prompts::forge::Forge as ForgeText;
 use pleach_prompts::lead as prompts;
 use pleach_worker::protocol::TranscriptEntry;
 
 use super::TaskStep;
-use crate::core::{HandOff, RunState, Setback, Task, TaskState, Waiver, Work};
+use crate::core::{HandOff, ReasonCode, RunState, Setback, Task, TaskState, Waiver, Work};
 use crate::gate;
 use crate::lead::context::Context;
 use crate::settings::{AgentChoice, TestEdits};
@@ -137,6 +138,14 @@ impl Briefing {
             let listed = task.left_out.iter().take(MAX_LEFT_OUT);
             let files: Vec<String> = listed.map(ToString::to_string).collect();
             parts.push(prompts::LeftOut { files: &files }.to_string());
+        }
+        if let Some(pull) = step.pull.as_ref().filter(|pull| !pull.conflicts().is_empty())
+            && start.commit == start.base
+            && setback.is_none_or(|setback| setback.code != ReasonCode::Conflict)
+        {
+            parts.push(
+                ForgeText::BranchesConflict { files: &pull.conflicts().join(", ") }.to_string(),
+            );
         }
         for text in messages {
             parts.push(prompts::Message { text }.to_string());

@@ -4,6 +4,7 @@ mod agent;
 mod briefing;
 mod candidate;
 mod left_out;
+mod pull;
 mod review;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,9 +16,10 @@ use pleach_worker::protocol::TaskTag;
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
-pub(super) use candidate::candidate_of;
+pub(super) use candidate::{candidate_of, purpose_of};
 
 use self::briefing::Background;
+use self::pull::OwnPull;
 use super::agent_run::JobControl;
 use super::context::Context;
 use crate::Result;
@@ -33,7 +35,7 @@ pub(super) struct TaskStep {
     task: Task,
     slot: SlotId,
     branch: String,
-    /// Where the target stands.
+    /// The commit that its work goes on top of: the target's tip, or the parent of its own pull request.
     tip: Oid,
     /// Where the target stood when the run began.
     origin: Oid,
@@ -46,6 +48,7 @@ pub(super) struct TaskStep {
     cap: Cap,
     flakes: BTreeSet<String>,
     background: Background,
+    pull: Option<OwnPull>,
 }
 
 impl TaskStep {
@@ -57,7 +60,7 @@ impl TaskStep {
             branch: state.branch(id),
             tip: state.queue.tip.clone(),
             origin: state.run.origin.clone(),
-            target: state.run.into.clone(),
+            target: state.destination().to_owned(),
             rule: state.terms.rule.clone(),
             may_skip_tests: task.next == Step::Check && state.may_skip_own_tests(task),
             kept_checks: state.kept_checks(&[&task.spec.id]),
@@ -66,19 +69,32 @@ impl TaskStep {
             cap: state.cap_of(id),
             flakes: state.known_flakes(),
             background: Background::of(task, state),
+            pull: OwnPull::of(task, slot, state),
         })
     }
 
     /// Takes the step, and reports how it ended. The core decides what follows.
-    pub async fn run(self, context: Arc<Context>, mut control: JobControl) -> Event {
-        let result = match self.task.next {
-            Step::Agent => agent::run(&self, &context, &mut control).await,
-            // `Gate` never starts in a slot, since such a task is queued.
-            Step::Check | Step::Gate => self.own_check(&context, &control.cancel).await,
-            Step::Review => review::run(&self, &context, &mut control).await,
-        };
+    pub async fn run(mut self, context: Arc<Context>, mut control: JobControl) -> Event {
+        let result = self.try_run(&context, &mut control).await;
         let report = result.unwrap_or_else(|problem| Report::Lost(problem.cause));
         Event::Reported { task: self.task.spec.id.clone(), report }
+    }
+
+    async fn try_run(&mut self, context: &Context, control: &mut JobControl) -> Result<Report> {
+        // A task that is reopened starts afresh from the commit that has its earlier work.
+        if let Some(landed) = self.task.landed_work.clone() {
+            block_in_place(|| context.repo.delete_branches(&[(self.branch.clone(), landed)]))?;
+        }
+        if let Some(pull) = &mut self.pull {
+            self.tip =
+                block_in_place(|| pull.choose_parent(&self.task.spec.id, &self.rule, context))?;
+        }
+        match self.task.next {
+            Step::Agent => agent::run(self, context, control).await,
+            // `Gate` never starts in a slot, since such a task is queued.
+            Step::Check | Step::Gate => self.own_check(context, &control.cancel).await,
+            Step::Review => review::run(self, context, control).await,
+        }
     }
 
     /// Work that started from an older tip may lack what the checks of newer tasks need.
@@ -97,7 +113,10 @@ impl TaskStep {
     async fn own_check(&self, context: &Context, cancel: &CancellationToken) -> Result<Report> {
         let own_check_for = |work: Work| OwnCheck {
             kept_checks: self.kept_checks_at(&work.base, context),
-            skips_tests: self.may_skip_tests && work.base == self.tip,
+            skips_tests: match self.pull {
+                Some(_) => self.rule.has_one_test_command(),
+                None => self.may_skip_tests && work.base == self.tip,
+            },
             candidate: candidate_of(&self.task, self.branch.clone(), work),
             rule: &self.rule,
             origin: &self.origin,
@@ -138,18 +157,32 @@ impl TaskStep {
             if let Some(setback) = block_in_place(|| self.unfixed_flake(&context.repo, &work))? {
                 return Ok(Report::Setback(setback.clone()));
             }
-            context.gate.own_check(own_check_for(work)).await?
+            if block_in_place(|| pull::only_merges(self, &work, &context.repo))? {
+                OwnCheckOutcome::Passed(work)
+            } else {
+                context.gate.own_check(own_check_for(work)).await?
+            }
         };
         Ok(match outcome {
             OwnCheckOutcome::Passed(work) => {
                 let own = own_check_for(work.clone());
-                let edits = block_in_place(|| context.gate.allowed_test_edits(&own))?;
+                if let Some(refusal) = pull::pass_gate(self, &own, context).await? {
+                    return Ok(refusal);
+                }
+                let mut edits = self.task.landed_test_edits.clone();
+                edits.extend(block_in_place(|| {
+                    gate::allowed_test_edits(&context.repo, &own.candidate, own.origin, own.rule)
+                })?);
                 if edits != self.task.test_edits {
                     context
                         .inbox
                         .report(Event::TestsEdited { task: self.task.spec.id.clone(), edits });
                 }
-                Report::Passed { work, flaked: failed_before, is_untested: own.skips_tests }
+                Report::Passed {
+                    work,
+                    flaked: failed_before,
+                    is_untested: own.skips_tests && self.pull.is_none(),
+                }
             }
             OwnCheckOutcome::Refused(setback) => Report::Setback(setback),
             OwnCheckOutcome::Cancelled => Report::CutShort,

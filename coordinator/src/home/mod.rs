@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! <git common dir>/pleach/
-//!     lead.lock               held by the lead
+//!     lead*.lock              one for each live lead
 //!     locks/                  one file for each claim
 //!     runs/N/                 journal.db, debug.log, transcripts/, logs/, results/
 //!     plans/N/                the same, for `pleach plan`
@@ -11,16 +11,19 @@
 //!     set-aside-*/            worktrees that could not be saved or removed
 //! ```
 
+mod leads;
+
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use notify::Watcher;
 use pleach_git::Repo;
-use pleach_locks::{FileLock, Locks};
+use pleach_locks::Locks;
 use pleach_worker::SET_ASIDE_PREFIX;
 
-use crate::core::SlotId;
+pub(crate) use self::leads::{LeadLock, StartLock};
+use crate::core::{LeadNumber, SlotId};
 use crate::journal::Journal;
 use crate::settings::user_folder;
 use crate::text::fingerprint;
@@ -39,13 +42,6 @@ pub struct RunFiles {
     dir: PathBuf,
 }
 
-/// What the lead's lock file says.
-struct LeadNote {
-    process: String,
-    /// The run's folder, within pleach's.
-    run: String,
-}
-
 impl Home {
     pub fn of(repo: &Repo) -> Home {
         Home { dir: repo.common_dir().join("pleach") }
@@ -62,55 +58,46 @@ impl Home {
         runs
     }
 
-    /// The newest run. One that could not even start does not hide an unfinished one before it.
+    /// The run that a command means if it names none: the newest that has a lead, or else the newest.
+    ///
+    /// A run that could not even start does not hide an unfinished one before it. Nor does one that
+    /// only put submissions through the gate.
     pub fn current_run(&self) -> Result<(RunFiles, Journal)> {
-        let mut failed_start = None;
-        for files in self.runs() {
+        let mut runs = self.runs();
+        let live = self.live_runs()?;
+        if runs.iter().any(|run| live.contains(&run.dir)) {
+            runs.retain(|run| live.contains(&run.dir));
+        }
+        let mut newest = None;
+        for files in runs {
             let journal = Journal::open(&files.journal())?;
             let state = journal.state();
             let could_not_start =
                 state.exit_code == Some(2) && !state.has_begun && state.spend.tokens.total() == 0;
-            if could_not_start {
-                failed_start.get_or_insert((files, journal));
-            } else if state.exit_code == Some(0) && failed_start.is_some() {
+            let has_only_queued =
+                state.exit_code.is_some() && state.board.tasks().all(|task| task.has_no_agent);
+            if could_not_start || (state.terms.is_for_submissions && has_only_queued) {
+                newest.get_or_insert((files, journal));
+            } else if state.exit_code == Some(0) && newest.is_some() {
                 break;
             } else {
                 return Ok((files, journal));
             }
         }
-        failed_start.ok_or_else(no_run)
+        newest.ok_or_else(no_run)
     }
 
-    /// The folder of the run that a live lead is working on, if there is one.
-    pub fn live_run(&self) -> Result<Option<PathBuf>> {
-        let _turn = self.take_turn()?;
-        let path = self.lead_lock();
-        if !FileLock::is_held(&path).map_err(Problem::at(&path))? {
-            return Ok(None);
-        }
-        Ok(Some(self.dir.join(self.lead_note().run)))
-    }
-
-    /// Makes this process the repository's one lead, for as long as the lock is kept.
-    pub(crate) fn become_lead(&self) -> Result<FileLock> {
-        let _turn = self.take_turn()?;
-        let path = self.lead_lock();
-        let Some(lock) = FileLock::try_take(&path).map_err(Problem::at(&path))? else {
-            let process = self.lead_note().process;
+    /// Opens the run with this number, or else the current one.
+    pub fn open_run(&self, number: Option<u64>) -> Result<(RunFiles, Journal)> {
+        let Some(number) = number else { return self.current_run() };
+        let Some(files) = self.runs().into_iter().find(|run| run.number == number) else {
             return Err(Problem::new(
-                format!("another lead is already running in this repository (process {process})"),
-                "Watch it with `pleach status`, and try again when it has ended.",
+                format!("there is no run {number}"),
+                "`pleach runs` lists them.",
             ));
         };
-        lock.write(&format!("{}\n", std::process::id())).map_err(Problem::at(&path))?;
-        Ok(lock)
-    }
-
-    /// Writes into the lead's lock which run it is working on.
-    pub(crate) fn announce(&self, lock: &FileLock, run: &RunFiles) -> Result<()> {
-        let run = run.dir.strip_prefix(&self.dir).unwrap_or(&run.dir).display();
-        lock.write(&format!("{}\n{run}\n", std::process::id()))
-            .map_err(Problem::at(&self.lead_lock()))
+        let journal = Journal::open(&files.journal())?;
+        Ok((files, journal))
     }
 
     /// Makes the folder of a new run, numbered above every earlier one and above `taken`.
@@ -153,9 +140,9 @@ impl Home {
         Ok(disk::entries(&self.slots()?).into_iter().filter(|dir| is_set_aside(dir)).collect())
     }
 
-    /// Where a worker's slot is, if it is on this machine.
-    pub fn worker_slot(&self, number: usize) -> Result<PathBuf> {
-        Ok(self.slots()?.join(SlotId::Worker(number).name()))
+    /// Where a lead's worker has its slot, if that is on this machine.
+    pub fn worker_slot_of(&self, lead: LeadNumber, number: usize) -> Result<PathBuf> {
+        Ok(self.slots()?.join(lead.slot_name(SlotId::Worker(number))))
     }
 
     /// A label for this repository's pods. It hashes the path, which tells the repository from its
@@ -182,24 +169,6 @@ impl Home {
         }
         runs.sort_by_key(|run| std::cmp::Reverse(run.number));
         runs
-    }
-
-    fn lead_lock(&self) -> PathBuf {
-        self.dir.join("lead.lock")
-    }
-
-    /// Its fields are empty until the lead has written them.
-    fn lead_note(&self) -> LeadNote {
-        let note = fs::read_to_string(self.lead_lock()).unwrap_or_default();
-        let (process, run) = note.split_once('\n').unwrap_or_default();
-        LeadNote { process: process.to_owned(), run: run.trim_end().to_owned() }
-    }
-
-    /// Checking the lead's lock holds it for a moment. This second lock keeps a starting lead from
-    /// mistaking such a check for another lead.
-    fn take_turn(&self) -> Result<FileLock> {
-        let path = self.dir.join("lead.turn");
-        FileLock::wait(&path).map_err(Problem::at(&path))
     }
 }
 

@@ -1,16 +1,14 @@
-//! The commands and flags of the command line, with their help texts.
+//! The commands of the command line, with their help texts.
+
+mod options;
 
 use std::ffi::OsString;
-use std::num::NonZeroU16;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use pleach_coordinator::amount::{Count, Dollars, Span};
-use pleach_coordinator::settings::{
-    AgentKind, Caps, Gate, Kubernetes, Layer, RemoteSlots, Sandbox, SandboxMode, TestEdits,
-    parse_choice,
-};
 use pleach_locks::PathPattern;
+
+pub use options::Options;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -61,12 +59,14 @@ pub enum Command {
     /// Split a goal into tasks, run them, and land what passes the tests
     #[command(after_help = RUN_EXAMPLES_AND_EXIT_CODES)]
     Run(RunArgs),
-    /// Go on with the newest run, under its flags and any that are given now
+    /// Go on with a run, under its flags and any that are given now
     #[command(after_help = "Example:\n  pleach resume --worker-tokens 10M")]
     Resume {
         /// Use pleach.toml and your own settings as they are now, not as the run began with them
         #[arg(long)]
         reload_settings: bool,
+        #[command(flatten)]
+        which: WhichRun,
         #[command(flatten)]
         options: Options,
     },
@@ -146,6 +146,8 @@ pub enum Command {
     Approve {
         #[arg(required = true, value_name = "TASK")]
         tasks: Vec<String>,
+        #[command(flatten)]
+        which: WhichRun,
     },
     /// Refuse the edits or the command that a task is held for, and send it back to its agent
     #[command(
@@ -155,6 +157,8 @@ pub enum Command {
         task: String,
         /// Your reason, for the agent
         text: Option<String>,
+        #[command(flatten)]
+        which: WhichRun,
     },
     /// Give a task that has stopped a new set of attempts, from its saved work
     #[command(
@@ -165,26 +169,94 @@ pub enum Command {
         /// Send its branch through the gate as it stands, without its agent
         #[arg(long)]
         as_is: bool,
+        #[command(flatten)]
+        which: WhichRun,
     },
     /// Stop one task, or the whole run; all work is saved
     #[command(after_help = "Examples:\n  pleach stop parser\n  pleach stop")]
-    Stop { task: Option<String> },
-    /// Add a task to the run
+    Stop {
+        task: Option<String>,
+        #[command(flatten)]
+        which: WhichRun,
+    },
+    /// Give a task up: its branch stays, and it no longer counts against the exit code
+    #[command(after_help = "Example:\n  pleach drop parser")]
+    Drop {
+        task: String,
+        #[command(flatten)]
+        which: WhichRun,
+    },
+    /// Wait until tasks, or the whole run, have landed or stopped; exits 0 if all landed
+    #[command(after_help = "Examples:\n  pleach wait\n  pleach wait parser lexer --json")]
+    Wait {
+        #[arg(value_name = "TASK")]
+        tasks: Vec<String>,
+        /// Then print what `status --json` would
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        which: WhichRun,
+    },
+    /// Put branches through the gate, with their commits and authors; needs no model
     #[command(
-        after_help = "Example:\n  pleach add \"Document the CSV format in README.md\" --after csv"
+        after_help = "Examples:\n  pleach submit fix-parser --into main\n  pleach submit agents-branch --test-edits hold"
+    )]
+    Submit {
+        #[arg(required = true, value_name = "BRANCH")]
+        branches: Vec<String>,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Fetch the branch that the target follows, and merge it in through the gate
+    #[command(after_help = "Examples:\n  pleach sync\n  pleach sync upstream/main")]
+    Sync {
+        /// What to merge [default: the target's upstream]
+        #[arg(value_name = "REF")]
+        reference: Option<String>,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Revert a task that has landed, through the gate
+    #[command(after_help = "Example:\n  pleach undo parser")]
+    Undo {
+        task: String,
+        #[command(flatten)]
+        which: WhichRun,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Add a task to the run, or all the tasks of a plan
+    #[command(
+        after_help = "Examples:\n  pleach add \"Document the CSV format in README.md\" --after csv\n  pleach add --plan more.toml"
     )]
     Add {
-        text: String,
+        #[arg(required_unless_present = "plan")]
+        text: Option<String>,
+        /// Add this plan's tasks, whose `after` may name the run's own
+        #[arg(long, value_name = "FILE", conflicts_with_all = ["text", "after"])]
+        plan: Option<PathBuf>,
         /// Start it only once this task has landed
         #[arg(long, value_name = "TASK")]
         after: Vec<String>,
+        #[command(flatten)]
+        which: WhichRun,
     },
     /// Change workers, worker_tokens, run_tokens, worker_usd, run_usd, attempts or deadline
     #[command(after_help = "Examples:\n  pleach set workers 8\n  pleach set run_usd 50")]
-    Set { key: String, value: String },
+    Set {
+        key: String,
+        value: String,
+        #[command(flatten)]
+        which: WhichRun,
+    },
     /// Say something to a task's agent, or answer its question
     #[command(after_help = "Example:\n  pleach tell parser \"Keep the old syntax working too.\"")]
-    Tell { task: String, text: String },
+    Tell {
+        task: String,
+        text: String,
+        #[command(flatten)]
+        which: WhichRun,
+    },
     /// List the locks that are held
     #[command(after_help = "Example:\n  pleach locks")]
     Locks,
@@ -235,7 +307,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct WhichRun {
-    /// A number from `pleach runs` [default: the newest]
+    /// A number from `pleach runs` [default: the newest, and one that is live first]
     #[arg(long, value_name = "N")]
     pub run: Option<u64>,
 }
@@ -282,155 +354,4 @@ pub struct GoalArgs {
     /// Read the goal from a file
     #[arg(long, value_name = "FILE")]
     pub goal_file: Option<PathBuf>,
-}
-
-#[derive(Args, Default)]
-pub struct Options {
-    /// How many agents work at once [default: 4]
-    #[arg(long, value_name = "N")]
-    pub workers: Option<NonZeroU16>,
-    /// The branch on which work lands; it is created if need be [default: the current one]
-    #[arg(long, value_name = "BRANCH")]
-    pub into: Option<String>,
-    /// The command that must pass before anything lands [default: found from the project's files]
-    #[arg(long, value_name = "CMD")]
-    pub test: Option<String>,
-    /// When a task edits your tests: hold it for approval, land it if your original tests prove to pass, or land and flag it [default: hold]
-    #[arg(long, value_name = "hold|prove|flag", value_parser = parse_test_edits)]
-    pub test_edits: Option<TestEdits>,
-    /// Go on even if the tests fail at the start; no test that passes may then be lost
-    #[arg(long)]
-    pub allow_red: bool,
-    /// Keep planning until the tests pass and nothing is left; needs a cap on the run
-    #[arg(long)]
-    pub until_green: bool,
-    /// Go on in the background, even if the terminal closes
-    #[arg(long)]
-    pub detach: bool,
-    /// This process is the one that --detach started.
-    #[arg(long, hide = true)]
-    pub detached: bool,
-    /// A folder of tests outside the repository, which the gate runs and no worker sees
-    #[arg(long, value_name = "DIR")]
-    pub held_out: Option<PathBuf>,
-    /// Start the workers without asking about the plan
-    #[arg(short, long)]
-    pub yes: bool,
-
-    /// Such as anthropic/claude-sonnet-5-6, openai/gpt-6.2-sol or chat/NAME
-    #[arg(long, value_name = "PROVIDER/NAME", help_heading = "Agents")]
-    pub model: Option<String>,
-    /// Where the provider's API is
-    #[arg(long, value_name = "URL", help_heading = "Agents")]
-    pub base_url: Option<String>,
-    /// Which agent works: builtin, claude, codex or opencode [default: builtin]
-    #[arg(long, value_name = "KIND", value_parser = parse_choice::<AgentKind>, help_heading = "Agents")]
-    pub agent: Option<AgentKind>,
-    /// Let claude, codex or opencode use its own login; the cap is then soft, and the network on
-    #[arg(long, conflicts_with = "agent_command", help_heading = "Agents")]
-    pub agent_login: bool,
-    /// Use any program as the agent: run with `sh -c` in the worktree, with the prompt on stdin
-    #[arg(long, value_name = "CMD", conflicts_with = "agent", help_heading = "Agents")]
-    pub agent_command: Option<String>,
-
-    /// Tokens for each task, over all its attempts [default: 25M]
-    #[arg(long, value_name = "N", help_heading = "Caps")]
-    pub worker_tokens: Option<Count>,
-    /// Tokens for the whole run
-    #[arg(long, value_name = "N", help_heading = "Caps")]
-    pub run_tokens: Option<Count>,
-    /// Dollars for each task
-    #[arg(long, value_name = "X", help_heading = "Caps")]
-    pub worker_usd: Option<Dollars>,
-    /// Dollars for the whole run
-    #[arg(long, value_name = "X", help_heading = "Caps")]
-    pub run_usd: Option<Dollars>,
-    /// Save and stop after this long, such as 8h
-    #[arg(long, value_name = "TIME", help_heading = "Caps")]
-    pub deadline: Option<Span>,
-
-    /// Start each slot through this command, such as "srun --unbuffered" or "ssh HOST"
-    #[arg(long, value_name = "CMD", help_heading = "Other machines")]
-    pub launcher: Option<String>,
-    /// Start each slot in a pod of this image, through kubectl
-    #[arg(
-        long,
-        value_name = "IMAGE",
-        conflicts_with = "launcher",
-        help_heading = "Other machines"
-    )]
-    pub kubernetes: Option<String>,
-    /// Which slots start that way: all, workers, gates or none [default: all]
-    #[arg(long, value_name = "SLOTS", value_parser = parse_choice::<RemoteSlots>, help_heading = "Other machines")]
-    pub remote: Option<RemoteSlots>,
-
-    /// auto confines commands with bubblewrap, else Landlock; off runs them with your own rights
-    #[arg(long, value_name = "auto|off", value_parser = parse_choice::<SandboxMode>, help_heading = "Safety")]
-    pub sandbox: Option<SandboxMode>,
-    /// Let commands in the sandbox use the network
-    #[arg(long, help_heading = "Safety")]
-    pub network: bool,
-    /// Let the repository's own hooks and MCP servers use the network and your variables
-    #[arg(long, help_heading = "Safety")]
-    pub trust: bool,
-}
-
-impl Options {
-    /// The flags, as the topmost layer of settings.
-    pub fn layer(&self) -> Layer {
-        let held_out = self.held_out.as_deref().and_then(absolute_path);
-        Layer {
-            workers: self.workers,
-            model: self.model.clone(),
-            base_url: self.base_url.clone(),
-            agent: self.agent,
-            agent_command: self.agent_command.clone(),
-            caps: Caps {
-                worker_tokens: self.worker_tokens,
-                run_tokens: self.run_tokens,
-                worker_usd: self.worker_usd,
-                run_usd: self.run_usd,
-                deadline: self.deadline,
-                ..Caps::default()
-            },
-            agent_login: switch(self.agent_login),
-            until_green: switch(self.until_green),
-            trust: switch(self.trust),
-            launcher: self.launcher.clone(),
-            remote: self.remote,
-            kubernetes: Kubernetes { image: self.kubernetes.clone(), ..Kubernetes::default() },
-            sandbox: Sandbox {
-                mode: self.sandbox,
-                network: switch(self.network),
-                ..Sandbox::default()
-            },
-            allow_red: switch(self.allow_red),
-            gate: Gate {
-                test: self.test.clone(),
-                test_edits: self.test_edits,
-                held_out,
-                ..Gate::default()
-            },
-            ..Layer::default()
-        }
-    }
-}
-
-/// A switch that was not given sets nothing, so that the settings files still apply.
-fn switch(is_given: bool) -> Option<bool> {
-    is_given.then_some(true)
-}
-
-fn absolute_path(path: &Path) -> Option<PathBuf> {
-    match std::path::absolute(path) {
-        Ok(absolute) => Some(absolute),
-        Err(error) => {
-            tracing::warn!(path = %path.display(), %error, "could not make a path absolute");
-            None
-        }
-    }
-}
-
-fn parse_test_edits(text: &str) -> Result<TestEdits, serde_json::Error> {
-    serde_json::from_value(text.into())
 }

@@ -1,0 +1,76 @@
+//! Reads how each pull request stands: merged, closed, or in need of a new base or a merge.
+
+use pleach_forge::{PullRequest, PullState};
+use pleach_git::Oid;
+
+use super::{Follower, Result};
+use crate::core::ForgeFact;
+use crate::plan::TaskId;
+
+impl Follower {
+    pub(super) fn watch(&mut self, name: &TaskId) -> Result<()> {
+        let Some(open) = self.read_state(name)? else { return Ok(()) };
+        let base = self.base_of(name);
+        // A base that a person has chosen is left as it is.
+        if open.base_branch() != base && open.base_branch().starts_with(&self.terms.branch_prefix) {
+            self.forge.set_base(open.number, &base)?;
+        }
+        self.merge_base_if_in_conflict(name, &base)?;
+        self.take_comments(name, open.number)?;
+        self.take_reviews(name, open.number)?;
+        // This comes last, because the run may end as soon as the checks have.
+        self.take_checks(name)
+    }
+
+    /// Records a merge or a close. Returns the pull request if it is still open.
+    pub(super) fn read_state(&mut self, name: &TaskId) -> Result<Option<PullRequest>> {
+        let Some(number) = self.pull(name).number else { return Ok(None) };
+        let found = self.forge.pull_request(number)?;
+        match found.state() {
+            PullState::Open => return Ok(Some(found)),
+            PullState::Closed => self.record(ForgeFact::Closed { pull: name.clone() })?,
+            PullState::Merged => self.record_merge(name, &found)?,
+        }
+        Ok(None)
+    }
+
+    fn record_merge(&mut self, name: &TaskId, merged: &PullRequest) -> Result<()> {
+        // Later tasks build on the base from now on, so it must be seen to have this merge.
+        self.fetch_branches()?;
+        let pull = self.pull(name);
+        let mut head = pull.head.clone();
+        if let Ok(commit) = Oid::try_from(merged.head_commit().to_owned())
+            && self.repo.has_commit(&commit)?
+        {
+            head = Some(commit);
+        }
+        let Some(head) = head else { return Ok(()) };
+        if let Some(commit) = pull.unpushed().cloned()
+            && self.repo.contains(&head, &commit)?
+        {
+            self.record(ForgeFact::Pushed { pull: name.clone(), commit })?;
+        }
+        let into_base = !merged.base_branch().starts_with(&self.terms.branch_prefix);
+        self.record(ForgeFact::Merged { pull: name.clone(), head, into_base })
+    }
+
+    /// A pull request that conflicts with its base can't be merged, so the base is merged into it.
+    fn merge_base_if_in_conflict(&mut self, name: &TaskId, base: &str) -> Result<()> {
+        let pull = self.pull(name);
+        let (None, Some(head), Some(base)) =
+            (pull.unpushed(), pull.head.clone(), self.branches.get(base).cloned())
+        else {
+            return Ok(());
+        };
+        let pair = (head, base);
+        if self.clean_merges.contains(&pair) {
+            return Ok(());
+        }
+        if !self.repo.merge(&pair.0, &pair.1)?.is_clean {
+            return self.merge_in(name, &pair.1);
+        }
+        self.clean_merges.retain(|(head, _)| *head != pair.0);
+        self.clean_merges.insert(pair);
+        Ok(())
+    }
+}
