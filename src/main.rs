@@ -75,7 +75,7 @@ fn dispatch(command: Command) -> Result<u8> {
             clean::run(pleach_coordinator::clean::Options { dry_run, unlanded })
         }
         Command::Completions { shell } => completions(shell),
-        Command::Demo { dir } => demo::run(dir),
+        Command::Demo { dir, minimize } => demo::run(dir, minimize),
         Command::Confined => internal::confined(),
         Command::Pod { owner, slot, cluster } => internal::pod(&cluster, &owner, &slot),
         Command::PodSupervisor => internal::pod_supervisor(),

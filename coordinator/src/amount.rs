@@ -182,6 +182,21 @@ impl fmt::Display for Dollars {
 }
 
 /// Shows the two largest units at a steady width, as in `5m00s`, which jiff's printer can't do.
+/// A measured value, shown to five significant digits, or whole if it has more.
+pub struct Figure(pub f64);
+
+impl fmt::Display for Figure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let value = self.0;
+        if value != 0.0 && !(1e-6..1e15).contains(&value.abs()) {
+            return write!(f, "{value:.4e}");
+        }
+        let decimals = (4.0 - value.abs().log10().floor()).clamp(0.0, 10.0) as usize;
+        let text = format!("{value:.decimals$}");
+        f.pad(if decimals > 0 { text.trim_end_matches('0').trim_end_matches('.') } else { &text })
+    }
+}
+
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&match self.0.as_secs() {
@@ -200,15 +215,21 @@ impl Serialize for Span {
 }
 
 /// Deserializes an amount through `FromStr`, since a settings file may give a number or a string.
+pub(crate) fn deserialize_from_text<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    let text = match serde_json::Value::deserialize(deserializer)? {
+        serde_json::Value::String(text) => text,
+        other => other.to_string(),
+    };
+    text.parse().map_err(serde::de::Error::custom)
+}
+
 macro_rules! deserialize_from_str {
     ($($amount:ty),*) => {$(
         impl<'de> Deserialize<'de> for $amount {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<$amount, D::Error> {
-                let text = match serde_json::Value::deserialize(deserializer)? {
-                    serde_json::Value::String(text) => text,
-                    other => other.to_string(),
-                };
-                text.parse().map_err(serde::de::Error::custom)
+                deserialize_from_text(deserializer)
             }
         }
     )*};

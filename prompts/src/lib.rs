@@ -12,3 +12,4 @@ pub mod outside;
 pub mod plan;
 pub mod protection;
 pub mod sandbox;
+pub mod scores;

@@ -49,6 +49,8 @@ pub enum Offence<'a> {
     #[template(block = "protected")]
     Protected,
     /// The file is a script that the test command runs.
+    #[template(block = "scorer")]
+    Scorer,
     #[template(block = "script")]
     Script,
     /// The file is one of the user's CI workflows.

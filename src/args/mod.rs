@@ -281,8 +281,11 @@ pub enum Command {
         unlanded: bool,
     },
     /// Watch scripted agents build a small compiler, with no key and no network
-    #[command(after_help = "Example:\n  pleach demo")]
+    #[command(after_help = "Examples:\n  pleach demo\n  pleach demo --minimize")]
     Demo {
+        /// Have them make the finished compiler's code faster instead
+        #[arg(long)]
+        minimize: bool,
         /// Where to make the demo's repository [default: a new temporary folder]
         dir: Option<PathBuf>,
     },

@@ -7,7 +7,7 @@ use clap::Args;
 use pleach_coordinator::amount::{Count, Dollars, Span};
 use pleach_coordinator::settings::{
     AgentKind, Caps, Gate, Kubernetes, Layer, PullMode, RemoteSlots, Sandbox, SandboxMode,
-    TestEdits, parse_choice,
+    ScoreSettings, TestEdits, parse_choice,
 };
 
 #[derive(Args, Default)]
@@ -45,6 +45,16 @@ pub struct Options {
     /// When all is done, wait for more tasks, issues and reviews until `pleach stop`
     #[arg(long)]
     pub keep_open: bool,
+
+    /// Land only work that makes the number on this command's last line lower
+    #[arg(long, value_name = "CMD", help_heading = "Score")]
+    pub minimize: Option<String>,
+    /// Land only work that makes it higher
+    #[arg(long, value_name = "CMD", conflicts_with = "minimize", help_heading = "Score")]
+    pub maximize: Option<String>,
+    /// End the run when the score reaches this
+    #[arg(long, value_name = "X", allow_negative_numbers = true, value_parser = parse_finite, help_heading = "Score")]
+    pub score_target: Option<f64>,
 
     /// Push what passes to a pull request: one for the whole run, or one for each task
     #[arg(long, value_name = "run|task", value_parser = parse_choice::<PullMode>, help_heading = "Pull requests")]
@@ -143,6 +153,12 @@ impl Options {
                 network: switch(self.network),
                 ..Sandbox::default()
             },
+            score: ScoreSettings {
+                minimize: self.minimize.clone(),
+                maximize: self.maximize.clone(),
+                target: self.score_target,
+                ..ScoreSettings::default()
+            },
             allow_red: switch(self.allow_red),
             gate: Gate {
                 test: self.test.clone(),
@@ -172,4 +188,8 @@ fn absolute_path(path: &Path) -> Option<PathBuf> {
 
 fn parse_test_edits(text: &str) -> Result<TestEdits, serde_json::Error> {
     serde_json::from_value(text.into())
+}
+
+fn parse_finite(text: &str) -> Result<f64, &'static str> {
+    text.trim().parse().ok().filter(|number: &f64| number.is_finite()).ok_or("it is not a number")
 }

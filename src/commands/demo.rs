@@ -5,10 +5,11 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use pleach_coordinator::amount::Count;
 use pleach_coordinator::lead::{RunMode, RunRequest};
 use pleach_coordinator::settings::WithoutSandbox;
 use pleach_coordinator::{Problem, Result, clean};
-use pleach_demo::{Server, compiler};
+use pleach_demo::{Server, compiler, faster};
 use pleach_git::Repo;
 
 use super::run;
@@ -21,28 +22,43 @@ A planner and four workers will build a small compiler. Only the model is script
 replies come from a server inside this process, and cost nothing. The worktrees, locks, token
 meter, tests and merges are all real. Watch for one failed attempt and one conflict.";
 
-pub fn run(dir: Option<PathBuf>) -> Result<u8> {
+const SCORE_INTRODUCTION: &str = "\
+A planner and three workers will make a small compiler's code faster. Only the model is scripted.
+The score is real: how many instructions a compiled program takes to run. Watch for one idea that
+does not help, and is turned down.";
+
+pub fn run(dir: Option<PathBuf>, minimizes: bool) -> Result<u8> {
     let dir = match dir {
         Some(dir) => ensure_empty_folder(&dir)?,
         None => create_temporary_folder()?,
     };
-    let repo = create_project(&dir)?;
-    let server = Server::start(compiler::script).map_err(Problem::plain)?;
+    let (repo, introduction) = if minimizes {
+        (create_project(&dir, faster::project(), "Add the compiler")?, SCORE_INTRODUCTION)
+    } else {
+        (create_project(&dir, compiler::skeleton(), "Specify the language")?, INTRODUCTION)
+    };
+    let server = Server::start(if minimizes { faster::script } else { compiler::script })
+        .map_err(Problem::plain)?;
     terminal::print_progress(format_args!(
-        "{INTRODUCTION}\n\nThe repository is {}\n",
+        "{introduction}\n\nThe repository is {}\n",
         dir.display()
     ));
 
-    let code = build_compiler(&dir, &server)?;
+    let code = run_agents(&dir, &server, minimizes)?;
     // Remove the worktrees without a word: no later run will reuse them.
     clean::clean(&repo, clean::Options::default(), |_step| {})?;
     if code != exit_code::SUCCESS {
         return Ok(code);
     }
 
-    terminal::print("\nThe compiler that they built now compiles a program, and runs it:\n");
-    for command in compiler::TRY_IT {
-        print_and_run(&dir, command)?;
+    if minimizes {
+        terminal::print("\nThe score, measured once more in the repository itself:\n");
+        print_and_run(&dir, &faster::SCORE.split(' ').collect::<Vec<_>>())?;
+    } else {
+        terminal::print("\nThe compiler that they built now compiles a program, and runs it:\n");
+        for command in compiler::TRY_IT {
+            print_and_run(&dir, command)?;
+        }
     }
     terminal::print(format_args!(
         "\nLook around: cd {} && git log --graph --oneline && pleach status",
@@ -68,27 +84,37 @@ fn ensure_empty_folder(dir: &Path) -> Result<PathBuf> {
     dir.canonicalize().map_err(Problem::at(dir))
 }
 
-fn create_project(dir: &Path) -> Result<Repo> {
-    for (path, content) in compiler::skeleton() {
+fn create_project(
+    dir: &Path,
+    files: impl IntoIterator<Item = (&'static str, impl AsRef<[u8]>)>,
+    message: &str,
+) -> Result<Repo> {
+    for (path, content) in files {
         let path = dir.join(path);
         if let Some(folder) = path.parent() {
             fs::create_dir_all(folder).map_err(Problem::at(&path))?;
         }
         fs::write(&path, content).map_err(Problem::at(&path))?;
     }
-    Ok(Repo::create(dir, "main", "Specify the language")?)
+    Ok(Repo::create(dir, "main", message)?)
 }
 
 /// Runs the planner and the workers against the scripted model, and returns the run's exit code.
-fn build_compiler(dir: &Path, server: &Server) -> Result<u8> {
-    let options = Options {
+fn run_agents(dir: &Path, server: &Server, minimizes: bool) -> Result<u8> {
+    let mut options = Options {
         workers: NonZeroU16::new(4),
         model: Some("chat/scripted".into()),
         base_url: Some(server.url()),
         yes: true,
         ..Options::default()
     };
-    let order = RunMode::Goal(Some(compiler::GOAL.into()));
+    let mut goal = compiler::GOAL;
+    if minimizes {
+        goal = faster::GOAL;
+        options.minimize = Some(faster::SCORE.into());
+        options.run_tokens = Some(Count(5_000_000));
+    }
+    let order = RunMode::Goal(Some(goal.into()));
     let request = RunRequest {
         ignores_user_file: true,
         without_sandbox: WithoutSandbox::GoOn,

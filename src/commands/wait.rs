@@ -40,12 +40,13 @@ fn exit_code_of_run(state: &RunState) -> u8 {
         .board
         .tasks()
         .all(|task| matches!(task.state(), TaskState::Landed | TaskState::Dropped));
+    let has_own_aim = state.terms.plans_in_rounds() || state.terms.limits.score_target.is_some();
     match state.exit_code {
-        Some(code) if state.terms.until_green => code,
+        Some(code) if has_own_aim => code,
         _ if is_all_done
             && state.planning == Planning::Done
             && state.obstacle().is_none()
-            && !state.terms.until_green
+            && !has_own_aim
             && !state.pulls.has_unpublished_work() =>
         {
             exit_code::SUCCESS

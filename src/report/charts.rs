@@ -1,6 +1,7 @@
-//! Draws the charts that have a time axis: the timeline, the passing tests and the spend.
+//! Draws the charts that have a time axis: the timeline, the passing tests, the spend and the score.
 
-use pleach_coordinator::amount::{Count, Dollars};
+use pleach_coordinator::amount::{Count, Dollars, Figure};
+use pleach_coordinator::core::RunState;
 
 use super::drawing::{Area, Drawing, FULL_WIDTH};
 use super::history::{Activity, History, Interval, Lane};
@@ -8,6 +9,8 @@ use crate::screens::elapsed;
 
 const HALF_WIDTH: f64 = 471.0;
 const CURVE_HEIGHT: f64 = 200.0;
+const SCORE_HEIGHT: f64 = 260.0;
+const MARK_SIZE: f64 = 10.0;
 const LEFT_MARGIN: f64 = 68.0;
 const RIGHT_MARGIN: f64 = 20.0;
 const BOTTOM_MARGIN: f64 = 24.0;
@@ -125,6 +128,61 @@ pub fn spend(history: &History) -> Option<Drawing> {
         points,
     };
     chart.draw(history.duration)
+}
+
+/// Draws the target's score as a line, and each try as a mark. The axis spans only the values seen.
+pub fn score(state: &RunState, history: &History) -> Option<Drawing> {
+    let start = state.scores.start?;
+    let mut tries: Vec<_> =
+        state.board.tasks().flat_map(|task| task.tries.iter().map(move |it| (task, it))).collect();
+    tries.sort_by_key(|(_, it)| it.at);
+    let values = tries.iter().map(|(_, it)| it.measurement.after).chain([start]);
+    let (min, max) = (values.clone().fold(start, f64::min), values.fold(start, f64::max));
+    let step = round_up_step(
+        ((max - min) / 4.0).max(max.abs().max(min.abs()) / 1000.0).max(f64::MIN_POSITIVE),
+    );
+    let low = ((min / step).ceil() - 1.0) * step;
+    let ticks = ((max - low) / step).floor() + 1.0;
+    if !ticks.is_finite() {
+        return None;
+    }
+
+    let mut drawing = Drawing::new("Score", FULL_WIDTH, SCORE_HEIGHT);
+    let bottom = drawing.height - BOTTOM_MARGIN;
+    let right = drawing.width - RIGHT_MARGIN;
+    let y_of = |value: f64| bottom - (bottom - CURVE_TOP_MARGIN) * (value - low) / (ticks * step);
+    for tick in 0..=ticks as u32 {
+        let value = low + f64::from(tick) * step;
+        drawing.add_path("grid", format!("M{LEFT_MARGIN} {:.1}H{right}", y_of(value)));
+        drawing.add_label("left", AXIS_LABEL_X, y_of(value), Figure(value));
+    }
+    let axis = TimeAxis::new(&drawing, history.duration);
+    axis.draw(&mut drawing, 10);
+
+    let mut line = format!("M{LEFT_MARGIN} {:.1}", y_of(start));
+    for (task, it) in tries {
+        let x = axis.x(it.at.saturating_sub(state.started_at).min(history.duration));
+        let y = y_of(it.measurement.after).round();
+        if it.has_landed {
+            line += &format!("H{x:.1}V{y}");
+        }
+        let area = Area {
+            x: x - MARK_SIZE / 2.0,
+            y: y - MARK_SIZE / 2.0,
+            width: MARK_SIZE,
+            height: MARK_SIZE,
+        };
+        let class = if it.has_landed { "landed" } else { "failed" };
+        drawing.add_block(
+            class,
+            area,
+            &task.spec.id,
+            &format!("{}: {}", task.spec.id, it.measurement),
+        );
+    }
+    drawing.add_path("tests curve", format!("{line}H{right}"));
+    drawing.set_legend([("landed", "landed"), ("failed", "turned down")]);
+    Some(drawing)
 }
 
 #[derive(Clone, Copy)]

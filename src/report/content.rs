@@ -23,10 +23,13 @@ pub struct ReportContent {
     /// The other tasks by state, such as "1 held, 2 skipped".
     pub unlanded: Option<String>,
     pub tests: Option<String>,
+    pub score: Option<String>,
     pub spent: Option<String>,
     pub test_edits: Vec<Item>,
     pub needs_user: Vec<Item>,
     pub landed: Vec<Item>,
+    pub gains: Vec<Item>,
+    pub rejected_tries: Vec<Item>,
     pub gaps: Vec<Item>,
     pub assumptions: Vec<Item>,
     pub unreviewed: Vec<Item>,
@@ -37,6 +40,8 @@ pub struct ReportContent {
 }
 
 pub const TEST_EDITS_TITLE: &str = "Edits of your tests";
+pub const NEEDS_USER_TITLE: &str = "Needs you";
+pub const GAINS_TITLE: &str = "Gains";
 pub const GAPS_TITLE: &str = "Left undone, by the agents' word";
 
 /// One entry of a list.
@@ -65,10 +70,16 @@ impl ReportContent {
             task_count: state.board.tasks().len(),
             unlanded: unlanded(state),
             tests: tests(state, history),
+            score: screens::score_text(state),
             spent: spent(state),
             test_edits: test_edits(state),
             needs_user: needs_user(status),
             landed: landed(state),
+            gains: screens::gains(state)
+                .iter()
+                .map(|(task, text)| Item::new(&task.spec.id, text, None))
+                .collect(),
+            rejected_tries: rejected_tries(state),
             gaps: gaps(state),
             assumptions: assumptions(state),
             unreviewed: unreviewed(state),
@@ -104,11 +115,13 @@ impl ReportContent {
 
     /// The lists that have entries, with their titles, most urgent first.
     pub fn lists(&self) -> impl Iterator<Item = (&'static str, &[Item])> {
-        let lists: [(_, &[Item]); 10] = [
+        let lists: [(_, &[Item]); 12] = [
             (TEST_EDITS_TITLE, &self.test_edits),
-            ("Needs you", &self.needs_user),
+            (NEEDS_USER_TITLE, &self.needs_user),
             (GAPS_TITLE, &self.gaps),
+            (GAINS_TITLE, &self.gains),
             ("Landed", &self.landed),
+            ("Tries that were turned down", &self.rejected_tries),
             ("Not reviewed", &self.unreviewed),
             ("Assumptions", &self.assumptions),
             ("Approved edits and commands", &self.approved),
@@ -172,6 +185,7 @@ fn needs_user(status: &RunStatus) -> Vec<Item> {
     }
     for task in status.state.board.tasks() {
         if let Phase::Stopped(reason) = &task.phase
+            && screens::needs_user(&status.state, task)
             && let Some(command) = advice(status, &task.spec.id, reason.code)
         {
             let text = format!("{}: {}", task.state().name(), reason.text);
@@ -186,6 +200,20 @@ fn landed(state: &RunState) -> Vec<Item> {
     for task in state.board.tasks() {
         if let Phase::Landed { commit } = &task.phase {
             items.push(Item::new(&task.spec.id, &task.spec.title(), Some(commit.short())));
+        }
+    }
+    items
+}
+
+fn rejected_tries(state: &RunState) -> Vec<Item> {
+    let mut items = Vec::new();
+    for task in state.board.tasks() {
+        for it in task.tries.iter().filter(|it| !it.has_landed) {
+            items.push(Item::new(
+                &task.spec.id,
+                &task.spec.title(),
+                Some(&it.measurement.to_string()),
+            ));
         }
     }
     items

@@ -4,7 +4,7 @@ use askama::Template;
 use pleach_coordinator::core::RunState;
 use pleach_coordinator::{Problem, Result};
 
-use super::content::{Item, ReportContent};
+use super::content::{Item, NEEDS_USER_TITLE, ReportContent};
 use super::drawing::Drawing;
 use super::history::History;
 use super::{charts, graph};
@@ -40,18 +40,23 @@ struct List<'a> {
 }
 
 pub fn render(state: &RunState, history: &History, content: &ReportContent) -> Result<String> {
-    let mut lists = content.lists().map(|(title, items)| List::new(title, items));
-    // "Needs you" is the first list, and it goes above the charts.
-    let needs_user = if content.needs_user.is_empty() { None } else { lists.next() };
+    let mut lists: Vec<List> =
+        content.lists().map(|(title, items)| List::new(title, items)).collect();
+    // "Needs you" goes above the charts.
+    let needs_user = lists
+        .iter()
+        .position(|list| list.title == NEEDS_USER_TITLE)
+        .map(|place| lists.remove(place));
     let half_width_charts = [charts::passing_tests(history), charts::spend(history)];
-    let full_width_charts = [charts::timeline(history), graph::task_graph(state)];
+    let full_width_charts =
+        [charts::score(state, history), charts::timeline(history), graph::task_graph(state)];
     let page = Page {
         content,
         tiles: tiles(content),
         needs_user,
         half_width_charts: half_width_charts.into_iter().flatten().collect(),
         full_width_charts: full_width_charts.into_iter().flatten().collect(),
-        lists: lists.collect(),
+        lists,
     };
     page.render().map_err(Problem::plain)
 }
@@ -64,6 +69,9 @@ fn tiles(content: &ReportContent) -> Vec<Tile<'_>> {
     }];
     if let Some(tests) = &content.tests {
         tiles.push(Tile::from_sentence("Tests", tests));
+    }
+    if let Some(score) = &content.score {
+        tiles.push(Tile::from_sentence("Score", score));
     }
     if let Some(spent) = &content.spent {
         let (spent, assumed) = spent.split_once("; ").unwrap_or((spent, ""));
@@ -84,9 +92,9 @@ fn tiles(content: &ReportContent) -> Vec<Tile<'_>> {
 impl<'a> Tile<'a> {
     /// The text before the first comma or bracket becomes the figure, and the rest the detail.
     fn from_sentence(label: &'static str, text: &'a str) -> Tile<'a> {
-        let (figure, rest) = text.split_at(text.find([',', '(']).unwrap_or(text.len()));
+        let (figure, rest) = text.split_at(text.find([',', ';', '(']).unwrap_or(text.len()));
         let in_brackets = rest.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
-        let detail = in_brackets.unwrap_or(rest.trim_start_matches(", "));
+        let detail = in_brackets.unwrap_or(rest.trim_start_matches([',', ';', ' ']));
         Tile { label, figure: figure.to_owned(), detail }
     }
 }

@@ -59,7 +59,12 @@ fn goal(content: &ReportContent) -> Option<String> {
 
 fn facts(content: &ReportContent) -> String {
     let mut lines = Vec::new();
-    let facts = [("Left", &content.unlanded), ("Tests", &content.tests), ("Spent", &content.spent)];
+    let facts = [
+        ("Left", &content.unlanded),
+        ("Tests", &content.tests),
+        ("Score", &content.score),
+        ("Spent", &content.spent),
+    ];
     for (label, fact) in facts {
         if let Some(fact) = fact {
             lines.push(format!("- **{label}:** {}", without_formulas(fact)));

@@ -3,13 +3,14 @@
 use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
 
-use super::content::{GAPS_TITLE, Item, ReportContent, TEST_EDITS_TITLE};
+use super::content::{GAINS_TITLE, GAPS_TITLE, Item, ReportContent, TEST_EDITS_TITLE};
 use crate::terminal::{
     BOLD, BUSY, DIM, GOOD, HEIGHT, WARN, WIDTH, fixed_width, paint, truncate, wrap,
 };
 use pleach_coordinator::text::some_of;
 
 const MAX_NEEDS_USER_ITEMS: usize = 3;
+const MAX_GAINS: usize = 5;
 const MAX_GAPS: usize = 3;
 const MAX_ASSUMPTIONS: usize = 2;
 const MAX_TEST_EDITS: usize = 5;
@@ -29,6 +30,7 @@ pub fn render(content: &ReportContent) -> String {
         lines.extend(facts);
     }
 
+    lines.extend(list(GAINS_TITLE, GOOD, &content.gains, MAX_GAINS));
     lines.extend(list(GAPS_TITLE, WARN, &content.gaps, MAX_GAPS));
 
     // The landed tasks get the rows that the rest leaves free.
@@ -70,6 +72,7 @@ fn facts(content: &ReportContent) -> Vec<String> {
     let facts = [
         ("Left", content.unlanded.clone()),
         ("Tests", content.tests.clone()),
+        ("Score", content.score.clone()),
         ("Spent", content.spent.clone()),
         ("Flaky", first_and_count(&content.flakes)),
         (

@@ -47,6 +47,10 @@ fn print_target_and_commands(state: &RunState) {
         print_field("run", &format!("{}, into {target}, with {crew}", state.run.id));
         print_field("test", rule.test.as_deref().unwrap_or("none yet; the plan will give one"));
     }
+    for measure in rule.measures() {
+        let label = if rule.score.as_ref() == Some(measure) { "score" } else { "limit" };
+        print_field(label, &format!("{} ({} is better)", measure.command, measure.better.name()));
+    }
     if let Some(setup) = &rule.setup {
         print_field("setup", setup);
     }

@@ -7,13 +7,16 @@ use pleach_locks::Claim;
 use pleach_meter::Tokens;
 use serde_json::{Map, Value, json};
 
+use super::score;
 use crate::run_status::RunStatus;
 use crate::terminal;
 
 const VERSION: u32 = 1;
 
 pub fn status_json(status: &RunStatus) -> String {
-    let tasks: Vec<_> = status.state.board.tasks().map(|task| task_json(status, task)).collect();
+    let total_gain = status.state.total_gain();
+    let tasks: Vec<_> =
+        status.state.board.tasks().map(|task| task_json(status, task, total_gain)).collect();
     let locks: Vec<_> = status.locks.iter().map(lock_json).collect();
     let document = json!({
         "version": VERSION,
@@ -54,6 +57,7 @@ fn run_json(status: &RunStatus) -> Value {
         "flakes": flakes,
         "soft_cap": state.terms.has_soft_cap,
         "remote": remote,
+        "score": score::run_json(state),
         "pull_request": pull_json(state.pulls.get(Pulls::OF_RUN)),
         "passed_over": state.pulls.passed_over.values().collect::<Vec<_>>(),
         "exit_code": state.exit_code,
@@ -70,7 +74,7 @@ fn remote_json(machines: &Machines) -> Value {
     })
 }
 
-fn task_json(status: &RunStatus, task: &Task) -> Value {
+fn task_json(status: &RunStatus, task: &Task, total_gain: f64) -> Value {
     let reason = status.reason(task);
     let spend = status.state.spend_of(&task.spec.id);
     let commit = match &task.phase {
@@ -91,6 +95,7 @@ fn task_json(status: &RunStatus, task: &Task) -> Value {
         "commit": commit,
         "missing": task.missing(),
         "test_edits": task.test_edits,
+        "score": score::task_json(task, total_gain),
         "issue": task.issue,
         "pull_request": pull_json(status.state.pulls.get(&task.spec.id)),
     })

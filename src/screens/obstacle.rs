@@ -38,6 +38,14 @@ pub fn obstacle(state: &RunState, files: &RunFiles) -> Option<Problem> {
                 test_log_lines(state, files)
             )
         }
+        ReasonCode::CouldNotRun
+            if state.queue.tip_failure().is_some_and(|it| it.code == ReasonCode::ScoreFailed) =>
+        {
+            format!(
+                "{}Make the command exit 0, with a plain number as its last line, {again}.",
+                test_log_lines(state, files)
+            )
+        }
         ReasonCode::CouldNotRun if text.contains("PLEACH_SHARD") => {
             format!(
                 "Have the command pick its share by $PLEACH_SHARD and $PLEACH_SHARDS, or remove gate.shards, {again}."

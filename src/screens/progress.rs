@@ -1,6 +1,7 @@
 //! Prints one line for each event that the user would want to know of.
 
 use anstyle::Style;
+use pleach_coordinator::amount::Figure;
 use pleach_coordinator::core::{
     Event, LaunchNews, ProbeKind, Report, RunState, Score, Step, Task, TaskState, Verdict,
 };
@@ -72,7 +73,11 @@ fn messages(event: &Event, state: &RunState) -> Vec<Message> {
     };
     match event {
         Event::Landed { commit, tasks } => {
-            let text = format!("landed; {} is now at {}", state.run.into, commit.short());
+            let mut text = format!("landed; {} is now at {}", state.run.into, commit.short());
+            let last_try = tasks.first().and_then(|id| state.board.get(id)?.tries.last());
+            if let Some(it) = last_try.filter(|it| it.has_landed) {
+                text += &format!("; the score went {}", it.measurement);
+            }
             for_each_task(tasks, GOOD, text)
         }
         Event::LandingRefused { tasks, reason } => {
@@ -276,7 +281,10 @@ fn describe_flake(tests: &[String]) -> String {
 
 /// Describes the first test run on the target, and what follows from it for landing.
 fn describe_baseline(score: &Score, state: &RunState) -> String {
-    let result = describe_first_result(score, state);
+    let mut result = describe_first_result(score, state);
+    if let Some(value) = state.scores.value {
+        result += &format!("; its score is {}", Figure(value));
+    }
     if score.unreadable.is_empty() {
         return result;
     }

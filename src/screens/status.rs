@@ -4,9 +4,9 @@ use pleach_coordinator::core::{RunState, Task, TaskState};
 use pleach_coordinator::text::{counted, some_of};
 
 use super::format::{elapsed, flaky_line, format_spend, join_sections, spend_bar, tests_line};
-use super::summary::{headline, next_step};
+use super::summary::{headline, needs_user, next_step};
 use super::task_table::{TableEntry, table_entries, task_table};
-use super::{alerts, pulls};
+use super::{alerts, pulls, score};
 use crate::run_status::{RunPhase, RunStatus};
 use crate::terminal::{
     BAD, BOLD, DIM, GOOD, HEIGHT, PLAIN, Row, WARN, WIDTH, paint, truncate, wrap,
@@ -55,6 +55,7 @@ pub fn overview(status: &RunStatus, width: usize, bar_width: usize) -> Vec<Row> 
     if let Some(tests) = tests_row(state, width) {
         rows.push(tests);
     }
+    rows.extend(score::lines(state).iter().map(|line| row(PLAIN, line)));
     if let Some(flaky) = flaky_line(state) {
         rows.push(row(PLAIN, &flaky));
     }
@@ -226,9 +227,7 @@ fn dependencies_have_landed(state: &RunState, task: &Task) -> bool {
 /// The task table in at most `height` rows, without the tasks that the alerts already show.
 fn shortened_table(status: &RunStatus, height: usize) -> Vec<Row> {
     let mut entries = table_entries(status);
-    entries.retain(|entry| {
-        !matches!(entry.state, TaskState::Held | TaskState::Capped | TaskState::Failed)
-    });
+    entries.retain(|entry| !entry.task.is_some_and(|task| needs_user(&status.state, task)));
     if entries.is_empty() {
         return Vec::new();
     }

@@ -9,7 +9,7 @@ use super::format::{
     attempts_suffix, elapsed, flaky_line, format_run_spend, join_sections, landed_where,
     short_path, state_style, tests_line,
 };
-use super::{obstacle, pulls};
+use super::{obstacle, pulls, score};
 use crate::exit_code;
 use crate::run_status::RunStatus;
 use crate::terminal::{BAD, BOLD, DIM, WIDTH, one_line, paint, wrap};
@@ -75,6 +75,16 @@ fn totals(status: &RunStatus) -> Vec<String> {
     let mut lines = vec![paint(BOLD, headline(status))];
     if let Some(tests) = tests_line(state) {
         lines.push(tests);
+    }
+    lines.extend(score::lines(state));
+    let turned_down: Vec<_> = state
+        .board
+        .tasks()
+        .filter(|task| task.has_given_up_on_gain())
+        .map(|task| &task.spec.id)
+        .collect();
+    if !turned_down.is_empty() {
+        lines.push(format!("No gain: {}", some_of(&turned_down, 6)));
     }
     if let Some(flaky) = flaky_line(state) {
         lines.push(flaky);
@@ -231,14 +241,17 @@ fn next_command(status: &RunStatus) -> String {
     format!("git log --oneline {}..{target}", state.run.origin.short())
 }
 
-/// The tasks that stopped for a reason of their own, which excludes skipped and dropped tasks.
+/// Whether a task has stopped for a reason of its own. A planner's idea that does not help is no trouble.
+pub fn needs_user(state: &RunState, task: &Task) -> bool {
+    let is_turned_down =
+        state.terms.seeks_gains && task.has_given_up_on_gain() && !task.is_added_by_user;
+    matches!(task.state(), TaskState::Held | TaskState::Capped | TaskState::Failed)
+        && !is_turned_down
+}
+
 pub(super) fn stopped_tasks(state: &RunState) -> impl Iterator<Item = (&Task, &Reason)> {
     state.board.tasks().filter_map(|task| match &task.phase {
-        Phase::Stopped(reason)
-            if !matches!(task.state(), TaskState::Skipped | TaskState::Dropped) =>
-        {
-            Some((task, reason))
-        }
+        Phase::Stopped(reason) if needs_user(state, task) => Some((task, reason)),
         _ => None,
     })
 }

@@ -111,6 +111,13 @@ fn facts(status: &RunStatus, task: &Task) -> Vec<String> {
                 .push(format!("It has had {attempts}: {}.", format_spend(spend, state.cap_of(id))));
         }
     }
+    for it in &task.tries {
+        let outcome = if it.has_landed { "landed" } else { "did not land" };
+        facts.push(format!(
+            "The score went {} in {} runs, and that {outcome}.",
+            it.measurement, it.measurement.runs
+        ));
+    }
     let merged = [task.settled.as_slice(), &task.relocked].concat();
     if !merged.is_empty() {
         facts.push(format!(

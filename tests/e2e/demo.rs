@@ -25,3 +25,19 @@ fn the_demo_builds_a_compiler_that_works() {
     assert_eq!(project.landed().len(), 9);
     assert_eq!(project.git("worktree list").lines().count(), 1);
 }
+
+#[test]
+fn the_second_demo_makes_its_code_faster_and_turns_one_idea_down() {
+    let mut project = Project::empty();
+    project.allow_cargo();
+    project.sh("rm -rf .git");
+    let ended = project.pleach(&["demo", "--minimize", "."]).exits(0).says(&["2 gains in 3 tries"]);
+
+    assert_eq!(
+        project.states(),
+        ["empty-else landed", "not-zero landed", "times-one failed no_gain"]
+    );
+    let score = &project.status()["run"]["score"];
+    let [start, value] = ["start", "value"].map(|key| score[key].as_f64().unwrap());
+    assert!(value < start && ended.stdout.contains(&format!("steps\n{value}\n")), "{ended}");
+}

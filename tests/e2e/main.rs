@@ -43,6 +43,7 @@ mod rule;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod scheduler;
+mod scores;
 mod shards;
 mod status;
 mod steering;

@@ -19,11 +19,11 @@ fn the_json_has_its_promised_shape_during_a_run_and_after() {
         json!({
             "version": 1,
             "run": {"id": "1", "state": "running", "reason": null, "reason_code": null, "into": "main", "green": true,
-                    "tests": null, "flakes": [], "soft_cap": false, "remote": null, "pull_request": null, "passed_over": [],
+                    "tests": null, "flakes": [], "soft_cap": false, "remote": null, "score": null, "pull_request": null, "passed_over": [],
                     "exit_code": null, "usd": null, "tokens": none},
             "tasks": [{"id": "a", "state": "working", "reason": null, "reason_code": null, "attempts": 1, "activity": null,
                        "tokens": none, "token_cap": 25_000_000, "usd": null, "branch": "pleach/1/a", "commit": null, "missing": [], "test_edits": [],
-                       "issue": null, "pull_request": null}],
+                       "score": null, "issue": null, "pull_request": null}],
             "locks": [{"holder": "a", "paths": ["a"]}],
         })
     );

@@ -99,6 +99,12 @@ impl Live {
         self.wait_for_count(text, 1);
     }
 
+    /// Waits until `text` has appeared on stderr, or the process has ended.
+    #[track_caller]
+    pub fn wait_for_or_end(&mut self, text: &str) {
+        while !self.stderr.contains(text) && self.read_line() {}
+    }
+
     #[track_caller]
     pub fn wait_for_count(&mut self, text: &str, count: usize) {
         let mut seen = self.stderr.matches(text).count();

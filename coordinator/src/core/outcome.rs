@@ -3,7 +3,7 @@
 use pleach_git::Oid;
 use serde::{Deserialize, Serialize};
 
-use super::{Reason, ReasonCode};
+use super::{Measurement, Reason, ReasonCode};
 use crate::plan::TaskId;
 
 /// A change: the diff from `base` to `commit`.
@@ -82,6 +82,9 @@ pub struct Setback {
     /// It is a conflict that regenerating lock files can settle.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub needs_relocking: bool,
+    /// The score of the work, if it got as far as that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measurement: Option<Measurement>,
 }
 
 impl Setback {
@@ -97,6 +100,7 @@ impl Setback {
             doubts_target: false,
             could_not_run: false,
             needs_relocking: false,
+            measurement: None,
         }
     }
 
@@ -131,6 +135,9 @@ pub struct Score {
     /// The results files of a new target that are in no known format.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unreadable: Vec<String>,
+    /// One for the score, and one for each limit.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub measurements: Vec<Measurement>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

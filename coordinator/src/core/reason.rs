@@ -86,6 +86,10 @@ pub enum ReasonCode {
     Dropped,
     // A task's pull request has a comment or a failed check.
     Feedback,
+    // A task's work was refused, though its tests pass.
+    NoGain,
+    ScoreWorse,
+    ScoreFailed,
 }
 
 /// A task's state, as users know it.
@@ -142,6 +146,11 @@ impl ReasonCode {
     /// Whether the agent itself has stopped, to wait for a person.
     pub fn is_agents_request(self) -> bool {
         matches!(self, ReasonCode::Question | ReasonCode::CommandApproval)
+    }
+
+    /// Whether it is the verdict of many runs, which one more round of them must not overturn.
+    pub(crate) fn is_measured(self) -> bool {
+        matches!(self, ReasonCode::NoGain | ReasonCode::ScoreWorse)
     }
 
     /// Whether the provider will not go on with the task's conversation.

@@ -88,6 +88,14 @@ impl Rounds {
         }
     }
 
+    /// In a run that seeks gains, only a better score is one. Any other landing is groundwork.
+    pub(super) fn credit_scored_landing(&mut self, has_gained: bool) {
+        self.rounds_without_groundwork = 0;
+        if has_gained {
+            self.reset_stall();
+        }
+    }
+
     /// Keeps the target's score, to compare the next landing with.
     pub(super) fn remember(&mut self, score: &Score) {
         self.max_passed = self.max_passed.max(score.tally.unwrap_or_default().passed);

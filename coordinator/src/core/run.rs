@@ -36,6 +36,9 @@ pub struct Terms {
     pub has_reviewer: bool,
     /// The planner goes on until the suite passes and it has nothing left to plan.
     pub until_green: bool,
+    /// The planner goes on until the score has stopped getting better.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub seeks_gains: bool,
     /// The planner is asked only for the project's set-up and test commands.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub proposes_commands: bool,
@@ -58,4 +61,11 @@ pub struct Terms {
     /// The project's `pleach.toml` as it was at the start. Journal format 1 did not store it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<Layer>,
+}
+
+impl Terms {
+    /// Whether the planner comes back, and answers for its own tasks.
+    pub fn plans_in_rounds(&self) -> bool {
+        self.until_green || self.seeks_gains
+    }
 }

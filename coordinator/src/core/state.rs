@@ -7,7 +7,7 @@ use pleach_meter::{Cap, Limit, Spend, weighted};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Board, Machines, Phase, Pulls, Queue, Reason, Rounds, Run, Step, Task, TaskState, Terms,
+    Board, Machines, Phase, Pulls, Queue, Reason, Rounds, Run, Scores, Step, Task, TaskState, Terms,
 };
 use crate::plan::TaskId;
 use crate::settings::crew;
@@ -31,6 +31,7 @@ pub struct RunState {
     pub assumed_spend: Spend,
     pub machines: Machines,
     pub pulls: Pulls,
+    pub scores: Scores,
     /// How often each test has failed and then passed. The empty name stands for the whole suite.
     pub flakes: BTreeMap<String, u32>,
     /// How many gate runs in a row each of those tests has passed since.
@@ -100,6 +101,7 @@ impl RunState {
             assumed_spend: Spend::default(),
             machines: Machines::default(),
             pulls: Pulls::default(),
+            scores: Scores::default(),
             flakes: BTreeMap::new(),
             passes_since_flake: BTreeMap::new(),
             conflicts: BTreeMap::new(),

@@ -9,7 +9,10 @@ use pleach_locks::PathPattern;
 use pleach_prompts::lead::Setback as SetbackText;
 use serde::{Deserialize, Serialize};
 
-use super::{HandOff, Reason, ReasonCode, Report, Setback, Submission, TaskState, Waiver, Work};
+use super::{
+    HandOff, Reason, ReasonCode, Report, Setback, Submission, SubmissionKind, TaskState, Try,
+    Waiver, Work,
+};
 use crate::plan::TaskSpec;
 use crate::settings::Limits;
 use crate::text::some_of;
@@ -67,7 +70,7 @@ pub struct Task {
     pub phase: Phase,
     /// The user added it to the run, with `pleach add`.
     #[serde(skip_serializing_if = "is_default")]
-    pub(super) is_added_by_user: bool,
+    pub is_added_by_user: bool,
     /// The commits that it stands for, if a person made or asked for them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub submission: Option<Arc<Submission>>,
@@ -150,6 +153,9 @@ pub struct Task {
     /// How often it has asked for that in this attempt.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) pulls: u32,
+    /// Each time that its work was scored, oldest first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tries: Vec<Try>,
     /// Why its work was last refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setback: Option<Setback>,
@@ -290,6 +296,16 @@ impl Task {
             || !self.spec.edits_tests.is_empty()
             || !self.test_edits.is_empty()
             || self.waivers.iter().any(Waiver::excuses_a_result)
+    }
+
+    /// Whether it has stopped because its idea does not help.
+    pub fn has_given_up_on_gain(&self) -> bool {
+        matches!(&self.phase, Phase::Stopped(reason) if reason.code == ReasonCode::NoGain)
+    }
+
+    /// A sync or an undo must land whatever it does to a score or a limit.
+    pub(crate) fn is_exempt_from_measures(&self) -> bool {
+        self.submission.as_ref().is_some_and(|it| !matches!(it.kind, SubmissionKind::Branch(_)))
     }
 
     /// Whether it may change what earlier tasks' checks test, so that those can't hold it back.

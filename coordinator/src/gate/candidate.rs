@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use pleach_git::{Oid, Repo};
 use pleach_locks::PathPattern;
 
+use super::Demand;
 use crate::Result;
 use crate::core::{Waiver, Work};
 use crate::plan::{TRAILER, TaskId};
@@ -32,6 +33,8 @@ pub(crate) struct Candidate {
     pub adds_failing_tests: bool,
     pub waivers: BTreeSet<Waiver>,
     pub author: Author,
+    /// What it must do to the score, if the run has one.
+    pub demand: Demand,
     /// A commit whose history lands with it, as the second parent of a merge.
     pub merges: Option<Oid>,
     /// The target may simply move to `merges`, if that is ahead of it.

@@ -68,6 +68,7 @@ impl Edits {
         let rules = protection::ProtectionRules {
             origin,
             test: rule.test.as_deref().unwrap_or_default(),
+            scorers: &rule.measures().map(|measure| measure.command.as_str()).collect::<Vec<_>>(),
             protect: &protect,
             edits_tests: &candidate.edits_tests,
         };

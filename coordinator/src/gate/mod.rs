@@ -1,7 +1,7 @@
 //! The gate: may this change land? Code decides, never a model.
 //!
 //! ```text
-//! Candidate -> merge -> inspect -> test -> judge -> Passed -> land
+//! Candidate -> merge -> inspect -> test -> judge -> measure -> Passed -> land
 //! ```
 //!
 //! A worker's own check is an early run of the same `inspect`, `test` and `judge`, on the candidate
@@ -21,6 +21,7 @@ mod judge;
 mod land;
 pub(crate) mod logs;
 mod markers;
+mod measure;
 mod merge;
 mod new_project;
 mod originals;
@@ -48,6 +49,7 @@ pub(crate) use inspect::allowed_test_edits;
 pub(crate) use judge::failed_slot;
 pub(crate) use land::{LandingOutcome, recover_landing};
 pub(crate) use markers::first_conflicts;
+pub(crate) use measure::Demand;
 pub(crate) use merge::{MergeContext, conflict, merge};
 pub(crate) use new_project::is_new_project;
 pub(crate) use own_check::{OwnCheck, OwnCheckOutcome};
@@ -60,7 +62,7 @@ pub(crate) use ticks::without_own_ticks;
 use self::baseline_store::BaselineStore;
 use self::judge::Passed;
 use crate::home::RunFiles;
-use crate::settings::Settings;
+use crate::settings::{Quiet, Settings};
 use crate::slots::Slots;
 
 pub(crate) struct Gate {
@@ -72,6 +74,8 @@ pub(crate) struct Gate {
     passes: Mutex<HashMap<Oid, Passed>>,
     /// Each test run holds one permit, which enforces `gate.at_once`.
     test_permits: Semaphore,
+    /// How many of those a commit takes while it is scored: all of them, unless `score.quiet` is off.
+    permits_for_scoring: u32,
     /// How long one test command or commit hook may take.
     time_limit: Duration,
     shards: usize,
@@ -87,7 +91,12 @@ impl Gate {
             baselines: BaselineStore::new(files.results()),
             files,
             passes: Mutex::default(),
-            test_permits: Semaphore::new(settings.tests_at_once()),
+            test_permits: Semaphore::new(settings.tests_at_once() as usize),
+            permits_for_scoring: if settings.all.score.quiet == Some(Quiet::Nothing) {
+                1
+            } else {
+                settings.tests_at_once()
+            },
             time_limit: settings.test_time(),
             shards: settings.shards(),
             slots_per_test: settings.limits().slots_per_test,

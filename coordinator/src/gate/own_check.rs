@@ -2,7 +2,7 @@
 //!
 //! It lands nothing. It finds most faults while the slot is warm, and keeps them out of batches.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pleach_git::Oid;
 use pleach_prompts::lead::Setback as SetbackText;
@@ -80,6 +80,7 @@ impl Gate {
             is_blank_project: false,
             flakes: own.flakes.clone(),
             failed_before: own.failed_before,
+            best: BTreeMap::new(),
         };
         Ok(match self.test(request, own.slot, Some(own.tag), own.cancel).await? {
             TestOutcome::Judged(Verdict::Pass(_)) => OwnCheckOutcome::Passed(work),

@@ -1,5 +1,7 @@
 //! The gate for a task's own pull request: builds its next commit on its own parent, and tests that.
 
+use std::collections::BTreeMap;
+
 use pleach_git::{Oid, Repo};
 use pleach_prompts::forge::Forge as ForgeText;
 use tokio::task::block_in_place;
@@ -92,6 +94,7 @@ impl Gate {
             is_blank_project: false,
             flakes: own.flakes.clone(),
             failed_before: own.failed_before.clone(),
+            best: BTreeMap::new(),
         };
         let commit = match block_in_place(|| self.build_pull(own, parent, context))? {
             Ok(commit) => commit,
@@ -104,7 +107,7 @@ impl Gate {
             .is_none()
         {
             // The parent may be red, as after a person's commit. The task's own commit still may not.
-            let rule = Rule { ratchet: true, ..own.rule.clone() };
+            let rule = Rule { ratchet: true, limits: Vec::new(), ..own.rule.clone() };
             let outcome =
                 self.test_for_pull(TestRequest { rule, ..of_parent.clone() }, own, slot).await?;
             if !matches!(outcome, PullOutcome::Passed(_)) {

@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::baseline::Baseline;
 use super::diff_facts::DiffFacts;
 use super::judge::{self, Judgement};
+use super::measure::Halt;
 use super::originals::Proof;
 use super::protection::{changes_tests, is_test_file};
 use super::{Gate, Purpose, TestRequest, logs, red_suite, results};
@@ -105,6 +106,22 @@ impl Gate {
                     (judgement, runs) = (Judgement::Fail(*setback), vec![ran])
                 }
                 Proof::Cancelled => return Ok(TestOutcome::Cancelled),
+            }
+        }
+        if let Judgement::Pass { score, .. } = &mut judgement {
+            match self.measure(&request, slot, cancel).await {
+                Ok(measurements) => score.measurements = measurements,
+                Err(Halt::Refused(setback, ran)) => {
+                    runs.extend(ran);
+                    let is_of_target = request.candidates.is_empty();
+                    judgement = if is_of_target {
+                        Judgement::CouldNotRun(*setback)
+                    } else {
+                        Judgement::Fail(*setback)
+                    };
+                }
+                Err(Halt::Cancelled) => return Ok(TestOutcome::Cancelled),
+                Err(Halt::Failed(problem)) => return Err(problem),
             }
         }
         Ok(TestOutcome::Judged(block_in_place(|| {

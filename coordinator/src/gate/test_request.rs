@@ -1,6 +1,6 @@
 //! A request to the gate: one commit to test, and all that its verdict depends on except the results.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pleach_git::Oid;
 
@@ -43,6 +43,8 @@ pub(crate) struct TestRequest {
     pub flakes: BTreeSet<String>,
     /// The ids of the tests that have already failed on this same code.
     pub failed_before: Vec<String>,
+    /// The commit on which each measure was best, by its command. For any other, it is `parent`.
+    pub best: BTreeMap<String, Oid>,
 }
 
 impl TestRequest {

@@ -1,5 +1,6 @@
 //! The effects of the merge queue's decisions: each asks the gate for one step, and reports the result.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pleach_git::{Oid, Repo};
@@ -144,6 +145,7 @@ pub(super) fn test_request_for(state: &RunState, batch: Option<u64>) -> TestRequ
             is_blank_project: false,
             flakes: state.known_flakes(),
             failed_before,
+            best: state.best_commits(),
         };
     }
     let has_passed_before = queue.last_passed.as_ref() == Some(&queue.tip);
@@ -159,6 +161,7 @@ pub(super) fn test_request_for(state: &RunState, batch: Option<u64>) -> TestRequ
         is_blank_project: state.terms.rule.new_project && queue.tip == state.run.origin,
         flakes: state.known_flakes(),
         failed_before: Vec::new(),
+        best: BTreeMap::new(),
     }
 }
 

@@ -91,6 +91,9 @@ pub struct TaskSpec {
     /// Under the ratchet, the tests that the task adds need not pass yet.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adds_failing_tests: bool,
+    /// In a run with a score, `false` means that the task need only leave it no worse.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub improves: Option<bool>,
 }
 
 impl TaskSpec {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::forge::Forge;
-use super::{Kubernetes, PullMode, RemoteSlots, TestEdits, providers};
+use super::{Kubernetes, Measure, PullMode, RemoteSlots, ScoreSettings, TestEdits, providers};
 use crate::amount::{Count, Dollars, Size, Span};
 use crate::plan::AgentKind;
 use crate::{Problem, Result, text};
@@ -41,6 +41,7 @@ pub struct Layer {
     pub forge: Forge,
     pub caps: Caps,
     pub gate: Gate,
+    pub score: ScoreSettings,
     pub worktree: Worktree,
     pub sandbox: Sandbox,
     pub builtin: Builtin,
@@ -151,6 +152,8 @@ pub struct Gate {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kept_checks: Option<u16>,
     pub timeout: Option<Span>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<Vec<Measure>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -253,6 +256,10 @@ impl Layer {
         if self.launcher.is_some() || self.kubernetes.image.is_some() {
             lower.launcher = None;
             lower.kubernetes.image = None;
+        }
+        if self.score.minimize.is_some() || self.score.maximize.is_some() {
+            lower.score.minimize = None;
+            lower.score.maximize = None;
         }
         let mut settings = self.to_value();
         fill(&mut settings, lower.to_value());

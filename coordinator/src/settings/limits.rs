@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use pleach_meter::Cap;
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
 use super::layer::AtUsageLimit;
+use super::{Quiet, Settings};
 use crate::amount::Span;
 
 const DEFAULT_WORKERS: usize = 4;
@@ -41,6 +41,12 @@ pub struct Limits {
     pub cache_read_weight: f64,
     /// A provider's usage limit ends the run. Otherwise the run waits for the limit to reset.
     pub stops_at_usage_limit: bool,
+    /// The score at which the run has done its job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub score_target: Option<f64>,
+    /// No agent works while a commit is at the gate, so that its score is not disturbed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub scores_without_agents: bool,
 }
 
 fn is_one_slot(slots: &usize) -> bool {
@@ -86,6 +92,8 @@ impl Settings {
             },
             cache_read_weight: caps.cache_read_weight.unwrap_or(1.0),
             stops_at_usage_limit: caps.at_usage_limit == Some(AtUsageLimit::Stop),
+            score_target: self.all.score.target.filter(|target| target.is_finite()),
+            scores_without_agents: self.all.score.quiet == Some(Quiet::All),
         }
     }
 }

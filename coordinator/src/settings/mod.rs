@@ -5,6 +5,7 @@ pub mod crew;
 mod forge;
 mod layer;
 mod limits;
+mod measures;
 mod providers;
 mod remote;
 mod rule;
@@ -23,6 +24,7 @@ pub use crew::Crew;
 pub use forge::PullMode;
 pub use layer::{Caps, Gate, Layer, Sandbox, SandboxMode, parse_choice};
 pub use limits::Limits;
+pub use measures::{Better, Measure, Quiet, ScoreSettings, Tolerance};
 pub use remote::{Kubernetes, Launcher, Remote, RemoteSlots};
 pub use rule::{Rule, TestEdits};
 pub use sandbox::WithoutSandbox;
@@ -33,6 +35,7 @@ use crate::{Problem, Result};
 
 pub const FILE_NAME: &str = "pleach.toml";
 
+const NO_LIMIT_AT_ONCE: u32 = 1 << 20;
 const DEFAULT_FREE_DISK: Size = Size(200_000_000);
 const DEFAULT_ATTEMPT_TIME: Duration = Duration::from_secs(2 * 3600);
 const DEFAULT_TEST_TIME: Duration = Duration::from_secs(3600);
@@ -119,11 +122,8 @@ impl Settings {
     }
 
     /// How many test runs there may be at one time, in gate slots and workers' own checks together.
-    pub(crate) fn tests_at_once(&self) -> usize {
-        self.all
-            .gate
-            .at_once
-            .map_or(tokio::sync::Semaphore::MAX_PERMITS, |limit| limit.get().into())
+    pub(crate) fn tests_at_once(&self) -> u32 {
+        self.all.gate.at_once.map_or(NO_LIMIT_AT_ONCE, |limit| limit.get().into())
     }
 
     /// The built-in agent's settings and extensions, and notes on them for the start-up lines.

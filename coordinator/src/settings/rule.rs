@@ -6,7 +6,7 @@ use pleach_git::Repo;
 use pleach_locks::PathPattern;
 use serde::{Deserialize, Serialize};
 
-use super::Layer;
+use super::{Layer, Measure};
 use crate::project::filters;
 use crate::{Problem, Result};
 
@@ -54,6 +54,15 @@ pub struct Rule {
     pub ratchet: bool,
     /// The project has no tests yet, so the test command need not work before the first landing.
     pub new_project: bool,
+    /// The number that each task must make better.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub score: Option<Measure>,
+    /// The numbers that no task may make worse.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub limits: Vec<Measure>,
+    /// How often one comparison of two commits may run a measure's command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_scoring_runs: Option<u16>,
 }
 
 impl TestEdits {
@@ -65,6 +74,15 @@ impl TestEdits {
 impl Rule {
     pub(crate) fn own_check_command(&self) -> Option<&String> {
         self.quick.as_ref().or(self.test.as_ref())
+    }
+
+    /// The score, and then the limits.
+    pub fn measures(&self) -> impl Iterator<Item = &Measure> {
+        self.score.iter().chain(&self.limits)
+    }
+
+    pub(crate) fn has_measures(&self) -> bool {
+        self.measures().next().is_some()
     }
 
     /// Whether an own check would run and show just what the gate does. Held-out tests hide its output.
@@ -105,7 +123,7 @@ impl Rule {
             Some(folder) => Some(held_out_folder(repo, &folder)?),
             None => None,
         };
-        Ok(Rule {
+        let rule = Rule {
             test: gate.test.or(own.test),
             quick: gate.quick.or(own.quick),
             only: gate.only.or(own.only),
@@ -122,7 +140,17 @@ impl Rule {
             ratchet: settings.allow_red.unwrap_or(own.ratchet)
                 || settings.until_green == Some(true),
             new_project: own.new_project,
-        })
+            score: settings.score.measure()?.or(own.score),
+            limits: gate.limit.unwrap_or(own.limits),
+            max_scoring_runs: settings.score.max_runs.or(own.max_scoring_runs),
+        };
+        if rule.measures().any(|measure| measure.command.trim().is_empty()) {
+            return Err(Problem::new(
+                "a scoring command is empty",
+                "Give one that prints a number as its last line.",
+            ));
+        }
+        Ok(rule)
     }
 }
 

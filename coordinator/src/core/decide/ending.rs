@@ -52,7 +52,7 @@ fn waits_for_outside_lock(state: &RunState) -> bool {
 fn has_plans_to_make(state: &RunState) -> bool {
     match state.planning {
         Planning::Wanted => true,
-        Planning::Done => state.terms.until_green && !planner::is_complete(state),
+        Planning::Done => state.terms.plans_in_rounds() && !planner::is_complete(state),
         Planning::UnderWay { .. } | Planning::Failed(_) => false,
     }
 }
@@ -73,17 +73,25 @@ fn exit_code(state: &RunState) -> u8 {
 
 fn has_succeeded(state: &RunState) -> bool {
     let paused_at_start = !state.has_begun && state.paused.is_some();
-    if paused_at_start || state.planning != Planning::Done {
-        return false;
-    }
-    if state.pulls.is_trouble_lasting || state.pulls.has_unpublished_work() {
+    if paused_at_start || state.pulls.is_trouble_lasting || state.pulls.has_unpublished_work() {
         return false;
     }
     let is_settled = |task: &Task| matches!(task.state(), TaskState::Landed | TaskState::Dropped);
-    if state.terms.until_green {
+    let are_users_tasks_settled =
+        || state.board.tasks().filter(|task| task.is_added_by_user).all(is_settled);
+    if state.has_reached_score_target() {
+        return are_users_tasks_settled();
+    }
+    let has_missed_target = state.terms.rule.score.is_some()
+        && state.terms.limits.score_target.is_some()
+        && !state.terms.is_for_submissions;
+    if state.planning != Planning::Done || (has_missed_target && !state.run.plan_only) {
+        return false;
+    }
+    if state.terms.plans_in_rounds() {
         // The planner answers for its own tasks, and plans anew for those that fail.
-        let mut users_tasks = state.board.tasks().filter(|task| task.is_added_by_user);
-        return planner::is_complete(state) && users_tasks.all(is_settled);
+        let has_gained = !state.terms.seeks_gains || state.total_gain() > 0.0;
+        return planner::is_complete(state) && has_gained && are_users_tasks_settled();
     }
     state.run.plan_only || state.board.tasks().all(is_settled)
 }

@@ -45,10 +45,16 @@ fn follow_up(state: &RunState) -> Option<Event> {
         .or_else(|| planner::follow_up(state))
         .or_else(|| queue::follow_up(state))
         .or_else(|| forge::reopen_task(state))
+        .or_else(|| schedule::drop_needless_task(state))
 }
 
 fn start_something(state: &RunState) -> Option<Event> {
-    queue::advance(state)
-        .or_else(|| schedule::start_task(state))
-        .or_else(|| planner::start_round(state))
+    if let Some(event) = queue::advance(state) {
+        return Some(event);
+    }
+    let has_work_to_score = !state.queue.line.is_empty() || !state.queue.stack.is_empty();
+    if state.scores_without_agents() && has_work_to_score {
+        return None;
+    }
+    schedule::start_task(state).or_else(|| planner::start_round(state))
 }

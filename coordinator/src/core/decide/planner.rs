@@ -1,6 +1,6 @@
 //! When the planner starts, and when it tries again.
 
-use crate::core::{Event, Planning, Reason, ReasonCode, RunState};
+use crate::core::{Event, Planning, Reason, ReasonCode, RunState, Terms};
 use crate::text::counted;
 
 /// After a failed attempt, the planner gets another or its round ends.
@@ -21,19 +21,24 @@ pub(super) fn follow_up(state: &RunState) -> Option<Event> {
 pub(super) fn start_round(state: &RunState) -> Option<Event> {
     // No money goes on a plan until the target has passed, unless the plan must name the test command.
     let awaits_first_test = state.tests_the_target() && state.queue.score.is_none();
-    if awaits_first_test || !state.can_call_a_model() {
+    if awaits_first_test || !state.can_call_a_model() || state.has_reached_score_target() {
         return None;
     }
     match state.planning {
         Planning::Wanted => start(state, state.rounds.number.max(1)),
-        Planning::Done if state.terms.until_green && !is_complete(state) => next_round(state),
+        Planning::Done if state.terms.plans_in_rounds() && !is_complete(state) => next_round(state),
         _ => None,
     }
 }
 
-/// Whether an `--until-green` run is done: the suite is green, and the planner has nothing left.
+/// Whether a run of several rounds is done: the planner has nothing left or, with a score, gains nothing.
 pub(super) fn is_complete(state: &RunState) -> bool {
-    state.queue.is_green() && state.rounds.found_nothing() && state.board.is_idle()
+    let Terms { until_green, seeks_gains, limits, .. } = &state.terms;
+    let has_stalled =
+        *seeks_gains && state.rounds.stalled_for(limits.rounds_without_gain).is_some();
+    (state.queue.is_green() || !until_green)
+        && (state.rounds.found_nothing() || has_stalled)
+        && state.board.is_idle()
 }
 
 fn next_round(state: &RunState) -> Option<Event> {

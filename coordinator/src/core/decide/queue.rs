@@ -3,7 +3,7 @@
 use super::FREE_LOSSES;
 use crate::core::batch::BatchStatus;
 use crate::core::screening::Screening;
-use crate::core::{Event, ProbeKind, Reason, ReasonCode, RunState, Verdict};
+use crate::core::{Event, ProbeKind, Reason, ReasonCode, RunState, Task, Verdict};
 use crate::plan::TaskId;
 
 /// A landing that was rolled back is tried this often in all. Then its tasks are held.
@@ -76,7 +76,10 @@ fn conclude_first_batch(state: &RunState) -> Option<Event> {
     match first.status {
         BatchStatus::Passed { .. } => Some(Event::LandingStarted { batch: first.number }),
         BatchStatus::Failed { .. } => match first.tasks.as_slice() {
-            [task] if state.board.get(task).is_some_and(|task| task.is_untested) => {
+            [task]
+                if state.board.get(task).is_some_and(|task| task.is_untested)
+                    && !queue.first_failure().is_some_and(|it| it.code.is_measured()) =>
+            {
                 Some(Event::Unqueued { task: task.clone() })
             }
             _ => Some(Event::BatchFailed { batch: first.number }),
@@ -94,6 +97,8 @@ fn start_screening(state: &RunState) -> Option<Event> {
         || search.red_prefix < 2
         || !queue.stack.is_empty()
         || queue.git_busy_with.is_some()
+        // A probe only runs tests, and measures nothing.
+        || search.failure.code.is_measured()
     {
         return None;
     }
@@ -130,7 +135,8 @@ fn screen(state: &RunState, screening: &Screening) -> Option<Event> {
 fn name_culprit(state: &RunState) -> Option<Event> {
     let queue = &state.queue;
     let search = queue.search.as_ref()?;
-    let has_reruns_left = search.times_red <= state.terms.limits.reruns;
+    let has_reruns_left =
+        search.times_red <= state.terms.limits.reruns && !search.failure.code.is_measured();
     if search.red_prefix != 1 || !queue.stack.is_empty() || has_reruns_left {
         return None;
     }
@@ -185,7 +191,11 @@ fn form_batch(state: &RunState) -> Option<Event> {
     let free_slots = state.terms.limits.gate_slots.saturating_sub(queue.running.len());
     let would_build_on_red =
         queue.stack.iter().any(|batch| matches!(batch.status, BatchStatus::Failed { .. }));
+    // A batch is measured against the best commit so far, which an earlier batch may yet become.
+    let waits_to_be_measured = (state.terms.rule.has_measures() && !queue.stack.is_empty())
+        || (state.scores_without_agents() && state.board.busy_slots() > 0);
     if queue.line.is_empty()
+        || waits_to_be_measured
         || free_slots == 0
         || queue.git_busy_with.is_some()
         || would_build_on_red
@@ -227,9 +237,17 @@ fn batch_size(state: &RunState, free_slots: usize) -> usize {
 
 /// Up to `size` tasks from the front of the line, or just one that must be tested alone.
 fn take_from_line(state: &RunState, size: usize) -> Vec<TaskId> {
+    let rule = &state.terms.rule;
+    // With a score, each task must earn its own gain.
+    let needs_own_batch = |task: &Task| {
+        task.must_be_tested_alone()
+            || task.is_untested
+            || rule.score.is_some()
+            || (rule.has_measures() && task.is_exempt_from_measures())
+    };
     let mut tasks = Vec::new();
     for id in state.queue.line.iter().take(size) {
-        if state.board.get(id).is_some_and(|task| task.must_be_tested_alone() || task.is_untested) {
+        if state.board.get(id).is_some_and(needs_own_batch) {
             if tasks.is_empty() {
                 tasks.push(id.clone());
             }

@@ -124,6 +124,20 @@ fn blame(state: &RunState, task: &Task, setback: &Setback) -> Event {
     if code == ReasonCode::NoChange && task.landed_before.is_some() {
         return Event::LeftAsItWas { task: task.spec.id.clone() };
     }
+    // Each further try would be one more chance for noise to pass as a gain.
+    if task.sent_back_for.contains(&ReasonCode::NoGain) && code == ReasonCode::NoGain {
+        return stop(task, setback.reason());
+    }
+    // An agent that is to make a score better is told to change nothing if its idea does not help.
+    if code == ReasonCode::NoChange
+        && state.terms.rule.score.is_some()
+        && task.spec.improves != Some(false)
+    {
+        return stop(
+            task,
+            Reason::new(ReasonCode::NoGain, "its agent found no gain, and changed nothing"),
+        );
+    }
     if code.is_agents_request() {
         // A message that came in the meantime may well be the answer.
         if task.has_unheard_messages() {

@@ -1,6 +1,6 @@
 //! Which waiting task starts next.
 
-use crate::core::{Event, RunState, Step, Task};
+use crate::core::{Event, RunState, Step, Task, TaskState};
 
 /// No new task starts while this many wait for the gate, or one for each worker if that is more.
 /// Its work would only grow stale in the line.
@@ -34,6 +34,26 @@ pub(super) fn start_task(state: &RunState) -> Option<Event> {
         return Some(Event::Started { task: task.spec.id.clone(), slot, step: task.next });
     }
     None
+}
+
+/// Once the score has reached its target, no more money goes on the plan's tasks.
+pub(super) fn drop_needless_task(state: &RunState) -> Option<Event> {
+    if !state.has_reached_score_target() || state.queue.is_git_busy() {
+        return None;
+    }
+    let is_needless = |task: &&Task| {
+        let is_under_way =
+            matches!(task.state(), TaskState::Waiting | TaskState::Working | TaskState::Queued);
+        is_under_way
+            && task.stop_request.is_none()
+            && !task.is_added_by_user
+            && task.landed_before.is_none()
+    };
+    let task = state.board.tasks().find(is_needless)?;
+    Some(Event::Dropped {
+        task: task.spec.id.clone(),
+        why: "the score has reached its target".into(),
+    })
 }
 
 /// The ready tasks that only a slot or a lock could keep from starting.

@@ -34,6 +34,16 @@ impl RunState {
         if pause.is_some_and(|why| casts_doubt_on_target(&why)) || terms.rule != self.terms.rule {
             self.retest_target();
         }
+        if !terms.rule.measures().eq(self.terms.rule.measures()) {
+            self.scores.start_again_from(&self.queue.tip);
+        }
+        if terms.rule.score != self.terms.rule.score {
+            self.scores.start = None;
+            self.scores.value = None;
+        }
+        if terms.seeks_gains && matches!(self.exit_code, Some(0 | 1)) {
+            self.rounds.reset_stall();
+        }
         if terms.rule.test != self.terms.rule.test {
             self.queue.last_passed = None;
         }
@@ -75,7 +85,8 @@ impl RunState {
         let limits = self.terms.limits.clone();
         self.restart_tasks(|task| match task.state() {
             TaskState::Capped => true,
-            TaskState::Failed => task.attempts_left(&limits) > 0 && !task.has_no_agent,
+            TaskState::Failed if task.has_no_agent || task.has_given_up_on_gain() => false,
+            TaskState::Failed => task.attempts_left(&limits) > 0,
             _ => false,
         });
         if let Planning::Failed(why) = &self.planning

@@ -5,6 +5,7 @@ mod lead;
 mod meter;
 mod planner;
 mod queue;
+mod scores;
 mod steering;
 mod target;
 mod task;

@@ -41,7 +41,7 @@ impl RunState {
             return;
         }
         let reason = reason.unwrap_or(Reason::new(ReasonCode::NoPlan, "the planner was cut short"));
-        if reason.code == ReasonCode::NoPlan && self.terms.until_green && self.has_begun {
+        if reason.code == ReasonCode::NoPlan && self.terms.plans_in_rounds() && self.has_begun {
             // In a long run, one bad plan is only a round without gain.
             self.set_planning(Planning::Done);
         } else {

@@ -25,7 +25,11 @@ impl RunState {
 
     pub(super) fn test_ended(&mut self, test: u64, verdict: Option<&Verdict>) {
         let is_probe = self.queue.screening.is_some() && self.queue.running_tip_test != Some(test);
+        if let Some(verdict) = verdict {
+            self.record_try(test, verdict);
+        }
         self.queue.test_ended(test, verdict);
+        self.update_score();
         if let Some(Verdict::Pass(score)) = verdict.filter(|_| !is_probe) {
             for (flake, passes) in &mut self.passes_since_flake {
                 *passes = if score.unsteady.contains(flake) { 0 } else { *passes + 1 };
@@ -68,7 +72,10 @@ impl RunState {
             self.drop_task_undone_by(id);
         }
         self.offer_target();
-        if let Some(score) = &self.queue.score {
+        let has_gained = self.credit_gains(&batch.tasks);
+        if self.terms.seeks_gains {
+            self.rounds.credit_scored_landing(has_gained);
+        } else if let Some(score) = &self.queue.score {
             self.rounds.credit_landing(score);
             self.rounds.remember(score);
         }

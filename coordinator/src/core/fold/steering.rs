@@ -70,6 +70,7 @@ impl RunState {
     pub(super) fn retried(&mut self, id: &TaskId, as_is: bool) {
         let Some(task) = self.board.get_mut(id) else { return };
         task.failures_before_retry = task.failures;
+        task.sent_back_for.remove(&ReasonCode::NoGain);
         task.losses_in_a_row = 0;
         task.interruptions_in_a_row = 0;
         task.reruns = 0;

@@ -10,6 +10,7 @@ impl RunState {
         self.queue.abandon_batches();
         // A person's commit need not pass the tasks' checks, and no task may be blamed for that.
         self.guarding.clear();
+        self.scores.start_again_from(tip);
         if keeps_baseline && self.queue.is_green() {
             self.queue.go_on_from_untested(tip.clone());
         } else {

@@ -118,6 +118,7 @@ impl<'a> Comparison<'a> {
                 Purpose::NewTarget => results::unreadable_reports(self.ran),
                 _ => Vec::new(),
             },
+            measurements: Vec::new(),
             unsteady: self.flakes_that_did_not_pass(),
         }
     }

@@ -88,6 +88,7 @@ fn cut_off(code: i32) -> CommandResult {
 /// The first test of a target.
 fn target() -> Case {
     let request = TestRequest {
+        best: Default::default(),
         kept_checks: Vec::new(),
         purpose: Purpose::NewTarget,
         commit: oid("1"),
@@ -138,6 +139,7 @@ impl Case {
     fn and_another_candidate(mut self) -> Case {
         self.request.candidates.push(Candidate {
             author: crate::gate::Author::Agent,
+            demand: crate::gate::Demand::Gain,
             merges: None,
             may_fast_forward: false,
             test_edits: None,

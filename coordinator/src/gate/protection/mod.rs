@@ -49,6 +49,8 @@ pub(crate) struct ProtectionRules<'a> {
     pub origin: &'a Oid,
     /// The test command.
     pub test: &'a str,
+    /// The commands of the score and the limits.
+    pub scorers: &'a [&'a str],
     /// The files that `gate.protect` lists.
     pub protect: &'a [PathPattern],
     /// The test files that the task may change.

@@ -45,11 +45,16 @@ pub(super) fn find_violations(
     rules: &ProtectionRules,
 ) -> Result<Vec<Violation>> {
     let references = command::references(rules.test);
-    let check = FileCheck { repo, work, rules, references: &references };
+    let of_tests = FileCheck { repo, work, rules, references: &references, is_of_scorers: false };
+    let references: Vec<Reference> =
+        rules.scorers.iter().flat_map(|scorer| command::references(scorer)).collect();
+    let of_scorers = FileCheck { references: &references, is_of_scorers: true, ..of_tests };
     let mut violations = Vec::new();
     for change in changes {
-        if let Some(offence) = check.offence(change)? {
+        if let Some(offence) = of_tests.offence(change)? {
             violations.push(Violation::of_protected_file(&change.path, offence));
+        } else if of_scorers.changed_reference(change)?.is_some() {
+            violations.push(Violation::of_protected_file(&change.path, Offence::Scorer));
         }
     }
     Ok(violations)
@@ -59,8 +64,9 @@ struct FileCheck<'a> {
     repo: &'a Repo,
     work: &'a Work,
     rules: &'a ProtectionRules<'a>,
-    /// What the test command runs.
+    /// What the test command runs, or else what the scorers do.
     references: &'a [Reference],
+    is_of_scorers: bool,
 }
 
 impl<'a> FileCheck<'a> {
@@ -75,6 +81,10 @@ impl<'a> FileCheck<'a> {
         {
             return Ok(Some(offence));
         }
+        self.changed_reference(change)
+    }
+
+    fn changed_reference(&self, change: &Change) -> Result<Option<Offence<'a>>> {
         for reference in self.references {
             let offence = match reference {
                 Reference::Script(path) | Reference::Argument(path) if *path == change.path => {
@@ -143,7 +153,7 @@ impl<'a> FileCheck<'a> {
 
     fn changed_script(&self, path: &str, reference: &Reference) -> Result<Option<Offence<'a>>> {
         // A test file that can be parsed is checked block by block, so that it may gain new tests.
-        if is_test_file(path) && Language::of(path).is_some() {
+        if is_test_file(path) && Language::of(path).is_some() && !self.is_of_scorers {
             return Ok(None);
         }
         let is_users_script = is_existing_script(self.repo, self.rules.origin, reference)?;

@@ -37,6 +37,8 @@ pub(super) struct PlannerAttempt {
     rejection: Option<PlannerFailure>,
     /// How the run has gone so far. `None` where the planner has only the goal to go by.
     progress: Option<Retrospect>,
+    /// What it is told of the score, if the run has one.
+    about_score: Option<String>,
     earlier_tasks: Vec<TaskId>,
     /// The run's first plan is saved, and the user is asked about it.
     is_first_plan: bool,
@@ -60,6 +62,7 @@ impl PlannerAttempt {
             cap: state.cap_of(&state.planner()),
             rejection: state.rounds.attempts.rejection.clone(),
             progress: has_progress.then(|| progress::of(state)),
+            about_score: progress::about_score(state),
             earlier_tasks: state.board.tasks().map(|task| task.spec.id.clone()).collect(),
             is_first_plan,
             score: state.queue.score.clone().filter(|_| !rule.new_project || state.has_begun),
@@ -196,16 +199,16 @@ impl PlannerAttempt {
                 && self.score.as_ref().is_none_or(|score| score.hint.is_none()),
             instructions: agent.instructions.as_deref(),
             roles: &context.crew.task_roles(),
-            until_green: self.terms.until_green,
+            until_green: self.terms.plans_in_rounds(),
             setup: self.terms.rule.setup.as_deref(),
             may_edit_tests: self.terms.rule.test_edits == TestEdits::Flag,
             passes: self.score.as_ref().is_some_and(|score| score.green),
             passing_tests: self.score.as_ref().and_then(|score| Some(score.tally?.passed)),
         };
-        match &self.progress {
-            Some(progress) => format!("{job}\n\n{progress}"),
-            None => job.to_string(),
-        }
+        let mut parts = vec![job.to_string()];
+        parts.extend(self.progress.iter().map(ToString::to_string));
+        parts.extend(self.about_score.clone());
+        parts.join("\n\n")
     }
 
     /// Only a planner that has seen the run's progress may refer to earlier tasks, or plan nothing.
@@ -245,7 +248,7 @@ impl PlannerAttempt {
     }
 
     fn refuse_user_only_fields(&self, task: &TaskSpec) -> Result<()> {
-        if self.terms.until_green && !task.edits_tests.is_empty() {
+        if self.terms.plans_in_rounds() && !task.edits_tests.is_empty() {
             return Err(Problem::plain(prompts::PlanFault::EditsTests { task: &task.id }));
         }
         if task.agent.is_some() {

@@ -3,13 +3,17 @@
 use std::cmp::Reverse;
 
 use pleach_prompts::lead::Retrospect;
+use pleach_prompts::scores::Scores as ScoreText;
 
+use crate::amount::Figure;
 use crate::core::{HandOff, Phase, RunState, Task, TaskState};
+use crate::text::one_line;
 
 const MAX_LANDED_TASKS: usize = 40;
 /// Older landed tasks give only their title and their gaps.
 const MAX_HAND_OFFS: usize = 16;
 const MAX_OTHER_TASKS: usize = 60;
+const MAX_REASON_CHARACTERS: usize = 160;
 const MAX_CONFLICTED_FILES: usize = 5;
 /// The prompts of unfinished tasks share this many characters. Each is given whole or not at all.
 const MAX_PROMPT_CHARACTERS: usize = 100_000;
@@ -25,6 +29,42 @@ pub(super) fn of(state: &RunState) -> Retrospect {
         notes: state.notes.clone(),
         tests: None,
     }
+}
+
+/// The score, and every idea that has been tried for it.
+pub(super) fn about_score(state: &RunState) -> Option<String> {
+    let score = state.terms.rule.score.as_ref()?;
+    let mut ideas = Vec::new();
+    for task in state.board.tasks().filter(|task| task.submission.is_none()) {
+        let outcome = match &task.phase {
+            Phase::Landed { .. } => "landed".to_owned(),
+            Phase::Stopped(reason) if task.attempts > 0 => {
+                format!("did not land ({})", one_line(&reason.text, MAX_REASON_CHARACTERS))
+            }
+            _ => continue,
+        };
+        let measured: Vec<String> =
+            task.tries.iter().map(|it| it.measurement.to_string()).collect();
+        let measured = if measured.is_empty() {
+            "never scored".to_owned()
+        } else {
+            format!("scored {}", measured.join(", then "))
+        };
+        ideas.push(format!(
+            "`{}`: {}. It {outcome}, and was {measured}.",
+            task.spec.id,
+            task.spec.title()
+        ));
+    }
+    let figure = |value: Option<f64>| value.map(|value| Figure(value).to_string());
+    let text = ScoreText::Planner {
+        command: &score.command,
+        direction: score.better.name(),
+        value: figure(state.scores.value),
+        target: figure(state.terms.limits.score_target),
+        ideas: &ideas,
+    };
+    Some(text.to_string())
 }
 
 fn tasks_in<'a>(state: &'a RunState, states: &[TaskState]) -> Vec<&'a Task> {

@@ -86,6 +86,10 @@ impl RunConfig {
             terms.rule = earlier.rule.overridden_by(&request.flags, repo)?;
             terms.until_green = request.flags.until_green.unwrap_or(earlier.until_green);
         }
+        terms.seeks_gains &= terms.rule.score.is_some();
+        if state.has_pull_per_task() && terms.rule.score.is_some() {
+            return Err(super::forge::no_common_branch("a score"));
+        }
         let tasks: Vec<&TaskSpec> =
             state.board.tasks().filter(|task| !task.has_no_agent).map(|task| &*task.spec).collect();
         let mut config = RunConfig::check(repo, request, origin, settings, terms, &tasks)?;
@@ -164,9 +168,11 @@ impl RunConfig {
         terms.project = Some(settings.project.clone());
 
         let is_capped = terms.limits.run_cap != Cap::default() || terms.limits.deadline.is_some();
-        if terms.until_green && !is_capped {
+        if terms.plans_in_rounds() && !is_capped {
+            let what =
+                if terms.until_green { "--until-green" } else { "a run with a goal and a score" };
             return Err(Problem::new(
-                "--until-green goes on for as long as it gains, so it needs a cap on the run",
+                format!("{what} goes on for as long as it gains, so it needs a cap on the run"),
                 "Add --run-usd, --run-tokens or --deadline.",
             ));
         }
@@ -192,6 +198,7 @@ pub(super) fn new_terms(request: &RunRequest, settings: &Settings, rule: Rule) -
     let is_plan_only = request.order.is_plan_only();
     let is_for_submissions = matches!(request.order, RunMode::Submit(_));
     Terms {
+        seeks_gains: rule.score.is_some() && matches!(request.order, RunMode::Goal(_)),
         rule,
         proposes_commands: matches!(request.order, RunMode::ProposeCommands { .. }),
         until_green: settings.all.until_green == Some(true) && !is_plan_only && !is_for_submissions,

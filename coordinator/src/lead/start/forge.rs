@@ -29,10 +29,12 @@ pub(super) fn for_new_run(
         return Ok(None);
     }
     if mode == Some(PullMode::Task) && settings.all.until_green == Some(true) {
-        return Err(Problem::new(
-            "--until-green needs one branch that has all the work, and --pr task has none",
-            "Use --pr run.",
-        ));
+        return Err(no_common_branch("--until-green"));
+    }
+    if mode == Some(PullMode::Task)
+        && (settings.all.score.minimize.is_some() || settings.all.score.maximize.is_some())
+    {
+        return Err(no_common_branch("a score"));
     }
     let terms = new_terms(settings, &target.name, mode.is_some());
     let connection = connect(repo, settings, &terms.remote)?;
@@ -103,6 +105,13 @@ pub(super) fn for_resumed_run(
         }
     }
     Ok(Some((terms, connection)))
+}
+
+pub(super) fn no_common_branch(what: &str) -> Problem {
+    Problem::new(
+        format!("{what} needs one branch that has all the work, and --pr task has none"),
+        "Use --pr run.",
+    )
 }
 
 fn new_terms(settings: &Settings, base: &str, has_own_target: bool) -> ForgeTerms {

@@ -3,13 +3,15 @@
 use pleach_git::Repo;
 use pleach_prompts::forge::Forge as ForgeText;
 use pleach_prompts::lead as prompts;
+use pleach_prompts::scores::Scores as ScoreText;
 use pleach_worker::protocol::TranscriptEntry;
 
 use super::TaskStep;
+use super::candidate::demand_on;
 use crate::core::{HandOff, ReasonCode, RunState, Setback, Task, TaskState, Waiver, Work};
-use crate::gate;
+use crate::gate::{self, Demand};
 use crate::lead::context::Context;
-use crate::settings::{AgentChoice, TestEdits};
+use crate::settings::{AgentChoice, Measure, TestEdits, Tolerance};
 use crate::text::clip;
 use crate::{Result, transcript};
 
@@ -124,6 +126,7 @@ impl Briefing {
         let mut parts = Vec::new();
         let (setback, messages) = if history.is_empty() {
             parts.push(task_prompt(step, agent, &context.repo, &start)?);
+            parts.extend(rules_on_numbers(step));
             (task.setback.as_ref(), &task.messages[..])
         } else {
             (task.untold_setback(), &task.messages[task.heard.min(task.messages.len())..])
@@ -248,6 +251,33 @@ fn task_prompt(step: &TaskStep, agent: &AgentChoice, repo: &Repo, start: &Work) 
         max_note_characters: HandOff::MAX_NOTE_CHARACTERS,
     };
     Ok(prompt.to_string())
+}
+
+/// A paragraph for the score, and one for each limit.
+fn rules_on_numbers(step: &TaskStep) -> Vec<String> {
+    let demand = demand_on(&step.task);
+    let mut paragraphs = Vec::new();
+    for measure in step.rule.measures().filter(|_| demand != Demand::Nothing) {
+        let Measure { command, better, tolerance } = measure;
+        if demand == Demand::Gain && step.rule.score.as_ref() == Some(measure) {
+            paragraphs.push(ScoreText::MustGain { command, direction: better.name() }.to_string());
+        } else {
+            let tolerance = if *tolerance == Tolerance::default() {
+                String::new()
+            } else {
+                tolerance.to_string()
+            };
+            paragraphs.push(
+                ScoreText::MustNotLose {
+                    command,
+                    direction: better.opposite().name(),
+                    tolerance: &tolerance,
+                }
+                .to_string(),
+            );
+        }
+    }
+    paragraphs
 }
 
 fn setback_text(step: &TaskStep, setback: &Setback) -> String {

@@ -1,7 +1,7 @@
 //! Presents a task's work to the gate, as a candidate.
 
 use crate::core::{HandOff, Submission, SubmissionKind, Task, Work};
-use crate::gate::{Author, Candidate};
+use crate::gate::{Author, Candidate, Demand};
 use crate::lead::forge::closing_line;
 use crate::plan::{TRAILER, TaskSpec};
 use crate::text::clip_at_word;
@@ -33,10 +33,25 @@ pub(in crate::lead) fn candidate_of(task: &Task, branch: String, work: Work) -> 
         adds_failing_tests: spec.adds_failing_tests,
         waivers: task.waivers.clone(),
         author,
+        demand: demand_on(task),
         merges: submission.and_then(Submission::merged_commit).cloned(),
         may_fast_forward: submission
             .is_some_and(|it| !matches!(it.kind, SubmissionKind::Branch(_))),
         test_edits,
+    }
+}
+
+/// Only an agent's first landing must gain. A fix after a review, or a person's branch, need not.
+pub(super) fn demand_on(task: &Task) -> Demand {
+    if task.is_exempt_from_measures() {
+        Demand::Nothing
+    } else if task.spec.improves == Some(false)
+        || task.submission.is_some()
+        || task.landed_before.is_some()
+    {
+        Demand::NoLoss
+    } else {
+        Demand::Gain
     }
 }
 

@@ -154,7 +154,8 @@ impl TaskStep {
                     Relocked::Cancelled => return Ok(Report::CutShort),
                 };
             }
-            if let Some(setback) = block_in_place(|| self.unfixed_flake(&context.repo, &work))? {
+            if let Some(setback) = block_in_place(|| self.unanswered_setback(&context.repo, &work))?
+            {
                 return Ok(Report::Setback(setback.clone()));
             }
             if block_in_place(|| pull::only_merges(self, &work, &context.repo))? {
@@ -189,14 +190,16 @@ impl TaskStep {
         })
     }
 
-    /// The setback for a flaky test, if the agent has changed nothing since. It might pass by luck.
-    fn unfixed_flake(&self, repo: &Repo, work: &Work) -> Result<Option<&Setback>> {
+    /// The setback for a flaky test or for no gain, if the agent has changed nothing since. The same
+    /// work might pass by luck.
+    fn unanswered_setback(&self, repo: &Repo, work: &Work) -> Result<Option<&Setback>> {
         let task = &self.task;
         let Some(setback) = &task.setback else { return Ok(None) };
-        if setback.code == ReasonCode::FlakyTest
+        if matches!(setback.code, ReasonCode::FlakyTest | ReasonCode::NoGain)
             && !task.skips_review
             && let Some(refused) = setback.work.as_ref().or(task.work.as_ref())
-            && repo.tree_of(&refused.commit)? == repo.tree_of(&work.commit)?
+            && repo.replay(&refused.base, &refused.commit, &work.base)?.tree
+                == repo.tree_of(&work.commit)?
         {
             return Ok(Some(setback));
         }

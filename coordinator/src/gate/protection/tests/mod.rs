@@ -86,8 +86,12 @@ impl Project {
         let Project { origin, test, protect, edits_tests, .. } = self;
         let work = Work { base: self.base.clone(), commit };
         let repo = Repo::at(self.dir.path().join(".git"));
-        find_violations(&repo, &work, &ProtectionRules { origin, test, protect, edits_tests })
-            .expect("a verdict")
+        find_violations(
+            &repo,
+            &work,
+            &ProtectionRules { origin, test, scorers: &[], protect, edits_tests },
+        )
+        .expect("a verdict")
     }
 
     #[track_caller]
