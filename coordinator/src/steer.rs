@@ -7,7 +7,7 @@ use pleach_git::Repo;
 use pleach_prompts::lead::Rejection;
 use serde_json::json;
 
-use crate::core::{Event, Phase, RunState, Task, TaskState};
+use crate::core::{Event, Phase, RunState, SubmissionKind, Task, TaskState};
 use crate::home::{Home, RunFiles};
 use crate::journal::Journal;
 use crate::plan::{self, Plan, TaskId, TaskSpec};
@@ -65,13 +65,37 @@ pub fn retry(files: &RunFiles, id: &str, as_is: bool) -> Result<RunState> {
                 format!("{id} was skipped: {}", reason.text),
                 "Retry that task instead.",
             )),
-            Phase::Stopped(_) => Ok(Event::Retried { task: task.spec.id.clone(), as_is }),
+            Phase::Stopped(_) => {
+                require_unmerged(&files.repository(), state, task)?;
+                if task.state() == TaskState::Dropped {
+                    on_target::restore_branch(&files.repository(), state, task)?;
+                }
+                Ok(Event::Retried { task: task.spec.id.clone(), as_is })
+            }
             _ => Err(Problem::new(
                 format!("{id} has not stopped: it is {}", task.state().name()),
                 format!("See `pleach why {id}`."),
             )),
         }
     })
+}
+
+/// After a revert, git still counts a branch's commits as merged. A second merge would be empty.
+fn require_unmerged(repo: &Repo, state: &RunState, task: &Task) -> Result<()> {
+    if let Some(commit) = task.submission.as_ref().and_then(|it| it.merged_commit())
+        && let Some(tip) = repo.branch_tip(&state.run.into)?
+        && repo.contains(&tip, commit)?
+    {
+        let id = &task.spec.id;
+        return Err(Problem::new(
+            format!(
+                "the commits of {id} are in the history of {}, so a merge would add nothing",
+                state.run.into
+            ),
+            format!("To bring its change back, undo the revert: `pleach undo undo-{id}`."),
+        ));
+    }
+    Ok(())
 }
 
 /// Passes a message to a task's agent, at its next step. It also answers a question.
@@ -246,9 +270,15 @@ fn parse_setting(key: &str, value: &str) -> Result<Layer> {
         .map_err(|error| Problem::plain(format!("`{name}` can't be {value}: {error}")))
 }
 
-/// The task with this id, or the only one whose id starts with it. An error suggests the nearest.
+/// The task with this id or of this submitted branch, or the only one whose id starts with it.
+/// An error suggests the nearest.
 pub fn find<'a>(state: &'a RunState, id: &str) -> Result<&'a Task> {
     if let Some(task) = state.board.get(id) {
+        return Ok(task);
+    }
+    let branch = SubmissionKind::Branch(id.to_owned());
+    let is_of_branch = |task: &&Task| task.submission.as_ref().is_some_and(|it| it.kind == branch);
+    if let Some(task) = state.board.tasks().filter(is_of_branch).last() {
         return Ok(task);
     }
     let matching: Vec<&Task> =

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pleach_git::{Oid, Remote, Repo};
 
-use crate::core::{Event, Phase, RunState, Submission, SubmissionKind, Task, Work};
+use crate::core::{Event, Phase, RunState, Submission, SubmissionKind, Task, TaskState, Work};
 use crate::home::{Home, RunFiles};
 use crate::journal::Journal;
 use crate::lead::{Target, choose_target, merge_submission, submission_events};
@@ -135,6 +135,9 @@ pub fn undo(repo: &Repo, run: Option<u64>, id: &str) -> Result<Request> {
     let id = &task.spec.id;
     let Phase::Landed { commit } = &task.phase else {
         let cause = format!("{id} is not on {}: it is {}", state.run.into, task.state().name());
+        if task.state() == TaskState::Dropped {
+            return Err(Problem::plain(cause));
+        }
         return Err(Problem::new(
             cause,
             format!("To give it up, run `pleach drop --run {} {id}`.", state.run.id),
@@ -150,7 +153,9 @@ pub fn undo(repo: &Repo, run: Option<u64>, id: &str) -> Result<Request> {
         .submission
         .as_ref()
         .is_some_and(|it| matches!(it.kind, SubmissionKind::Sync(_) | SubmissionKind::Pushed));
-    let Some(parent) = repo.first_parent(commit)?.filter(|_| !is_sync) else {
+    let Some(parent) =
+        repo.first_parent(commit)?.filter(|_| !is_sync && task.landed_before.is_none())
+    else {
         return Err(Problem::new(
             format!("{id} is not one change that can be undone"),
             "Revert the commits at fault on a branch, and submit that.",

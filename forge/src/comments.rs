@@ -21,13 +21,17 @@ pub struct Comment {
     pub diff_hunk: String,
     #[serde(default, deserialize_with = "or_default")]
     user: User,
+    /// Gitea sets this for text that was migrated, and names the migrating user as its author.
+    #[serde(default, deserialize_with = "or_default")]
+    original_author: String,
     #[serde(default, deserialize_with = "or_default")]
     state: String,
 }
 
 impl Comment {
+    /// It is empty if the author has no account here.
     pub fn author(&self) -> &str {
-        &self.user.login
+        if self.original_author.is_empty() { &self.user.login } else { "" }
     }
 
     pub fn is_approval(&self) -> bool {

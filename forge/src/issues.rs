@@ -17,6 +17,9 @@ pub struct Issue {
     state: String,
     #[serde(default, deserialize_with = "or_default")]
     user: User,
+    /// Gitea sets this for text that was migrated, and names the migrating user as its author.
+    #[serde(default, deserialize_with = "or_default")]
+    original_author: String,
     #[serde(default, deserialize_with = "or_default")]
     labels: Vec<Label>,
     /// Both forges list pull requests among the issues.
@@ -32,8 +35,9 @@ enum Label {
 }
 
 impl Issue {
+    /// It is empty if the author has no account here.
     pub fn author(&self) -> &str {
-        &self.user.login
+        if self.original_author.is_empty() { &self.user.login } else { "" }
     }
 
     pub fn is_open(&self) -> bool {

@@ -81,6 +81,7 @@ impl Repo {
         let git = git.args([
             "push",
             "--quiet",
+            "--no-verify",
             "--no-follow-tags",
             "--recurse-submodules=no",
             "--",

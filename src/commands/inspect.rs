@@ -3,8 +3,8 @@
 use std::io::IsTerminal;
 use std::ops::ControlFlow;
 
+use pleach_coordinator::Result;
 use pleach_coordinator::home::Home;
-use pleach_coordinator::{Result, steer};
 use pleach_git::Binaries;
 
 use crate::run_status::{RunStatus, no_change_message};
@@ -19,7 +19,7 @@ pub fn status(run: Option<u64>, json: bool) -> Result<u8> {
 
 pub fn why(run: Option<u64>, id: &str) -> Result<u8> {
     let status = RunStatus::load(run)?;
-    let task = steer::find(&status.state, id)?;
+    let task = status.task(id)?;
     terminal::print(screens::why(&status, task)?);
     Ok(exit_code::SUCCESS)
 }
@@ -27,7 +27,7 @@ pub fn why(run: Option<u64>, id: &str) -> Result<u8> {
 /// Prints sanitized text to a terminal, and otherwise the exact patch, which `git apply` accepts.
 pub fn diff(run: Option<u64>, id: &str) -> Result<u8> {
     let status = RunStatus::load(run)?;
-    let task = steer::find(&status.state, id)?;
+    let task = status.task(id)?;
     let is_terminal = std::io::stdout().is_terminal();
     let binaries = if is_terminal { Binaries::Named } else { Binaries::Whole };
     let mut output = BufferedOutput::open();

@@ -88,7 +88,7 @@ pub fn add_plan(run: Option<u64>, path: &Path) -> Result<u8> {
 
 pub fn drop_task(run: Option<u64>, task: &str) -> Result<u8> {
     let status = RunStatus::load(run)?;
-    let task = steer::find(&status.state, task)?;
+    let task = status.task(task)?;
     let id = &task.spec.id;
     steer::drop_task(&status.files, id)?;
     match status.branch(task) {

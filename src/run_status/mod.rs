@@ -80,9 +80,25 @@ impl RunStatus {
         }
     }
 
-    /// The id of the task that the user means by this id, or by this start of one.
+    /// The task that the user means by this id, or by this start of one.
+    pub fn task(&self, start: &str) -> Result<&Task> {
+        steer::find(&self.state, start).map_err(|problem| match self.other_run_with(start) {
+            Some(run) => Problem::new(problem.cause, format!("Run {run} has it: add --run {run}.")),
+            None => problem,
+        })
+    }
+
+    fn other_run_with(&self, id: &str) -> Option<u64> {
+        let home = Home::of(&self.repo);
+        let has_task = |number: &u64| {
+            home.open_run(Some(*number))
+                .is_ok_and(|(_, journal)| journal.state().board.get(id).is_some())
+        };
+        home.runs().iter().map(|files| files.number).find(has_task)
+    }
+
     pub fn whole_id(&self, start: &str) -> Result<&str> {
-        Ok(&steer::find(&self.state, start)?.spec.id)
+        Ok(&self.task(start)?.spec.id)
     }
 
     pub fn whole_ids(&self, starts: &[String]) -> Result<Vec<String>> {

@@ -15,7 +15,7 @@ pub(super) fn overview(state: &RunState) -> Option<String> {
         return Some(format!("Pull request: {}, {}", one_line(url), state_name(pulls[0])));
     }
     let mut counts = Vec::new();
-    for name in ["open", "not yet opened", "merged", "closed"] {
+    for name in ["open", "waiting for CI", "not yet opened", "merged", "closed"] {
         let count = pulls.iter().filter(|pull| state_name(pull) == name).count();
         if count > 0 {
             counts.push(format!("{count} {name}"));
@@ -75,6 +75,7 @@ pub(super) fn progress(fact: &ForgeFact) -> Option<(&str, String)> {
 fn state_name(pull: &Pull) -> &'static str {
     match pull.state {
         PullState::Open if pull.number.is_none() => "not yet opened",
+        PullState::Open if pull.is_checking => "waiting for CI",
         PullState::Open => "open",
         PullState::Merged => "merged",
         PullState::Closed => "closed",

@@ -172,6 +172,9 @@ fn stopped_task_lines(status: &RunStatus, task: &Task, reason: &Reason) -> Vec<S
     for line in wrap(&reason.text, WIDTH - 2) {
         lines.push(format!("  {line}"));
     }
+    if task.was_reopened() {
+        lines.push("  Its earlier work has passed, and stays in the pull request.".into());
+    }
     if let Some(branch) = status.branch(task) {
         lines.push(paint(DIM, format_args!("  work: {branch}")));
     }

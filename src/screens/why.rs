@@ -22,7 +22,7 @@ pub fn why(status: &RunStatus, task: &Task) -> Result<String> {
 
     let mut paragraphs = vec![introduction.join("\n")];
     for message in &task.messages {
-        paragraphs.push(quotation("You told it", message));
+        paragraphs.push(quotation("It was told", message));
     }
     for assumption in &task.assumptions {
         paragraphs.push(quotation("It assumed", assumption));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use pleach_git::Oid;
 use serde::{Deserialize, Serialize};
 
-use super::{Reason, RunState, TaskState};
+use super::{Reason, RunState, SubmissionKind, Task, TaskState};
 use crate::plan::{TaskId, TaskSpec};
 use crate::settings::PullMode;
 
@@ -99,6 +99,8 @@ pub enum ForgeFact {
         pull: TaskId,
         head: Oid,
         into_base: bool,
+        /// The newest push came just too late for the merge.
+        lacks_last_push: bool,
     },
     Closed {
         pull: TaskId,
@@ -153,15 +155,16 @@ pub struct Pull {
     pub(crate) pushed_at: u64,
     /// Where its branch was last seen.
     pub(crate) head: Option<Oid>,
-    pub(crate) is_checking: bool,
+    /// The forge's CI has not finished with the newest push.
+    pub is_checking: bool,
     pub(crate) described: String,
-    /// The number of the merged pull request that this one follows, from the same branch.
+    /// The number of the merged or closed pull request that this one follows, from the same branch.
     pub(crate) follows: u64,
     pub(crate) parent: Option<PullParent>,
     /// A commit that has passed the gate, while its task is still being reviewed.
     pub(super) tested: Option<Oid>,
     pub(super) must_include: Vec<Oid>,
-    pub(super) is_on_base: bool,
+    pub(crate) is_on_base: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -221,12 +224,17 @@ impl Pull {
 
     pub(super) fn follow_if_merged(&mut self) {
         if self.state == PullState::Merged && self.unpushed().is_some() {
-            *self = Pull {
-                passed: self.passed.take(),
-                follows: self.number.unwrap_or(0),
-                ..Pull::default()
-            };
+            self.start_again();
         }
+    }
+
+    /// Has its commit offered in a new pull request.
+    pub(super) fn start_again(&mut self) {
+        *self = Pull {
+            passed: self.passed.take(),
+            follows: self.number.unwrap_or(0),
+            ..Pull::default()
+        };
     }
 
     fn heads(&self) -> impl Iterator<Item = &Oid> {
@@ -252,25 +260,41 @@ impl RunState {
         self.pull_mode() == Some(PullMode::Task)
     }
 
+    /// The commit whose tests are the user's. Tasks with their own pull requests follow the remote's base.
+    pub(crate) fn users_commit(&self) -> &Oid {
+        match &self.pulls.base_tip {
+            Some(base) if self.has_pull_per_task() => base,
+            _ => &self.run.origin,
+        }
+    }
+
     /// The name of the pull request that has a task's work.
     pub fn pull_name<'a>(&self, task: &'a str) -> &'a str {
         if self.has_pull_per_task() { task } else { Pulls::OF_RUN }
     }
 
     /// A text that changes whenever a pull request's body must.
-    pub(crate) fn pull_revision(&self, pull: &Pull) -> String {
+    pub(crate) fn pull_revision(&self, name: &str) -> String {
+        let Some(pull) = self.pulls.get(name) else { return String::new() };
         let commit = pull.pushed.as_ref().map_or("", Oid::as_str);
         if self.has_pull_per_task() {
-            return commit.to_owned();
+            return format!("{commit} {:?}", self.open_pulls_below(name));
         }
         let counts = [TaskState::Held, TaskState::Capped, TaskState::Failed, TaskState::Dropped]
             .map(|state| self.count(state));
         format!("{commit} {} {counts:?}", self.board.tasks().len())
     }
 
+    /// The numbers of the open pull requests of the tasks that this one comes after.
+    pub(crate) fn open_pulls_below(&self, name: &str) -> Vec<u64> {
+        let Some(task) = self.board.get(name) else { return Vec::new() };
+        let pulls = task.spec.after.iter().filter_map(|id| self.pulls.get(id));
+        pulls.filter(|pull| pull.state == PullState::Open).filter_map(|pull| pull.number).collect()
+    }
+
     /// The commits that a task's next commit must have in its history. Some may contain others.
     pub(crate) fn pull_heads(&self, task: &TaskSpec) -> Vec<Oid> {
-        let base = self.pulls.base_tip.as_ref().unwrap_or(&self.run.origin);
+        let base = self.users_commit();
         let mut heads = Vec::new();
         if let Some(own) = self.pulls.get(&task.id).filter(|own| own.passed.is_some()) {
             heads.extend(own.heads().chain(&own.must_include));
@@ -306,11 +330,13 @@ impl RunState {
     /// Whether a task has dealt with all of its feedback, as far as it can.
     pub(crate) fn can_reply(&self, id: &str) -> bool {
         let Some(task) = self.board.get(id) else { return false };
-        if self.pulls.get(self.pull_name(id)).is_none_or(|pull| pull.state != PullState::Open) {
+        let Some(pull) =
+            self.pulls.get(self.pull_name(id)).filter(|pull| pull.state == PullState::Open)
+        else {
             return false;
-        }
+        };
         match task.state() {
-            TaskState::Landed => !task.has_unheard_messages(),
+            TaskState::Landed => !task.has_unheard_messages() && pull.unpushed().is_none(),
             TaskState::Waiting | TaskState::Working | TaskState::Queued => false,
             _ => true,
         }
@@ -318,8 +344,9 @@ impl RunState {
 
     /// Whether a commit, a body or a reply is still to be written to the forge.
     pub(crate) fn has_news_for_forge(&self) -> bool {
-        let is_behind =
-            |pull: &Pull| pull.unpushed().is_some() || pull.described != self.pull_revision(pull);
+        let is_behind = |(name, pull): (&TaskId, &Pull)| {
+            pull.unpushed().is_some() || pull.described != self.pull_revision(name)
+        };
         self.pulls.unanswered.iter().any(|id| self.can_reply(id))
             || self.followed_pulls().any(is_behind)
     }
@@ -331,16 +358,21 @@ impl RunState {
         }
         !self.pulls.was_in_step
             || self.has_news_for_forge()
-            || self.followed_pulls().any(|pull| pull.is_checking)
+            || self.followed_pulls().any(|(_, pull)| pull.is_checking)
     }
 
-    /// The open pull requests, but for those whose tasks are at work on them, or have stopped.
-    fn followed_pulls(&self) -> impl Iterator<Item = &Pull> {
-        let is_at_rest =
-            |name: &str| self.board.get(name).is_none_or(|task| task.state() == TaskState::Landed);
+    /// The open pull requests, but for those that wait for a task: their own, or one that merges a commit in.
+    fn followed_pulls(&self) -> impl Iterator<Item = (&TaskId, &Pull)> {
+        let is_pending_merge = |task: &Task| {
+            task.state() == TaskState::Waiting
+                && task.submission.as_ref().is_some_and(|it| it.kind == SubmissionKind::Pushed)
+        };
+        let is_at_rest = move |name: &str| match self.board.get(name) {
+            Some(task) => task.state() == TaskState::Landed,
+            None => !self.board.tasks().any(is_pending_merge),
+        };
         self.pulls
             .iter()
             .filter(move |(name, pull)| pull.state == PullState::Open && is_at_rest(name))
-            .map(|(_, pull)| pull)
     }
 }

@@ -89,6 +89,9 @@ pub struct Task {
     /// The edits of the user's tests that it had landed by then.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) landed_test_edits: Vec<String>,
+    /// Its agent's account of the work that it landed first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) first_account: Option<String>,
     /// How often it has been sent the failures of a forge's CI.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) ci_failures: u32,
@@ -232,8 +235,18 @@ impl Task {
         }
     }
 
+    /// Whether it had landed, and was put back to work by feedback or a conflict on its pull request.
+    pub fn was_reopened(&self) -> bool {
+        self.landed_before.is_some()
+    }
+
+    /// Its agent's account of the task itself, and not of a later fix.
+    pub fn first_account(&self) -> String {
+        self.first_account.clone().unwrap_or_else(|| self.account())
+    }
+
     /// Its agent's own account of its latest work.
-    pub fn account(&self) -> String {
+    pub(crate) fn account(&self) -> String {
         HandOff::parse(&self.summary).summary
     }
 

@@ -63,6 +63,7 @@ impl DiffFacts {
             }
             if candidate.test_edits(&request.rule) != TestEdits::Hold
                 || baseline.originals.is_some()
+                || !candidate.waivers.is_empty()
             {
                 facts.edits = Edits::of(repo, candidate, &request.origin, &request.rule)?;
             }

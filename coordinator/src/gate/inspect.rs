@@ -6,9 +6,9 @@ use pleach_git::{Oid, Repo};
 use pleach_prompts::lead::Setback as SetbackText;
 
 use super::protection::{self, Violation};
-use super::{Candidate, diff_checks, originals};
+use super::{Author, Candidate, diff_checks, originals};
 use crate::Result;
-use crate::core::{ReasonCode, Setback, Waiver};
+use crate::core::{ReasonCode, Setback, Waiver, Work};
 use crate::plan::checklist;
 use crate::settings::{Rule, TestEdits};
 use crate::text::some_of;
@@ -76,6 +76,17 @@ impl Edits {
             violations: protection::find_violations(repo, work, &rules)?,
             ..Edits::default()
         };
+        // The tests that a merge brings are the user's too, though neither `origin` nor the base has them.
+        if let (Author::Both, Some(merged)) = (candidate.author, &candidate.merges) {
+            let base = repo.commit(&repo.merge(&work.base, merged)?.tree, &[], "Merge")?;
+            let by_agent = Work { base, commit: work.commit.clone() };
+            let rules = protection::ProtectionRules { origin: merged, ..rules };
+            for violation in protection::find_violations(repo, &by_agent, &rules)? {
+                if edits.violations.iter().all(|other| other.path != violation.path) {
+                    edits.violations.push(violation);
+                }
+            }
+        }
         let by_people = candidate.files_by_people(repo)?;
         for path in edits.paths() {
             if by_people.contains(&path) {

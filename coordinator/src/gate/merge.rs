@@ -142,7 +142,7 @@ pub(crate) fn conflict(target: &str, names: Vec<String>) -> Setback {
     Setback { names, ..setback }
 }
 
-pub(super) fn commit(
+pub(crate) fn commit(
     repo: &Repo,
     signs: bool,
     tree: &Oid,

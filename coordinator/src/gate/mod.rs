@@ -50,7 +50,7 @@ pub(crate) use judge::failed_slot;
 pub(crate) use land::{LandingOutcome, recover_landing};
 pub(crate) use markers::first_conflicts;
 pub(crate) use measure::Demand;
-pub(crate) use merge::{MergeContext, conflict, merge};
+pub(crate) use merge::{MergeContext, commit, conflict, merge};
 pub(crate) use new_project::is_new_project;
 pub(crate) use own_check::{OwnCheck, OwnCheckOutcome};
 pub(crate) use protection::changes_tests;

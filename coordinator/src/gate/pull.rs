@@ -8,7 +8,8 @@ use tokio::task::block_in_place;
 
 use super::merge::commit;
 use super::{
-    Gate, MergeContext, OwnCheck, Purpose, TestOutcome, TestRequest, conflicts, diff_checks, merge,
+    Author, Demand, Gate, MergeContext, OwnCheck, Purpose, TestOutcome, TestRequest, conflicts,
+    diff_checks, merge,
 };
 use crate::core::{PullParent, ReasonCode, Setback, SlotId, Verdict, Work};
 use crate::settings::Rule;
@@ -82,10 +83,32 @@ impl Gate {
         context: &MergeContext<'_>,
         slot: SlotId,
     ) -> Result<PullOutcome> {
-        let of_parent = TestRequest {
+        let commit = match block_in_place(|| self.build_pull(own, parent, context))? {
+            Ok(commit) => commit,
+            Err(setback) => return Ok(PullOutcome::Refused(setback)),
+        };
+        let test = own.rule.test.as_deref().unwrap_or_default();
+        let has_baseline =
+            |commit: &Oid| block_in_place(|| self.baselines.read(commit, test)).is_some();
+        let mut candidate = own.candidate.clone();
+        let mut base = &parent.commit;
+        if commit == parent.commit {
+            // The merge is judged as other people's change to a head that has passed.
+            base = parent
+                .heads
+                .iter()
+                .find(|head| has_baseline(head))
+                .or(parent.heads.first())
+                .unwrap_or(base);
+            candidate.author = Author::Person;
+            candidate.demand = Demand::Nothing;
+        }
+        candidate.work = Work { base: base.clone(), commit: commit.clone() };
+
+        let of_base = TestRequest {
             purpose: Purpose::NewTarget,
-            commit: parent.commit.clone(),
-            parent: parent.commit.clone(),
+            commit: base.clone(),
+            parent: base.clone(),
             parent_is_batch: false,
             origin: own.origin.clone(),
             candidates: Vec::new(),
@@ -96,27 +119,17 @@ impl Gate {
             failed_before: own.failed_before.clone(),
             best: BTreeMap::new(),
         };
-        let commit = match block_in_place(|| self.build_pull(own, parent, context))? {
-            Ok(commit) => commit,
-            Err(setback) => return Ok(PullOutcome::Refused(setback)),
-        };
-        if commit == parent.commit {
-            return self.test_for_pull(of_parent, own, slot).await;
-        }
-        if block_in_place(|| self.baselines.read(&parent.commit, of_parent.test_command()))
-            .is_none()
-        {
-            // The parent may be red, as after a person's commit. The task's own commit still may not.
+        if !has_baseline(base) {
+            // The base may be red, as after a person's commit. The task's own commit still may not.
             let rule = Rule { ratchet: true, limits: Vec::new(), ..own.rule.clone() };
             let outcome =
-                self.test_for_pull(TestRequest { rule, ..of_parent.clone() }, own, slot).await?;
+                self.test_for_pull(TestRequest { rule, ..of_base.clone() }, own, slot).await?;
             if !matches!(outcome, PullOutcome::Passed(_)) {
                 return Ok(outcome);
             }
         }
-        let work = Work { base: parent.commit.clone(), commit: commit.clone() };
-        let candidates = vec![own.candidate.with_work(work)];
-        let request = TestRequest { purpose: Purpose::Batch, commit, candidates, ..of_parent };
+        let request =
+            TestRequest { purpose: Purpose::Batch, commit, candidates: vec![candidate], ..of_base };
         self.test_for_pull(request, own, slot).await
     }
 
@@ -146,7 +159,7 @@ impl Gate {
             || diff_checks::conflict_markers(repo, &whole, &changes)?.is_some()
         {
             let files = some_of(&parent.conflicts, 5);
-            let summary = format!("the branches that it builds on conflict in {files}");
+            let summary = format!("merging what it builds on gives a conflict in {files}");
             let setback = Setback::new(
                 ReasonCode::Conflict,
                 summary,

@@ -25,7 +25,13 @@ pub fn as_in_git(repo: &Repo, mut state: RunState) -> Result<RunState> {
 /// The events to record if the target has gained or lost a task since the run last looked at it.
 pub(crate) fn catch_up(repo: &Repo, state: &RunState, tip: &Oid) -> Result<Vec<Event>> {
     let mut events = corrections(repo, state, tip)?;
-    restore_branches(repo, state, &events)?;
+    for event in &events {
+        if let Event::TakenOffTarget { task } = event
+            && let Some(task) = state.board.get(task)
+        {
+            restore_branch(repo, state, task)?;
+        }
+    }
     // A build or a landing that is under way will find the move by itself.
     if !events.is_empty() && !state.queue.is_git_busy() {
         events.insert(0, Event::TargetMoved { tip: tip.clone(), keeps_baseline: false });
@@ -63,16 +69,13 @@ fn corrections(repo: &Repo, state: &RunState, tip: &Oid) -> Result<Vec<Event>> {
 }
 
 /// A task's branch is deleted when it lands. If it is taken off the target, nothing else keeps its work.
-fn restore_branches(repo: &Repo, state: &RunState, events: &[Event]) -> Result<()> {
-    for event in events {
-        let Event::TakenOffTarget { task } = event else { continue };
-        let branch = state.branch(task);
-        if let Some(Task { work: Some(work), .. }) = state.board.get(task)
-            && repo.branch_tip(&branch)?.is_none()
-            && repo.has_commit(&work.commit)?
-        {
-            repo.set_branch(&branch, &work.commit)?;
-        }
+pub(crate) fn restore_branch(repo: &Repo, state: &RunState, task: &Task) -> Result<()> {
+    let branch = state.branch(&task.spec.id);
+    if let Some(work) = &task.work
+        && repo.branch_tip(&branch)?.is_none()
+        && repo.has_commit(&work.commit)?
+    {
+        repo.set_branch(&branch, &work.commit)?;
     }
     Ok(())
 }

@@ -42,7 +42,7 @@ impl Validator<'_> {
             self.check_id_spelling(index)?;
             let id = &self.task(index).id;
             if earlier.contains(&id.to_lowercase()) {
-                let cause = format!("an earlier task has the id `{id}`");
+                let cause = format!("the run already has a task with the id `{id}`");
                 return Err(self.problem(index, "id", &cause, "Give this one a new id."));
             }
             if let Some(first) = index_by_id.insert(id.to_lowercase(), index) {

@@ -54,7 +54,7 @@ fn a_run_that_is_kept_open_takes_plans_until_it_is_stopped() {
     project
         .pleach(&["add", "--plan", "../more.toml"])
         .exits(2)
-        .says(&["line 3", "earlier task has the id `third`"]);
+        .says(&["line 3", "already has a task with the id `third`"]);
 
     let status: Value =
         serde_json::from_str(&project.pleach(&["wait", "--json"]).exits(0).stdout).unwrap();

@@ -49,8 +49,6 @@ fn an_author_may_edit_tests_unless_the_usual_protection_is_asked_for() {
     assert_eq!(project.states(), ["gutted held tests_edited"]);
     project.pleach(&["submit", "tidied"]).exits(0);
     project.pleach(&["approve", "--run=1", "gutted"]).exits(0).says(&["pleach resume --run 1"]);
-    project.pleach(&["resume", "--run=1"]);
-    project.pleach(&["approve", "--run=1", "gutted"]);
     project.pleach(&["resume", "--run=1"]).exits(0);
     assert_eq!(project.sh("ls tests"), "three.sh");
 }

@@ -43,7 +43,8 @@ fn a_conflict_is_refused_without_a_model_and_becomes_a_task_with_one() {
     project.set_variable("ANTHROPIC_API_KEY", crate::support::KEY);
     project.set_variable("ANTHROPIC_BASE_URL", "http://127.0.0.1:9");
     let ours = project.commit(&[("word", "ours\n")]);
-    let theirs = mate_pushes(&project, "echo theirs > word; rm tests/one.sh");
+    let theirs =
+        mate_pushes(&project, "echo theirs > word; rm tests/one.sh; echo true > tests/new.sh");
     project.pleach(&["sync"]).exits(1).says(&[
         "conflicts with main in word",
         "git merge origin/main",
@@ -55,6 +56,10 @@ fn a_conflict_is_refused_without_a_model_and_becomes_a_task_with_one() {
     project.pleach(&["sync", "--agent-command", "echo both > word; rm -f tests/two.sh"]).exits(1);
     assert_eq!(project.states(), ["sync-origin-main held tests_edited"]);
     assert!(!project.task("sync-origin-main")["reason"].to_string().contains("one.sh"));
+    project
+        .pleach(&["sync", "--agent-command", "echo both > word; rm -f tests/new.sh"])
+        .exits(1)
+        .says(&["tests/new.sh"]);
 
     project
         .pleach(&["sync", "--agent-command", "cat > $OUTSIDE/prompt; echo both > word"])

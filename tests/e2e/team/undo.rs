@@ -43,6 +43,24 @@ fn it_joins_a_live_run_and_takes_back_a_submitted_branch_too() {
         project.states(),
         ["a dropped dropped", "anns dropped dropped", "undo-a landed", "undo-anns landed"]
     );
+    project.sh("echo 'exit 1' > ../agents/a.sh");
+    project.pleach(&["retry", "a"]).exits(0);
+    project.pleach(&["wait", "a"]).exits(0);
+    assert!(project.dir.join("a").exists());
     project.pleach(&["stop"]).exits(0);
     run.finish().exits(0);
+}
+
+#[test]
+fn a_branch_that_was_undone_comes_back_by_undoing_the_revert() {
+    let project = Project::simple();
+    branch_by(&project, "Ann", "fix/it", "touch ann");
+    project.pleach(&["submit", "fix/it"]).exits(0);
+    project.pleach(&["why", "fix/it"]).exits(0).says(&["fix-it"]);
+    project.pleach(&["undo", "fix-it"]).exits(0);
+
+    project.pleach(&["retry", "fix-it"]).exits(2).says(&["add --run 1"]);
+    project.pleach(&["retry", "--run=1", "fix-it"]).exits(2).says(&["pleach undo undo-fix-it"]);
+    project.pleach(&["undo", "undo-fix-it"]).exits(0);
+    assert!(project.dir.join("ann").exists());
 }

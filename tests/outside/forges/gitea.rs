@@ -90,8 +90,15 @@ impl Gitea {
         answer
     }
 
+    /// Gitea answers 404 to a list of pull requests while it deletes the branch of one.
     pub fn get(&self, path: &str) -> Value {
-        self.send("lead", "GET", path, Value::Null)
+        let mut answer = (0, Value::Null);
+        ask_until(|| {
+            answer = self.try_send("lead", "GET", path, Value::Null);
+            answer.0 != 404
+        });
+        assert_eq!(answer.0, 200, "GET {path}: {}", answer.1);
+        answer.1
     }
 
     /// All pages of a list. `path` must have a query already.

@@ -114,8 +114,15 @@ def open_pull(body: Json) -> tuple[int, Any]:
     return 201, lists["/pulls"][-1]
 
 
+def follow_branches() -> None:
+    for pull in lists["/pulls"]:
+        if pull["state"] == "open" and (tip := tip_of(pull["head"]["ref"])):
+            pull["head"]["sha"] = tip
+
+
 def answer(method: str, path: str, query: dict[str, str], body: Any) -> tuple[int, Any]:
     """A list that is returned as it stands is cut into pages afterwards."""
+    follow_branches()
     if found := re.fullmatch(r"/collaborators/(.+)/permission", path):
         return 200, {"permission": "write" if found[1] in WRITERS else "read"}
     if re.fullmatch(r"/actions/jobs/\d+/logs", path):
@@ -226,6 +233,7 @@ class Handler(BaseHTTPRequestHandler):
         elif "list" in order:
             lists.setdefault(order["list"], []).append(order["entry"])
         elif "pull" in order:
+            follow_branches()
             lists["/pulls"][order["pull"] - 100].update(order["fields"])
         elif order.get("recovers"):
             failures.clear()

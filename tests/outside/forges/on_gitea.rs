@@ -274,4 +274,27 @@ fn a_tasks_fix_goes_on_top_of_a_persons_commit_and_a_conflict_with_the_base_is_r
     ));
     assert!(!history.contains("<<<<<<<"), "{history}");
     assert_eq!(project.states(), ["a landed", "b dropped dropped"]);
+    project.pleach(&["retry", "b"]).exits(0);
+    project.pleach(&["resume"]).exits(0);
+    assert_eq!(project.task("b")["pull_request"]["number"], 3);
+}
+
+#[test]
+fn a_squashed_parent_costs_the_pull_request_on_top_of_it_no_agent() {
+    let mut project = Project::simple();
+    let gitea = Gitea::start(&mut project);
+    let tasks = [task("a", "echo one > word"), task("b", "echo two > word").with("after = ['a']")];
+    project.run_tasks(&tasks, &["--pr=task"]).exits(0);
+    assert_has(gitea.get("/pulls/2")["body"].as_str().unwrap(), &["builds on #1"]);
+    let prompts = project.prompts("b");
+
+    ask_until(|| gitea.try_send("ann", "POST", "/pulls/1/merge", json!({"Do": "squash"})).0 == 200);
+    project.pleach(&["resume"]).exits(0);
+    assert_eq!(project.prompts("b"), prompts);
+    assert!(!gitea.get("/pulls/2")["body"].as_str().unwrap().contains("builds on"));
+    ask_until(|| gitea.try_send("ann", "POST", "/pulls/2/merge", json!({"Do": "squash"})).0 == 200);
+    assert_eq!(
+        project.sh(&format!("git clone -q {} ../ann; cat ../ann/word", gitea.url_for("ann"))),
+        "two"
+    );
 }

@@ -137,7 +137,10 @@ fn feedback_goes_to_the_tasks_own_conversation_under_its_own_cap() {
     );
     project.pleach(&["resume"]).exits(3);
     assert!(server.usage_of("issue-1").total() <= 60_000);
-    assert_has(&replies(&github, 100)[1], &["has pushed nothing, since it is capped"]);
+    assert_has(
+        &replies(&github, 100)[1],
+        &["has pushed nothing, since it has reached its spending cap"],
+    );
     github.finish();
 }
 
@@ -186,5 +189,34 @@ fn issues_alone_push_nothing_until_a_pull_request_is_asked_for() {
     project.pleach(&["resume", "--run=1", "--pr=task"]).exits(2).says(&["can't change"]);
     project.pleach(&["resume", "--run=1", "--pr=run"]).exits(0);
     assert_eq!(github.list("/pulls")[0]["head"]["sha"], project.git("rev-parse main"));
+    github.finish();
+}
+
+#[test]
+fn a_fix_that_cannot_be_merged_with_a_persons_push_is_answered_and_the_run_ends() {
+    let mut project = Project::simple();
+    let github = GitHub::start(&mut project);
+    project.set_variable("GH_ENTERPRISE_TOKEN", TOKEN);
+    let latch = project.latch("tested");
+    let script = "grep -q Please $OUTSIDE/a.prompts && touch fix || touch a";
+    let check = "check = 'if [ -e fix ]; then cat $OUTSIDE/tested; fi'";
+    project.run_tasks(&[task("a", script).with(check)], &["--pr=task"]).exits(0);
+    let branch = github.list("/pulls")[0]["head"]["ref"].clone();
+    github
+        .add("/issues/100/comments", json!({"id": 1, "user": {"login": "ann"}, "body": "Please."}));
+
+    let run = project.start(&["resume"]);
+    let held = latch.reached_once();
+    let anns = project.sh(&format!(
+        "git clone -q -b {branch} ../github/team/app.git ../ann; cd ../ann; touch broken; git add .
+        git commit -qm Mine; git push -q; git rev-parse HEAD"
+    ));
+    drop(held);
+    run.finish().exits(1);
+    assert_has(
+        &replies(&github, 100).concat(),
+        &["has pushed nothing, since its fix did not pass"],
+    );
+    assert_eq!(project.git(&format!("-C ../github/team/app.git rev-parse {branch}")), anns);
     github.finish();
 }

@@ -62,12 +62,15 @@ impl RunState {
                     pulls.passed_over.insert(key.clone(), why.clone());
                 }
             }
-            ForgeFact::Merged { pull, head, into_base } => {
+            ForgeFact::Merged { pull, head, into_base, lacks_last_push } => {
                 self.forget_feedback_on(pull);
                 let pull = self.pulls.entry(pull);
                 pull.state = PullState::Merged;
                 pull.head = Some(head.clone());
                 pull.is_on_base = *into_base;
+                if *lacks_last_push {
+                    pull.pushed = None;
+                }
                 pull.follow_if_merged();
             }
             ForgeFact::Closed { pull } => {
@@ -105,12 +108,26 @@ impl RunState {
         self.rounds.tasks_ended += 1;
     }
 
+    /// Offers the work of a task whose pull request was closed once more. Returns false for any other task.
+    pub(super) fn offer_again(&mut self, id: &TaskId) -> bool {
+        let Some(pull) = self.pulls.all.get_mut(id).filter(|pull| pull.state == PullState::Closed)
+        else {
+            return false;
+        };
+        let Some(commit) = pull.passed.clone() else { return false };
+        pull.start_again();
+        self.offered(id, &commit);
+        self.board.unskip_dependents(id);
+        true
+    }
+
     /// Puts a landed task back to work, with new attempts and under the cap that it had.
     pub(super) fn reopened(&mut self, id: &TaskId) {
         self.pulls.outdated.remove(id);
         let Some(task) = self.board.get_mut(id) else { return };
         let Phase::Landed { commit } = &task.phase else { return };
         task.landed_before = Some(commit.clone());
+        task.first_account = Some(task.first_account());
         task.landed_work = task.work.as_ref().map(|work| work.commit.clone());
         task.landed_test_edits = task.test_edits.clone();
         task.base = None;

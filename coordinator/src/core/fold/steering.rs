@@ -68,6 +68,9 @@ impl RunState {
     }
 
     pub(super) fn retried(&mut self, id: &TaskId, as_is: bool) {
+        if self.offer_again(id) {
+            return;
+        }
         let Some(task) = self.board.get_mut(id) else { return };
         task.failures_before_retry = task.failures;
         task.sent_back_for.remove(&ReasonCode::NoGain);

@@ -147,6 +147,7 @@ fn lost_tests<'a>(comparison: &Comparison<'a>) -> Vec<&'a BaselineTest> {
             let is_excused = candidate.waivers.contains(&Waiver::LostTest(test.id()))
                 || candidate.author == Author::Person
                 || diff.may_edit_test(&test.name)
+                || (!diff.edits.approved_paths.is_empty() && diff.removes_test(&test.name))
                 || (test.is_users && diff.has_allowed_edits());
             !is_excused
         });

@@ -1,6 +1,7 @@
 //! Passes comments, reviews and failed checks on to the task that they are about.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use pleach_forge::{CheckState, Comment};
 use pleach_prompts::forge::Forge as ForgeText;
@@ -15,6 +16,8 @@ const MAX_COMMENT_CHARACTERS: usize = 20_000;
 const MAX_DIFF_LINES: usize = 8;
 const MAX_CHECKS_QUOTED: usize = 5;
 const MAX_OUTPUT_BYTES: usize = 6000;
+/// A check can wait for ever, as for a runner or an approval.
+const MAX_WAIT_FOR_RESULTS: Duration = Duration::from_secs(3 * 3600);
 const MAX_COMMITS_SEARCHED: usize = 50;
 
 impl Follower {
@@ -77,8 +80,17 @@ impl Follower {
         let since_push = u128::from(journal::now().saturating_sub(pull.pushed_at));
         let may_yet_appear =
             checks.is_empty() && since_push < self.settings.wait_for_checks().as_millis();
-        if may_yet_appear || checks.iter().any(|check| check.state == CheckState::Pending) {
+        let pending = checks.iter().find(|check| check.state == CheckState::Pending);
+        if may_yet_appear || (pending.is_some() && since_push < MAX_WAIT_FOR_RESULTS.as_millis()) {
             return Ok(());
+        }
+        if let Some(check) = pending.filter(|_| pull.is_checking) {
+            let why = format!(
+                "the check {} on #{} has not ended, and is waited for no longer",
+                check.name,
+                pull.number.unwrap_or_default()
+            );
+            self.pass_over(format!("pending-{head}"), why)?;
         }
         let failed: Vec<_> =
             checks.iter().filter(|check| check.state == CheckState::Failed).collect();

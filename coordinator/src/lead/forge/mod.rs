@@ -48,6 +48,7 @@ pub(super) struct Follower {
     inbox: Inbox,
     describe: Option<Describe>,
     terms: ForgeTerms,
+    signs_commits: bool,
     /// Only the lead's own thread writes to it.
     journal: Journal,
     /// The remote's base branch and the run's own, as they were last seen.
@@ -77,6 +78,7 @@ impl Follower {
             inbox: context.inbox.clone(),
             describe,
             terms,
+            signs_commits: context.signs_commits,
             journal,
             branches: BTreeMap::new(),
             write_access: HashMap::new(),
@@ -210,6 +212,7 @@ impl Follower {
         self.write_access.insert(login.to_owned(), access);
         Ok(match access {
             Some(true) => None,
+            Some(false) if login.is_empty() => Some("its author has no account here".into()),
             Some(false) => Some(format!("its author, {login}, has no write access")),
             None => Some(format!(
                 "the token may not ask whether {login} has write access; on Gitea that takes an admin of the repository"

@@ -18,10 +18,12 @@ impl Follower {
         if self.pull(name).unpushed().is_some() {
             self.read_state(name)?;
         }
-        if self.pull(name).state != PullState::Open || !self.push(name)? {
+        if self.pull(name).state != PullState::Open {
             return Ok(());
         }
-        self.open_or_describe(name)?;
+        if self.push(name)? {
+            self.open_or_describe(name)?;
+        }
         let state = self.state();
         let mut tasks: Vec<TaskId> = state.pulls.unanswered.iter().cloned().collect();
         tasks.retain(|task| state.pull_name(task) == &**name);
@@ -98,7 +100,7 @@ impl Follower {
 
     fn open_or_describe(&mut self, name: &TaskId) -> Result<()> {
         let pull = self.pull(name);
-        let revision = self.state().pull_revision(&pull);
+        let revision = self.state().pull_revision(name);
         if pull.described == revision {
             return Ok(());
         }
@@ -108,7 +110,10 @@ impl Follower {
         } else {
             let branch = self.branch_of(name);
             let opened = match self.forge.find_pull_request(&branch)? {
-                Some(found) if found.number > pull.follows => {
+                Some(found)
+                    if found.number > pull.follows
+                        || found.state() == pleach_forge::PullState::Open =>
+                {
                     self.forge.set_body(found.number, &text.body)?
                 }
                 _ => self.forge.open_pull_request(&branch, &self.base_of(name), &text)?,
@@ -144,12 +149,8 @@ impl Follower {
         if let Some(describe) = self.describe {
             paragraphs.push(describe(&self.files, own_task.map(|task| &*task.spec.id))?);
         }
-        let mut below = Vec::new();
-        for id in own_task.iter().flat_map(|task| &task.spec.after) {
-            below.extend(
-                state.pulls.get(id).and_then(|pull| pull.number).map(|number| format!("#{number}")),
-            );
-        }
+        let below: Vec<String> =
+            state.open_pulls_below(name).iter().map(|number| format!("#{number}")).collect();
         if !below.is_empty() {
             paragraphs
                 .push(format!("It builds on {}, which should be merged first.", below.join(", ")));
@@ -165,7 +166,7 @@ impl Follower {
         let state = self.state();
         let pull = self.pull(name);
         let (Some(task), Some(number)) = (state.board.get(id), pull.number) else { return Ok(()) };
-        if !state.can_reply(id) || pull.unpushed().is_some() {
+        if !state.can_reply(id) {
             return Ok(());
         }
         let messages = task.messages.len();
@@ -188,9 +189,14 @@ fn reply_text(task: &Task) -> String {
         }
         // The reason is left out, since it can name files and folders of this machine.
         _ => {
+            let why = match task.state() {
+                TaskState::Failed => "its fix did not pass the tests",
+                TaskState::Capped => "it has reached its spending cap",
+                TaskState::Held => "it waits for an answer from the person who runs pleach",
+                _ => "it has been given up",
+            };
             return format!(
-                "`{id}` has pushed nothing, since it is {}. `pleach why {id}` says more.",
-                task.state().name()
+                "`{id}` has pushed nothing, since {why}. Its earlier work is unchanged."
             );
         }
     };

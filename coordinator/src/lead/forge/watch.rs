@@ -5,6 +5,7 @@ use pleach_git::Oid;
 
 use super::{Follower, Result};
 use crate::core::ForgeFact;
+use crate::gate;
 use crate::plan::TaskId;
 
 impl Follower {
@@ -50,8 +51,17 @@ impl Follower {
         {
             self.record(ForgeFact::Pushed { pull: name.clone(), commit })?;
         }
+        let mut lacks_last_push = false;
+        if let Some(pushed) = pull.pushed.as_ref().filter(|pushed| **pushed != head) {
+            // A forge can be slow to name the newest head, so the base has the last word.
+            let is_in_base = match self.branches.get(merged.base_branch()) {
+                Some(base) => self.repo.contains(base, pushed)?,
+                None => false,
+            };
+            lacks_last_push = !is_in_base && self.repo.contains(pushed, &head)?;
+        }
         let into_base = !merged.base_branch().starts_with(&self.terms.branch_prefix);
-        self.record(ForgeFact::Merged { pull: name.clone(), head, into_base })
+        self.record(ForgeFact::Merged { pull: name.clone(), head, into_base, lacks_last_push })
     }
 
     /// A pull request that conflicts with its base can't be merged, so the base is merged into it.
@@ -67,10 +77,36 @@ impl Follower {
             return Ok(());
         }
         if !self.repo.merge(&pair.0, &pair.1)?.is_clean {
-            return self.merge_in(name, &pair.1);
+            let base = self.with_squashed_parents(&pair.0, &pair.1)?;
+            return self.merge_in(name, &base);
         }
         self.clean_merges.retain(|(head, _)| *head != pair.0);
         self.clean_merges.insert(pair);
         Ok(())
+    }
+
+    /// A squash or a rebase puts a parent's change on the base without its commits, so git would
+    /// take that change for a second, conflicting one. Returns the base with those commits as parents.
+    fn with_squashed_parents(&self, head: &Oid, base: &Oid) -> Result<Oid> {
+        let mut parents = vec![base];
+        for (_, pull) in self.state().pulls.iter().filter(|(_, pull)| pull.is_on_base) {
+            if let Some(merged) = &pull.head
+                && let Some(shared) = self.repo.merge_base(head, merged)?
+                && !self.repo.contains(base, &shared)?
+            {
+                parents.push(merged);
+            }
+        }
+        if parents.len() == 1 {
+            return Ok(base.clone());
+        }
+        let message = "Record that the base has the work that this builds on";
+        Ok(gate::commit(
+            &self.repo,
+            self.signs_commits,
+            &self.repo.tree_of(base)?,
+            &parents,
+            message,
+        )?)
     }
 }

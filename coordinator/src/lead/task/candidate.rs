@@ -85,7 +85,7 @@ fn commit_message(task: &Task, prompt: &str) -> String {
     let has_own_subject = hand_off.subject.as_ref().is_some_and(|it| *it != task.spec.title());
     let subject = match hand_off.subject {
         Some(subject) => subject,
-        None if task.landed_before.is_some() => format!("Answer feedback on {}", task.spec.id),
+        None if task.landed_before.is_some() => format!("Update the work of {}", task.spec.id),
         None => task.spec.title(),
     };
     let mut paragraphs = Vec::new();

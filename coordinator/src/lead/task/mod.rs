@@ -37,7 +37,7 @@ pub(super) struct TaskStep {
     branch: String,
     /// The commit that its work goes on top of: the target's tip, or the parent of its own pull request.
     tip: Oid,
-    /// Where the target stood when the run began.
+    /// The commit whose tests are the user's.
     origin: Oid,
     target: String,
     rule: Rule,
@@ -59,7 +59,7 @@ impl TaskStep {
             slot,
             branch: state.branch(id),
             tip: state.queue.tip.clone(),
-            origin: state.run.origin.clone(),
+            origin: state.users_commit().clone(),
             target: state.destination().to_owned(),
             rule: state.terms.rule.clone(),
             may_skip_tests: task.next == Step::Check && state.may_skip_own_tests(task),
