@@ -47,6 +47,8 @@ pub struct Retrospect {
     pub stopped: Vec<String>,
     pub contested: Vec<(String, u32)>,
     pub notes: Vec<String>,
+    /// The goal is a better score, so it is never simply met.
+    pub seeks_gains: bool,
 }
 
 #[derive(Template)]

@@ -15,6 +15,8 @@ pub enum Scores<'a> {
         target: Option<String>,
         ideas: &'a [String],
     },
+    #[template(block = "heading")]
+    Heading,
     #[template(block = "must_gain")]
     MustGain { command: &'a str, direction: &'a str },
     #[template(block = "must_not_lose")]

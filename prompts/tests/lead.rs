@@ -38,6 +38,7 @@ fn later_round() {
     let groups = vec![(2, "loops, calls".to_owned(), "unknown token `{`".to_owned())];
     let tests = RedSuite { passed: 40, groups, more_groups: 0, output: None, has_log: true };
     insta::assert_snapshot!(Retrospect {
+        seeks_gains: false,
         tests: Some(tests.to_string()),
         landed_count: 1,
         landed: strings(&["`lexer`: Read tokens | Kept comments as tokens."]),

@@ -48,6 +48,10 @@ fn only_real_gains_land_and_each_task_earns_its_own() {
     ];
     assert_eq!(project.states(), expected);
     assert_has(&project.prompts("idle"), &["make a number lower", "no clear gain", "in 6 runs"]);
+    assert_has(
+        &project.sh("cat .git/pleach/runs/1/logs/*"),
+        &["60 without the change, 60 with it"],
+    );
     assert_eq!(project.task("big")["score"]["share"], 0.75);
     assert_eq!(project.task("idle")["score"]["tries"].as_array().unwrap().len(), 2);
     assert_eq!(
@@ -67,8 +71,31 @@ fn only_real_gains_land_and_each_task_earns_its_own() {
 fn two_tasks_with_the_very_same_change_land_once() {
     let project = project();
     let tasks = ["one", "two"].map(|id| task(id, "echo 90 > cost/a"));
-    project.run_tasks(&tasks, &["--maximize", "sh bench.sh"]).exits(1);
+    project
+        .run_tasks(&tasks, &["--maximize", "sh bench.sh"])
+        .exits(1)
+        .says(&["already has the same code"]);
     assert_eq!(project.landed().len(), 1);
+}
+
+#[test]
+fn a_smaller_input_for_the_benchmark_is_no_gain() {
+    let project = Project::simple();
+    project.commit(&[("bench/run.sh", "cat bench/size"), ("bench/size", "25\n")]);
+    let tasks = [task("shrink", "echo 3 > bench/size")];
+    project.run_tasks(&tasks, &["--score-target=3"]).exits(2).says(&["no command measures"]);
+    project.run_tasks(&tasks, &["--minimize", "sh bench/run.sh"]).exits(1);
+    assert_eq!(project.states(), ["shrink held protected_file"]);
+}
+
+#[test]
+fn a_broken_limit_fails_a_run_even_if_it_has_nothing_left_to_do() {
+    let project = project();
+    let tasks = [task("a", "touch a")];
+    project.run_tasks(&tasks, &[]).exits(0);
+    let limit = "\n[[gate.limit]]\ncommand = 'wc -c bench.sh'\nbetter = 'lower'\n";
+    project.commit(&[("pleach.toml", &format!("{TEST_SETTING}{limit}"))]);
+    project.run_tasks(&tasks, &[]).exits(1).says(&["a limit can't be checked"]);
 }
 
 #[test]

@@ -112,7 +112,7 @@ impl Gate {
             match self.measure(&request, slot, cancel).await {
                 Ok(measurements) => score.measurements = measurements,
                 Err(Halt::Refused(setback, ran)) => {
-                    runs.extend(ran);
+                    runs.push(*ran);
                     let is_of_target = request.candidates.is_empty();
                     judgement = if is_of_target {
                         Judgement::CouldNotRun(*setback)

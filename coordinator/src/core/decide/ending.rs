@@ -72,7 +72,10 @@ fn exit_code(state: &RunState) -> u8 {
 }
 
 fn has_succeeded(state: &RunState) -> bool {
-    let paused_at_start = !state.has_begun && state.paused.is_some();
+    // Tasks that an earlier run has landed count as a beginning, though this run has done nothing.
+    let has_worked = state.has_begun
+        && state.board.tasks().any(|task| task.attempts > 0 || task.submission.is_some());
+    let paused_at_start = !has_worked && state.paused.is_some();
     if paused_at_start || state.pulls.is_trouble_lasting || state.pulls.has_unpublished_work() {
         return false;
     }

@@ -1,5 +1,6 @@
 //! Measures the score and the limits of a commit whose tests have passed.
 
+mod comparison;
 mod trend;
 
 use pleach_git::Oid;
@@ -7,6 +8,7 @@ use pleach_prompts::scores::Scores as ScoreText;
 use pleach_worker::protocol::{CheckJob, CommandResult, Outcome};
 use tokio_util::sync::CancellationToken;
 
+use self::comparison::Comparison;
 pub(crate) use self::trend::Demand;
 use self::trend::{Pair, Trend, mean, trend};
 use super::{Gate, Purpose, TestRequest};
@@ -22,8 +24,8 @@ const MAX_OUTPUT_BYTES: usize = 4000;
 
 /// Why measuring ended without a pass.
 pub(super) enum Halt {
-    /// With the run of the command that failed, if one did.
-    Refused(Box<Setback>, Option<CommandResult>),
+    /// With what the test log should show of the command.
+    Refused(Box<Setback>, Box<CommandResult>),
     Cancelled,
     Failed(Problem),
 }
@@ -101,18 +103,18 @@ impl Scorer<'_> {
             return self.value(if is_score { RUNS_FOR_A_VALUE } else { 1 }).await;
         }
 
-        let (measurement, trend) = self.compare(earlier, demand).await?;
-        let mut figures =
-            format!("`{}` went {measurement} in {} runs", one_line(command, 100), measurement.runs);
-        let mut code = match (demand, trend) {
+        let comparison = self.compare(earlier, demand).await?;
+        let measurement = comparison.measurement.clone();
+        let mut figures = comparison.describe();
+        let mut code = match (demand, comparison.trend) {
             (Demand::Gain, Trend::Level) => Some(ReasonCode::NoGain),
             (_, Trend::Worse) => Some(ReasonCode::ScoreWorse),
             _ => None,
         };
         if code.is_none() && demand == Demand::Gain && request.rule.held_out.is_some() {
-            let (_, trend) = Scorer { has_held_out: true, ..self }.compare(earlier, demand).await?;
-            if trend != Trend::Better {
-                figures += ", but it gains nothing on the held-out inputs";
+            let held_out = Scorer { has_held_out: true, ..self }.compare(earlier, demand).await?;
+            if held_out.trend != Trend::Better {
+                figures = format!("it gains nothing on the held-out inputs, although {figures}");
                 code = Some(ReasonCode::NoGain);
             }
         }
@@ -124,7 +126,9 @@ impl Scorer<'_> {
                 ScoreText::NoGain { figures: &figures },
             ),
             Some(code) => {
-                let figures = format!("against its best so far, {figures}");
+                let tolerance = &self.measure.tolerance;
+                let figures =
+                    format!("against its best so far, {figures}, and the tolerance is {tolerance}");
                 Setback::new(
                     code,
                     format!("it makes a number worse: {figures}"),
@@ -132,7 +136,8 @@ impl Scorer<'_> {
                 )
             }
         };
-        Err(Halt::Refused(Box::new(Setback { measurement: Some(measurement), ..setback }), None))
+        let setback = Setback { measurement: Some(measurement), ..setback };
+        Err(Halt::Refused(Box::new(setback), Box::new(comparison.for_log())))
     }
 
     /// Measures the commit by itself. That also finds a broken command before any agent is paid.
@@ -157,7 +162,7 @@ impl Scorer<'_> {
         })
     }
 
-    async fn compare(self, earlier: &Oid, demand: Demand) -> Result<(Measurement, Trend), Halt> {
+    async fn compare(self, earlier: &Oid, demand: Demand) -> Result<Comparison, Halt> {
         let commit = &self.request.commit;
         let max_runs = usize::from(self.request.rule.max_scoring_runs.unwrap_or(DEFAULT_MAX_RUNS));
         let repo = &self.gate.repo;
@@ -184,7 +189,7 @@ impl Scorer<'_> {
             runs: pairs.len() as u32 * 2,
             is_gain: found == Some(Trend::Better),
         };
-        Ok((measurement, found.unwrap_or(Trend::Level)))
+        Ok(Comparison { measurement, trend: found.unwrap_or(Trend::Level), pairs, is_same_code })
     }
 
     async fn run(self, commit: &Oid) -> Result<f64, Halt> {
@@ -217,12 +222,14 @@ impl Scorer<'_> {
         let inputs = if self.has_held_out { " on the held-out inputs" } else { "" };
         let why = format!("`{}` {fault}{inputs}", one_line(&ran.command, 100));
         let output = if self.has_held_out { "" } else { tail(output.trim(), MAX_OUTPUT_BYTES) };
+        let is_score = request.rule.score.as_ref() == Some(self.measure);
+        let what = if is_score { "there is no score" } else { "a limit can't be checked" };
         let setback = Setback::new(
             ReasonCode::ScoreFailed,
-            format!("there is no score: {why}"),
+            format!("{what}: {why}"),
             ScoreText::Failed { why: &why, output },
         );
         // The command may be failing on the target too.
-        Err(Halt::Refused(Box::new(Setback { doubts_target: true, ..setback }), Some(ran)))
+        Err(Halt::Refused(Box::new(Setback { doubts_target: true, ..setback }), Box::new(ran)))
     }
 }

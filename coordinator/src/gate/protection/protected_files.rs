@@ -49,15 +49,25 @@ pub(super) fn find_violations(
     let references: Vec<Reference> =
         rules.scorers.iter().flat_map(|scorer| command::references(scorer)).collect();
     let of_scorers = FileCheck { references: &references, is_of_scorers: true, ..of_tests };
+    let runs_benchmark = rules.scorers.iter().any(|scorer| scorer.contains("bench"));
     let mut violations = Vec::new();
     for change in changes {
         if let Some(offence) = of_tests.offence(change)? {
             violations.push(Violation::of_protected_file(&change.path, offence));
-        } else if of_scorers.changed_reference(change)?.is_some() {
+        } else if of_scorers.changed_reference(change)?.is_some()
+            || (runs_benchmark && edits_benchmark_folder(change))
+        {
             violations.push(Violation::of_protected_file(&change.path, Offence::Scorer));
         }
     }
     Ok(violations)
+}
+
+/// A benchmark's inputs and sources are usually in a folder such as `bench/` or `benchmarks/`.
+fn edits_benchmark_folder(change: &Change) -> bool {
+    let mut folders = change.path.rsplit('/').skip(1);
+    change.kind != ChangeKind::Added
+        && folders.any(|name| ["bench", "benches", "benchmark", "benchmarks"].contains(&name))
 }
 
 struct FileCheck<'a> {

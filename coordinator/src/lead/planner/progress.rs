@@ -14,6 +14,7 @@ const MAX_LANDED_TASKS: usize = 40;
 const MAX_HAND_OFFS: usize = 16;
 const MAX_OTHER_TASKS: usize = 60;
 const MAX_REASON_CHARACTERS: usize = 160;
+const MAX_ACCOUNT_CHARACTERS: usize = 600;
 const MAX_CONFLICTED_FILES: usize = 5;
 /// The prompts of unfinished tasks share this many characters. Each is given whole or not at all.
 const MAX_PROMPT_CHARACTERS: usize = 100_000;
@@ -28,6 +29,7 @@ pub(super) fn of(state: &RunState) -> Retrospect {
         contested: often_conflicted_files(state),
         notes: state.notes.clone(),
         tests: None,
+        seeks_gains: state.terms.seeks_gains,
     }
 }
 
@@ -50,11 +52,13 @@ pub(super) fn about_score(state: &RunState) -> Option<String> {
         } else {
             format!("scored {}", measured.join(", then "))
         };
-        ideas.push(format!(
-            "`{}`: {}. It {outcome}, and was {measured}.",
-            task.spec.id,
-            task.spec.title()
-        ));
+        let mut idea =
+            format!("`{}`: {}. It {outcome}, and was {measured}.", task.spec.id, task.spec.title());
+        let account = one_line(&task.account(), MAX_ACCOUNT_CHARACTERS);
+        if task.has_given_up_on_gain() && !account.is_empty() {
+            idea += &format!(" Its worker said: {account}");
+        }
+        ideas.push(idea);
     }
     let figure = |value: Option<f64>| value.map(|value| Figure(value).to_string());
     let text = ScoreText::Planner {
@@ -92,7 +96,10 @@ fn landed_tasks(state: &RunState) -> Vec<String> {
 fn unfinished_tasks(state: &RunState, states: &[TaskState]) -> Vec<String> {
     let mut entries = Vec::new();
     let mut room = MAX_PROMPT_CHARACTERS;
-    for task in tasks_in(state, states).into_iter().rev().take(MAX_OTHER_TASKS) {
+    let mut tasks = tasks_in(state, states);
+    // These are listed with the score, as ideas that have been tried.
+    tasks.retain(|task| !task.has_given_up_on_gain());
+    for task in tasks.into_iter().rev().take(MAX_OTHER_TASKS) {
         let mut lines = vec![heading(task)];
         if let Phase::Stopped(reason) = &task.phase {
             lines.push(format!("{}: {}", task.state().name(), reason.text));

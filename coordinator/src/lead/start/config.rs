@@ -157,6 +157,12 @@ impl RunConfig {
             (Harness::default(), Vec::new())
         };
         terms.limits = settings.limits();
+        if terms.limits.score_target.is_some() && terms.rule.score.is_none() {
+            return Err(Problem::new(
+                "a target is set for the score, but no command measures one",
+                "Add --minimize CMD or --maximize CMD, or remove the target.",
+            ));
+        }
         terms.has_soft_cap = crew.members().any(|(_, member)| member.has_login());
         terms.has_reviewer = crew.role(crew::REVIEWER).is_some();
         terms.has_no_agent = crew.members().next().is_none();
@@ -172,7 +178,9 @@ impl RunConfig {
             let what =
                 if terms.until_green { "--until-green" } else { "a run with a goal and a score" };
             return Err(Problem::new(
-                format!("{what} goes on for as long as it gains, so it needs a cap on the run"),
+                format!(
+                    "{what} keeps planning while it makes progress, so it needs a cap on the run"
+                ),
                 "Add --run-usd, --run-tokens or --deadline.",
             ));
         }

@@ -256,8 +256,11 @@ fn task_prompt(step: &TaskStep, agent: &AgentChoice, repo: &Repo, start: &Work) 
 /// A paragraph for the score, and one for each limit.
 fn rules_on_numbers(step: &TaskStep) -> Vec<String> {
     let demand = demand_on(&step.task);
-    let mut paragraphs = Vec::new();
-    for measure in step.rule.measures().filter(|_| demand != Demand::Nothing) {
+    if demand == Demand::Nothing || !step.rule.has_measures() {
+        return Vec::new();
+    }
+    let mut paragraphs = vec![ScoreText::Heading.to_string()];
+    for measure in step.rule.measures() {
         let Measure { command, better, tolerance } = measure;
         if demand == Demand::Gain && step.rule.score.as_ref() == Some(measure) {
             paragraphs.push(ScoreText::MustGain { command, direction: better.name() }.to_string());
