@@ -11,7 +11,7 @@ mod watch;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::FromArgMatches;
 use pleach_coordinator::{Problem, Result};
 
 use args::{Cli, Command};
@@ -21,7 +21,9 @@ use commands::{
 use run_status::RunStatus;
 
 fn main() -> ExitCode {
-    match dispatch(Cli::parse().command) {
+    let cli =
+        Cli::from_arg_matches(&args::command().get_matches()).unwrap_or_else(|error| error.exit());
+    match dispatch(cli.command) {
         Ok(code) => ExitCode::from(code),
         Err(problem) => {
             terminal::print_error(&problem);
@@ -75,6 +77,7 @@ fn dispatch(command: Command) -> Result<u8> {
             clean::run(pleach_coordinator::clean::Options { dry_run, unlanded })
         }
         Command::Completions { shell } => completions(shell),
+        Command::Man { dir } => man_pages(&dir),
         Command::Demo { dir, minimize } => demo::run(dir, minimize),
         Command::Confined => internal::confined(),
         Command::Pod { owner, slot, cluster } => internal::pod(&cluster, &owner, &slot),
@@ -86,8 +89,15 @@ fn dispatch(command: Command) -> Result<u8> {
 fn completions(shell: clap_complete::Shell) -> Result<u8> {
     // Buffer the script, because clap_complete panics if it writes to a closed pipe.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "pleach", &mut script);
+    clap_complete::generate(shell, &mut args::command(), "pleach", &mut script);
     terminal::print(pleach_text::from_output(&script).trim_end());
+    Ok(exit_code::SUCCESS)
+}
+
+fn man_pages(dir: &std::path::Path) -> Result<u8> {
+    std::fs::create_dir_all(dir)
+        .and_then(|()| clap_mangen::generate_to(args::command(), dir))
+        .map_err(|error| Problem::plain(format!("{}: {error}", dir.display())))?;
     Ok(exit_code::SUCCESS)
 }
 

@@ -38,7 +38,7 @@ pub fn approve_all(files: &RunFiles, ids: &[String]) -> Result<RunState> {
 pub fn reject(files: &RunFiles, id: &str, reason: &str) -> Result<RunState> {
     record_all(files, |state| {
         let task = held_for_approval(state, id)?;
-        require_agent(find(state, id)?)?;
+        require_agent(state, find(state, id)?)?;
         let text = Rejection { reason: reason.trim() }.to_string();
         Ok(vec![Event::Told { task: task.clone(), text }, Event::Retried { task, as_is: false }])
     })
@@ -50,7 +50,7 @@ fn held_for_approval(state: &RunState, id: &str) -> Result<TaskId> {
         Phase::Stopped(reason) if reason.code.can_be_approved() => Ok(task.spec.id.clone()),
         _ => Err(Problem::new(
             format!("{id} has nothing that waits for approval: it is {}", task.state().name()),
-            format!("See `pleach why {id}`."),
+            format!("See `pleach why --run {} {id}`.", state.run.id),
         )),
     }
 }
@@ -74,7 +74,7 @@ pub fn retry(files: &RunFiles, id: &str, as_is: bool) -> Result<RunState> {
             }
             _ => Err(Problem::new(
                 format!("{id} has not stopped: it is {}", task.state().name()),
-                format!("See `pleach why {id}`."),
+                format!("See `pleach why --run {} {id}`.", state.run.id),
             )),
         }
     })
@@ -102,7 +102,7 @@ fn require_unmerged(repo: &Repo, state: &RunState, task: &Task) -> Result<()> {
 pub fn tell(files: &RunFiles, id: &str, text: &str) -> Result<RunState> {
     record(files, |state| {
         let task = find(state, id)?;
-        require_agent(task)?;
+        require_agent(state, task)?;
         match task.state() {
             _ if text.trim().is_empty() => {
                 Err(Problem::new("the message is empty", "Say what the agent should know."))
@@ -116,12 +116,15 @@ pub fn tell(files: &RunFiles, id: &str, text: &str) -> Result<RunState> {
     })
 }
 
-fn require_agent(task: &Task) -> Result<()> {
+fn require_agent(state: &RunState, task: &Task) -> Result<()> {
     if task.has_no_agent {
         let id = &task.spec.id;
         return Err(Problem::new(
             format!("{id} was submitted, and has no agent"),
-            format!("Submit it again once it is fixed, or give it up with `pleach drop {id}`."),
+            format!(
+                "Submit it again once it is fixed, or give it up with `pleach drop --run {} {id}`.",
+                state.run.id
+            ),
         ));
     }
     Ok(())
@@ -136,7 +139,7 @@ pub fn drop_task(files: &RunFiles, id: &str) -> Result<RunState> {
         if is_landing || task.state() == TaskState::Landed {
             return Err(Problem::new(
                 format!("{id} can't be dropped: it has landed"),
-                format!("To take it back, run `pleach undo {id}`."),
+                format!("To take it back, run `pleach undo --run {} {id}`.", state.run.id),
             ));
         }
         Ok(Event::Dropped { task: task.spec.id.clone(), why: "you dropped it".into() })

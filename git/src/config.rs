@@ -50,6 +50,16 @@ impl Repo {
         Ok(config)
     }
 
+    /// Config that takes every configured hook off its events. A hook can have its event in the
+    /// global file and its command in the repository's, and git fails wherever it sees only the event.
+    pub(crate) fn config_without_hooks(&self) -> Result<String> {
+        let mut config = String::new();
+        for setting in user_settings(self.git(), r"^hook\..*\.event$")? {
+            config.extend(Setting { value: String::new(), ..setting }.to_config_syntax());
+        }
+        Ok(config)
+    }
+
     /// The user's settings whose keys match a regular expression, in the syntax of a config file.
     pub(crate) fn user_config(&self, key_pattern: &str) -> Result<String> {
         let settings = user_settings(self.git(), key_pattern)?;

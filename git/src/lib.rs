@@ -120,7 +120,7 @@ pub enum Error {
     Missing(#[source] std::io::Error),
     #[error("git {0} is too old")]
     TooOld(String),
-    #[error("git 2.54 would run your hook `{0}` among agents' files, outside the sandbox")]
+    #[error("git 2.54 would run your hook `{0}` in agents' worktrees, outside the sandbox")]
     HookStaysOn(String),
     #[error("{0}")]
     NotARepository(String),

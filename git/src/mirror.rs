@@ -45,9 +45,10 @@ impl Repo {
             packed_refs.push('\n');
         }
 
+        let settings = self.user_config(MIRROR_SETTINGS)? + &self.config_without_hooks()?;
         let mut contents = vec![
             ("HEAD".to_owned(), "ref: refs/heads/none\n".to_owned()),
-            ("config".to_owned(), config_file(&self.user_config(MIRROR_SETTINGS)?, commit)),
+            ("config".to_owned(), config_file(&settings, commit)),
             ("packed-refs".to_owned(), packed_refs),
         ];
         for name in BORROWED_FILES {

@@ -1,11 +1,11 @@
 //! Finds a git operation that the user is in the middle of, and that a landing would spoil.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+
+use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use crate::checkouts::Checkout;
 use crate::command::Git;
-use crate::files::list_if_present;
 use crate::repo::branch_ref;
 use crate::{Repo, Result};
 
@@ -67,34 +67,26 @@ impl Checkout {
 }
 
 /// A commit that waits for its editor or hooks keeps no file that says so, and fails if its branch
-/// moves. So this looks for its process, and finds none on a system without `/proc`.
+/// moves. So this looks for its process.
 fn is_committing(checkout: &Path) -> bool {
-    for entry in list_if_present(Path::new("/proc")) {
-        let process = entry.path();
-        // Processes end at any time, and other users' can't be read.
-        if !fs::read_link(process.join("cwd")).is_ok_and(|cwd| cwd == checkout) {
-            continue;
-        }
-        let is_git = fs::read(process.join("comm")).is_ok_and(|name| name == b"git\n");
-        let command_line = fs::read(process.join("cmdline")).unwrap_or_default();
-        let is_commit = command_line.split(|&byte| byte == 0).any(|word| word == b"commit");
-        if is_git && is_commit && !has_started_us(&process) {
-            return true;
-        }
-    }
-    false
+    let Ok(mut system) = System::new() else { return false };
+    let names_only = ProcessRefreshKind::nothing().without_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, names_only);
+    let gits: Vec<Pid> = system.processes_by_exact_name("git".as_ref()).map(Process::pid).collect();
+    let details = names_only.with_cwd(UpdateKind::Always).with_cmd(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&gits), true, details);
+
+    gits.iter().filter_map(|pid| system.process(*pid)).any(|git| {
+        git.cwd() == Some(checkout)
+            && git.cmd().iter().any(|word| word == "commit")
+            && !has_started_us(&system, git.pid())
+    })
 }
 
 /// Whether pleach runs under this process, as from a `post-commit` hook. Then it would wait for ever.
-fn has_started_us(process: &Path) -> bool {
-    let mut ancestor = PathBuf::from("/proc/self");
-    while let Ok(status) = fs::read_to_string(ancestor.join("status"))
-        && let Some(parent) = status.lines().find_map(|line| line.strip_prefix("PPid:"))
-    {
-        ancestor = Path::new("/proc").join(parent.trim());
-        if ancestor == process {
-            return true;
-        }
-    }
-    false
+fn has_started_us(system: &System, process: Pid) -> bool {
+    let own = Pid::from_u32(std::process::id());
+    let ancestors = std::iter::successors(Some(own), |pid| system.process(*pid)?.parent());
+    // The list is not read at one instant, so reused ids could form a loop.
+    ancestors.take(system.processes().len()).any(|ancestor| ancestor == process)
 }

@@ -1,5 +1,6 @@
 //! The commands of the command line, with their help texts.
 
+mod help;
 mod options;
 
 use std::ffi::OsString;
@@ -8,13 +9,15 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use pleach_locks::PathPattern;
 
+pub use help::command;
 pub use options::Options;
 
 const EXAMPLES: &str = "\
 Examples:
   pleach demo
   pleach run \"Add CSV and JSON export\" --workers 4 --worker-tokens 5M
-  pleach status";
+  pleach status
+  pleach run --help";
 
 const RUN_EXAMPLES_AND_EXIT_CODES: &str = "\
 Examples:
@@ -45,7 +48,7 @@ pub enum Command {
         #[command(flatten)]
         options: Options,
     },
-    /// Check this machine and repository, and try the tests in a fresh worktree; spends nothing
+    /// Check this machine and repository, and try the tests; spends nothing
     #[command(
         after_help = "Examples:\n  pleach doctor\n  pleach doctor --live\n  pleach doctor --agent claude --test 'make check'"
     )]
@@ -59,7 +62,7 @@ pub enum Command {
     /// Split a goal into tasks, run them, and land what passes the tests
     #[command(after_help = RUN_EXAMPLES_AND_EXIT_CODES)]
     Run(RunArgs),
-    /// Go on with a run, under its flags and any that are given now
+    /// Continue a run, with its own flags and any that you give now
     #[command(after_help = "Example:\n  pleach resume --worker-tokens 10M")]
     Resume {
         /// Use pleach.toml and your own settings as they are now, not as the run began with them
@@ -70,7 +73,7 @@ pub enum Command {
         #[command(flatten)]
         options: Options,
     },
-    /// Write a plan for a goal, and stop there
+    /// Write a plan for a goal, without running it
     #[command(
         after_help = "Example:\n  pleach plan \"Add CSV and JSON export\" -o plan.toml\n  pleach run --plan plan.toml"
     )]
@@ -87,7 +90,7 @@ pub enum Command {
         #[command(flatten)]
         which: WhichRun,
     },
-    /// Say why a task stands where it does, with the diff or the failure behind it
+    /// Explain a task's state, with the diff or the failure behind it
     #[command(after_help = "Example:\n  pleach why parser")]
     Why {
         task: String,
@@ -141,7 +144,7 @@ pub enum Command {
     /// List this repository's runs, newest first
     #[command(after_help = "Examples:\n  pleach runs\n  pleach report --run 2")]
     Runs,
-    /// Allow the edits or the command that a task is held for, and no more; it must still pass the gate
+    /// Allow the edits or the command that a task is held for
     #[command(after_help = "Example:\n  pleach why parser\n  pleach approve parser")]
     Approve {
         #[arg(required = true, value_name = "TASK")]
@@ -149,7 +152,7 @@ pub enum Command {
         #[command(flatten)]
         which: WhichRun,
     },
-    /// Refuse the edits or the command that a task is held for, and send it back to its agent
+    /// Refuse what a task is held for, and send it back to its agent
     #[command(
         after_help = "Example:\n  pleach reject parser \"The old message is right; keep it.\""
     )]
@@ -197,7 +200,7 @@ pub enum Command {
         #[command(flatten)]
         which: WhichRun,
     },
-    /// Put branches through the gate, with their commits and authors; needs no model
+    /// Test branches and merge them if they pass; needs no model
     #[command(
         after_help = "Examples:\n  pleach submit fix-parser --into main\n  pleach submit agents-branch --test-edits hold"
     )]
@@ -294,6 +297,9 @@ pub enum Command {
         after_help = "Examples:\n  source <(pleach completions bash)\n  pleach completions fish > ~/.config/fish/completions/pleach.fish"
     )]
     Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    Man { dir: PathBuf },
     /// Serve one slot for a lead, on stdin and stdout
     #[command(hide = true)]
     Worker,

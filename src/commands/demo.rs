@@ -115,11 +115,13 @@ fn run_agents(dir: &Path, server: &Server, minimizes: bool) -> Result<u8> {
         options.run_tokens = Some(Count(5_000_000));
     }
     let order = RunMode::Goal(Some(goal.into()));
-    let request = RunRequest {
+    let mut request = RunRequest {
         ignores_user_file: true,
         without_sandbox: WithoutSandbox::GoOn,
         ..run::build_request(dir.to_owned(), order, &options)
     };
+    // The demo shows an agent resolving a conflict, which pleach could often settle by itself.
+    request.flags.gate.settle_conflicts = Some(false);
     run::run_lead(request, &options)
 }
 

@@ -37,7 +37,7 @@ pub fn hand_over(lead: Lead) -> Result<u8> {
         .map_err(Problem::plain)?;
     if waits_for_tests {
         terminal::print_progress(
-            "Waiting until the tests have passed on the target. To give up: pleach stop",
+            "Waiting for the first test run on the target. To give up: pleach stop",
         );
     }
     if !wait_until_ready(&mut child) {
@@ -48,7 +48,7 @@ pub fn hand_over(lead: Lead) -> Result<u8> {
         child.id(),
         log_path.display()
     ));
-    terminal::print("Next: pleach status, or pleach stop");
+    terminal::print("To watch it: pleach status --watch\nTo stop it: pleach stop");
     Ok(exit_code::SUCCESS)
 }
 

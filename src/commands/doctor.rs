@@ -20,9 +20,12 @@ pub fn run(options: &Options, is_live: bool) -> Result<u8> {
         ..run::build_request(crate::current_dir()?, RunMode::Goal(None), options)
     };
     let mut problems = 0;
+    let mut notes = 0;
     lead::doctor(&request, &mut |check, finding| {
-        if matches!(finding, Finding::Broken(_)) {
-            problems += 1;
+        match finding {
+            Finding::Broken(_) => problems += 1,
+            Finding::Doubtful(_) => notes += 1,
+            Finding::Fine(_) => {}
         }
         terminal::print(format_finding(check, finding));
     })?;
@@ -31,7 +34,14 @@ pub fn run(options: &Options, is_live: bool) -> Result<u8> {
         terminal::print(format_args!("\n{problems} to fix before `pleach run`."));
         return Ok(exit_code::FAILURE);
     }
-    terminal::print("\nReady for `pleach run`.");
+    if notes > 0 {
+        let notes = counted(notes, "note");
+        terminal::print(format_args!(
+            "\nNo check failed. Read the {notes} above before `pleach run`."
+        ));
+    } else {
+        terminal::print("\nReady for `pleach run`.");
+    }
     Ok(exit_code::SUCCESS)
 }
 

@@ -8,6 +8,7 @@ use pleach_coordinator::plan::checklist::Checklist;
 use pleach_coordinator::plan::split;
 use pleach_coordinator::plan::{FILE_NAME, Plan};
 use pleach_coordinator::{Problem, Result, text};
+use pleach_text::shell;
 
 use super::run;
 use crate::args::{Options, PlanArgs};
@@ -82,9 +83,10 @@ fn write_or_print(output: &Path, toml: &str) -> Result<()> {
 
 /// The command line that runs the plan under the flags with which it was made.
 fn run_command(plan_file: &Path, options: &Options) -> String {
-    let mut command = format!("pleach run --plan {}", plan_file.display());
+    let mut command =
+        format!("pleach run --plan {}", shell::quote(&plan_file.display().to_string()));
     if let Some(into) = &options.into {
-        command += &format!(" --into {into}");
+        command += &format!(" --into {}", shell::quote(into));
     }
     if options.allow_red {
         command += " --allow-red";

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use pleach_coordinator::core::{Phase, RunState, TaskState};
+use pleach_coordinator::core::{Phase, RunState, Task, TaskState};
 use pleach_coordinator::text::{self, counted, some_of};
 use pleach_coordinator::{Problem, Result, steer};
 
@@ -51,6 +51,9 @@ pub fn tell(run: Option<u64>, task: &str, text: &str) -> Result<u8> {
                 "{task} has stopped, and will be told once it goes on: {} {task}",
                 status.command("retry")
             )
+        }
+        _ if state.board.get(task).is_some_and(Task::runs_command) => {
+            format!("{task} will be told the next time that its command starts.")
         }
         _ => format!("{task} will be told at its next step."),
     };

@@ -7,8 +7,7 @@ use pleach_coordinator::core::{Phase, RunState, TaskState};
 use pleach_coordinator::text::{clip, counted, some_of};
 
 use super::history::History;
-use super::outcome::RunOutcome;
-use crate::run_status::RunStatus;
+use crate::run_status::{RunOutcome, RunStatus};
 use crate::screens::{self, advice, elapsed, format_run_spend, format_tally};
 use crate::terminal::one_line;
 
@@ -127,7 +126,7 @@ impl ReportContent {
             ("Approved edits and commands", &self.approved),
             ("Conflicts settled without a model", &self.merges),
             ("Flaky tests", &self.flakes),
-            ("Files most fought over", &self.conflicts),
+            ("Files with the most conflicts", &self.conflicts),
         ];
         lists.into_iter().filter(|(_, items)| !items.is_empty())
     }

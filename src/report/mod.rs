@@ -10,7 +10,6 @@ mod graph;
 mod history;
 mod html;
 mod markdown;
-mod outcome;
 mod runs;
 #[cfg(test)]
 mod tests;

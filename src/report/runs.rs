@@ -4,23 +4,22 @@ use pleach_coordinator::Result;
 use pleach_coordinator::amount::{Count, Dollars};
 use pleach_coordinator::core::{RunState, TaskState};
 
-use super::outcome::RunOutcome;
-use crate::run_status::RunStatus;
+use crate::run_status::{RunOutcome, RunStatus};
 use crate::screens::elapsed;
-use crate::terminal::{BAD, DIM, WIDTH, paint, truncate};
+use crate::terminal::{BAD, DIM, WIDTH, paint, truncate, wrap};
 
 const HEADING: &str = "RUN  STATE           STARTED    TOOK   LANDED    SPENT  GOAL";
 
 /// The columns that are left after a run's number and the gap that follows it.
 const TEXT_WIDTH: usize = WIDTH - 5;
 
-/// A run that can't be read gets a line with the error, and the other runs are still listed.
+/// A run that can't be read gets its error, and the other runs are still listed.
 pub fn list_runs(runs: impl Iterator<Item = (u64, Result<RunStatus>)>) -> String {
     let mut lines = vec![paint(DIM, HEADING)];
     for (number, status) in runs {
         let text = match status {
             Ok(status) => describe_run(&status),
-            Err(problem) => paint(BAD, truncate(&problem.cause, TEXT_WIDTH)),
+            Err(problem) => paint(BAD, wrap(&problem.cause, TEXT_WIDTH).join("\n     ")),
         };
         lines.push(format!("{number:>3}  {text}"));
     }

@@ -1,5 +1,6 @@
 //! The current status of a run, from which every screen and report is drawn.
 
+mod outcome;
 mod patch;
 
 use std::collections::HashSet;
@@ -11,6 +12,7 @@ use pleach_git::Repo;
 use pleach_locks::Claim;
 
 use crate::exit_code;
+pub use outcome::RunOutcome;
 pub use patch::no_change_message;
 
 /// The state in a run's journal, with the facts that only the kernel and git know.
@@ -38,7 +40,7 @@ pub enum RunPhase {
 }
 
 impl RunPhase {
-    /// The name in screens and in `status --json`, on which programs depend.
+    /// The name in `status --json`, on which programs depend.
     pub fn name(self) -> &'static str {
         match self {
             RunPhase::Running => "running",
@@ -66,9 +68,7 @@ impl RunStatus {
 
     /// Has the commands that it suggests name their run, unless they would mean it anyway.
     pub fn naming_its_run(self) -> RunStatus {
-        let current = Home::of(&self.repo).current_run();
-        let is_current = current.is_ok_and(|(files, _)| files.number == self.files.number);
-        RunStatus { needs_run_flag: !is_current, ..self }
+        RunStatus { needs_run_flag: self.files.needs_run_flag(), ..self }
     }
 
     /// The start of a command line for this run, such as `pleach retry`.

@@ -21,7 +21,7 @@ impl RunStatus {
             if text.len() < MAX_PREVIEW_BYTES {
                 return ControlFlow::Continue(());
             }
-            text += &format!("… `pleach diff {}` has the rest", task.spec.id);
+            text += &format!("… `{} {}` has the rest", self.command("diff"), task.spec.id);
             ControlFlow::Break(())
         })?;
         Ok(if text.is_empty() { no_change_message(task) } else { text })

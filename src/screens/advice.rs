@@ -10,17 +10,34 @@ use pleach_text::shell;
 use crate::run_status::RunStatus;
 use crate::terminal::one_line;
 
-/// The command that continues a task, preceded by `pleach why` if the user should look first.
+/// The first thing to type for a stopped task. That is `pleach why` if the user should look first.
 pub fn advice(status: &RunStatus, id: &str, code: ReasonCode) -> Option<String> {
     let command = continue_command(status, id, code)?;
-    let why = status.command("why");
-    if code.can_be_approved() {
-        Some(format!("{why} {id}, and if you agree: {command}"))
-    } else if code.task_state() == TaskState::Failed {
-        Some(format!("{why} {id}, and to try again: {command}"))
-    } else {
-        Some(command)
+    if code.can_be_approved() || code.task_state() == TaskState::Failed {
+        return Some(format!("{} {id}", status.command("why")));
     }
+    Some(command)
+}
+
+/// Like [`advice`], with what follows `pleach why` on a line of its own.
+pub(super) fn advice_with_next_step(
+    status: &RunStatus,
+    id: &str,
+    code: ReasonCode,
+) -> Option<String> {
+    let first = advice(status, id, code)?;
+    let next = continue_command(status, id, code)?;
+    if first == next {
+        return Some(first);
+    }
+    let label = if code.can_be_approved() { "If you agree" } else { "To try again" };
+    Some(format!("{first}\n{label}: {next}"))
+}
+
+/// Stops the run, or one task, and goes on with `then` once its work is saved.
+pub(super) fn stop_and_then(status: &RunStatus, task: Option<&str>, then: &str) -> String {
+    let task = task.map_or(String::new(), |id| format!(" {id}"));
+    format!("{}{task}; {}{task}; {then}", status.command("stop"), status.command("wait"))
 }
 
 /// The command that continues a task. A skipped task has none: it follows its dependency.
@@ -59,7 +76,7 @@ fn how_to_submit_again(status: &RunStatus, id: &str, code: ReasonCode) -> Option
             Some(format!("fix the branch, then: pleach submit {} --into {into}", quoted(name)))
         }
         SubmissionKind::Sync(name) if code == ReasonCode::Conflict => Some(format!(
-            "git merge {0}, or have an agent do it: pleach sync {0} --into {into} --model MODEL",
+            "run `git merge {0}`, or have an agent do it: pleach sync {0} --into {into} --model MODEL",
             quoted(name)
         )),
         SubmissionKind::Sync(name) => {
@@ -82,11 +99,7 @@ pub(super) fn prove_command(status: &RunStatus, code: ReasonCode) -> Option<Stri
         return None;
     }
     let resume = format!("{} --test-edits prove", status.command("resume"));
-    Some(if status.lead_is_alive {
-        format!("{}, then: {resume}", status.command("stop"))
-    } else {
-        resume
-    })
+    Some(if status.lead_is_alive { stop_and_then(status, None, &resume) } else { resume })
 }
 
 /// The three causes share one code, on which programs depend, so only the text tells them apart.
@@ -94,7 +107,7 @@ fn how_to_make_way(status: &RunStatus, id: &str) -> &'static str {
     let reason = status.state.board.get(id).and_then(|task| status.reason(task));
     match reason.map(|reason| reason.text) {
         Some(text) if text.starts_with("you have its branch") => "run `git switch --detach` there",
-        Some(text) if !text.starts_with("it would overwrite") => "put that right",
+        Some(text) if !text.starts_with("it would overwrite") => "fix what is named above",
         _ => "commit or move what is in the way",
     }
 }

@@ -4,6 +4,7 @@ use anstyle::Style;
 use pleach_coordinator::core::{Reason, ReasonCode, Task};
 use pleach_coordinator::text::some_of;
 
+use super::advice::stop_and_then;
 use super::format::{attempts_suffix, elapsed, state_style};
 use super::summary::stopped_tasks;
 use super::task_table::{Delay, table_entries};
@@ -41,7 +42,8 @@ pub fn alerts(status: &RunStatus, width: usize, height: usize) -> Vec<Row> {
         // Keep a row for the count of the alerts after this one.
         let reserved = if remaining > 1 { 1 } else { 0 };
         if shown > 0 && rows.len() + alert_rows.len() + reserved > height {
-            let text = format!("and {remaining} more; `pleach status --json` has them all");
+            let text =
+                format!("and {remaining} more; `{} --json` has them all", status.command("status"));
             rows.push(Row::new(DIM, text));
             break;
         }
@@ -94,8 +96,11 @@ fn stalled_workers(status: &RunStatus) -> Option<Alert> {
     let problem =
         format!("{} stalled: no word from agent or model for {quiet_for}", some_of(&ids, 3));
     let fix = match first.task {
-        Some(_) => format!("pleach stop {id}, then pleach retry {id}", id = first.id),
-        None => "pleach stop, then pleach resume".into(),
+        Some(_) => {
+            let retry = format!("{} {}", status.command("retry"), first.id);
+            stop_and_then(status, Some(&first.id), &retry)
+        }
+        None => stop_and_then(status, None, &status.command("resume")),
     };
     Some(Alert { style: BAD, problem, fix })
 }

@@ -16,7 +16,14 @@ const MAX_LOG_BYTES: u64 = 256 << 10;
 
 pub fn obstacle(state: &RunState, files: &RunFiles) -> Option<Problem> {
     let Reason { code, text } = state.obstacle()?;
-    let again = if state.has_begun { "then run `pleach resume`" } else { "then run again" };
+    let run = if !state.run.plan_only && files.needs_run_flag() {
+        format!(" --run {}", files.number)
+    } else {
+        String::new()
+    };
+    let resume = format!("pleach resume{run}");
+    let again =
+        if state.has_begun { format!("then run `{resume}`") } else { "then run again".into() };
     let fix = match code {
         ReasonCode::TargetRed if !state.has_begun && !state.terms.rule.ratchet => format!(
             "{}Make the tests pass there, or give another command with --test. If they are meant \
@@ -52,38 +59,39 @@ pub fn obstacle(state: &RunState, files: &RunFiles) -> Option<Problem> {
             )
         }
         ReasonCode::CouldNotRun => format!(
-            "{}Install what is missing, or give another command with --test, {again}. \
-             If you edit pleach.toml instead, run `pleach resume --reload-settings`.",
+            "{}Install what is missing, {again}. To change the command, give --test, or set gate.test \
+             or worktree.setup in pleach.toml and run `{resume} --reload-settings`.",
             test_log_lines(state, files)
         ),
         ReasonCode::NoPlan if files.plan().exists() => {
-            "Edit it if you like; `pleach resume` offers it again.".into()
+            format!("Edit it if you like; `{resume}` offers it again.")
         }
         ReasonCode::NoPlan => {
             "Try a stronger --model, or write a plan yourself and give it to --plan.".into()
         }
-        ReasonCode::NoProgress => "See `pleach why TASK` for what failed. \
-             Add a task or a stronger --model, then `pleach resume`."
-            .into(),
+        ReasonCode::NoProgress => format!(
+            "`pleach report{run}` shows what failed. Add a task or a stronger --model, {again}."
+        ),
         ReasonCode::ForgeFailed => {
-            "The work is kept here. Check the forge and your token, then run `pleach resume`."
-                .into()
+            format!("The work is kept here. Check the forge and your token, then run `{resume}`.")
         }
-        ReasonCode::Deadline => "`pleach resume` goes on for as long again.".into(),
+        ReasonCode::Deadline => {
+            format!("`{resume}` continues, with the same amount of time again.")
+        }
         ReasonCode::DiskFull => format!(
             "Free some space (`pleach clean` removes the worktrees), {again}. \
-             Or lower caps.free_disk, and run `pleach resume --reload-settings`."
+             Or lower caps.free_disk, and run `{resume} --reload-settings`."
         ),
         _ if code.task_state() == TaskState::Capped => {
-            format!("Give a higher cap: {}.", how_to_raise_planner_cap(state, *code)?)
+            format!("Give a higher cap: {}.", how_to_raise_planner_cap(state, *code, &run)?)
         }
-        _ if state.has_begun => "Once that is put right, `pleach resume` goes on.".into(),
+        _ if state.has_begun => format!("Fix that, {again}."),
         _ => return Some(Problem::plain(text)),
     };
     Some(Problem::new(text, fix))
 }
 
-fn how_to_raise_planner_cap(state: &RunState, code: ReasonCode) -> Option<String> {
+fn how_to_raise_planner_cap(state: &RunState, code: ReasonCode, run: &str) -> Option<String> {
     let planner = state.planner();
     let cap = DoubledCap::new(state, &planner, code)?;
     if let Some(flag) = cap.flag() {
@@ -92,7 +100,7 @@ fn how_to_raise_planner_cap(state: &RunState, code: ReasonCode) -> Option<String
     if state.run.plan_only {
         return Some(format!("set {} to {}", cap.key(), cap.value));
     }
-    Some(format!("`pleach set {} {} && pleach resume`", cap.key(), cap.value))
+    Some(format!("`pleach set{run} {} {} && pleach resume{run}`", cap.key(), cap.value))
 }
 
 /// The lines that name the log of the target's failed tests, and a sandbox setting that would help.

@@ -303,11 +303,11 @@ fn describe_first_result(score: &Score, state: &RunState) -> String {
     let has_tests = score.tally.is_some_and(|tally| tally.passed + tally.failed > 0);
     match &score.hint {
         Some(hint) if score.green => format!(
-            "{target} is green{counts}, but a test that vanishes can't be named; for that, {hint}"
+            "{target} is green{counts}, but there are no per-test results; to get them, {hint}"
         ),
         Some(hint) => format!(
-            "{target} is red{counts}, and only a green result can land while its tests go \
-             unnamed; to name them, {hint}"
+            "{target} is red{counts}, and only a green result can land while there are no \
+             per-test results; to get them, {hint}"
         ),
         None if has_tests && score.green => format!("{target} is green{counts}"),
         None if has_tests => {

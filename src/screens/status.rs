@@ -59,7 +59,7 @@ pub fn overview(status: &RunStatus, width: usize, bar_width: usize) -> Vec<Row> 
     if let Some(flaky) = flaky_line(state) {
         rows.push(row(PLAIN, &flaky));
     }
-    if let Some(gaps) = gaps_line(state) {
+    if let Some(gaps) = gaps_line(status) {
         rows.push(row(WARN, &gaps));
     }
     rows.extend(pulls::overview(state).map(|line| row(PLAIN, &line)));
@@ -109,7 +109,8 @@ pub fn overview(status: &RunStatus, width: usize, bar_width: usize) -> Vec<Row> 
     rows
 }
 
-fn gaps_line(state: &RunState) -> Option<String> {
+fn gaps_line(status: &RunStatus) -> Option<String> {
+    let state = &status.state;
     let mut ids = Vec::new();
     for task in state.board.tasks() {
         if task.state() == TaskState::Landed && !task.missing().is_empty() {
@@ -117,7 +118,11 @@ fn gaps_line(state: &RunState) -> Option<String> {
         }
     }
     let first = ids.first()?;
-    Some(format!("Partly done, by the agents' word: {} (pleach why {first})", some_of(&ids, 3)))
+    Some(format!(
+        "Partly done, by the agents' word: {} ({} {first})",
+        some_of(&ids, 3),
+        status.command("why")
+    ))
 }
 
 fn tests_row(state: &RunState, width: usize) -> Option<Row> {

@@ -4,14 +4,14 @@ use pleach_coordinator::core::{Phase, PullState, Reason, ReasonCode, RunState, T
 use pleach_coordinator::text::{counted, some_of};
 use pleach_text::shell;
 
-use super::advice::{advice, prove_command, raise_caps_command};
+use super::advice::{advice_with_next_step, prove_command, raise_caps_command};
 use super::format::{
     attempts_suffix, elapsed, flaky_line, format_run_spend, join_sections, landed_where,
     short_path, state_style, tests_line,
 };
 use super::{obstacle, pulls, score};
 use crate::exit_code;
-use crate::run_status::RunStatus;
+use crate::run_status::{RunOutcome, RunStatus};
 use crate::terminal::{BAD, BOLD, DIM, WIDTH, one_line, paint, wrap};
 
 const MAX_MISSED_REVIEWS: usize = 10;
@@ -21,7 +21,7 @@ const MAX_STOPPED_TASKS: usize = 20;
 
 pub fn summary(status: &RunStatus) -> String {
     let mut sections =
-        vec![totals(status), pulls::lines(&status.state), remarks(&status.state), problems(status)];
+        vec![totals(status), pulls::lines(&status.state), remarks(status), problems(status)];
     if let Some(next) = next_step(status) {
         sections.push(vec![next]);
     }
@@ -40,7 +40,7 @@ pub fn outcomes(status: &RunStatus, ids: &[String]) -> String {
             Phase::Stopped(reason) => {
                 lines.extend(stopped_task_lines(status, task, reason));
                 lines.extend(
-                    advice(status, &task.spec.id, reason.code)
+                    advice_with_next_step(status, &task.spec.id, reason.code)
                         .map(|command| format!("Next: {command}")),
                 );
             }
@@ -56,10 +56,7 @@ pub fn outcomes(status: &RunStatus, ids: &[String]) -> String {
 
 pub(super) fn headline(status: &RunStatus) -> String {
     let state = &status.state;
-    let phase = match state.exit_code {
-        Some(exit_code::INTERRUPTED) => "stopped",
-        _ => status.phase().name(),
-    };
+    let phase = RunOutcome::of(status).name();
     let time = elapsed(state.started_at, status.end_time());
     let landed = state.count(TaskState::Landed);
     let tasks = counted(state.board.tasks().len(), "task");
@@ -97,7 +94,11 @@ fn totals(status: &RunStatus) -> Vec<String> {
     let editors: Vec<_> =
         state.board.tasks().filter(has_edited).map(|task| &task.spec.id).collect();
     if !editors.is_empty() {
-        lines.push(format!("Edited your tests: {} (see pleach report)", some_of(&editors, 3)));
+        lines.push(format!(
+            "Edited your tests: {} (see {})",
+            some_of(&editors, 3),
+            status.command("report")
+        ));
     }
     for task_state in
         [TaskState::Skipped, TaskState::Dropped, TaskState::Queued, TaskState::Waiting]
@@ -112,7 +113,8 @@ fn totals(status: &RunStatus) -> Vec<String> {
 }
 
 /// What agents left undone, the reviews that did not happen, and what agents assumed instead of asking.
-fn remarks(state: &RunState) -> Vec<String> {
+fn remarks(status: &RunStatus) -> Vec<String> {
+    let state = &status.state;
     let mut gaps = Vec::new();
     let mut missed_reviews = Vec::new();
     let mut assumptions = Vec::new();
@@ -132,7 +134,10 @@ fn remarks(state: &RunState) -> Vec<String> {
     }
     if gaps.len() > MAX_GAPS {
         let more = gaps.split_off(MAX_GAPS).len();
-        gaps.push(format!("and {more} more left undone; `pleach report --markdown` has them all"));
+        let report = status.command("report");
+        gaps.push(format!(
+            "and {more} more left undone; `{report} --format markdown` has them all"
+        ));
     }
     missed_reviews.truncate(MAX_MISSED_REVIEWS);
     assumptions.truncate(MAX_ASSUMPTIONS);
@@ -160,7 +165,8 @@ fn problems(status: &RunStatus) -> Vec<String> {
     }
     if stopped.len() > MAX_STOPPED_TASKS {
         let hidden = stopped.len() - MAX_STOPPED_TASKS;
-        lines.push(format!("and {hidden} more; `pleach status --json` has them all"));
+        lines
+            .push(format!("and {hidden} more; `{} --json` has them all", status.command("status")));
     }
     lines
 }
@@ -213,7 +219,7 @@ fn next_command(status: &RunStatus) -> String {
         stopped_tasks(state).map(|(task, reason)| (&*task.spec.id, reason.code)).collect();
     let advice_for_first = |has_reason: fn(ReasonCode) -> bool| {
         let (id, code) = stopped.iter().find(|(_, code)| has_reason(*code))?;
-        advice(status, id, *code)
+        advice_with_next_step(status, id, *code)
     };
     if let Some(command) = advice_for_first(ReasonCode::can_be_approved) {
         return command;
@@ -239,6 +245,9 @@ fn next_command(status: &RunStatus) -> String {
             "review and merge. To have comments dealt with: {}",
             status.command("resume")
         );
+    }
+    if state.queue.tip == state.run.origin {
+        return status.command("report");
     }
     let target = shell::quote(&one_line(&state.run.into));
     format!("git log --oneline {}..{target}", state.run.origin.short())

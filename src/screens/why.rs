@@ -28,7 +28,7 @@ pub fn why(status: &RunStatus, task: &Task) -> Result<String> {
         paragraphs.push(quotation("It assumed", assumption));
     }
     if !task.summary.trim().is_empty() {
-        paragraphs.push(quotation("The agent's last word", &task.summary));
+        paragraphs.push(quotation("The agent's last message", &task.summary));
     }
     if !task.test_edits.is_empty() {
         paragraphs.push(quotation("Its edits of your tests", &task.test_edits.join("\n")));
@@ -176,7 +176,7 @@ fn setback_paragraphs(status: &RunStatus, task: &Task, setback: &Setback) -> Res
             let title = if task.has_no_agent {
                 "What the gate found"
             } else {
-                "Its last setback, as the agent is told of it"
+                "What went wrong last, as the agent is told"
             };
             let mut paragraphs = vec![quotation(title, &setback.detail)];
             if let Some(log) = &setback.log {

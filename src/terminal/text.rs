@@ -48,10 +48,25 @@ pub fn fixed_width(text: &str, width: usize) -> String {
     line + &padding
 }
 
-/// Breaks text into sanitized lines of at most `width` columns. A longer word is not broken.
+/// Breaks text into sanitized lines of at most `width` columns. A longer word is not broken,
+/// and nor is a pleach command in backticks, so that it can be pasted.
 pub fn wrap(text: &str, width: usize) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
+    let mut words: Vec<String> = Vec::new();
     for word in one_line(text).split(' ') {
+        match words.last_mut() {
+            Some(last)
+                if last.contains("`pleach")
+                    && last.matches('`').count() == 1
+                    && last.width() < width =>
+            {
+                last.push(' ');
+                last.push_str(word);
+            }
+            _ => words.push(word.to_owned()),
+        }
+    }
+    let mut lines: Vec<String> = Vec::new();
+    for word in &words {
         match lines.last_mut() {
             Some(line) if line.width() + 1 + word.width() <= width => {
                 line.push(' ');

@@ -237,7 +237,11 @@ impl View {
     /// Shows the result of a command on the selected task.
     fn show_result(&mut self, status: &RunStatus, result: Result<RunState>, on_success: &str) {
         let id = self.selected.as_deref().unwrap_or_default();
-        let next = if status.lead_is_alive { "" } else { " Next: pleach resume" };
+        let next = if status.lead_is_alive {
+            String::new()
+        } else {
+            format!(" Next: {}", status.command("resume"))
+        };
         self.notice = match result {
             Ok(_) => Some((GOOD, format!("{id} {on_success}.{next}"))),
             Err(problem) => Some((BAD, problem.cause)),

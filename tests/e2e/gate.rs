@@ -120,7 +120,7 @@ fn an_exit_code_alone_is_said_at_the_start() {
     Project::simple()
         .run_tasks(&[task("a", "touch a")], &[])
         .exits(0)
-        .says(&["a test that vanishes can't be named; for that,"]);
+        .says(&["there are no per-test results; to get them,"]);
 }
 
 #[test]

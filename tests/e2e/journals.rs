@@ -44,7 +44,8 @@ fn every_kept_run_can_be_read_and_resumed() {
         assert_eq!(project.states(), STATES);
         let then = fs::read_to_string(kept.join("status.json")).unwrap();
         assert_holds(&project.status(), &serde_json::from_str(&then).unwrap());
-        shows(&["status"], &["bad", "costly"]);
+        shows(&["status"], &["Run 1, capped after", "bad", "costly"]);
+        shows(&["runs"], &["1 capped"]);
         shows(&["report"], &["2 of 4 tasks landed", "bad failed", "costly capped"]);
         shows(&["logs", "planner"], &["Write three files", "pleach-plan.toml"]);
         shows(&["logs", "bad"], &["touch broken", "Try harder."]);
@@ -90,6 +91,12 @@ fn a_journal_from_a_newer_release_is_refused_and_left_untouched() {
         project.pleach(command).exits(2).says(&["written by a newer pleach", "Upgrade"]);
         assert_eq!(project.sh(&fingerprint), before, "{command:?}");
     }
+    project.pleach(&["runs"]).exits(0).says(&["newer", "(format", "1000)"]);
+    let doctor = project
+        .pleach(&["doctor", "--agent-command=true"])
+        .exits(0)
+        .says(&["note runs", "Upgrade"]);
+    assert!(!doctor.stdout.contains("Ready"), "{doctor}");
 }
 
 fn script(request: &Request) -> Reply {

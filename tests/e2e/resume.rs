@@ -40,6 +40,7 @@ fn a_killed_lead_shows_as_interrupted_and_loses_nothing() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
 fn a_killed_worker_costs_no_attempt() {
     let project = Project::simple();
     let latch = project.latch("halfway");
@@ -99,6 +100,7 @@ fn processes(project: &Project) -> Vec<String> {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
 fn killed_50_times_a_run_lands_each_task_once_and_forgets_no_spend() {
     let mut project = Project::simple();
     let server = serve(&mut project, |request| {
@@ -163,6 +165,7 @@ fn stop_in_a_landing() -> (Project, Live, std::fs::File) {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
 fn a_landing_that_outlives_its_lead_is_not_repeated() {
     let (project, run, held) = stop_in_a_landing();
     run.kill();
@@ -174,6 +177,7 @@ fn a_landing_that_outlives_its_lead_is_not_repeated() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
 fn a_power_cut_in_a_landing_leaves_no_half_moved_checkout() {
     let (project, run, _held) = stop_in_a_landing();
     run.kill();
@@ -191,6 +195,7 @@ fn a_power_cut_in_a_landing_leaves_no_half_moved_checkout() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
 fn a_second_ctrl_c_stops_at_once_and_still_loses_nothing() {
     let project = Project::simple();
     let latch = project.latch("halfway");
@@ -211,6 +216,7 @@ fn a_second_ctrl_c_stops_at_once_and_still_loses_nothing() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
 fn a_time_limit_ends_the_whole_tree_of_processes() {
     let project = Project::simple();
     project.set_user_settings("[caps]\nattempts = 1\nattempt_time = '1s'");
@@ -220,6 +226,7 @@ fn a_time_limit_ends_the_whole_tree_of_processes() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
 fn a_detached_run_goes_on_in_a_session_of_its_own() {
     let project = Project::simple();
     let (latch, ended) = (project.latch("busy"), project.latch("ended"));
@@ -265,4 +272,21 @@ fn a_run_under_nohup_outlives_a_hang_up() {
     run.signal(Signal::HUP);
     drop(held);
     run.finish().exits(0);
+}
+
+#[test]
+fn the_machine_is_kept_awake_until_the_lead_is_gone() {
+    let mut project = Project::simple();
+    let (awake, working) = (project.latch("awake"), project.latch("working"));
+    let released = project.latch("released");
+    let inhibitor =
+        r#"cat "$OUTSIDE/awake"; for last; do :; done; "$last"; cat "$OUTSIDE/released""#;
+    for name in ["caffeinate", "systemd-inhibit"] {
+        project.add_program(name, inhibitor);
+    }
+    let run = project.start_tasks(&[task("a", "cat $OUTSIDE/working")], &[]);
+    drop(awake.reached_once());
+    let _held = working.reached_once();
+    project.sh(&format!("kill -KILL {}", run.id()));
+    drop(released.reached_once());
 }

@@ -49,7 +49,7 @@ fn the_screen_fits_and_puts_what_needs_a_person_first() {
     let screen = project.pleach(&["status"]).exits(0).stdout;
     assert_has(
         &screen,
-        &["0 of 41 tasks landed", "bad failed after 3 attempts", "pleach retry bad", " skipped\n"],
+        &["0 of 41 tasks landed", "bad failed after 3 attempts", "pleach why bad", " skipped\n"],
     );
     assert!(screen.find("bad failed") < screen.find("after-0"));
     assert!(
@@ -117,10 +117,10 @@ fn a_closed_pipe_ends_a_command_quietly() {
 fn every_command_has_an_example_and_is_completed() {
     let project = Project::simple();
     let help = project.pleach(&["--help"]).stdout;
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
-    let names =
-        listed.take_while(|line| !line.is_empty()).filter_map(|line| line[2..].split(' ').next());
-    let names: Vec<_> = names.filter(|name| !["", "help"].contains(name)).collect();
+    let listed = help.lines().take_while(|line| *line != "Options:");
+    let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    let names: Vec<_> = names.filter(|name| !name.is_empty()).collect();
+    project.pleach(&["man", "../man"]).exits(0);
     assert!(names.contains(&"status"), "{help}");
     let script = project.pleach(&["completions", "fish"]).exits(0).stdout;
     for name in names {
@@ -128,6 +128,7 @@ fn every_command_has_an_example_and_is_completed() {
         let (_, after_options) = help.split_once("--help").unwrap();
         assert_has(after_options, &[&format!("pleach {name}")]);
         assert_has(&script, &[&format!("-a \"{name}\"")]);
+        assert_has(&project.read(&format!("../man/pleach-{name}.1")), &[".SH SYNOPSIS"]);
     }
 }
 

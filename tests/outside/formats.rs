@@ -73,7 +73,7 @@ fn a_hook_in_the_config_may_run_a_script_in_the_home_folder() {
             echo 'test ! -e "$1" && test ! -e "${0%/*}/diary"' > ~/scan
             echo 'sed -i "1s/^/$1:/" "$2"' > ~/tag
             chmod +x ~/scan ~/tag; touch ~/diary
-            git config hook.scan.event pre-commit; git config hook.scan.command '~/scan secret'
+            git config --global hook.scan.event pre-commit; git config hook.scan.command '~/scan secret'
             git config hook.tag.event commit-msg; git config hook.tag.command "$HOME/tag X-1"
         "#);
         let agent = "--agent-command=touch $PLEACH_TASK";

@@ -235,6 +235,11 @@ impl Task {
         }
     }
 
+    /// Whether its agent is an `--agent-command`, which gets a prompt only when it starts.
+    pub fn runs_command(&self) -> bool {
+        self.agent.as_ref().is_some_and(|agent| agent.starts_with("command"))
+    }
+
     /// Whether it had landed, and was put back to work by feedback or a conflict on its pull request.
     pub fn was_reopened(&self) -> bool {
         self.landed_before.is_some()

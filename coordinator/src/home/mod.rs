@@ -173,6 +173,12 @@ impl Home {
 }
 
 impl RunFiles {
+    /// Whether a command with no `--run` would mean another run than this one.
+    pub fn needs_run_flag(&self) -> bool {
+        let current = Home::of(&self.repository()).current_run();
+        current.is_ok_and(|(current, _)| current.number != self.number)
+    }
+
     pub fn dir(&self) -> &Path {
         &self.dir
     }

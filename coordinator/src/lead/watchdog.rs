@@ -40,7 +40,7 @@ fn past_deadline(state: &RunState, now: u64) -> Option<Reason> {
     if u128::from(elapsed) < deadline.0.as_millis() {
         return None;
     }
-    Some(Reason::new(ReasonCode::Deadline, format!("the deadline of {deadline} has come")))
+    Some(Reason::new(ReasonCode::Deadline, format!("the deadline of {deadline} has passed")))
 }
 
 /// Stopping early leaves room to save the work, and keeps a full disk from looking like a failed test.
@@ -50,7 +50,7 @@ fn short_of_disk(dir: &Path, floor: Size) -> Option<Reason> {
         return None;
     }
     let text = format!(
-        "only {free} is free on the disk of {}, and the floor is {floor}; pleach's files there take {}",
+        "only {free} is free on the disk of {}, and caps.free_disk asks for {floor}; pleach's files there take {}",
         dir.display(),
         disk::size_of(dir)
     );

@@ -210,8 +210,8 @@ impl Settings {
         // A default model's key must never be sent to an address that was meant for another.
         if self.all.base_url.is_some() && self.all.model.is_none() {
             return Err(Problem::new(
-                "--base-url is given, but no model",
-                "Name it too, as in --model chat/NAME.",
+                "--base-url needs --model too, even when a key is set",
+                "Name the model that the server has, as in --model chat/NAME.",
             ));
         }
         let with_key = default_models(program).find(|model| self.has_key(model));
@@ -347,7 +347,7 @@ fn default_models(program: Option<Outside>) -> impl Iterator<Item = &'static Def
 fn unsupported_model(program: Outside, model: &str) -> Problem {
     let example = default_models(Some(program)).next().map_or("", |model| model.name);
     Problem::new(
-        format!("{} can't speak to the provider of `{model}`", program.name()),
+        format!("{} does not support the API of the provider of `{model}`", program.name()),
         format!("Give it a model such as {example}."),
     )
 }

@@ -93,7 +93,7 @@ fn a_landing_that_keeps_failing_leaves_the_checkout_as_it_was_and_names_the_caus
     project
         .run_tasks(&[task("a", script)], &[])
         .exits(1)
-        .says(&["Permission denied", "put that right"]);
+        .says(&["Permission denied", "fix what is named above"]);
     assert_eq!(project.git("status --porcelain"), " M mine");
     assert!(!project.dir.join("new").exists());
     project.sh("chmod 755 zone");

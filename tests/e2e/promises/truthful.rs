@@ -95,7 +95,7 @@ fn detach_returns_only_once_the_target_has_passed() {
     let (test, agent) = (project.latch("test"), project.latch("agent"));
     project.commit(&[("check.sh", "cat $OUTSIDE/test")]);
     let mut run = project.start_tasks(&[task("a", "cat $OUTSIDE/agent; touch a")], &["--detach"]);
-    run.wait_for("Waiting until");
+    run.wait_for("Waiting for the first test run");
     drop(test.reached_once());
     run.finish().exits(0).says(&["Running in the background"]);
     drop(agent.reached());

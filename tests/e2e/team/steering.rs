@@ -23,7 +23,7 @@ fn a_dropped_task_keeps_its_branch_and_no_longer_counts() {
     run.finish().exits(1);
     assert_eq!(project.saved("slow", "half"), "");
 
-    project.pleach(&["drop", "good"]).exits(2).says(&["pleach undo good"]);
+    project.pleach(&["drop", "good"]).exits(2).says(&["pleach undo --run 1 good"]);
     project.pleach(&["drop", "bad"]).exits(0);
     project.pleach(&["wait"]).exits(1);
     project.pleach(&["drop", "later"]).exits(0);

@@ -40,7 +40,6 @@ impl Tags {
 #[derive(Clone)]
 pub struct ProcessSet {
     pub groups: Vec<Pid>,
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub tags: Tags,
     /// Whether this process started them all, so that older processes need not be examined.
     pub started_by_us: bool,
@@ -49,7 +48,6 @@ pub struct ProcessSet {
 #[derive(Clone, Copy)]
 pub enum SignalTarget {
     Group(Pid),
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     Process(Pid),
 }
 
@@ -79,8 +77,7 @@ impl ProcessSet {
 
     fn running(&mut self) -> Vec<SignalTarget> {
         self.groups.retain(|&group| has_members(group));
-        #[cfg(target_os = "linux")]
-        if let Some(running) = super::procfs::running_members(self) {
+        if let Some(running) = super::process_list::running_members(self) {
             return running;
         }
         self.groups.iter().copied().map(SignalTarget::Group).collect()

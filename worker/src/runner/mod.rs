@@ -8,8 +8,7 @@ mod command;
 mod environment;
 mod kill;
 mod process;
-#[cfg(target_os = "linux")]
-mod procfs;
+mod process_list;
 mod result_lines;
 #[cfg(test)]
 mod tests;
@@ -29,21 +28,16 @@ pub use command::{Command, Launch};
 pub use environment::{Variables, is_secret};
 use kill::{Cleanup, ProcessSet, Tags};
 pub use process::Process;
+pub use process_list::is_used_by_a_process;
 use result_lines::ResultLines;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpListener;
 use tokio::net::unix::pipe;
 
 #[cfg(target_os = "linux")]
-pub use self::{environment::retain_paths, procfs::is_used_by_a_process, procfs::own_children};
+pub use self::{environment::retain_paths, process_list::own_children};
 use crate::protocol::{CommandResult, Exit, Policy, SlotSpec};
 use crate::sandbox::Sandbox;
-
-/// Only Linux shows which folders other processes are using.
-#[cfg(not(target_os = "linux"))]
-pub fn is_used_by_a_process(_: &Path) -> bool {
-    false
-}
 
 /// How many processes of this container were killed for memory. This reads only cgroup v1,
 /// because v2 kills the whole container.

@@ -54,7 +54,7 @@ pub fn describe(policy: &Policy) -> String {
         return "none, so commands run with your own rights".into();
     };
     let name = match (confinement, policy.network) {
-        (Confinement::Bubblewrap, false) => "bubblewrap, with the network off but for set-up",
+        (Confinement::Bubblewrap, false) => "bubblewrap, with the network off except during set-up",
         (Confinement::Bubblewrap, true) => "bubblewrap, with the network on",
         (Confinement::Landlock, _) => "Landlock",
     };

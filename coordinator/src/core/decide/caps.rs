@@ -25,7 +25,7 @@ impl RunState {
         let cause = if self.terms.has_soft_cap && self.share(spend, cap) >= 1.0 {
             "reported usage has reached"
         } else {
-            "the most that the next call could use would exceed"
+            "the next call could exceed"
         };
         let text = match limit {
             Limit::WorkerTokens | Limit::RunTokens => format!(

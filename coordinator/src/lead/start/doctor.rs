@@ -16,7 +16,7 @@ use crate::home::Home;
 use crate::lead::{RunMode, RunRequest};
 use crate::settings::{Crew, Layer, ModelChoice, Rule, Settings};
 use crate::text::{some_of, tail};
-use crate::{Problem, Result, disk};
+use crate::{Problem, Result, disk, journal};
 
 const HOOK_FIX: &str = "Let in what the hook needs with sandbox.read, or install it with worktree.setup. \
     The `pre-commit` program needs `pre-commit install-hooks` first.";
@@ -32,7 +32,7 @@ pub enum Finding {
 pub fn doctor(request: &RunRequest, report: &mut dyn FnMut(&str, Finding)) -> Result<()> {
     let repo = Repo::discover(&request.dir)?;
     let into = request.into.as_deref();
-    let mut doctor = Doctor { repo: &repo, request, report };
+    let mut doctor = Doctor { repo: &repo, request, report, has_failed: false };
 
     let (major, minor) = pleach_git::MINIMUM_VERSION;
     let git = repo.require_supported_git().map_err(Problem::from);
@@ -47,6 +47,11 @@ pub fn doctor(request: &RunRequest, report: &mut dyn FnMut(&str, Finding)) -> Re
     });
     let uncommitted = preflight::uncommitted_files_note(&repo);
     doctor.warn_if_any("files", uncommitted, "all is committed", "Commit what they need.");
+    for run in Home::of(&repo).runs() {
+        if let Err(problem) = journal::refuse_newer(&run.journal()) {
+            doctor.say("runs", Finding::Doubtful(problem));
+        }
+    }
 
     match doctor.check_settings(&tip) {
         Some(config) => {
@@ -55,8 +60,10 @@ pub fn doctor(request: &RunRequest, report: &mut dyn FnMut(&str, Finding)) -> Re
             }
         }
         None => {
-            let cause = "set-up and the tests were not tried";
-            let problem = Problem::new(cause, "Fix the problems above first.");
+            let mut problem = Problem::plain("set-up and the tests were not tried");
+            if doctor.has_failed {
+                problem.mend = Some("Fix the problems above first.".into());
+            }
             doctor.say("trial", Finding::Doubtful(problem));
             doctor.check_ignored_files(&tip, None);
         }
@@ -68,10 +75,12 @@ struct Doctor<'a> {
     repo: &'a Repo,
     request: &'a RunRequest,
     report: &'a mut dyn FnMut(&str, Finding),
+    has_failed: bool,
 }
 
 impl Doctor<'_> {
     fn say(&mut self, name: &str, finding: Finding) {
+        self.has_failed |= matches!(finding, Finding::Broken(_));
         (self.report)(name, finding)
     }
 
@@ -283,7 +292,10 @@ fn free_disk(repo: &Repo, settings: &Settings) -> Result<Size> {
     };
     let floor = settings.free_disk();
     if free < floor {
-        let cause = format!("only {free} is free for {}, and the floor is {floor}", dir.display());
+        let cause = format!(
+            "only {free} is free for {}, and caps.free_disk asks for {floor}",
+            dir.display()
+        );
         return Err(Problem::new(cause, "Free some space, or lower caps.free_disk."));
     }
     Ok(free)
@@ -343,7 +355,7 @@ fn describe_pass(score: &Score) -> Finding {
     match &score.hint {
         None => Finding::Fine(result),
         Some(hint) => Finding::Doubtful(Problem::new(
-            format!("{result}, but its tests go unnamed"),
+            format!("{result}, but there are no per-test results"),
             format!("For results per test, {hint}."),
         )),
     }

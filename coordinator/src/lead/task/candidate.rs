@@ -93,8 +93,7 @@ fn commit_message(task: &Task, prompt: &str) -> String {
         paragraphs.push(prompt.to_owned());
     }
     // A program's last lines of output are no summary, unless it shows that it has read its prompt.
-    let is_program = task.agent.as_ref().is_some_and(|agent| agent.starts_with("command"));
-    if !hand_off.summary.is_empty() && (!is_program || has_own_subject) {
+    if !hand_off.summary.is_empty() && (!task.runs_command() || has_own_subject) {
         paragraphs.push(hand_off.summary);
     }
     if !hand_off.test_edits.is_empty() {

@@ -85,7 +85,7 @@ pub fn gaps() -> String {
     if strict_ruleset().handle_access(AccessFs::Truncate).is_err() {
         gaps.push("emptying other files");
     }
-    format!("{} and other files' modes and times stay open", gaps.join(", "))
+    format!("it does not restrict {} or changes to file modes and times", gaps.join(", "))
 }
 
 /// A ruleset that fails on a feature that the kernel lacks, instead of leaving it out.

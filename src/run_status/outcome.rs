@@ -1,7 +1,7 @@
-//! Names the state of a run in reports, which tell apart more endings than `status` does.
+//! The one word for a run's state in `status`, `report` and `runs`.
 
+use super::{RunPhase, RunStatus};
 use crate::exit_code;
-use crate::run_status::{RunPhase, RunStatus};
 
 #[derive(Clone, Copy)]
 pub enum RunOutcome {
