@@ -4,6 +4,7 @@ mod gitea;
 mod github;
 mod on_gitea;
 mod on_github;
+mod tutorial;
 
 use std::time::{Duration, Instant};
 
