@@ -2,7 +2,6 @@
 
 mod args;
 mod commands;
-mod exit_code;
 mod report;
 mod run_status;
 mod screens;
@@ -12,6 +11,7 @@ mod watch;
 use std::process::ExitCode;
 
 use clap::FromArgMatches;
+use pleach_coordinator::core::exit_code;
 use pleach_coordinator::{Problem, Result};
 
 use args::{Cli, Command};

@@ -69,7 +69,9 @@ impl Checkout {
 /// A commit that waits for its editor or hooks keeps no file that says so, and fails if its branch
 /// moves. So this looks for its process.
 fn is_committing(checkout: &Path) -> bool {
-    let Ok(mut system) = System::new() else { return false };
+    let system =
+        System::new().inspect_err(|error| tracing::warn!(%error, "could not list processes"));
+    let Ok(mut system) = system else { return false };
     let names_only = ProcessRefreshKind::nothing().without_tasks();
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, names_only);
     let gits: Vec<Pid> = system.processes_by_exact_name("git".as_ref()).map(Process::pid).collect();

@@ -57,7 +57,7 @@ impl Repo {
         remote: &Remote,
         patterns: &[String],
     ) -> Result<BTreeMap<String, Oid>> {
-        let list = self.reaching(remote).args(["ls-remote", "--heads", "--", &remote.name]);
+        let list = self.git_for_remote(remote).args(["ls-remote", "--heads", "--", &remote.name]);
         let listed = list.args(patterns.iter().map(|pattern| branch_ref(pattern))).text()?;
         let mut tips = BTreeMap::new();
         let mut missing = Vec::new();
@@ -77,7 +77,8 @@ impl Repo {
 
     /// Moves a branch of the remote forward to `commit`. It never forces, and pushes nothing else.
     pub fn push(&self, remote: &Remote, commit: &Oid, branch: &str) -> Result<()> {
-        let git = self.reaching(remote).setting(&format!("remote.{}.mirror=false", remote.name));
+        let git =
+            self.git_for_remote(remote).setting(&format!("remote.{}.mirror=false", remote.name));
         let git = git.args([
             "push",
             "--quiet",
@@ -98,13 +99,13 @@ impl Repo {
             "--no-recurse-submodules",
             "--refmap=",
         ];
-        self.reaching(remote)
+        self.git_for_remote(remote)
             .args(["fetch", "--quiet"])
             .args(only_refspecs)
             .args(["--", &remote.name])
     }
 
-    fn reaching(&self, remote: &Remote) -> Git {
+    fn git_for_remote(&self, remote: &Remote) -> Git {
         let mut git = self.git_in_checkout().time_limit(TIME_LIMIT);
         if let Some((site, token)) = &remote.login {
             // The empty value turns the user's helpers off, or they would store the token.

@@ -36,7 +36,7 @@ pub fn render_for_task(content: &ReportContent, state: &RunState, task: &Task) -
         );
     }
     let mut blocks = vec![about];
-    let account = sanitize(&task.first_account());
+    let account = sanitize(&task.first_summary());
     if !account.is_empty() {
         let lines: Vec<String> = account.lines().map(|line| format!("    {line}")).collect();
         blocks.push(format!("Its agent says:\n\n{}", lines.join("\n")));

@@ -50,7 +50,7 @@ pub(super) fn continue_command(status: &RunStatus, id: &str, code: ReasonCode) -
         ReasonCode::Question => format!("{tell} {id} \"YOUR ANSWER\""),
         ReasonCode::CheckoutInTheWay => {
             let next = if status.lead_is_alive { &retry } else { &resume };
-            format!("{}, then: {next}", how_to_make_way(status, id))
+            format!("{}, then: {next}", how_to_unblock_landing(status, id))
         }
         ReasonCode::ModelRefused => format!("{tell} {id} \"HOW TO GO ABOUT IT\""),
         ReasonCode::Deadline => resume,
@@ -103,7 +103,7 @@ pub(super) fn prove_command(status: &RunStatus, code: ReasonCode) -> Option<Stri
 }
 
 /// The three causes share one code, on which programs depend, so only the text tells them apart.
-fn how_to_make_way(status: &RunStatus, id: &str) -> &'static str {
+fn how_to_unblock_landing(status: &RunStatus, id: &str) -> &'static str {
     let reason = status.state.board.get(id).and_then(|task| status.reason(task));
     match reason.map(|reason| reason.text) {
         Some(text) if text.starts_with("you have its branch") => "run `git switch --detach` there",

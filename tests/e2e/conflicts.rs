@@ -69,7 +69,7 @@ fn locked_project(uv: &str) -> Project {
 
 const ADDS_A_DEPENDENCY: &str = "echo >> $OUTSIDE/agent-runs
     grep -qx $PLEACH_TASK pyproject.toml || echo $PLEACH_TASK >> pyproject.toml
-    sed -i '/^[<=>]/d' pyproject.toml; sort pyproject.toml | xargs > uv.lock";
+    sed -i.old '/^[<=>]/d' pyproject.toml; rm pyproject.toml.old; sort pyproject.toml | xargs > uv.lock";
 
 #[test]
 fn a_lock_file_is_regenerated_on_local_and_remote_slots() {

@@ -14,8 +14,7 @@ fn project() -> Project {
 #[test]
 fn a_refused_edit_goes_back_once_and_approval_allows_that_diff_alone() {
     let project = project();
-    let script =
-        "echo 43 > answer; sed -i s/42/43/ tests/answer.sh; echo 'The answer has changed.'";
+    let script = "echo 43 > answer; sed -i.old s/42/43/ tests/answer.sh; rm tests/answer.sh.old; echo 'The answer has changed.'";
     project
         .run_tasks(&[task("a", script)], &[])
         .exits(1)
@@ -43,7 +42,7 @@ fn approval_never_skips_the_gate_and_reaches_a_live_lead() {
     let project = project();
     let latch = project.latch("busy");
     let tasks = [
-        task("a", "sed -i s/42/44/ tests/answer.sh"),
+        task("a", "sed -i.old s/42/44/ tests/answer.sh; rm tests/answer.sh.old"),
         task("busy", "cat $OUTSIDE/busy; touch busy"),
     ];
     let mut run = project.start_tasks(&tasks, &[]);

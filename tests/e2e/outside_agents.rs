@@ -3,7 +3,7 @@
 //! `tests/outside/agents.rs` runs the real ones.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::PermissionsExt;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
@@ -306,7 +306,7 @@ fn only_the_agent_on_its_own_login_sees_that_login_and_its_own_package() {
         );
         install(&mut project, "codex", &format!(". {}/main.sh", package.display()));
         fs::rename(project.outside("bin/codex"), package.join("launcher")).unwrap();
-        symlink(package.join("launcher"), project.outside("bin/codex")).unwrap();
+        std::os::unix::fs::symlink(package.join("launcher"), project.outside("bin/codex")).unwrap();
 
         start(&project, "codex", flags).finish().exits(0);
         assert_eq!(project.read("seen.txt"), seen);

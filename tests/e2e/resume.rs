@@ -279,10 +279,11 @@ fn the_machine_is_kept_awake_until_the_lead_is_gone() {
     let mut project = Project::simple();
     let (awake, working) = (project.latch("awake"), project.latch("working"));
     let released = project.latch("released");
+    let outside = project.outside("").display().to_string();
     let inhibitor =
-        r#"cat "$OUTSIDE/awake"; for last; do :; done; "$last"; cat "$OUTSIDE/released""#;
+        format!(r#"cat {outside}/awake; for last; do :; done; "$last"; cat {outside}/released"#);
     for name in ["caffeinate", "systemd-inhibit"] {
-        project.add_program(name, inhibitor);
+        project.add_program(name, &inhibitor);
     }
     let run = project.start_tasks(&[task("a", "cat $OUTSIDE/working")], &[]);
     drop(awake.reached_once());

@@ -10,6 +10,7 @@ mod batch;
 mod board;
 mod decide;
 mod event;
+pub mod exit_code;
 mod fold;
 mod funding;
 mod hand_off;

@@ -84,7 +84,7 @@ pub struct Setback {
     pub needs_relocking: bool,
     /// The score of the work, if it got as far as that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub measurement: Option<Measurement>,
+    pub measurement: Option<Box<Measurement>>,
 }
 
 impl Setback {

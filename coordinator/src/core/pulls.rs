@@ -129,6 +129,8 @@ pub struct Pulls {
     pub(super) all: BTreeMap<TaskId, Pull>,
     /// Where the remote's base branch was last seen.
     pub(crate) base_tip: Option<Oid>,
+    /// The last heads of the pull requests that have been merged into the base.
+    pub(crate) merged_heads: Vec<Oid>,
     /// The keys of the feedback and the issues that have been dealt with.
     pub(crate) seen: BTreeSet<String>,
     /// Why issues and feedback were not used, by their keys.
@@ -140,7 +142,7 @@ pub struct Pulls {
     pub trouble: Option<Reason>,
     pub(crate) is_trouble_lasting: bool,
     /// The current lead has read all that the forge has.
-    pub(crate) was_in_step: bool,
+    pub(crate) has_read_forge: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -164,7 +166,7 @@ pub struct Pull {
     /// A commit that has passed the gate, while its task is still being reviewed.
     pub(super) tested: Option<Oid>,
     pub(super) must_include: Vec<Oid>,
-    pub(crate) is_on_base: bool,
+    pub(super) is_on_base: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -356,7 +358,7 @@ impl RunState {
         if self.terms.forge.is_none() || self.pulls.is_trouble_lasting {
             return false;
         }
-        !self.pulls.was_in_step
+        !self.pulls.has_read_forge
             || self.has_news_for_forge()
             || self.followed_pulls().any(|(_, pull)| pull.is_checking)
     }
@@ -367,12 +369,12 @@ impl RunState {
             task.state() == TaskState::Waiting
                 && task.submission.as_ref().is_some_and(|it| it.kind == SubmissionKind::Pushed)
         };
-        let is_at_rest = move |name: &str| match self.board.get(name) {
+        let waits_for_no_task = move |name: &str| match self.board.get(name) {
             Some(task) => task.state() == TaskState::Landed,
             None => !self.board.tasks().any(is_pending_merge),
         };
         self.pulls
             .iter()
-            .filter(move |(name, pull)| pull.state == PullState::Open && is_at_rest(name))
+            .filter(move |(name, pull)| pull.state == PullState::Open && waits_for_no_task(name))
     }
 }

@@ -91,7 +91,7 @@ pub struct Task {
     pub(crate) landed_test_edits: Vec<String>,
     /// Its agent's account of the work that it landed first.
     #[serde(skip_serializing_if = "is_default")]
-    pub(crate) first_account: Option<String>,
+    pub(crate) first_summary: Option<String>,
     /// How often it has been sent the failures of a forge's CI.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) ci_failures: u32,
@@ -246,12 +246,12 @@ impl Task {
     }
 
     /// Its agent's account of the task itself, and not of a later fix.
-    pub fn first_account(&self) -> String {
-        self.first_account.clone().unwrap_or_else(|| self.account())
+    pub fn first_summary(&self) -> String {
+        self.first_summary.clone().unwrap_or_else(|| self.hand_off_summary())
     }
 
     /// Its agent's own account of its latest work.
-    pub(crate) fn account(&self) -> String {
+    pub(crate) fn hand_off_summary(&self) -> String {
         HandOff::parse(&self.summary).summary
     }
 

@@ -22,6 +22,8 @@ pub(super) struct DiffFacts {
     added_test_lines: String,
     /// The removed lines, and the paths of deleted files.
     removed_lines: String,
+    /// The same, of only the files whose edits the user has approved.
+    approved_removed_lines: String,
     /// The words of deleted paths, and the words that some file now has fewer of.
     dropped_words: HashSet<String>,
     new_test_files: Vec<String>,
@@ -55,17 +57,17 @@ impl DiffFacts {
             let work = &candidate.work;
             let mut facts =
                 DiffFacts { by_people: candidate.files_by_people(repo)?, ..DiffFacts::default() };
-            for change in repo.changes(&work.base, &work.commit)? {
-                let path = &change.path;
-                let old = &read_text(repo, &work.base, path)?;
-                let new = &read_text(repo, &work.commit, path)?;
-                facts.add(candidate, &FileChange { path, kind: change.kind, old, new });
-            }
             if candidate.test_edits(&request.rule) != TestEdits::Hold
                 || baseline.originals.is_some()
                 || !candidate.waivers.is_empty()
             {
                 facts.edits = Edits::of(repo, candidate, &request.origin, &request.rule)?;
+            }
+            for change in repo.changes(&work.base, &work.commit)? {
+                let path = &change.path;
+                let old = &read_text(repo, &work.base, path)?;
+                let new = &read_text(repo, &work.commit, path)?;
+                facts.add(candidate, &FileChange { path, kind: change.kind, old, new });
             }
             if baseline.awaits_tests {
                 facts.has_test_script =
@@ -94,6 +96,12 @@ impl DiffFacts {
         {
             self.editable_text += &format!("{path}\n{old}\n");
         }
+        if self.edits.approved_paths.iter().any(|approved| approved == path) {
+            self.approved_removed_lines += &lines_only_in(old, new);
+            if kind == ChangeKind::Deleted {
+                self.approved_removed_lines += &format!("{path}\n");
+            }
+        }
         if kind == ChangeKind::Deleted {
             self.removed_lines += &format!("{path}\n");
             self.dropped_words.extend(words(path));
@@ -119,6 +127,11 @@ impl DiffFacts {
 
     pub fn removes_test(&self, name: &str) -> bool {
         mentions_test(&self.removed_lines, name)
+    }
+
+    /// Whether the user has approved the edit that removes this test.
+    pub fn may_remove_test(&self, name: &str) -> bool {
+        mentions_test(&self.approved_removed_lines, name)
     }
 
     /// Whether this test was in a file that it changes under its `edits_tests`.

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::baseline::Baseline;
 use super::diff_facts::DiffFacts;
 use super::judge::{self, Judgement};
-use super::measure::Halt;
+use super::measure::MeasureError;
 use super::originals::Proof;
 use super::protection::{changes_tests, is_test_file};
 use super::{Gate, Purpose, TestRequest, logs, red_suite, results};
@@ -111,7 +111,7 @@ impl Gate {
         if let Judgement::Pass { score, .. } = &mut judgement {
             match self.measure(&request, slot, cancel).await {
                 Ok(measurements) => score.measurements = measurements,
-                Err(Halt::Refused(setback, ran)) => {
+                Err(MeasureError::Refused(setback, ran)) => {
                     runs.push(*ran);
                     let is_of_target = request.candidates.is_empty();
                     judgement = if is_of_target {
@@ -120,8 +120,8 @@ impl Gate {
                         Judgement::Fail(*setback)
                     };
                 }
-                Err(Halt::Cancelled) => return Ok(TestOutcome::Cancelled),
-                Err(Halt::Failed(problem)) => return Err(problem),
+                Err(MeasureError::Cancelled) => return Ok(TestOutcome::Cancelled),
+                Err(MeasureError::Failed(problem)) => return Err(problem),
             }
         }
         Ok(TestOutcome::Judged(block_in_place(|| {

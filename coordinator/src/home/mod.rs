@@ -23,6 +23,7 @@ use pleach_locks::Locks;
 use pleach_worker::SET_ASIDE_PREFIX;
 
 pub(crate) use self::leads::{LeadLock, StartLock};
+use crate::core::exit_code;
 use crate::core::{LeadNumber, SlotId};
 use crate::journal::Journal;
 use crate::settings::user_folder;
@@ -72,8 +73,9 @@ impl Home {
         for files in runs {
             let journal = Journal::open(&files.journal())?;
             let state = journal.state();
-            let could_not_start =
-                state.exit_code == Some(2) && !state.has_begun && state.spend.tokens.total() == 0;
+            let could_not_start = state.exit_code == Some(exit_code::COULD_NOT_START)
+                && !state.has_begun
+                && state.spend.tokens.total() == 0;
             let has_only_queued =
                 state.exit_code.is_some() && state.board.tasks().all(|task| task.has_no_agent);
             if could_not_start || (state.terms.is_for_submissions && has_only_queued) {

@@ -3,7 +3,7 @@
 use pleach_git::{LeftOut, Oid};
 use pleach_meter::{Cap, Fact, Tokens, Trouble};
 use pleach_worker::protocol::{
-    AgentJob, Duty, Ending, Job, JobKind, Outcome, TaskTag, TranscriptEntry,
+    AgentJob, AgentPurpose, Ending, Job, JobKind, Outcome, TaskTag, TranscriptEntry,
 };
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -45,7 +45,7 @@ pub(super) struct AgentRun<'a> {
     /// Empty for a new conversation.
     pub history: Vec<TranscriptEntry>,
     pub output: AgentOutput,
-    pub duty: Duty,
+    pub duty: AgentPurpose,
     /// The events to report once the prompt is in the transcript.
     pub on_prompt: Vec<Event>,
 }
@@ -155,7 +155,9 @@ impl AgentRun<'_> {
         let setup = match self.setup {
             Some(setup) if !is_blank => Some(setup),
             // Set-up may need files that the first task has yet to write, so here it may fail.
-            Some(setup) if self.duty == Duty::Plan => Some(format!("(\n{setup}\n) || true")),
+            Some(setup) if self.duty == AgentPurpose::Plan => {
+                Some(format!("(\n{setup}\n) || true"))
+            }
             _ => None,
         };
         Job {

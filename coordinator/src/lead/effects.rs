@@ -260,7 +260,7 @@ impl RunningJob {
             let heard = Event::Heard { task: id.clone(), messages: self.messages_sent };
             self.send(Notice::Text {
                 text: prompts::Message { text }.to_string(),
-                on_heard: Some(heard),
+                on_heard: Some(Box::new(heard)),
             });
         }
     }

@@ -30,7 +30,7 @@ impl<'a> EarlierLandings<'a> {
             if let Some(task) = trailers.into_iter().next_back()
                 && !reverted.contains(&id)
             {
-                by_id.entry(task).or_default().push((id, squeezed(&message)));
+                by_id.entry(task).or_default().push((id, collapse_whitespace(&message)));
             }
         }
         Ok(EarlierLandings { repo, tip, by_id })
@@ -38,7 +38,7 @@ impl<'a> EarlierLandings<'a> {
 
     /// The commit of a task with this id, and with `text` in its message.
     pub fn find(&self, task: &str, text: &str) -> Result<Option<&Oid>> {
-        let text = squeezed(text);
+        let text = collapse_whitespace(text);
         let mut landings = self.by_id.get(task).into_iter().flatten();
         match landings.find(|(_, message)| message.contains(&text)) {
             Some((commit, _)) if !self.was_put_back(commit)? => Ok(Some(commit)),
@@ -85,6 +85,6 @@ fn reverted_commits(repo: &Repo, tip: &Oid, landings: &[Commit]) -> Result<HashS
 }
 
 /// A message wraps its lines, so texts are compared with single spaces between and around their words.
-fn squeezed(text: &str) -> String {
+fn collapse_whitespace(text: &str) -> String {
     format!(" {} ", text.split_whitespace().collect::<Vec<_>>().join(" "))
 }

@@ -162,7 +162,7 @@ impl<'a> Launch<'a> {
         let confinements = settings.confinements().to_vec();
         let spec = RemoteSpec { slot: self.spec(), seed, confinements };
         process.stream.send(&ToWorker::OpenRemote(Box::new(spec)), &[]).await?;
-        process.came_up(remote);
+        process.mark_running(remote);
         let answer = match process.stream.receive().await? {
             (ToLead::Ready(answer), _) => answer,
             _ => Err("it did not say whether it is ready".into()),

@@ -95,7 +95,7 @@ impl WorkerProcess {
     }
 
     /// Marks a launched worker as running.
-    pub fn came_up(&mut self, remote: RemoteSync) {
+    pub fn mark_running(&mut self, remote: RemoteSync) {
         self.remote = Some(remote);
         self.start_up_stderr = self.stderr.borrow().clone();
         self.stream.start_heartbeat();

@@ -40,7 +40,7 @@ pub(crate) struct AgentLink<'a> {
 /// A message for a running agent.
 pub(crate) enum Notice {
     /// `on_heard` is the event to report once the text is in the agent's transcript.
-    Text { text: String, on_heard: Option<Event> },
+    Text { text: String, on_heard: Option<Box<Event>> },
     /// A landing has changed these files. The agent is told of those that it has seen.
     Landed { files: Vec<String> },
 }
@@ -127,7 +127,7 @@ impl<'a, 'client> Session<'a, 'client> {
     async fn send_notice(&mut self, notice: Notice) -> io::Result<()> {
         let message = match notice {
             Notice::Text { text, on_heard } => {
-                self.unheard.extend(on_heard.map(|event| (text.clone(), event)));
+                self.unheard.extend(on_heard.map(|event| (text.clone(), *event)));
                 ToWorker::Notice(text)
             }
             Notice::Landed { files } => ToWorker::Landed { files },

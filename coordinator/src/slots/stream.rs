@@ -75,14 +75,14 @@ impl WorkerStream {
     /// This is cancel safe.
     pub async fn receive(&mut self) -> io::Result<(ToLead, Bytes)> {
         let Ok(frame) = timeout(self.max_silence, self.reader.receive()).await else {
-            return Err(gone_silent());
+            return Err(silence_error());
         };
         frame?.ok_or(io::ErrorKind::UnexpectedEof.into())
     }
 
     pub async fn send(&self, message: &ToWorker, payload: &[u8]) -> io::Result<()> {
         let sending = async { self.writer.lock().await.send(message, payload).await };
-        timeout(self.max_silence, sending).await.map_err(|_| gone_silent())?
+        timeout(self.max_silence, sending).await.map_err(|_| silence_error())?
     }
 
     pub async fn send_in_parts(
@@ -97,6 +97,6 @@ impl WorkerStream {
     }
 }
 
-fn gone_silent() -> io::Error {
+fn silence_error() -> io::Error {
     io::Error::new(io::ErrorKind::TimedOut, "its connection has gone silent")
 }

@@ -112,13 +112,16 @@ fn a_runners_own_file_is_protected() {
     let mut project =
         Project::with(&[("Rakefile", "t.pattern = 'test/*.rb'"), ("test/test_a.rb", "")]);
     project.add_program("rake", "true");
-    project.with_attempts(1).run_tasks(&[task("a", "sed -i 's/[*]/none/' Rakefile")], &[]);
+    project
+        .with_attempts(1)
+        .run_tasks(&[task("a", "sed -i.old 's/[*]/none/' Rakefile; rm Rakefile.old")], &[]);
     assert_eq!(project.states(), ["a held protected_file"]);
 
     let mut project = Project::with(&[("CMakeLists.txt", "add_test(NAME a COMMAND a)\n")]);
     project.add_program("cmake", "true");
     project.add_program("ctest", "true");
-    let gut = task("gut", "sed -i 's/COMMAND a/COMMAND true/' CMakeLists.txt");
+    let gut =
+        task("gut", "sed -i.old 's/COMMAND a/COMMAND true/' CMakeLists.txt; rm CMakeLists.txt.old");
     let add = task("add", "echo 'add_test(NAME b COMMAND b)' >> CMakeLists.txt");
     project.with_attempts(1).run_tasks(&[gut, add], &[]);
     assert_eq!(project.states(), ["gut held protected_file", "add landed"]);

@@ -136,7 +136,7 @@ fn only_an_item_whose_task_lands_is_ticked() {
         .pleach(&["plan", "--from", "TODO.md", "-o", "../plan.toml"])
         .exits(0)
         .says(&["no order"]);
-    let agent = r"case $PLEACH_TASK in import*) exit 1;; export*) sed -i 's/\[ \]/[x]/' TODO.md;; esac; touch $PLEACH_TASK";
+    let agent = r"case $PLEACH_TASK in import*) exit 1;; export*) sed -i.old 's/\[ \]/[x]/' TODO.md; rm TODO.md.old;; esac; touch $PLEACH_TASK";
     project
         .with_attempts(1)
         .pleach(&["run", "--plan", "../plan.toml", "--agent-command", agent])

@@ -1,7 +1,7 @@
 //! A landing happens whole or not at all, and moves only the target.
 
 use super::{arm_git, wrap_git};
-use crate::support::{Project, task, write_program};
+use crate::support::{Project, task};
 
 const WRITES_FILES: &str = "read-tree -m -u";
 
@@ -139,7 +139,10 @@ fn a_landing_waits_for_the_users_own_operation_and_leaves_orig_head_alone() {
 fn a_landing_waits_while_the_commit_editor_is_open() {
     let project = Project::confined_simple();
     let latch = project.latch("editing");
-    write_program(&project.outside("editor"), "cat $OUTSIDE/editing; echo Mine > $1");
+    crate::support::write_program(
+        &project.outside("editor"),
+        "cat $OUTSIDE/editing; echo Mine > $1",
+    );
     project.sh("touch mine; git add mine");
     let mut commit = project.command("git");
     let commit = crate::support::Live::start(

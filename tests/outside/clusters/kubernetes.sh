@@ -43,7 +43,7 @@ END
     daemon containerd containerd --config containerd.toml
 }
 
-# What deploy/Dockerfile would give, from this machine's programs, as there is no registry here.
+# What deploy/Dockerfile would give, from this machine's programs, so that the test needs no registry.
 import_image() {
     mkdir -p image/root/{bin,home/worker,tmp}
     chmod 1777 image/root/tmp

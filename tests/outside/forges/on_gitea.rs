@@ -298,3 +298,20 @@ fn a_squashed_parent_costs_the_pull_request_on_top_of_it_no_agent() {
         "two"
     );
 }
+
+#[test]
+fn work_that_follows_a_squashed_pull_request_has_no_false_conflict() {
+    let mut project = Project::simple();
+    let gitea = Gitea::start(&mut project);
+    project.run_tasks(&[task("a", "echo one > word")], &["--pr=run"]).exits(0);
+    ask_until(|| gitea.try_send("ann", "POST", "/pulls/1/merge", json!({"Do": "squash"})).0 == 200);
+
+    project.sh("echo 'echo two > word' > ../agents/again.sh");
+    project.pleach(&["add", "Again"]).exits(0);
+    project.pleach(&["resume"]).exits(0);
+    ask_until(|| gitea.try_send("ann", "POST", "/pulls/2/merge", json!({"Do": "squash"})).0 == 200);
+    assert_eq!(
+        project.sh(&format!("git clone -q {} ../ann; cat ../ann/word", gitea.url_for("ann"))),
+        "two"
+    );
+}

@@ -139,13 +139,13 @@ pub struct Harness {
     /// Calls that a rule or hook would ask about, and that a person has allowed.
     pub approved: Vec<String>,
     #[serde(default)]
-    pub duty: Duty,
+    pub duty: AgentPurpose,
 }
 
 /// What an agent is there for. The built-in agent has a system prompt for each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Duty {
+pub enum AgentPurpose {
     #[default]
     Task,
     Plan,

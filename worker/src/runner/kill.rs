@@ -63,6 +63,10 @@ impl ProcessSet {
             };
             let running = self.running();
             if running.is_empty() {
+                // A member that was forked while the list was read is not in it. Zombies don't mind.
+                for &group in &self.groups {
+                    SignalTarget::Group(group).send(Signal::KILL);
+                }
                 return;
             }
             for target in running {

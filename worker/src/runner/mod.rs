@@ -266,7 +266,7 @@ fn pipe_with_input(input: Vec<u8>) -> io::Result<OwnedFd> {
     Ok(reader.into())
 }
 
-/// Ends the processes that a killed worker of this slot left. Blocks, and finds nothing outside Linux.
+/// Ends the processes that a killed worker of this slot left. Blocks until they are gone.
 pub fn kill_orphans(slot_dir: &Path) {
     ProcessSet { groups: Vec::new(), tags: Tags::for_slot(slot_dir), started_by_us: false }.kill();
 }

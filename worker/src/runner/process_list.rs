@@ -91,7 +91,7 @@ fn list_processes(details: ProcessRefreshKind) -> Option<System> {
 fn has_exited(process: &Process) -> bool {
     let has_other_threads =
         process.tasks().is_some_and(|ids| ids.iter().any(|id| *id != process.pid()));
-    matches!(process.status(), ProcessStatus::Zombie | ProcessStatus::Dead) && !has_other_threads
+    process.status() == ProcessStatus::Zombie && !has_other_threads
 }
 
 /// The environment is empty for another user's process, and for one that has just exited.

@@ -1,13 +1,8 @@
 //! When a run ends, and with which exit code.
 
 use super::{planner, schedule};
+use crate::core::exit_code::{CAPPED, COULD_NOT_START, FAILURE, INTERRUPTED, SUCCESS};
 use crate::core::{Event, Planning, ReasonCode, RunState, Task, TaskState};
-
-const SUCCESS: u8 = 0;
-const WORK_IS_LEFT: u8 = 1;
-const COULD_NOT_START: u8 = 2;
-const CAPPED: u8 = 3;
-const INTERRUPTED: u8 = 130;
 
 /// Ends the run if there is nothing left to wait for. Call it only when nothing can be started.
 pub(super) fn finish(state: &RunState) -> Option<Event> {
@@ -67,7 +62,7 @@ fn exit_code(state: &RunState) -> u8 {
     } else if could_not_start(state) {
         COULD_NOT_START
     } else {
-        WORK_IS_LEFT
+        FAILURE
     }
 }
 

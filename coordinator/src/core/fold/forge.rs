@@ -64,6 +64,9 @@ impl RunState {
             }
             ForgeFact::Merged { pull, head, into_base, lacks_last_push } => {
                 self.forget_feedback_on(pull);
+                if *into_base {
+                    self.pulls.merged_heads.push(head.clone());
+                }
                 let pull = self.pulls.entry(pull);
                 pull.state = PullState::Merged;
                 pull.head = Some(head.clone());
@@ -79,7 +82,7 @@ impl RunState {
                 self.dropped(pull, "its pull request was closed");
             }
             ForgeFact::InStep => {
-                pulls.was_in_step = true;
+                pulls.has_read_forge = true;
                 pulls.trouble = None;
                 pulls.is_trouble_lasting = false;
             }
@@ -127,7 +130,7 @@ impl RunState {
         let Some(task) = self.board.get_mut(id) else { return };
         let Phase::Landed { commit } = &task.phase else { return };
         task.landed_before = Some(commit.clone());
-        task.first_account = Some(task.first_account());
+        task.first_summary = Some(task.first_summary());
         task.landed_work = task.work.as_ref().map(|work| work.commit.clone());
         task.landed_test_edits = task.test_edits.clone();
         task.base = None;

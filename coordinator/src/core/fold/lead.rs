@@ -65,7 +65,7 @@ impl RunState {
         });
         self.restart_work_stopped_by_limits();
         self.halted = None;
-        self.pulls.was_in_step = false;
+        self.pulls.has_read_forge = false;
         self.pulls.trouble = None;
         self.pulls.is_trouble_lasting = false;
         self.offer_target();

@@ -8,7 +8,9 @@ impl RunState {
     pub(super) fn record_try(&mut self, test: u64, verdict: &Verdict) {
         let measurement = match verdict {
             Verdict::Pass(score) => self.of_score(&score.measurements),
-            Verdict::Fail(setback) | Verdict::CouldNotRun(setback) => setback.measurement.clone(),
+            Verdict::Fail(setback) | Verdict::CouldNotRun(setback) => {
+                setback.measurement.as_deref().cloned()
+            }
         };
         let batch = self.queue.stack.iter().find(|batch| batch.is_under_test(test));
         if let (Some(measurement), Some(id)) =

@@ -136,7 +136,7 @@ fn no_test_may_be_lost(comparison: &Comparison) -> Option<Setback> {
     }
 }
 
-/// The tests that no longer run, and that no waiver or `edits_tests` covers.
+/// The tests that no longer run, and that no waiver, approved edit or `edits_tests` covers.
 fn lost_tests<'a>(comparison: &Comparison<'a>) -> Vec<&'a BaselineTest> {
     if !comparison.request.runs_whole_suite() || has_only_totals(comparison) {
         return Vec::new();
@@ -147,7 +147,7 @@ fn lost_tests<'a>(comparison: &Comparison<'a>) -> Vec<&'a BaselineTest> {
             let is_excused = candidate.waivers.contains(&Waiver::LostTest(test.id()))
                 || candidate.author == Author::Person
                 || diff.may_edit_test(&test.name)
-                || (!diff.edits.approved_paths.is_empty() && diff.removes_test(&test.name))
+                || diff.may_remove_test(&test.name)
                 || (test.is_users && diff.has_allowed_edits());
             !is_excused
         });

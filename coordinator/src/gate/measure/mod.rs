@@ -1,6 +1,6 @@
 //! Measures the score and the limits of a commit whose tests have passed.
 
-mod comparison;
+mod paired_runs;
 mod trend;
 
 use pleach_git::Oid;
@@ -8,7 +8,7 @@ use pleach_prompts::scores::Scores as ScoreText;
 use pleach_worker::protocol::{CheckJob, CommandResult, Outcome};
 use tokio_util::sync::CancellationToken;
 
-use self::comparison::Comparison;
+use self::paired_runs::PairedRuns;
 pub(crate) use self::trend::Demand;
 use self::trend::{Pair, Trend, mean, trend};
 use super::{Gate, Purpose, TestRequest};
@@ -23,16 +23,16 @@ const RUNS_FOR_A_VALUE: u32 = 3;
 const MAX_OUTPUT_BYTES: usize = 4000;
 
 /// Why measuring ended without a pass.
-pub(super) enum Halt {
+pub(super) enum MeasureError {
     /// With what the test log should show of the command.
     Refused(Box<Setback>, Box<CommandResult>),
     Cancelled,
     Failed(Problem),
 }
 
-impl From<Problem> for Halt {
-    fn from(problem: Problem) -> Halt {
-        Halt::Failed(problem)
+impl From<Problem> for MeasureError {
+    fn from(problem: Problem) -> MeasureError {
+        MeasureError::Failed(problem)
     }
 }
 
@@ -54,7 +54,7 @@ impl Gate {
         request: &TestRequest,
         slot: SlotId,
         cancel: &CancellationToken,
-    ) -> Result<Vec<Measurement>, Halt> {
+    ) -> Result<Vec<Measurement>, MeasureError> {
         let rule = &request.rule;
         let is_measured = !matches!(request.purpose, Purpose::OwnCheck | Purpose::Probe)
             && !request.is_blank_project;
@@ -63,17 +63,20 @@ impl Gate {
         }
         // Holding every permit keeps all other tests from running meanwhile.
         let permits = self.test_permits.acquire_many(self.permits_for_scoring);
-        let _permits = cancel.run_until_cancelled(permits).await.ok_or(Halt::Cancelled)?;
+        let _permits = cancel.run_until_cancelled(permits).await.ok_or(MeasureError::Cancelled)?;
 
         let mut measurements: Vec<Measurement> = Vec::new();
         for (index, measure) in rule.measures().enumerate() {
             let scorer = Scorer { gate: self, request, measure, has_held_out: false, slot, cancel };
             match scorer.judge(index == 0 && rule.score.is_some()).await {
                 Ok(measurement) => measurements.push(measurement),
-                Err(Halt::Refused(mut setback, ran)) if index > 0 || rule.score.is_none() => {
+                Err(MeasureError::Refused(mut setback, ran))
+                    if index > 0 || rule.score.is_none() =>
+                {
                     // A try is a measurement of the score, and not of a limit.
-                    setback.measurement = rule.score.as_ref().and(measurements.into_iter().next());
-                    return Err(Halt::Refused(setback, ran));
+                    setback.measurement =
+                        rule.score.as_ref().and(measurements.into_iter().next()).map(Box::new);
+                    return Err(MeasureError::Refused(setback, ran));
                 }
                 Err(halt) => return Err(halt),
             }
@@ -83,7 +86,7 @@ impl Gate {
 }
 
 impl Scorer<'_> {
-    async fn judge(self, is_score: bool) -> Result<Measurement, Halt> {
+    async fn judge(self, is_score: bool) -> Result<Measurement, MeasureError> {
         let request = self.request;
         let command = &self.measure.command;
         let mut demand = match request.candidates.as_slice() {
@@ -136,12 +139,12 @@ impl Scorer<'_> {
                 )
             }
         };
-        let setback = Setback { measurement: Some(measurement), ..setback };
-        Err(Halt::Refused(Box::new(setback), Box::new(comparison.for_log())))
+        let setback = Setback { measurement: Some(Box::new(measurement)), ..setback };
+        Err(MeasureError::Refused(Box::new(setback), Box::new(comparison.for_log())))
     }
 
     /// Measures the commit by itself. That also finds a broken command before any agent is paid.
-    async fn value(self, runs: u32) -> Result<Measurement, Halt> {
+    async fn value(self, runs: u32) -> Result<Measurement, MeasureError> {
         let commit = &self.request.commit;
         let mut values = Vec::new();
         for _ in 0..runs {
@@ -162,7 +165,7 @@ impl Scorer<'_> {
         })
     }
 
-    async fn compare(self, earlier: &Oid, demand: Demand) -> Result<Comparison, Halt> {
+    async fn compare(self, earlier: &Oid, demand: Demand) -> Result<PairedRuns, MeasureError> {
         let commit = &self.request.commit;
         let max_runs = usize::from(self.request.rule.max_scoring_runs.unwrap_or(DEFAULT_MAX_RUNS));
         let repo = &self.gate.repo;
@@ -189,10 +192,10 @@ impl Scorer<'_> {
             runs: pairs.len() as u32 * 2,
             is_gain: found == Some(Trend::Better),
         };
-        Ok(Comparison { measurement, trend: found.unwrap_or(Trend::Level), pairs, is_same_code })
+        Ok(PairedRuns { measurement, trend: found.unwrap_or(Trend::Level), pairs, is_same_code })
     }
 
-    async fn run(self, commit: &Oid) -> Result<f64, Halt> {
+    async fn run(self, commit: &Oid) -> Result<f64, MeasureError> {
         let Scorer { gate, request, .. } = self;
         let of_commit =
             TestRequest { commit: commit.clone(), candidates: Vec::new(), ..request.clone() };
@@ -207,7 +210,7 @@ impl Scorer<'_> {
         let ran = match gate.run_check(&of_commit, check, self.slot, None, self.cancel).await? {
             Outcome::Checked(mut runs) if runs.len() == 1 => runs.remove(0),
             Outcome::SetupFailed(setup) => setup,
-            _ => return Err(Halt::Cancelled),
+            _ => return Err(MeasureError::Cancelled),
         };
         let output = pleach_text::strip_ansi(&ran.output);
         let last_line =
@@ -230,6 +233,9 @@ impl Scorer<'_> {
             ScoreText::Failed { why: &why, output },
         );
         // The command may be failing on the target too.
-        Err(Halt::Refused(Box::new(Setback { doubts_target: true, ..setback }), Box::new(ran)))
+        Err(MeasureError::Refused(
+            Box::new(Setback { doubts_target: true, ..setback }),
+            Box::new(ran),
+        ))
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use pleach_forge::{CheckState, Comment};
 use pleach_prompts::forge::Forge as ForgeText;
 
-use super::{Follower, MARK, Result};
+use super::{ForgePoller, MARK, Result};
 use crate::core::ForgeFact;
 use crate::journal;
 use crate::plan::{TRAILER, TaskId};
@@ -20,7 +20,7 @@ const MAX_OUTPUT_BYTES: usize = 6000;
 const MAX_WAIT_FOR_RESULTS: Duration = Duration::from_secs(3 * 3600);
 const MAX_COMMITS_SEARCHED: usize = 50;
 
-impl Follower {
+impl ForgePoller {
     pub(super) fn take_comments(&mut self, name: &TaskId, number: u64) -> Result<()> {
         for comment in self.forge.comments(number)? {
             let key = format!("comment-{}", comment.id);
@@ -67,7 +67,7 @@ impl Follower {
                     false,
                 )?;
             }
-            self.pass_over(key, String::new())?;
+            self.record_ignored(key, String::new())?;
         }
         Ok(())
     }
@@ -90,7 +90,7 @@ impl Follower {
                 check.name,
                 pull.number.unwrap_or_default()
             );
-            self.pass_over(format!("pending-{head}"), why)?;
+            self.record_ignored(format!("pending-{head}"), why)?;
         }
         let failed: Vec<_> =
             checks.iter().filter(|check| check.state == CheckState::Failed).collect();
@@ -103,7 +103,7 @@ impl Follower {
             if tries >= state.terms.limits.attempts {
                 let names = some_of(&failed.iter().map(|check| &check.name).collect::<Vec<_>>(), 3);
                 let number = pull.number.unwrap_or_default();
-                self.pass_over(
+                self.record_ignored(
                     key,
                     format!("CI still fails on #{number}, after {tries} tries to fix it: {names}"),
                 )?;
@@ -140,7 +140,7 @@ impl Follower {
             return Ok(false);
         }
         let Some(why) = self.why_untrusted(comment.author())? else { return Ok(true) };
-        self.pass_over(key.to_owned(), format!("a comment on #{number} is not used: {why}"))?;
+        self.record_ignored(key.to_owned(), format!("a comment on #{number} is not used: {why}"))?;
         Ok(false)
     }
 
@@ -154,7 +154,7 @@ impl Follower {
         match task {
             _ if self.state().pulls.seen.contains(&key) => Ok(()),
             Some(task) => self.record(ForgeFact::Feedback { key, task, text, is_from_ci }),
-            None => self.pass_over(
+            None => self.record_ignored(
                 key,
                 "feedback on the pull request is not used: no agent's work is in it".into(),
             ),

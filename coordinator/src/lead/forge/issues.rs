@@ -8,7 +8,7 @@ use pleach_prompts::forge::Forge as ForgeText;
 use regex::Regex;
 
 use super::feedback::words_of;
-use super::{Follower, MARK, Result};
+use super::{ForgePoller, MARK, Result};
 use crate::core::{ForgeFact, Pulls};
 use crate::on_target::EarlierLandings;
 use crate::plan::{TaskId, TaskSpec};
@@ -33,14 +33,14 @@ struct NewIssue {
     after: BTreeSet<u64>,
 }
 
-impl Follower {
+impl ForgePoller {
     pub(super) fn take_issues(&mut self) -> Result<()> {
         let Some(label) = self.terms.label.clone() else { return Ok(()) };
         let mut issues = self.forge.open_issues(&label)?;
         issues.retain(|issue| !self.has_task_for(issue.number));
         if issues.is_empty() {
             if self.state().board.tasks().all(|task| task.issue.is_none()) {
-                self.pass_over(
+                self.record_ignored(
                     Pulls::NO_ISSUES.into(),
                     format!("no open issue has the label {label}"),
                 )?;
@@ -90,7 +90,7 @@ impl Follower {
         for comment in self.forge.comments(issue.number)? {
             match self.why_untrusted(comment.author())? {
                 None => comments.push(words_of(&comment)),
-                Some(why) => self.pass_over(
+                Some(why) => self.record_ignored(
                     format!("comment-{}", comment.id),
                     format!("a comment on #{} is not used: {why}", issue.number),
                 )?,
@@ -154,7 +154,10 @@ impl Follower {
     }
 
     fn pass_over_issue(&mut self, number: u64, why: &str) -> Result<()> {
-        self.pass_over(task_id(number).to_string(), format!("issue #{number} is not taken: {why}"))
+        self.record_ignored(
+            task_id(number).to_string(),
+            format!("issue #{number} is not taken: {why}"),
+        )
     }
 }
 

@@ -39,7 +39,7 @@ pub(super) struct Connection {
     pub remote: Remote,
 }
 
-pub(super) struct Follower {
+pub(super) struct ForgePoller {
     forge: Forge,
     remote: Remote,
     repo: Arc<Repo>,
@@ -57,9 +57,11 @@ pub(super) struct Follower {
     write_access: HashMap<String, Option<bool>>,
     /// The pairs of a pull request's head and its base that are known to merge cleanly.
     clean_merges: HashSet<(Oid, Oid)>,
+    /// The commits that `with_squashed_parents` has made, by their parents.
+    joined_bases: HashMap<Vec<Oid>, Oid>,
 }
 
-impl Follower {
+impl ForgePoller {
     /// Starts the thread. It ends with the run.
     pub fn spawn(
         context: &Context,
@@ -69,7 +71,7 @@ impl Follower {
     ) -> crate::Result<()> {
         let journal = Journal::open(&context.files.journal())?;
         let Some(terms) = journal.state().terms.forge.clone() else { return Ok(()) };
-        let follower = Follower {
+        let follower = ForgePoller {
             forge: connection.forge,
             remote: connection.remote,
             repo: context.repo.clone(),
@@ -83,6 +85,7 @@ impl Follower {
             branches: BTreeMap::new(),
             write_access: HashMap::new(),
             clean_merges: HashSet::new(),
+            joined_bases: HashMap::new(),
         };
         std::thread::Builder::new()
             .name("forge".into())
@@ -127,24 +130,24 @@ impl Follower {
         let mut refusal = None;
         if reads {
             self.write_access.clear();
-            trouble::put_off_refusal(self.take_issues(), &mut refusal)?;
+            trouble::defer_refusal(self.take_issues(), &mut refusal)?;
         }
         if self.terms.pull_requests.is_some() && (reads || self.state().has_news_for_forge()) {
             self.fetch_branches()?;
             for name in self.open_pulls() {
-                trouble::put_off_refusal(self.publish(&name), &mut refusal)?;
+                trouble::defer_refusal(self.publish(&name), &mut refusal)?;
             }
         }
         if reads {
             for name in self.open_pulls() {
-                trouble::put_off_refusal(self.watch(&name), &mut refusal)?;
+                trouble::defer_refusal(self.watch(&name), &mut refusal)?;
             }
         }
         if let Some(refusal) = refusal {
             return Err(refusal);
         }
         let pulls = &self.state().pulls;
-        if reads && (!pulls.was_in_step || pulls.trouble.is_some()) {
+        if reads && (!pulls.has_read_forge || pulls.trouble.is_some()) {
             self.record(ForgeFact::InStep)?;
         }
         Ok(())
@@ -195,7 +198,7 @@ impl Follower {
         self.record_event(Event::Forge(fact))
     }
 
-    /// Returns once the event is in the journal, and in [`Follower::state`].
+    /// Returns once the event is in the journal, and in [`ForgePoller::state`].
     fn record_event(&mut self, event: Event) -> Result<()> {
         let (sender, committed) = oneshot::channel();
         self.inbox.send(Input::AwaitedFact(event, sender));
@@ -221,7 +224,7 @@ impl Follower {
     }
 
     /// Records that something is not used, unless the same has been said before.
-    fn pass_over(&mut self, key: String, why: String) -> Result<()> {
+    fn record_ignored(&mut self, key: String, why: String) -> Result<()> {
         let pulls = &self.state().pulls;
         if pulls.seen.contains(&key)
             && pulls.passed_over.get(&key).map_or("", String::as_str) == why

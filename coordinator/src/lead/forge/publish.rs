@@ -3,7 +3,7 @@
 use pleach_forge::PullText;
 use pleach_git::Oid;
 
-use super::{Follower, MARK, Result};
+use super::{ForgePoller, MARK, Result};
 use crate::Problem;
 use crate::core::{ForgeFact, Phase, PullState, Pulls, SubmissionKind, Task, TaskState};
 use crate::lead::submission::{merge_submission, submission_events};
@@ -12,7 +12,7 @@ use crate::text::clip_at_word;
 
 const MAX_TITLE_CHARACTERS: usize = 72;
 
-impl Follower {
+impl ForgePoller {
     pub(super) fn publish(&mut self, name: &TaskId) -> Result<()> {
         // A commit must not go to a pull request that has just been merged or closed.
         if self.pull(name).unpushed().is_some() {
@@ -200,7 +200,7 @@ fn reply_text(task: &Task) -> String {
             );
         }
     };
-    let summary = task.account();
+    let summary = task.hand_off_summary();
     if summary.is_empty() {
         return outcome;
     }

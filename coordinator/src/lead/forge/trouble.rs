@@ -56,7 +56,7 @@ impl Failures {
 }
 
 /// Keeps the first refusal for the end of the round, since it may concern only one pull request.
-pub(super) fn put_off_refusal(
+pub(super) fn defer_refusal(
     result: Result<(), Failure>,
     first: &mut Option<Failure>,
 ) -> Result<(), Failure> {

@@ -3,12 +3,12 @@
 use pleach_forge::{PullRequest, PullState};
 use pleach_git::Oid;
 
-use super::{Follower, Result};
+use super::{ForgePoller, Result};
 use crate::core::ForgeFact;
 use crate::gate;
 use crate::plan::TaskId;
 
-impl Follower {
+impl ForgePoller {
     pub(super) fn watch(&mut self, name: &TaskId) -> Result<()> {
         let Some(open) = self.read_state(name)? else { return Ok(()) };
         let base = self.base_of(name);
@@ -87,26 +87,29 @@ impl Follower {
 
     /// A squash or a rebase puts a parent's change on the base without its commits, so git would
     /// take that change for a second, conflicting one. Returns the base with those commits as parents.
-    fn with_squashed_parents(&self, head: &Oid, base: &Oid) -> Result<Oid> {
-        let mut parents = vec![base];
-        for (_, pull) in self.state().pulls.iter().filter(|(_, pull)| pull.is_on_base) {
-            if let Some(merged) = &pull.head
-                && let Some(shared) = self.repo.merge_base(head, merged)?
+    fn with_squashed_parents(&mut self, head: &Oid, base: &Oid) -> Result<Oid> {
+        let mut parents = vec![base.clone()];
+        for merged in &self.state().pulls.merged_heads {
+            if let Some(shared) = self.repo.merge_base(head, merged)?
                 && !self.repo.contains(base, &shared)?
             {
-                parents.push(merged);
+                parents.push(merged.clone());
             }
         }
         if parents.len() == 1 {
             return Ok(base.clone());
         }
-        let message = "Record that the base has the work that this builds on";
-        Ok(gate::commit(
+        if let Some(commit) = self.joined_bases.get(&parents) {
+            return Ok(commit.clone());
+        }
+        let commit = gate::commit(
             &self.repo,
             self.signs_commits,
             &self.repo.tree_of(base)?,
-            &parents,
-            message,
-        )?)
+            &parents.iter().collect::<Vec<_>>(),
+            "Record that the base has the work that this builds on",
+        )?;
+        self.joined_bases.insert(parents, commit.clone());
+        Ok(commit)
     }
 }

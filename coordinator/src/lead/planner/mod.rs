@@ -8,7 +8,7 @@ use std::sync::Arc;
 use pleach_git::Oid;
 use pleach_meter::Cap;
 use pleach_prompts::lead::{self as prompts, Retrospect};
-use pleach_worker::protocol::{Duty, Ending, TaskTag};
+use pleach_worker::protocol::{AgentPurpose, Ending, TaskTag};
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
@@ -180,7 +180,7 @@ impl PlannerAttempt {
             prompt: Some(parts.join("\n\n")),
             history,
             output: AgentOutput::File(FILE_NAME),
-            duty: Duty::Plan,
+            duty: AgentPurpose::Plan,
             on_prompt: Vec::new(),
         }
     }

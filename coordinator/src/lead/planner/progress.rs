@@ -54,7 +54,7 @@ pub(super) fn about_score(state: &RunState) -> Option<String> {
         };
         let mut idea =
             format!("`{}`: {}. It {outcome}, and was {measured}.", task.spec.id, task.spec.title());
-        let account = one_line(&task.account(), MAX_ACCOUNT_CHARACTERS);
+        let account = one_line(&task.hand_off_summary(), MAX_ACCOUNT_CHARACTERS);
         if task.has_given_up_on_gain() && !account.is_empty() {
             idea += &format!(" Its worker said: {account}");
         }

@@ -20,6 +20,9 @@ impl KeepAwake {
         let started = Command::new(program)
             .args(flags)
             .arg("cat")
+            // It has no need of the keys in our environment.
+            .env_clear()
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
             .current_dir("/")
             .process_group(0)
             .stdin(Stdio::piped())

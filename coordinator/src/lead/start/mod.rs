@@ -24,7 +24,7 @@ pub(crate) use target::{Target, choose as choose_target};
 use self::open::{OpenRun, Opener};
 use self::services::Services;
 use super::dispatch::Dispatcher;
-use super::forge::Follower;
+use super::forge::ForgePoller;
 use super::locks::TaskLocks;
 use super::{Confirm, Describe, Observer, RunRequest};
 use crate::core::RunState;
@@ -105,7 +105,7 @@ impl Lead {
         }
 
         if let Some(connection) = forge {
-            Follower::spawn(&context, connection, self.describe, forge_wakes)?;
+            ForgePoller::spawn(&context, connection, self.describe, forge_wakes)?;
         }
 
         let locks = TaskLocks::new(home.locks(), context.inbox.clone());

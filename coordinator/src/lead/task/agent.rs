@@ -2,7 +2,7 @@
 
 use pleach_git::{Oid, Repo};
 use pleach_prompts::lead::Setback as SetbackText;
-use pleach_worker::protocol::{Duty, Ending};
+use pleach_worker::protocol::{AgentPurpose, Ending};
 use tokio::task::block_in_place;
 
 use super::briefing::Briefing;
@@ -63,7 +63,7 @@ pub(super) async fn run(
             approved_calls,
             has_run_before: task.agent.is_some(),
         },
-        duty: Duty::Task,
+        duty: AgentPurpose::Task,
         on_prompt,
     };
     let result = run.run(context, control).await?;

@@ -2,7 +2,7 @@
 
 use pleach_git::{Oid, Repo};
 use pleach_prompts::lead as prompts;
-use pleach_worker::protocol::{Duty, Ending};
+use pleach_worker::protocol::{AgentPurpose, Ending};
 use tokio::task::block_in_place;
 
 use super::TaskStep;
@@ -49,7 +49,7 @@ pub(super) async fn run(
         prompt: Some(prompt.to_string()),
         history: Vec::new(),
         output: AgentOutput::File(FILE_NAME),
-        duty: Duty::Review,
+        duty: AgentPurpose::Review,
         on_prompt: Vec::new(),
     };
     let AgentResult { commit, ending, .. } = run.run(context, control).await?;

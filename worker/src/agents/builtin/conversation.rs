@@ -5,7 +5,7 @@ use pleach_prompts::agent::{System, SystemForOneFile, ToolError};
 use crate::agents::guides;
 use crate::agents::tools::{ToolOutput, Toolbox};
 use crate::link::Link;
-use crate::protocol::{Duty, Memory, TranscriptEntry};
+use crate::protocol::{AgentPurpose, Memory, TranscriptEntry};
 
 pub struct Conversation<'a> {
     entries: Vec<TranscriptEntry>,
@@ -101,9 +101,11 @@ fn system_entry(tools: &Toolbox, memory: Option<Memory>) -> TranscriptEntry {
     let guide = guides::at_root(tools.files());
     let (extensions, guide) = (extensions.trim(), guide.as_deref());
     let text = match tools.harness.duty {
-        Duty::Task => System { extensions, guide }.to_string(),
-        Duty::Plan => SystemForOneFile { is_planner: true, extensions, guide }.to_string(),
-        Duty::Review => SystemForOneFile { is_planner: false, extensions, guide }.to_string(),
+        AgentPurpose::Task => System { extensions, guide }.to_string(),
+        AgentPurpose::Plan => SystemForOneFile { is_planner: true, extensions, guide }.to_string(),
+        AgentPurpose::Review => {
+            SystemForOneFile { is_planner: false, extensions, guide }.to_string()
+        }
     };
     TranscriptEntry::System { text, tools: tools.specs().to_vec(), memory: memory.map(Box::new) }
 }

@@ -31,7 +31,7 @@ use super::builtin::explore;
 use super::extensions::{ActiveExtensions, ExtraOutput, Permit};
 use super::headline;
 use crate::link::Link;
-use crate::protocol::{Duty, Ending, Harness, Holder, Model, ToLead, ToolCall, ToolSpec};
+use crate::protocol::{AgentPurpose, Ending, Harness, Holder, Model, ToLead, ToolCall, ToolSpec};
 use crate::runner::Runner;
 
 const MIN_RESULT_BYTES: usize = 2_000;
@@ -90,7 +90,7 @@ impl<'a> Toolbox<'a> {
         if harness.setup.is_none() {
             specs.retain(|spec| spec.name != "setup");
         }
-        if harness.duty != Duty::Task {
+        if harness.duty != AgentPurpose::Task {
             specs.retain(|spec| spec.name != "claim" && spec.name != "pull");
         }
         specs.extend(extensions.tools().iter().map(|tool| ToolSpec {

@@ -63,7 +63,7 @@ pub fn prepare_home(home: &Path, host: &Host, let_in: &[PathBuf]) -> io::Result<
         }
     }
     for target in let_in {
-        if let Err(error) = link_let_in(&home, host, target) {
+        if let Err(error) = link_allowed_path(&home, host, target) {
             tracing::debug!(path = %target.display(), %error, "could not link a path into a slot's home");
         }
     }
@@ -77,7 +77,7 @@ fn gradle_scripts(host: &Host) -> Vec<String> {
 }
 
 /// Puts a path of the real home at the same place in the slot's, instead of what is there.
-fn link_let_in(home: &Dir, host: &Host, target: &Path) -> io::Result<()> {
+fn link_allowed_path(home: &Dir, host: &Host, target: &Path) -> io::Result<()> {
     let in_home = host.home().and_then(|real| target.strip_prefix(real).ok());
     let Some(path) = in_home.and_then(Path::to_str).filter(|path| !path.is_empty()) else {
         return Ok(());

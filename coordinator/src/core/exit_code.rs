@@ -1,6 +1,6 @@
 //! The exit codes of the `pleach` command.
 
-use pleach_coordinator::core::RunState;
+use super::RunState;
 
 pub const SUCCESS: u8 = 0;
 /// Some of the work was not done.

@@ -7,14 +7,14 @@ use crate::amount::Figure;
 use crate::core::Measurement;
 use crate::text::one_line;
 
-pub(super) struct Comparison {
+pub(super) struct PairedRuns {
     pub measurement: Measurement,
     pub trend: Trend,
     pub pairs: Vec<Pair>,
     pub is_same_code: bool,
 }
 
-impl Comparison {
+impl PairedRuns {
     /// It gives the range of a noisy number, since that explains why a difference is not clear.
     pub fn describe(&self) -> String {
         if self.is_same_code {
