@@ -73,7 +73,10 @@ pub fn retry(files: &RunFiles, id: &str, as_is: bool) -> Result<RunState> {
                 Ok(Event::Retried { task: task.spec.id.clone(), as_is })
             }
             _ => Err(Problem::new(
-                format!("{id} has not stopped: it is {}", task.state().name()),
+                format!(
+                    "only a task that has stopped can be retried, and the state of {id} is {}",
+                    task.state().name()
+                ),
                 format!("See `pleach why --run {} {id}`.", state.run.id),
             )),
         }
@@ -191,7 +194,9 @@ pub fn stop_task(files: &RunFiles, id: &str) -> Result<RunState> {
             TaskState::Waiting | TaskState::Working | TaskState::Queued => {
                 Ok(Event::StopAsked { task: task.spec.id.clone() })
             }
-            other => Err(Problem::plain(format!("{id} can't be stopped: it is {}", other.name()))),
+            other => {
+                Err(Problem::plain(format!("{id} can't be stopped: its state is {}", other.name())))
+            }
         }
     })
 }

@@ -17,6 +17,9 @@ pub struct ReportContent {
     /// For example, "Run 3, finished after 8h02m".
     pub title: String,
     pub target: String,
+    /// The work goes to pull requests, and has not landed on the target.
+    pub is_for_merging: bool,
+    pub pull_requests: Option<String>,
     pub goal: Option<String>,
     pub task_count: usize,
     /// The other tasks by state, such as "1 held, 2 skipped".
@@ -65,6 +68,8 @@ impl ReportContent {
         ReportContent {
             title: format!("Run {}, {outcome} after {duration}", state.run.id),
             target: short_line(state.destination()),
+            is_for_merging: state.destination() != state.run.into,
+            pull_requests: screens::pull_requests(state),
             goal: state.run.goal.as_deref().map(short_line).filter(|goal| !goal.is_empty()),
             task_count: state.board.tasks().len(),
             unlanded: unlanded(state),
@@ -109,7 +114,13 @@ impl ReportContent {
 
     /// For example, "41 of 44 tasks landed".
     pub fn progress(&self) -> String {
-        format!("{} of {} landed", self.landed.len(), counted(self.task_count, "task"))
+        let verb = if self.is_for_merging { "passed" } else { "landed" };
+        format!("{} of {} {verb}", self.landed.len(), counted(self.task_count, "task"))
+    }
+
+    /// The progress, with the words that lead up to the target's name.
+    pub fn progress_before_target(&self) -> String {
+        self.progress() + if self.is_for_merging { ", for merging into" } else { " on" }
     }
 
     /// The lists that have entries, with their titles, most urgent first.
@@ -178,7 +189,7 @@ fn needs_user(status: &RunStatus) -> Vec<Item> {
     } else if RunOutcome::of(status).was_cut_short() {
         items.push(Item::new(
             "the run",
-            "it ended before its work was done",
+            "ended before its work was done",
             Some(&status.command("resume")),
         ));
     }

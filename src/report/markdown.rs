@@ -10,7 +10,8 @@ use crate::terminal::sanitize;
 const MAX_LIST_BYTES: usize = 8000;
 
 pub fn render(content: &ReportContent) -> String {
-    let mut blocks = vec![format!("## {} on {}", content.progress(), code_span(&content.target))];
+    let mut blocks =
+        vec![format!("## {} {}", content.progress_before_target(), code_span(&content.target))];
     blocks.extend(goal(content));
     blocks.push(format!("- {}\n{}", content.title, facts(content)).trim_end().to_owned());
     blocks.extend(lists(content, |_| true));

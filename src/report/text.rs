@@ -19,8 +19,10 @@ const LABEL_WIDTH: usize = 8;
 const HEADING_ROWS: usize = 2;
 
 pub fn render(content: &ReportContent) -> String {
-    let headline = format!("{}: {} on {}", content.title, content.progress(), content.target);
+    let headline =
+        format!("{}: {} {}", content.title, content.progress_before_target(), content.target);
     let mut lines = vec![paint(BOLD, truncate(&headline, WIDTH))];
+    lines.extend(content.pull_requests.clone());
     lines.extend(test_edits(&content.test_edits));
     lines.extend(needs_user(&content.needs_user));
 

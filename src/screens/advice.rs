@@ -10,6 +10,10 @@ use pleach_text::shell;
 use crate::run_status::RunStatus;
 use crate::terminal::one_line;
 
+/// Caps that are enough for a small task.
+const USABLE_TOKENS: u64 = 500_000;
+const USABLE_USD: f64 = 1.0;
+
 /// The first thing to type for a stopped task. That is `pleach why` if the user should look first.
 pub fn advice(status: &RunStatus, id: &str, code: ReasonCode) -> Option<String> {
     let command = continue_command(status, id, code)?;
@@ -152,8 +156,12 @@ impl<'a> DoubledCap<'a> {
     pub fn new(state: &'a RunState, worker: &str, code: ReasonCode) -> Option<DoubledCap<'a>> {
         let worker_cap = state.cap_of(worker);
         let run_cap = state.terms.limits.run_cap;
-        let double_tokens = |cap: u64| Count(cap.saturating_mul(2)).to_string();
-        let double_usd = |cap: f64| (cap * 2.0).to_string();
+        // Twice a cap that did not cover even the first call may still be too little.
+        let is_unused = state.spend_of(worker).tokens.total() == 0;
+        let (least_tokens, least_usd) =
+            if is_unused { (USABLE_TOKENS, USABLE_USD) } else { (0, 0.0) };
+        let double_tokens = |cap: u64| Count(cap.saturating_mul(2).max(least_tokens)).to_string();
+        let double_usd = |cap: f64| (cap * 2.0).max(least_usd).to_string();
         let (name, value) = match code {
             ReasonCode::WorkerTokens => ("worker_tokens", double_tokens(worker_cap.tokens?)),
             ReasonCode::WorkerUsd => ("worker_usd", double_usd(worker_cap.usd?)),

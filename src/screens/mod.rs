@@ -27,6 +27,7 @@ pub use json::{event_json, status_json};
 pub use obstacle::obstacle;
 pub use plan::plan;
 pub use progress::Progress;
+pub use pulls::overview as pull_requests;
 pub use score::{gains, score_text};
 pub use status::{overview, status};
 pub use summary::{needs_user, outcomes, summary};

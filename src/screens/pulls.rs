@@ -9,7 +9,7 @@ const MAX_PULLS_LISTED: usize = 20;
 const MAX_PASSED_OVER: usize = 10;
 
 /// For example, "Pull requests: 2 open, 1 merged". The only one is given by its address.
-pub(super) fn overview(state: &RunState) -> Option<String> {
+pub fn overview(state: &RunState) -> Option<String> {
     let pulls: Vec<&Pull> = state.pulls.iter().map(|(_, pull)| pull).collect();
     if let [Pull { url: Some(url), .. }] = pulls[..] {
         return Some(format!("Pull request: {}, {}", one_line(url), state_name(pulls[0])));
@@ -51,7 +51,9 @@ pub(super) fn progress(fact: &ForgeFact) -> Option<(&str, String)> {
     let (subject, text): (&str, String) = match fact {
         ForgeFact::IssueTaken { task, .. } => (&task.id, format!("was added: {}", task.title())),
         ForgeFact::Pushed { pull, commit } => (pull, format!("pushed {}", commit.short())),
-        ForgeFact::Opened { pull, url, .. } => (pull, format!("opened {url}")),
+        ForgeFact::Opened { pull, url, .. } => {
+            (pull, format!("opened {url}; waiting for its CI, if any"))
+        }
         ForgeFact::HeadMoved { pull, head } => {
             (pull, format!("someone else has pushed {}", head.short()))
         }

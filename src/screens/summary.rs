@@ -207,7 +207,9 @@ pub(super) fn next_step(status: &RunStatus) -> Option<String> {
     let mut steps = format!("{} {}", paint(BOLD, "Next:"), next_command(status));
     if let Some(command) = stopped_tasks(state).find_map(|(_, why)| prove_command(status, why.code))
     {
-        steps += &format!("\nTo let edits land when your original tests still pass:\n  {command}");
+        steps += &format!(
+            "\nTo accept test edits whenever your old tests pass on the new code:\n  {command}"
+        );
     }
     Some(steps)
 }

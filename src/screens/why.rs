@@ -234,7 +234,8 @@ fn next_step(status: &RunStatus, task: &Task) -> Option<String> {
         );
     }
     if let Some(command) = prove_command(status, code) {
-        let label = paint(BOLD, "To let edits land when your original tests still pass:");
+        let label =
+            paint(BOLD, "To accept test edits whenever your old tests pass on the new code:");
         steps += &format!("\n{label} {command}");
     }
     Some(steps)

@@ -180,6 +180,8 @@ impl Project {
         let mut command = Command::new(program);
         command.env_clear().current_dir(&self.dir).stdin(Stdio::null());
         command.env("PATH", self.path()).env("HOME", &self.home).env("GIT_CONFIG_NOSYSTEM", "1");
+        // A run would otherwise ask this machine's systemd to keep it awake.
+        command.env("DBUS_SYSTEM_BUS_ADDRESS", "unix:path=/nonexistent");
         command.env("OUTSIDE", self.outside("")).envs(self.variables.iter().cloned());
         command
     }

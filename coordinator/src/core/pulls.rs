@@ -33,6 +33,8 @@ pub struct ForgeTerms {
 #[serde(tag = "fact", rename_all = "snake_case")]
 pub enum ForgeFact {
     IssueTaken {
+        // `pleach events` has a `number` of its own.
+        #[serde(rename = "issue")]
         number: u64,
         task: Arc<TaskSpec>,
     },
@@ -65,6 +67,7 @@ pub enum ForgeFact {
     },
     Opened {
         pull: TaskId,
+        #[serde(rename = "pull_number")]
         number: u64,
         url: String,
     },

@@ -147,6 +147,9 @@ pub struct Task {
     /// The files in which its latest merge kept both sides' insertions.
     #[serde(skip_serializing_if = "is_default")]
     pub settled: Vec<String>,
+    /// How many tasks had landed when it was last sent back with a conflict.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) landed_at_last_conflict: usize,
     /// The files of a conflict that was settled by regenerating lock files.
     #[serde(skip_serializing_if = "is_default")]
     pub relocked: Vec<String>,

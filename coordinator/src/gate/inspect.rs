@@ -11,7 +11,7 @@ use crate::Result;
 use crate::core::{ReasonCode, Setback, Waiver, Work};
 use crate::plan::checklist;
 use crate::settings::{Rule, TestEdits};
-use crate::text::some_of;
+use crate::text::clip;
 
 const MAX_EDITS_LISTED: usize = 20;
 
@@ -157,7 +157,12 @@ fn protected_edits(
     let messages = edits.messages();
     let text =
         SetbackText::EditsRefused { edits: &messages[..messages.len().min(MAX_EDITS_LISTED)] };
-    let setback =
-        Setback { names: edits.paths(), ..Setback::new(code, some_of(&messages, 2), text) };
+    // Each message ends with what was done, so a long path must not get it cut short.
+    let mut summary =
+        messages.iter().take(2).map(|it| clip(it, 400)).collect::<Vec<_>>().join(", ");
+    if messages.len() > 2 {
+        summary += &format!(" and {} more", messages.len() - 2);
+    }
+    let setback = Setback { names: edits.paths(), ..Setback::new(code, summary, text) };
     Ok(Some(setback.waivable_by(edits.waivers)))
 }

@@ -33,6 +33,11 @@ fn the_promises_hold_with_a_crash_possible_at_every_event() {
 }
 
 #[test]
+fn a_task_that_others_keep_landing_ahead_of_does_not_run_out_of_attempts() {
+    World::new(Scenario::random(1512).with_crashes()).run().assert_promises_were_kept();
+}
+
+#[test]
 fn under_the_ratchet_a_test_that_has_passed_never_fails_again() {
     for seed in seeds() {
         let scenario = Scenario::random(seed).with_ratchet().with_crashes();

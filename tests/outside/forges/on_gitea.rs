@@ -304,6 +304,13 @@ fn work_that_follows_a_squashed_pull_request_has_no_false_conflict() {
     let mut project = Project::simple();
     let gitea = Gitea::start(&mut project);
     project.run_tasks(&[task("a", "echo one > word")], &["--pr=run"]).exits(0);
+    project
+        .pleach(&["report"])
+        .exits(0)
+        .says(&["1 of 1 task passed, for merging into main", "/pulls/1"]);
+    for (number, line) in (1..).zip(project.pleach(&["events"]).stdout.lines()) {
+        assert_eq!(serde_json::from_str::<Value>(line).unwrap()["number"], number);
+    }
     ask_until(|| gitea.try_send("ann", "POST", "/pulls/1/merge", json!({"Do": "squash"})).0 == 200);
 
     project.sh("echo 'echo two > word' > ../agents/again.sh");

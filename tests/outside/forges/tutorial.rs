@@ -64,7 +64,8 @@ fn code_blocks() -> Vec<(String, String)> {
 /// The lines shown must be all that was printed, except where `...` stands for some.
 #[track_caller]
 fn assert_shows(printed: &str, shown: &str) {
-    let varying = Regex::new(r"http\S+|\b[0-9a-f]{7,}\b| *\b[\d.]+[sk]\b|\$[\d.]+|\d+%").unwrap();
+    let varying =
+        Regex::new(r"http\S+|\b[0-9a-f]{7,}\b| *\b(\d+m)?[\d.]+[sk]\b|\$[\d.]+|\d+%").unwrap();
     let mut pattern = String::from("^");
     for line in varying.replace_all(shown.trim_end(), "_").lines() {
         pattern += &if line == "..." { "(.*\n)*".into() } else { regex::escape(line) + "\n" };

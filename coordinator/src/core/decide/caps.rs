@@ -28,6 +28,12 @@ impl RunState {
             "the next call could exceed"
         };
         let text = match limit {
+            Limit::WorkerTokens | Limit::RunTokens if spend.tokens.total() == 0 => {
+                format!(
+                    "{cause} {whose} cap of {} tokens (none used yet)",
+                    Count(cap.tokens.unwrap_or(0))
+                )
+            }
             Limit::WorkerTokens | Limit::RunTokens => format!(
                 "{cause} {whose} cap of {} tokens ({} used, {} of them cache reads)",
                 Count(cap.tokens.unwrap_or(0)),

@@ -156,7 +156,10 @@ fn blame(state: &RunState, task: &Task, setback: &Setback) -> Event {
             | ReasonCode::FilesLeftOut
             | ReasonCode::RequestRejected
     );
-    if (is_free_once && !is_repeat) || task.failure_as_conflict().is_some() {
+    // A conflict with work that has landed since the last one is not the task's fault either.
+    let is_new_conflict = code == ReasonCode::Conflict
+        && state.count(TaskState::Landed) > task.landed_at_last_conflict;
+    if (is_free_once && !is_repeat) || is_new_conflict || task.failure_as_conflict().is_some() {
         return send_back(false);
     }
     let repeats_refused_edit = code.is_refused_edit() && is_repeat;

@@ -161,6 +161,10 @@ impl RunState {
             if code == ReasonCode::TestsVanished {
                 task.waive_setback();
             }
+            if code == ReasonCode::Conflict {
+                let landed = self.count(TaskState::Landed);
+                self.edit(id, |task| task.landed_at_last_conflict = landed);
+            }
         }
     }
 

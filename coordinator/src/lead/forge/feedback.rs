@@ -134,6 +134,14 @@ impl ForgePoller {
         Ok(())
     }
 
+    /// With no CI, a run can end after this long, and need not wait for the next poll.
+    pub(super) fn time_left_for_checks_to_appear(&self) -> Option<Duration> {
+        let checking = self.state().pulls.iter().filter(|(_, pull)| pull.is_checking);
+        let last_push = checking.map(|(_, pull)| pull.pushed_at).max()?;
+        let since_push = Duration::from_millis(journal::now().saturating_sub(last_push));
+        self.settings.wait_for_checks().checked_sub(since_push)
+    }
+
     /// A stranger's text is passed over here, and never stored.
     fn is_new_and_trusted(&mut self, key: &str, comment: &Comment, number: u64) -> Result<bool> {
         if self.state().pulls.seen.contains(key) {

@@ -118,6 +118,9 @@ impl ForgePoller {
                     }
                 }
             }
+            if let Some(wait) = self.time_left_for_checks_to_appear() {
+                next_read = next_read.min(Instant::now() + wait);
+            }
             if wakes.recv_deadline(next_read) == Err(RecvTimeoutError::Disconnected) {
                 return;
             }

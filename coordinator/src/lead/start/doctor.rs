@@ -227,7 +227,7 @@ impl Doctor<'_> {
         self.say("trial", finding);
         if has_failed && is_hidden(&slot) && !self.repo.checkout().is_some_and(is_hidden) {
             let cause = format!(
-                "the worktree's path, {}, has a hidden folder, and some programs refuse such files, as Express does",
+                "the worktree's path, {}, has a hidden folder, which can be the cause if a program ignores or refuses hidden files",
                 slot.display()
             );
             let fix = "To move the worktrees, set XDG_STATE_HOME to a folder such as ~/state.";

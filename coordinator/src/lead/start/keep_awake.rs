@@ -1,7 +1,7 @@
 //! Keeps the machine from going to sleep while a run is under way.
 
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{ChildStdin, Command, Stdio};
 
 /// A program that holds sleep off for as long as the command after it runs.
 const INHIBITOR: (&str, &[&str]) = if cfg!(target_os = "macos") {
@@ -10,40 +10,30 @@ const INHIBITOR: (&str, &[&str]) = if cfg!(target_os = "macos") {
     ("systemd-inhibit", &["--what=idle:sleep", "--who=pleach", "--why=Agents are at work"])
 };
 
-/// The inhibitor's command is `cat` on a pipe from the lead, so it ends even if the lead is killed.
-pub(super) struct KeepAwake(Child);
+/// The inhibitor gets only these, and so none of the keys in our environment.
+const VARIABLES: [&str; 2] = ["PATH", "DBUS_SYSTEM_BUS_ADDRESS"];
 
-impl KeepAwake {
-    /// Returns `None` on a machine that has no such program, as in most containers.
-    pub fn start() -> Option<KeepAwake> {
-        let (program, flags) = INHIBITOR;
-        let started = Command::new(program)
-            .args(flags)
-            .arg("cat")
-            // It has no need of the keys in our environment.
-            .env_clear()
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-            .current_dir("/")
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn();
-        match started {
-            Ok(child) => Some(KeepAwake(child)),
-            Err(error) => {
-                tracing::info!(program, %error, "the machine is not kept awake");
-                None
-            }
-        }
+/// Keeps the machine awake until the returned pipe is closed. The inhibitor's command is `cat` on
+/// that pipe, so it ends even if the lead is killed. Most containers have no inhibitor.
+pub(super) fn start() -> Option<ChildStdin> {
+    let (program, flags) = INHIBITOR;
+    let mut command = Command::new(program);
+    command.args(flags).arg("cat").current_dir("/").process_group(0).env_clear();
+    for name in VARIABLES {
+        command.envs(std::env::var_os(name).map(|value| (name, value)));
     }
-}
-
-impl Drop for KeepAwake {
-    fn drop(&mut self) {
-        drop(self.0.stdin.take());
-        if let Err(error) = self.0.kill().and_then(|()| self.0.wait()) {
-            tracing::debug!(%error, "could not end the program that keeps the machine awake");
+    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut child = match command.spawn() {
+        Ok(child) => child,
+        Err(error) => {
+            tracing::info!(program, %error, "the machine is not kept awake");
+            return None;
         }
-    }
+    };
+    let pipe = child.stdin.take();
+    std::thread::spawn(move || {
+        let status = child.wait();
+        tracing::info!(program, ?status, "the machine is no longer kept awake");
+    });
+    pipe
 }

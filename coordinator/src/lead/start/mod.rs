@@ -96,7 +96,7 @@ impl Lead {
         let Services { context, inputs, runtime, forge_wakes } =
             Services::start(self.repo, files, config, self.confirm, journal.state())?;
         let _in_runtime = runtime.enter();
-        let _awake = keep_awake::KeepAwake::start();
+        let _awake = keep_awake::start();
         target::create_if_new(&context.repo, journal.state())?;
         let inbox = context.inbox.clone();
         let steering_watcher = context.files.on_wake(move || inbox.send(Input::Wake));
