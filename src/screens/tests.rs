@@ -96,7 +96,7 @@ fn the_cap_that_was_hit_is_the_one_to_raise() {
     fixture.status.state.terms.limits.role_caps.insert(role.clone(), cap);
     assert_eq!(
         advice(&fixture),
-        format!("pleach set roles.{role}.worker_tokens 140k && pleach resume")
+        format!("pleach set roles.{role}.worker_tokens 500k && pleach resume")
     );
 }
 

@@ -1,7 +1,9 @@
 //! What becomes of a task whose step has ended: its next step, a retry, or a stop.
 
 use super::{FREE_INTERRUPTIONS, FREE_LOSSES};
-use crate::core::{Event, Phase, Reason, ReasonCode, Report, RunState, Setback, Step, Task};
+use crate::core::{
+    Event, Phase, Reason, ReasonCode, Report, RunState, Setback, Step, Task, TaskState,
+};
 
 /// How often in one attempt a failure may be put down to known flaky tests.
 const MAX_FLAKES_EXCUSED: u32 = 2;
