@@ -186,6 +186,7 @@ class Handler(BaseHTTPRequestHandler):
                 failures.remove(failure)
             if failure and not failure.get("is_done"):
                 return failure
+            value: Any
             status, value = 200, {}
             if path.startswith(ROOT):
                 status, value = answer(method, path.removeprefix(ROOT), query, body)
