@@ -52,6 +52,7 @@ pub struct Runner(Arc<Shared>);
 
 struct Shared {
     tree: PathBuf,
+    home: PathBuf,
     /// The user's checkout, to which no variable may lead a command.
     checkout: Option<PathBuf>,
     temp_dir: PathBuf,
@@ -112,7 +113,7 @@ impl Runner {
 
     /// The slot's private home, which outlasts its jobs. It is `HOME` only in the sandbox.
     pub fn home(&self) -> PathBuf {
-        self.0.temp_dir.with_file_name("home")
+        self.0.home.clone()
     }
 
     /// Runs a command to its end. Its background processes live until [`Runner::kill_all`].
@@ -200,6 +201,7 @@ impl Shared {
         Shared {
             tree: tree.to_owned(),
             checkout: None,
+            home: slot_dir.join("home"),
             temp_dir: crate::temp_dir::path(slot_dir),
             env,
             policy: Policy::default(),
