@@ -122,7 +122,7 @@ fn approval_shows_the_diff_first() {
     project.commit(&[("tests/old.sh", "true\n")]);
     project.run_tasks(&[task("a", "echo 'exit 0' > tests/old.sh")], &[]).exits(1);
     let terminal = Terminal::start(&project, &["status", "--watch"]);
-    terminal.shows(&["pleach approve a"]);
+    terminal.shows(&["pleach why a"]);
     terminal.press(&["a"]);
     terminal.shows(&["-true", "+exit 0", "Allow a exactly this?"]);
     terminal.press(&["n"]);
