@@ -59,7 +59,8 @@ fn the_lead_is_killed() {
     scene.start(&project, &[IMAGE]).0.kill();
     until("no pod is left", || pods(&project).is_empty());
     assert_nothing_stays_running(&project);
-    project.pleach(&["resume"]).exits(0);
+    // A call that the kill cuts off is charged in full, which can use up the first cap.
+    project.pleach(&["resume", "--worker-tokens=200k"]).exits(0);
     scene.assert_all_landed(&project);
 }
 
